@@ -1,0 +1,29 @@
+"""Bring one channel to the model's rate, and make its samples safe to compute with."""
+
+import numpy as np
+import soxr
+
+from harken.arrays import Floats
+
+# Float files may exceed full scale. Past this, their power would overflow float32.
+MAX_AMPLITUDE = 1e6
+
+
+def finite_samples(samples: Floats) -> Floats:
+    """The one gate against NaN and infinity, which become silence."""
+    if not samples.size or (samples.min() >= -MAX_AMPLITUDE and samples.max() <= MAX_AMPLITUDE):
+        return samples
+    return np.nan_to_num(samples, posinf=0, neginf=0).clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
+
+
+class Resampler:
+    """A streaming resampler; equal rates pass through untouched."""
+
+    def __init__(self, *, from_hz: int, to_hz: int) -> None:
+        self._stream = None if from_hz == to_hz else soxr.ResampleStream(from_hz, to_hz, 1)
+
+    def push(self, samples: Floats, *, last: bool = False) -> Floats:
+        samples = finite_samples(samples)
+        if self._stream is None:
+            return samples
+        return self._stream.resample_chunk(np.ascontiguousarray(samples), last=last)

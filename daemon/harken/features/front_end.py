@@ -1,0 +1,108 @@
+"""The streaming front end: samples of one channel in, hops of frames out."""
+
+from pathlib import Path
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.audio.files import AudioFile
+from harken.audio.resample import Resampler
+from harken.errors import AudioError
+from harken.features.frames import Frames, join_frames
+from harken.features.mel import cepstral_matrix
+from harken.features.noise_floor import NoiseFloor
+from harken.features.settings import FrontEndSettings
+from harken.features.spectrum import shared_spectrum
+
+# Below the rounding noise of 24-bit audio; keeps the log of digital silence finite.
+MIN_POWER = 1e-8
+_NO_SAMPLES = np.empty(0, np.float32)
+
+
+class FrontEnd:
+    """Each hop is computed alone, so any block size gives the same frames to the bit."""
+
+    def __init__(self, settings: FrontEndSettings, *, source_rate_hz: int) -> None:
+        self.settings = settings
+        self._resampler = Resampler(from_hz=source_rate_hz, to_hz=settings.rate_hz)
+        self._spectrum = shared_spectrum(settings)
+        self._floor = NoiseFloor(settings)
+        self._cepstral = cepstral_matrix(settings).astype(np.float32)
+        self._pending = [_NO_SAMPLES]
+        self._n_pending = 0
+        self._previous_sample = np.float32(0)
+        self._next_frame = 0
+
+    def push(self, samples: Floats) -> Frames:
+        """Take mono samples of full scale 1 and return the hops that they complete."""
+        self._append(self._resampler.push(samples))
+        n_frames = self._whole_frames()
+        return self._release(n_frames - n_frames % self.settings.hop_frames)
+
+    def finish(self) -> Frames:
+        """Return the remaining frames. Audio shorter than a frame is padded to give one."""
+        self._append(self._resampler.push(_NO_SAMPLES, last=True))
+        frame, step = self.settings.frame_samples, self.settings.step_samples
+        if self._next_frame == 0 and 0 < self._n_pending < frame:
+            self._pad(frame - self._n_pending)
+        elif self.settings.pad_last_frame and self._n_pending:
+            self._pad((frame - self._n_pending) % step)
+        return self._release(self._whole_frames())
+
+    def _append(self, samples: Floats) -> None:
+        if self.settings.preemphasis and len(samples):
+            delayed = np.append(self._previous_sample, samples[:-1])
+            self._previous_sample = samples[-1]
+            samples = samples - np.float32(self.settings.preemphasis) * delayed
+        self._pending.append(samples)
+        self._n_pending += len(samples)
+
+    def _pad(self, n_samples: int) -> None:
+        self._pending.append(np.zeros(n_samples, np.float32))
+        self._n_pending += n_samples
+
+    def _whole_frames(self) -> int:
+        spare_samples = self._n_pending - self.settings.frame_samples
+        return max(0, spare_samples // self.settings.step_samples + 1)
+
+    def _release(self, n_frames: int) -> Frames:
+        settings, first_frame = self.settings, self._next_frame
+        log_bands = np.empty((n_frames, settings.n_bands), np.float32)
+        mfcc = np.empty((n_frames, settings.n_mfcc), np.float32)
+        if n_frames:
+            samples = np.concatenate(self._pending)
+            strides = (settings.step_samples * samples.itemsize, samples.itemsize)
+            shape = (n_frames, settings.frame_samples)
+            frames: Floats = np.ndarray(shape, np.float32, samples, strides=strides)
+            for first in range(0, n_frames, settings.hop_frames):
+                hop = slice(first, first + settings.hop_frames)
+                self._compute_hop(frames[hop], log_bands[hop], mfcc[hop])
+            self._pending = [samples[n_frames * settings.step_samples :]]
+            self._n_pending = len(self._pending[0])
+            self._next_frame += n_frames
+        self._pending[-1] = self._pending[-1].copy()  # the caller may reuse its block
+        return Frames(first_frame, log_bands, self._floor.push(log_bands), mfcc)
+
+    def _compute_hop(self, frames: Floats, log_bands: Floats, mfcc: Floats) -> None:
+        energy = mfcc[:, 0] if self.settings.n_mfcc else None
+        self._spectrum.powers(frames, bands_out=log_bands, energy_out=energy)
+        np.log(np.maximum(log_bands, MIN_POWER, out=log_bands), out=log_bands)
+        if energy is not None:
+            mfcc[:, 0] = np.log(np.maximum(energy, MIN_POWER))
+            mfcc[:, 1:] = log_bands @ self._cepstral
+
+
+def signal_frames(samples: Floats, settings: FrontEndSettings, *, rate_hz: int) -> Frames:
+    """All frames of a mono signal in memory."""
+    front_end = FrontEnd(settings, source_rate_hz=rate_hz)
+    return join_frames([front_end.push(samples.astype(np.float32, copy=False)), front_end.finish()])
+
+
+def file_frames(path: Path, settings: FrontEndSettings, *, channel: int = 0) -> Frames:
+    """All frames of one channel of a file, counting channels from 0."""
+    with AudioFile(path) as audio:
+        if channel >= audio.channels:
+            raise AudioError(f"{path}: has only {audio.channels} channel(s)")
+        front_end = FrontEnd(settings, source_rate_hz=audio.rate_hz)
+        pieces = [front_end.push(block[:, channel]) for block in audio.blocks()]
+    return join_frames([*pieces, front_end.finish()])

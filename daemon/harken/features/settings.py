@@ -1,0 +1,110 @@
+"""What a front end computes. Every model carries its own settings."""
+
+import math
+from typing import Literal
+
+import msgspec
+
+MAX_RATE_HZ = 1_000_000
+MAX_HOP_VALUES = 1 << 24
+
+
+class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Frames of `frame_samples` every `step_samples`, released `hop_frames` at a time."""
+
+    rate_hz: int
+    frame_samples: int
+    step_samples: int
+    hop_frames: int
+    n_bands: int
+    low_hz: float
+    high_hz: float
+    fft_samples: int | None = None  # frames are padded with zeros to this length
+    window: Literal["hann", "rectangular"] = "hann"
+    preemphasis: float = 0.0
+    pad_last_frame: bool = False
+    # slaney: equal-area triangles. htk: equal-height triangles with corners on FFT bins.
+    # octave: equal-area triangles evenly spaced in log frequency, for bands far from speech.
+    band_scale: Literal["slaney", "htk", "octave"] = "slaney"
+    # Values in an MFCC frame, of which the first is the log energy; 0 computes none.
+    n_mfcc: int = 0
+    # Whether the energy takes the place of DCT term 0 or stands before it.
+    energy: Literal["prepend", "replace"] = "prepend"
+    lifter: int = 0
+    floor_hops: int = 8
+    floor_quantile: float = 0.2
+
+    def __post_init__(self) -> None:
+        sizes = (self.step_samples, self.hop_frames, self.n_bands, self.floor_hops)
+        rules = {
+            f"rate_hz must be 1 to {MAX_RATE_HZ}": 0 < self.rate_hz <= MAX_RATE_HZ,
+            "step_samples, hop_frames, n_bands and floor_hops must be positive": min(sizes) > 0,
+            "step_samples <= frame_samples <= fft_samples must hold": (
+                self.step_samples <= self.frame_samples <= self.n_fft
+            ),
+            "0 <= low_hz < high_hz <= rate_hz / 2 must hold": (
+                0 <= self.low_hz < self.high_hz <= self.rate_hz / 2
+            ),
+            "octave bands need low_hz above 0": self.band_scale != "octave" or self.low_hz > 0,
+            "n_mfcc must not exceed n_bands": 0 <= self.n_mfcc <= self.n_bands,
+            "floor_quantile must be 0 to 1": 0 <= self.floor_quantile <= 1,
+            f"a hop must span at most {MAX_HOP_VALUES} values": (
+                max(self.hop_frames, self.n_bands) * self.n_fft <= MAX_HOP_VALUES
+            ),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise ValueError(rule)
+
+    @property
+    def n_fft(self) -> int:
+        return self.fft_samples or self.frame_samples
+
+    @property
+    def frame_rate_hz(self) -> float:
+        return self.rate_hz / self.step_samples
+
+    @property
+    def hop_s(self) -> float:
+        return self.frames_to_seconds(self.hop_frames)
+
+    def frames_to_seconds(self, n_frames: float) -> float:
+        """The time at which frame number `n_frames` starts."""
+        return n_frames * self.step_samples / self.rate_hz
+
+    def seconds_to_frames(self, seconds: float) -> int:
+        return round(seconds * self.frame_rate_hz)
+
+
+NIPS4B = FrontEndSettings(
+    rate_hz=44_100,
+    frame_samples=512,
+    step_samples=171,
+    hop_frames=258,
+    n_bands=32,
+    low_hz=0,
+    high_hz=22_050,
+    n_mfcc=17,
+)
+
+
+def speech_features(rate_hz: int) -> FrontEndSettings:
+    """The defaults of `python_speech_features.mfcc`, with an FFT long enough for the frame."""
+    frame_samples = math.floor(0.025 * rate_hz + 0.5)
+    return FrontEndSettings(
+        rate_hz=rate_hz,
+        frame_samples=frame_samples,
+        step_samples=math.floor(0.01 * rate_hz + 0.5),
+        hop_frames=100,
+        n_bands=26,
+        low_hz=0,
+        high_hz=rate_hz / 2,
+        fft_samples=max(512, 1 << (frame_samples - 1).bit_length()),
+        window="rectangular",
+        preemphasis=0.97,
+        pad_last_frame=True,
+        band_scale="htk",
+        n_mfcc=13,
+        energy="replace",
+        lifter=22,
+    )

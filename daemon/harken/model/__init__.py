@@ -1,0 +1,1 @@
+"""The model file: read, check, write. Import from the modules; the parts import `graph`."""

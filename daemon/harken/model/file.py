@@ -1,0 +1,119 @@
+"""A `.harken` file: a zip archive of `manifest.json` and the graphs and arrays that it names."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from harken.atomic import replacing
+from harken.clusters.part import ClusterPart
+from harken.errors import HarkenError
+from harken.model.graph import Graph
+from harken.species.part import SpeciesPart
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2 << 30
+DEFAULT_MODEL = "birds"
+_MANIFEST = "manifest.json"
+# In a wheel the models lie inside the package; in a checkout, beside it.
+_PACKAGE = Path(__file__).parents[1]
+_SHIPPED_FOLDERS = (_PACKAGE / "shipped_models", _PACKAGE.parents[1] / "models")
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True):
+    """A species part, a cluster part or both."""
+
+    name: str
+    species: SpeciesPart | None = None
+    clusters: ClusterPart | None = None
+
+    def __post_init__(self) -> None:
+        if self.species is None and self.clusters is None:
+            raise ValueError("a model needs a species part or a cluster part")
+
+
+class _Manifest(msgspec.Struct):
+    format_version: int
+    model: msgspec.Raw
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Write `model` atomically. Equal models give equal bytes."""
+    members: dict[str, bytes] = {}
+    encoded = _encode(model, members)
+    manifest = msgspec.json.encode(_Manifest(FORMAT_VERSION, msgspec.Raw(encoded)))
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in {_MANIFEST: msgspec.json.format(manifest), **members}.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
+    """Read and check a model, given as a path or as the name of a shipped one."""
+    path = model_path(model)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB")
+            manifest = msgspec.json.decode(archive.read(_MANIFEST), type=_Manifest)
+            if manifest.format_version != FORMAT_VERSION:
+                raise HarkenError(
+                    f"{path}: model format {manifest.format_version} needs a newer harken; "
+                    f"this one reads format {FORMAT_VERSION}"
+                )
+            loaded = msgspec.json.decode(manifest.model, type=Model, dec_hook=_reader(archive))
+        if loaded.species:
+            loaded.species.check()
+    except OSError as error:
+        raise HarkenError(f"{path}: {error.strerror}") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, msgspec.MsgspecError) as error:
+        raise HarkenError(f"{path}: not a usable harken model: {error}") from error
+    return loaded
+
+
+def model_path(model: str | Path) -> Path:
+    """Resolve a shipped name. A folder called `birds` does not hide the shipped model."""
+    if Path(model).is_file():
+        return Path(model)
+    folder = next(folder for folder in _SHIPPED_FOLDERS if folder.is_dir())
+    shipped = {path.stem: path for path in sorted(folder.glob("*.harken"))}
+    if str(model) not in shipped:
+        raise HarkenError(f"{model}: no such model file; shipped models are {', '.join(shipped)}")
+    return shipped[str(model)]
+
+
+def fingerprint(value: msgspec.Struct) -> str:
+    """A digest of a model, or of one part, that changes with any weight or setting."""
+    return hashlib.sha256(_encode(value, {})).hexdigest()[:16]
+
+
+def _encode(value: msgspec.Struct, members: dict[str, bytes]) -> bytes:
+    """Return `value` as JSON, moving its graphs and arrays to `members`, named by content."""
+
+    def detach(attachment: Any) -> str:
+        if isinstance(attachment, Graph):
+            content, suffix = attachment.content, "onnx"
+        elif isinstance(attachment, np.ndarray):
+            buffer = io.BytesIO()
+            np.save(buffer, attachment, allow_pickle=False)
+            content, suffix = buffer.getvalue(), "npy"
+        else:
+            raise NotImplementedError(f"a model cannot hold a {type(attachment).__name__}")
+        name = f"{hashlib.sha256(content).hexdigest()[:16]}.{suffix}"
+        members[name] = content
+        return name
+
+    return msgspec.json.encode(value, enc_hook=detach)
+
+
+def _reader(archive: zipfile.ZipFile) -> Callable[[type, Any], Any]:
+    def attach(kind: type, name: Any) -> Any:
+        content = archive.read(name)
+        return Graph(content) if kind is Graph else np.load(io.BytesIO(content), allow_pickle=False)
+
+    return attach

@@ -1,0 +1,57 @@
+"""Merge the windows in which a class passes its threshold into one stretch of singing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.species.part import SoundClass
+
+# A singer that never pauses is still reported while it sings: stretches end at each multiple
+# of this time. That also bounds the memory of this stage.
+MAX_STRETCH_S = 60.0
+
+
+@dataclass(slots=True)
+class Stretch:
+    class_index: int
+    start_s: float
+    end_s: float
+    score: float
+    peak_span_s: tuple[float, float]  # the window that gave the score
+
+
+class Detector:
+    """Windows of one class that overlap or touch are one stretch, with their peak score."""
+
+    def __init__(self, classes: Sequence[SoundClass]) -> None:
+        self._thresholds = np.array([each.threshold for each in classes], np.float32)
+        self._open: dict[int, Stretch] = {}
+        self._period = 0
+
+    def push(self, start_s: float, end_s: float, scores: Floats) -> list[Stretch]:
+        """Take the next window and return the stretches that can grow no more."""
+        period = int((end_s - 1e-6) // MAX_STRETCH_S)
+        ended = self.finish() if period != self._period else []
+        self._period = period
+        for index, stretch in list(self._open.items()):
+            if stretch.end_s < start_s:
+                ended.append(self._open.pop(index))
+        for index in (scores >= self._thresholds).nonzero()[0].tolist():
+            score, window_s = float(scores[index]), (start_s, end_s)
+            opening = Stretch(index, max(start_s, period * MAX_STRETCH_S), end_s, score, window_s)
+            stretch = self._open.setdefault(index, opening)
+            stretch.end_s = end_s
+            if score > stretch.score:
+                stretch.score, stretch.peak_span_s = score, window_s
+        return ended
+
+    def open_peaks_s(self) -> list[tuple[float, float]]:
+        """The best window so far of each stretch that may still grow."""
+        return [stretch.peak_span_s for stretch in self._open.values()]
+
+    def finish(self) -> list[Stretch]:
+        ended = list(self._open.values())
+        self._open.clear()
+        return ended
