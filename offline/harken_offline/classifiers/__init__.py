@@ -1,0 +1,1 @@
+"""The three learners of the bird paper, and their ensemble."""

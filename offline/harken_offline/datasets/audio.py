@@ -1,0 +1,62 @@
+"""Checking a recording, and getting a clip's samples and frames."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.audio.files import AudioFile
+from harken.features import Frames, FrontEndSettings, signal_frames
+from harken_offline.datasets.records import Clip
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    rate_hz: int
+    duration_s: float
+    n_channels: int
+    loudest_channel: int
+    is_silent: bool
+    digest: bytes
+
+
+def probe(path: Path) -> Probe:
+    """Decode the whole file, so that damage shows before training. Raises `AudioError`."""
+    digest = hashlib.sha256()
+    n_samples = 0
+    with AudioFile(path) as audio:
+        power = np.zeros(audio.channels)
+        for block in audio.blocks():
+            digest.update(block.data)
+            n_samples += len(block)
+            power += _finite(block).var(axis=0, dtype=np.float64) * len(block)
+    return Probe(
+        rate_hz=audio.rate_hz,
+        duration_s=n_samples / audio.rate_hz,
+        n_channels=audio.channels,
+        loudest_channel=int(power.argmax()),
+        is_silent=not power.any(),
+        digest=digest.digest(),
+    )
+
+
+def clip_samples(clip: Clip) -> Floats:
+    """The clip's mono samples at `clip.rate_hz`, finite, with full scale 1."""
+    first = round(clip.start_s * clip.rate_hz)
+    n_samples = max(1, round(clip.end_s * clip.rate_hz) - first)
+    with AudioFile(clip.path) as audio:
+        if first:
+            audio._sound.seek(first)
+        block = next(audio.blocks(n_samples))
+    return _finite(block[:, clip.channel])
+
+
+def clip_frames(clip: Clip, settings: FrontEndSettings) -> Frames:
+    """The frames that the daemon computes when it is given the clip as a file."""
+    return signal_frames(clip_samples(clip), settings, rate_hz=clip.rate_hz)
+
+
+def _finite(samples: Floats) -> Floats:
+    return np.nan_to_num(samples, nan=0, posinf=0, neginf=0)

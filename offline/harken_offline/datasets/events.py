@@ -1,0 +1,203 @@
+"""Timed events from an events table, a Raven selection table or Audacity labels."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from harken.errors import HarkenError
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.records import Event
+from harken_offline.datasets.tables import NumberReader, Row, Table, find_table, read_text
+
+# Each list of column names is in order of preference.
+FILE_COLUMNS = (
+    *("file", "filename", "file name", "path", "filepath", "file path", "audio", "audio file"),
+    *("Begin Path", "Begin File", "recording"),
+)
+LABEL_COLUMNS = (
+    *("labels", "label", "Annotation", "Species", "class", "Common Name", "scientific_name"),
+    *("Species Code", "Sound type", "Call type", "Unit Type", "Tags", "Manual ID"),
+)
+START_COLUMNS = ("start_s", "Begin Time (s)", "start_time", "Start Time (s)", "start", "onset_s")
+END_COLUMNS = ("end_s", "End Time (s)", "end_time", "end", "offset_s")
+LOW_COLUMNS = ("low_hz", "Low Freq (Hz)")
+HIGH_COLUMNS = ("high_hz", "High Freq (Hz)")
+
+_RAVEN_SUFFIX = re.compile(r"(\.Table\.\d+|\.Band\..*)?(\.selections?(\.table)?)?$", re.IGNORECASE)
+_AUDACITY_SUFFIX = re.compile(r"[._ -](audacity|labels?|annotations?)$", re.IGNORECASE)
+_AUDACITY_LINE = re.compile(r"\s*-?[\d.,]+[ \t]+-?[\d.,]+([ \t].*)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Annotations:
+    """A file's events, under the name it gives their audio, and its other cells for that name."""
+
+    events: dict[str, list[Event]]
+    columns: dict[str, dict[str, str]]
+
+
+def read_events(path: Path, *, audio_folder: Path | None = None) -> dict[Path, list[Event]]:
+    """Each recording's events in order of time, by resolved path. Labels are optional.
+
+    Raises `HarkenError` when a recording is missing.
+    """
+    locator = AudioLocator(audio_folder or path.parent)
+    events = defaultdict(list)
+    for name, found in read_annotations(path).events.items():
+        try:
+            events[locator.locate(name)] += found
+        except AudioNotFoundError as error:
+            raise HarkenError(f"{path}: {error}") from error
+    return {
+        audio: sorted(found, key=lambda event: (event.start_s, event.end_s))
+        for audio, found in events.items()
+    }
+
+
+def read_annotations(path: Path, *, label_column: str | None = None) -> Annotations:
+    """Parse any of the three formats. One that names no audio is about the file it is named for."""
+    text = read_text(path)
+    table = find_table(path, text, known_by=START_COLUMNS)
+    if table is not None:
+        return table_annotations(table, label_column=label_column)
+    if not is_annotation_text(path, text):
+        raise HarkenError(
+            f"{path}: not an events table (file,start_s,end_s,label), "
+            "a Raven selection table or Audacity labels"
+        )
+    return Annotations({recording_name(path): _audacity_events(path, text)}, {})
+
+
+def is_annotation_text(path: Path, text: str) -> bool:
+    """Tells annotations from notes and logs. Audacity saves an empty file for no labels."""
+    lines = [line for line in text[:10_000].splitlines() if line.strip() and line[0] != "#"]
+    if not lines or _AUDACITY_LINE.fullmatch(lines[0]):
+        return True
+    return find_table(path, text, known_by=START_COLUMNS) is not None
+
+
+def recording_name(annotation_path: Path) -> str:
+    """`dawn.Table.1.selections.txt` and `dawn.audacity.txt` are about `dawn`."""
+    return _AUDACITY_SUFFIX.sub("", _RAVEN_SUFFIX.sub("", annotation_path.stem, count=1))
+
+
+def find_label_column(table: Table, chosen: str | None) -> int | None:
+    """The chosen column, else the first of the usual ones that holds anything."""
+    if chosen is not None:
+        column = table.column([chosen])
+        if column is None:
+            raise HarkenError(
+                f"{table.path}: no column {chosen!r}; it has {', '.join(table.header)}"
+            )
+        return column
+    present = [column for name in LABEL_COLUMNS if (column := table.column([name])) is not None]
+    filled = (column for column in present if any(row[column] for row in table.rows))
+    return next(filled, present[0] if present else None)
+
+
+def table_annotations(table: Table, *, label_column: str | None = None) -> Annotations:
+    start, end = table.column(START_COLUMNS), table.column(END_COLUMNS)
+    if end is None:
+        raise HarkenError(f"{table.path}: found no 'end_s' column")
+    file, label = table.column(FILE_COLUMNS), find_label_column(table, label_column)
+    low, high = table.column(LOW_COLUMNS), table.column(HIGH_COLUMNS)
+    offset, channel = table.column(["File Offset (s)"]), table.column(["channel"])
+    selection = table.column(["Selection"])
+    numeric = (start, end, low, high, offset)
+    numbers = NumberReader(table.path, (row[column] for row in table.rows for column in numeric))
+
+    def number(row: Row, column: int | None) -> float:
+        meaning = table.header[column or 0]
+        return numbers.number(row[column], line=row.line, meaning=meaning)
+
+    # Raven counts channels from 1.
+    first_channel = 1 if table.column(["Begin Time (s)"]) is not None else 0
+    own_name = recording_name(table.path)
+    events: dict[str, list[Event]] = {} if file is not None else {own_name: []}
+    columns: dict[str, dict[str, str]] = {}
+    rows = _merge_views(table.rows, selection, channel, start)
+    several_files = len({row[file] for row in rows}) > 1
+    for row in rows:
+        name = own_name if file is None else row[file]
+        if not name:
+            raise HarkenError(f"{table.path}, line {row.line}: names no audio file")
+        if not row[start] and not row[end] and not row[label]:
+            events.setdefault(name, [])
+            continue
+        start_s, end_s = number(row, start), number(row, end)
+        if row[offset]:
+            # Begin and end times run on across the files of a Raven sequence.
+            offset_s = number(row, offset)
+            if abs(offset_s - start_s) > 1e-3:
+                start_s, end_s = offset_s, offset_s + end_s - start_s
+        elif several_files and table.column(["Begin Path", "Begin File"]) == file:
+            raise HarkenError(
+                f"{table.path}: covers several files, so it needs Raven's 'File Offset (s)' column"
+            )
+        _check_times(table.path, row.line, start_s, end_s)
+        events.setdefault(name, []).append(
+            Event(
+                start_s,
+                end_s,
+                row[label],
+                number(row, low) if row[low] else None,
+                number(row, high) if row[high] else None,
+                int(number(row, channel)) - first_channel if row[channel] else None,
+            )
+        )
+        _keep_shared_cells(columns, name, dict(zip(table.header, row.cells, strict=False)))
+    return Annotations(events, columns)
+
+
+def _keep_shared_cells(
+    columns: dict[str, dict[str, str]], name: str, cells: dict[str, str]
+) -> None:
+    """A cell describes a recording, as a fold or a site does, only if all its rows agree."""
+    earlier = columns.get(name, cells)
+    columns[name] = {title: cell for title, cell in earlier.items() if cells.get(title) == cell}
+
+
+def _merge_views(
+    rows: list[Row], selection: int | None, channel: int | None, start: int | None
+) -> list[Row]:
+    """Raven writes a selection once for each view, with some cells blank in each."""
+    if selection is None:
+        return rows
+    merged: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        key = (row[selection] or f"line {row.line}", row[channel], row[start])
+        earlier = merged.get(key, row)
+        width = max(len(row.cells), len(earlier.cells))
+        merged[key] = Row(earlier.line, [row[index] or earlier[index] for index in range(width)])
+    return list(merged.values())
+
+
+def _audacity_events(path: Path, text: str) -> list[Event]:
+    rows = [
+        Row(line, content.strip().split(maxsplit=2))
+        for line, content in enumerate(text.splitlines(), start=1)
+        if content.strip() and not content.startswith("#")
+    ]
+    numbers = NumberReader(path, (cell for row in rows for cell in row.cells[:2]))
+    events: list[Event] = []
+    for row in rows:
+        if row[0] == "\\" and events:
+            low_hz, high_hz = (
+                numbers.number(row[column], line=row.line, meaning="frequency") for column in (1, 2)
+            )
+            last = events[-1]
+            band = (low_hz if low_hz >= 0 else None, high_hz if high_hz >= 0 else None)
+            events[-1] = Event(last.start_s, last.end_s, last.label, *band)
+            continue
+        start_s = numbers.number(row[0], line=row.line, meaning="start")
+        end_s = numbers.number(row[1], line=row.line, meaning="end")
+        _check_times(path, row.line, start_s, end_s)
+        # BirdNET writes its confidence after the label.
+        events.append(Event(start_s, end_s, row[2].split("\t")[0].strip()))
+    return events
+
+
+def _check_times(path: Path, line: int, start_s: float, end_s: float) -> None:
+    if not 0 <= start_s <= end_s:
+        raise HarkenError(f"{path}, line {line}: an event cannot run from {start_s} to {end_s} s")

@@ -1,0 +1,135 @@
+"""The ways people lay out labelled audio: a table, class folders, or annotation files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harken.audio.files import scan_folder
+from harken.errors import HarkenError
+from harken.species import SoundClass
+from harken_offline.datasets.events import (
+    END_COLUMNS,
+    FILE_COLUMNS,
+    START_COLUMNS,
+    Annotations,
+    find_label_column,
+    is_annotation_text,
+    read_annotations,
+)
+from harken_offline.datasets.label_table import table_labels
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.records import Recording
+from harken_offline.datasets.tables import find_table, read_table, read_text
+
+# In a folder with one of these, the table says more than the folder names do.
+_TABLE_NAMES = ("labels.csv", "events.csv")
+
+
+@dataclass
+class Layout:
+    """Collects recordings by path, and the problems met on the way."""
+
+    label_column: str | None = None
+    audio_folder: Path | None = None
+    recordings: dict[Path, Recording] = field(default_factory=dict)
+    names: dict[str, SoundClass] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    _locators: dict[Path, AudioLocator] = field(default_factory=dict)
+
+    def read(self, data: Path) -> None:
+        if not data.exists():
+            raise HarkenError(f"{data}: no such file or folder")
+        if not data.is_dir():
+            self._read_file(data)
+        elif tables := [data / name for name in _TABLE_NAMES if (data / name).is_file()]:
+            self._read_file(tables[0])
+        else:
+            self._read_folder(data)
+
+    def add_events(self, path: Path) -> None:
+        """Time the sounds in recordings that are already listed."""
+        annotations = read_annotations(path)
+        n_unlisted = 0
+        for name, events in annotations.events.items():
+            audio = self._locate(name, path)
+            if audio in self.recordings:
+                self.recordings[audio].events += events
+            elif audio is not None:
+                n_unlisted += len(events)
+        if n_unlisted:
+            self.problems.append(f"{path}: {n_unlisted} events are in files that DATA lacks")
+
+    def _read_file(self, path: Path) -> None:
+        text = read_text(path)
+        table = find_table(path, text, known_by=FILE_COLUMNS)
+        if table is None and not is_annotation_text(path, text):
+            table = read_table(path, known_by=FILE_COLUMNS)
+        is_timed = table is None or None not in map(table.column, (START_COLUMNS, END_COLUMNS))
+        if table is None or is_timed:
+            if table is not None and find_label_column(table, self.label_column) is None:
+                raise HarkenError(f"{path}: found no 'label' column; name it with --label-column")
+            self._add_annotations(read_annotations(path, label_column=self.label_column), path)
+            return
+        for name, labels, cells in table_labels(table, label_column=self.label_column):
+            if audio := self._locate(name, path):
+                recording = self.recordings.setdefault(audio, Recording(audio, name, columns=cells))
+                recording.labels += labels
+
+    def _read_folder(self, folder: Path) -> None:
+        annotated = [
+            path
+            for path in sorted(folder.rglob("*.[tT][xX][tT]"))
+            if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+            and self._is_annotation(path)
+        ]
+        for path in annotated:
+            annotations = read_annotations(path, label_column=self.label_column)
+            self._add_annotations(annotations, path, data_folder=folder)
+        is_timed = any(recording.events for recording in self.recordings.values())
+        for audio in scan_folder(folder):
+            relative = audio.relative_to(folder)
+            if recording := self.recordings.get(audio.resolve()):
+                recording.name = relative.as_posix()
+            elif is_timed:
+                self.problems.append(f"{relative}: has no annotation file; left out")
+            elif len(relative.parts) == 1:
+                self.problems.append(f"{relative}: lies in no class folder; left out")
+            else:
+                self._add_from_class_folder(audio.resolve(), relative)
+
+    def _is_annotation(self, path: Path) -> bool:
+        try:
+            return is_annotation_text(path, read_text(path))
+        except HarkenError as error:
+            self.problems.append(f"{error}; left out")
+            return False
+
+    def _add_from_class_folder(self, audio: Path, relative: Path) -> None:
+        """BirdNET's layout: commas part several labels, and `-label` says that it is absent."""
+        recording = self.recordings.setdefault(audio, Recording(audio, relative.as_posix()))
+        for label in (part.strip() for part in relative.parts[0].split(",")):
+            if label and not label.startswith("-"):
+                recording.labels.append(label)
+                scientific_name, _, common_name = label.partition("_")
+                if " " in scientific_name and common_name:
+                    self.names[label] = SoundClass(
+                        label=label, scientific_name=scientific_name, common_name=common_name
+                    )
+
+    def _add_annotations(
+        self, annotations: Annotations, source: Path, *, data_folder: Path | None = None
+    ) -> None:
+        for name, events in annotations.events.items():
+            if audio := self._locate(name, source, data_folder):
+                cells = annotations.columns.get(name, {})
+                recording = Recording(audio, name, is_timed=True, columns=cells)
+                self.recordings.setdefault(audio, recording).events += events
+
+    def _locate(self, name: str, source: Path, data_folder: Path | None = None) -> Path | None:
+        folders = [self.audio_folder] if self.audio_folder else [source.parent, data_folder]
+        for folder in filter(None, folders):
+            try:
+                return self._locators.setdefault(folder, AudioLocator(folder)).locate(name)
+            except AudioNotFoundError as error:
+                problem = f"{source.name}: {error}; left out"
+        self.problems.append(problem)
+        return None

@@ -1,0 +1,53 @@
+"""Settling how each label is spelt, and pointing out likely slips."""
+
+import difflib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from unicodedata import normalize
+
+BACKGROUND_NAMES = frozenset({"noise", "other", "background", "silence", "sil", "empty", "none"})
+# In shorter labels, such as a finch's syllables `a` and `A`, letter case often has a meaning.
+MIN_LETTERS_TO_MERGE = 3
+_MAX_LABELS_COMPARED = 2000
+
+
+def spelling_key(label: str) -> str:
+    """Equal for labels that differ only in letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", normalize("NFKC", label).casefold()) or label
+
+
+def is_background(label: str) -> bool:
+    return spelling_key(label) in BACKGROUND_NAMES
+
+
+def settle_spellings(
+    counts: Counter[str], *, listed: Collection[str] = ()
+) -> tuple[dict[str, str], list[str]]:
+    """Map each label to its listed or else its commonest spelling, and say what was found."""
+    spellings = defaultdict(list)
+    for label in dict.fromkeys([*listed, *(label for label, _ in counts.most_common())]):
+        spellings[spelling_key(label)].append(label)
+    settled, problems = {}, []
+    for key, (usual, *others) in spellings.items():
+        settled[usual] = usual
+        for other in others:
+            merges = len(key) >= MIN_LETTERS_TO_MERGE and other not in listed
+            settled[other] = usual if merges else other
+            if other not in listed:
+                outcome = f"read as {usual!r}" if merges else f"kept apart from {usual!r}"
+                problems.append(f"label {other!r} is {outcome}")
+    return settled, problems
+
+
+def likely_slips(counts: Counter[str], *, listed: Collection[str] = ()) -> list[str]:
+    """Rare labels that nearly match a much commoner one."""
+    problems = []
+    common = counts.most_common(_MAX_LABELS_COMPARED)
+    for label, count in counts.most_common()[-_MAX_LABELS_COMPARED:]:
+        if label in listed:
+            continue
+        commoner = [other for other, times in common if times >= 4 * count]
+        if match := difflib.get_close_matches(label, commoner, n=1, cutoff=0.85):
+            problems.append(f"label {label!r} may be a slip for {match[0]!r}; kept apart")
+    return problems

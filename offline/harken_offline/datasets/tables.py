@@ -1,0 +1,165 @@
+"""Delimited text as people save it: the one place where tables are parsed."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harken.errors import HarkenError
+
+MAX_TABLE_BYTES = 256 * 2**20
+MAX_ROWS_ABOVE_HEADER = 50
+SEPARATORS = "\t,;|"
+
+_CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
+_GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    def __getitem__(self, column: int | None) -> str:
+        """The cell, which is empty when the table or this row lacks the column."""
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[Row]
+    above_header: list[Row]
+
+    def column(self, names: Iterable[str]) -> int | None:
+        """The column with the earliest of `names`, whatever its case and punctuation."""
+        keys = [column_key(cell) for cell in self.header]
+        for name in map(column_key, names):
+            if keys.count(name) > 1:
+                title = self.header[keys.index(name)]
+                raise HarkenError(f"{self.path}: two columns are named {title!r}; rename one")
+            if name in keys:
+                return keys.index(name)
+        return None
+
+
+def column_key(name: str) -> str:
+    """`Begin Time (s)` and `begin_time_s` name the same column."""
+    return "_".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise HarkenError(f"{path}: a table may hold at most {MAX_TABLE_BYTES >> 20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise HarkenError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise HarkenError(f"{path}: not UTF-8 text; save it as UTF-8 (CSV UTF-8)") from error
+
+
+def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
+    """The rows that hold anything, with spaces trimmed from each cell."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise HarkenError(f"{path}, line {line}: {error}; is a quote left open?") from error
+
+
+def read_table(path: Path, *, known_by: Collection[str]) -> Table:
+    """Read the table whose header has one of the columns `known_by`."""
+    table = find_table(path, read_text(path), known_by=known_by)
+    if table is None:
+        raise HarkenError(f"{path}: found no header with a {next(iter(known_by))!r} column")
+    return table
+
+
+def find_table(path: Path, text: str, *, known_by: Collection[str]) -> Table | None:
+    """Like `read_table`, but None when there is no such header.
+
+    The header is the widest row near the top that names such a column, which also settles the
+    separator and passes over titles.
+    """
+    keys = set(map(column_key, known_by))
+    top = "\n".join(text.split("\n", MAX_ROWS_ABOVE_HEADER + 1)[: MAX_ROWS_ABOVE_HEADER + 1])
+    candidates = [
+        (separator, row)
+        for separator in SEPARATORS
+        for row in split_rows(path, top, separator)
+        if keys.intersection(map(column_key, row.cells))
+    ]
+    if not candidates:
+        return None
+    separator, header = max(candidates, key=lambda found: sum(map(bool, found[1].cells)))
+    rows = list(split_rows(path, text, separator))
+    body = [
+        row
+        for row in rows
+        if row.line > header.line
+        and row.cells != header.cells
+        and not (row[0].startswith("#") and not any(row.cells[1:]))
+    ]
+    for row in body:
+        if any(row.cells[len(header.cells) :]):
+            raise HarkenError(
+                f"{path}, line {row.line}: more cells than the header has columns; "
+                f"put quotes around text that holds {separator!r}"
+            )
+    return Table(path, header.cells, body, [row for row in rows if row.line < header.line])
+
+
+class NumberReader:
+    """Reads a table's numbers, taking the decimal mark from those that leave no doubt."""
+
+    def __init__(self, path: Path, cells: Iterable[str]) -> None:
+        self._path = path
+        numbers = [text for text in map(_ungrouped, cells) if _NUMBER.fullmatch(text)]
+        marks = {_decimal_mark(text) for text in numbers} - {None}
+        self._mark = marks.pop() if len(marks) == 1 else None
+
+    def number(self, cell: str, *, line: int, meaning: str) -> float:
+        """A finite number, or a time written as m:ss or h:mm:ss."""
+        if clock := _CLOCK_TIME.fullmatch(cell):
+            hours, minutes, seconds = clock.groups("0")
+            return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+        text = _ungrouped(cell)
+        where = f"{self._path}, line {line}: {meaning} {cell!r}"
+        mark = _decimal_mark(text) or self._mark
+        if mark is None and _GROUPED_OR_DECIMAL.fullmatch(text) and "," in text:
+            raise HarkenError(f"{where} may be thousands or a decimal; write it with a point")
+        grouping = "." if mark == "," else ","
+        if grouping in text and not re.fullmatch(r"[+-]?\d{1,3}([.,]\d{3})+([.,]\d*)?", text):
+            raise HarkenError(f"{where} is not a number")
+        try:
+            value = float(text.replace(grouping, "").replace(",", "."))
+        except ValueError:
+            raise HarkenError(f"{where} is not a number") from None
+        if not math.isfinite(value):
+            raise HarkenError(f"{where} is not a finite number")
+        return value
+
+
+def _ungrouped(cell: str) -> str:
+    return re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-")
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The decimal mark, if this number alone shows it."""
+    marks = re.findall(r"[.,]", text)
+    if not marks or _GROUPED_OR_DECIMAL.fullmatch(text):
+        return None
+    if len(marks) > 1 and len(set(marks)) == 1:
+        return "." if marks[0] == "," else ","
+    return marks[-1]

@@ -1,0 +1,1 @@
+"""Learned convolutions that turn frames into features."""

@@ -1,0 +1,1 @@
+"""Scoring a recipe or a model."""

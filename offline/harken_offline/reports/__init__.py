@@ -1,0 +1,1 @@
+"""HTML reports, each a single file that needs no network."""
