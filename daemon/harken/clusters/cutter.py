@@ -1,0 +1,122 @@
+"""Frames of one channel into the observations of a model's mixture."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.clusters.description import describe
+from harken.clusters.part import ClusterPart, UnitSpace
+from harken.clusters.segmenter import Segmenter, Span
+from harken.clusters.spectrogram import Spectrogram
+from harken.features import Frames, FrontEndSettings, band_edges_hz
+from harken.features.front_end import MIN_POWER
+
+# The share of a unit's power that may lie below its low edge, and above its high edge.
+_BAND_TAIL = 0.05
+_SILENT_LOG_ENERGY = math.log(MIN_POWER) + 1
+
+
+class Unit(NamedTuple):
+    """A sound unit and its vector.
+
+    A model of frames has no units. It gets consecutive frames instead, as the rows of a
+    two-dimensional `vector`, for a `RunJoiner`; no rows mean that the sound has stopped.
+    """
+
+    start_s: float
+    end_s: float
+    low_hz: float
+    high_hz: float
+    vector: Floats
+
+
+def frame_start_s(settings: FrontEndSettings, frame: int) -> float:
+    """Frames overlap, so each stands for the one step of time at its centre."""
+    return settings.frames_to_seconds(frame + centre_lag_frames(settings))
+
+
+def centre_lag_frames(settings: FrontEndSettings) -> float:
+    return (settings.frame_samples / settings.step_samples - 1) / 2
+
+
+def band_limits_hz(excess: Floats, edges_hz: np.ndarray) -> list[list[float]]:
+    """The low and high edge of the bands that hold most of each unit's power."""
+    running = (excess.sum(axis=1) * (edges_hz[2:] - edges_hz[:-2])).cumsum(axis=1)
+    low = (running > _BAND_TAIL * running[:, -1:]).argmax(axis=1)
+    high = (running >= (1 - _BAND_TAIL) * running[:, -1:]).argmax(axis=1)
+    return [edges_hz[low].tolist(), edges_hz[high + 2].tolist()]
+
+
+def project(descriptions: Floats, space: UnitSpace) -> Floats:
+    # A product for each unit: one for all would round differently with their number.
+    return (descriptions[:, None] @ space.projection)[:, 0] + space.offset
+
+
+def audible_stretches(hop_mfcc: Floats) -> list[Span]:
+    """The frames of a hop that hold sound: neither silence nor a constant."""
+    audible = np.zeros(len(hop_mfcc) + 2, np.bool_)
+    audible[1:-1] = hop_mfcc[:, 0] > _SILENT_LOG_ENERGY
+    changes = (hop_mfcc[1:, :2] != hop_mfcc[:-1, :2]).any(axis=1)
+    audible[1:-2] &= changes
+    audible[2:-1] &= changes
+    edges = (audible[1:] != audible[:-1]).nonzero()[0]
+    return [(first, stop) for first, stop in edges.reshape(-1, 2).tolist()]
+
+
+class UnitCutter:
+    """One for each channel. It has a finite memory and gives the same units for any block size."""
+
+    def __init__(self, part: ClusterPart) -> None:
+        self._settings = part.front_end
+        self._space = part.units
+        self._edges_hz = band_edges_hz(part.front_end)
+        self._segmenter = Segmenter(part.units.segmenter) if part.units else None
+        self._spectrogram = Spectrogram(part.front_end)
+        self._n_frames = 0
+
+    def push(self, frames: Frames) -> list[Unit]:
+        """Take the front end's next frames and return the units that are now complete."""
+        if not len(frames):
+            return []
+        self._n_frames += len(frames)
+        if self._segmenter is None:
+            return self._frame_stretches(frames.mfcc)
+        units = self._units(self._segmenter.push(self._spectrogram.push(frames)))
+        self._spectrogram.forget_before(self._segmenter.open_frame)
+        return units
+
+    def finish(self) -> list[Unit]:
+        """Return the units that the end of the audio completes."""
+        if self._segmenter is None:
+            return [self._stretch(self._n_frames, np.empty((0, self._settings.n_mfcc), np.float32))]
+        return self._units(self._segmenter.finish())
+
+    def _units(self, spans: Sequence[Span]) -> list[Unit]:
+        if not spans or self._space is None:
+            return []
+        excess = self._spectrogram.excess(spans)
+        vectors = project(describe(excess, [stop - first for first, stop in spans]), self._space)
+        origin_s, step_s = frame_start_s(self._settings, 0), self._settings.frames_to_seconds(1)
+        return [
+            Unit(origin_s + first * step_s, origin_s + stop * step_s, low_hz, high_hz, vector)
+            for (first, stop), low_hz, high_hz, vector in zip(
+                spans, *band_limits_hz(excess, self._edges_hz), vectors, strict=True
+            )
+        ]
+
+    def _frame_stretches(self, mfcc: Floats) -> list[Unit]:
+        stretches, hop_frames = [], self._settings.hop_frames
+        for row in range(0, len(mfcc), hop_frames):
+            hop, hop_frame = mfcc[row : row + hop_frames], self._n_frames - len(mfcc) + row
+            for first, stop in audible_stretches(hop) or [(0, 0)]:
+                stretches.append(self._stretch(hop_frame + first, hop[first:stop]))
+        return stretches
+
+    def _stretch(self, first_frame: int, mfcc: Floats) -> Unit:
+        settings = self._settings
+        start_s = frame_start_s(settings, first_frame)
+        end_s = frame_start_s(settings, first_frame + len(mfcc))
+        return Unit(start_s, end_s, settings.low_hz, settings.high_hz, mfcc)

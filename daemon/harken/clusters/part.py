@@ -1,0 +1,77 @@
+"""The cluster part of a model: how sound becomes vectors, and the mixture found among them."""
+
+import msgspec
+import numpy as np
+
+from harken.clusters.components import NormalInverseWishart, Statistics
+from harken.clusters.description import description_size
+from harken.clusters.segmenter import SegmenterSettings
+from harken.features import FrontEndSettings
+from harken.model.graph import Graph
+
+
+class UnitSpace(msgspec.Struct, frozen=True, kw_only=True):
+    """How units are cut, and the affine map from their descriptions to their vectors."""
+
+    segmenter: SegmenterSettings
+    projection: np.ndarray  # (description, dimensions)
+    offset: np.ndarray  # (dimensions,)
+
+
+class Mixture(msgspec.Struct, frozen=True, kw_only=True):
+    """The clusters that the online CRP starts from, and its prior for those still to come.
+
+    Row `k` of `clusters` is cluster number `k + 1`.
+    """
+
+    clusters: Statistics
+    prior: NormalInverseWishart
+    concentration: float
+    # A variance. Differences finer than this neither split a cluster nor keep two apart.
+    resolution: float
+
+    def __post_init__(self) -> None:
+        clusters, prior = self.clusters, self.prior
+        n_clusters, size = clusters.mean.shape
+        shapes = (clusters.count.shape, clusters.scatter.shape, prior.mean.shape, prior.scale.shape)
+        if shapes != ((n_clusters,), (n_clusters, size, size), (size,), (size, size)):
+            raise ValueError("the arrays of the mixture do not fit together")
+        if min(self.concentration, prior.mean_weight, prior.dof - size - 1, *clusters.count) <= 0:
+            raise ValueError("the weights of the mixture must be positive")
+        if not np.isfinite(prior.posterior(clusters).predictive().log_peak).all():
+            raise ValueError("the mixture is not finite")
+
+    @property
+    def n_dimensions(self) -> int:
+        return len(self.prior.mean)
+
+
+class ClusterPart(msgspec.Struct, frozen=True, kw_only=True):
+    """A mixture of sound units or, when `units` is None, of MFCC frames.
+
+    graph: (vectors, dimensions) -> (vectors, clusters + 1), the probabilities that the online CRP
+    gives before it has learned anything. The last column is for a new cluster.
+    """
+
+    front_end: FrontEndSettings
+    units: UnitSpace | None
+    mixture: Mixture
+    graph: Graph
+
+    def __post_init__(self) -> None:
+        size = self.mixture.n_dimensions
+        if self.units is None:
+            fits = self.front_end.n_mfcc == size
+        else:
+            shapes = (self.units.projection.shape, self.units.offset.shape)
+            fits = shapes == ((description_size(self.front_end.n_bands), size), (size,))
+        if not fits:
+            raise ValueError("the mixture does not fit the front end")
+
+    @property
+    def lead_in_s(self) -> float:
+        """A cutter that starts on a hop this long before a unit ends cuts it like any other."""
+        frames = self.units.segmenter.memory_frames if self.units else 0
+        return self.front_end.floor_hops * self.front_end.hop_s + self.front_end.frames_to_seconds(
+            frames
+        )

@@ -1,0 +1,62 @@
+"""The recent band powers of one channel, from which units are cut."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.clusters.description import N_SLICES, excess_power, slice_powers
+from harken.clusters.segmenter import Span
+from harken.features import Frames, FrontEndSettings
+
+# A band emptied by a codec or a resampler holds only their artefacts. No floor is taken to lie
+# more than 50 dB under the mean floor, which keeps those from counting as sound.
+_FLOOR_DEPTH = 1e-5
+
+
+class Spectrogram:
+    """Holds the frames from the last `forget_before` to the last `push`."""
+
+    def __init__(self, settings: FrontEndSettings, *, first_frame: int = 0) -> None:
+        self._hop_frames = settings.hop_frames
+        self._first_frame = self._first_hop_frame = first_frame
+        self._power = np.empty((0, settings.n_bands), np.float32)
+        self._floors = np.empty((0, settings.n_bands), np.float32)  # one row a hop
+
+    @property
+    def end_frame(self) -> int:
+        return self._first_frame + len(self._power)
+
+    def push(self, frames: Frames) -> Floats:
+        """Take whole hops, or the last of the audio. Return each frame's power over its floor."""
+        n_frames, n_bands = frames.log_bands.shape
+        floors = np.exp(frames.floor[:: self._hop_frames])
+        np.maximum(floors, floors.sum(axis=1, keepdims=True) * (_FLOOR_DEPTH / n_bands), out=floors)
+        self._floors = np.concatenate([self._floors, floors])
+
+        n_held = len(self._power)
+        power = np.empty((n_held + len(floors) * self._hop_frames, n_bands), np.float32)
+        power[:n_held] = self._power
+        np.exp(frames.log_bands, out=power[n_held : n_held + n_frames])
+        power[n_held + n_frames :] = 0
+        self._power = power[: n_held + n_frames]
+        hops = power[n_held:].reshape(len(floors), self._hop_frames, n_bands)
+        return (hops @ ((1 / n_bands) / floors)[:, :, None]).ravel()[:n_frames]
+
+    def excess(self, spans: Sequence[Span]) -> Floats:
+        """The power that each span adds to the floor at its start: (spans, slices, bands)."""
+        slices = np.empty((len(spans), N_SLICES, self._power.shape[1]), np.float32)
+        for row, (first, stop) in enumerate(spans):
+            slices[row] = slice_powers(
+                self._power[first - self._first_frame : stop - self._first_frame]
+            )
+        hops = [(first - self._first_hop_frame) // self._hop_frames for first, _ in spans]
+        return excess_power(slices, self._floors[hops])
+
+    def forget_before(self, frame: int) -> None:
+        frame = min(frame, self.end_frame)
+        n_hops = (frame - self._first_hop_frame) // self._hop_frames
+        self._power = self._power[frame - self._first_frame :]
+        self._floors = self._floors[n_hops:]
+        self._first_frame = frame
+        self._first_hop_frame += n_hops * self._hop_frames

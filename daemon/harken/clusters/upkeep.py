@@ -1,0 +1,105 @@
+"""Second thoughts of the online CRP: splits, merges, and room for new clusters."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from harken.clusters.components import Statistics
+from harken.clusters.memory import Memory
+from harken.clusters.part import Mixture
+from harken.clusters.separation import bisect, separation
+
+MAX_LEARNED_CLUSTERS = 100
+# The gap between these keeps a borderline pair from splitting and merging by turns.
+_SPLIT_ABOVE = 1.3
+_MERGE_BELOW = 0.9
+# The model's own clusters were judged on more evidence, and users may have named them.
+_MERGE_MODEL_CLUSTERS_BELOW = 0.4
+_MIN_SPLIT_UNITS = 12
+_NEIGHBOURS = 3
+
+
+class Change(NamedTuple):
+    """split: `other` is new, and takes part of `cluster`.
+    merge: `other` has joined `cluster`.
+    retire: `cluster` was dropped to make room; `other` repeats its number.
+    """
+
+    kind: Literal["split", "merge", "retire"]
+    cluster: int
+    other: int
+
+
+def review(memory: Memory, mixture: Mixture) -> tuple[Change, ...]:
+    """Try a merge, or else a split, on the cluster that has changed most since its last trial."""
+    row = int((memory.unreviewed / np.sqrt(memory.clusters.count)).argmax())
+    memory.unreviewed[row] = 0
+    change = _try_merge(memory, mixture, row) or _try_split(memory, mixture, row)
+    return (change,) if change else ()
+
+
+def make_room(memory: Memory, mixture: Mixture) -> tuple[Change, ...]:
+    """Past the limit, retire the learned clusters that are lightest for how long they have been
+    silent. Those of the model are never retired."""
+    changes = []
+    first = int(memory.numbers.searchsorted(len(mixture.clusters.count), side="right"))
+    while len(memory.numbers) - first > MAX_LEARNED_CLUSTERS:
+        staleness = (memory.n_heard - memory.last_heard[first:]) / memory.clusters.count[first:]
+        row = first + int(staleness.argmax())
+        number = int(memory.numbers[row])
+        changes.append(Change("retire", number, number))
+        memory.remove(row)
+    return tuple(changes)
+
+
+def _try_merge(memory: Memory, mixture: Mixture, row: int) -> Change | None:
+    clusters = memory.clusters
+    nearest = np.square(clusters.mean - clusters.mean[row]).sum(axis=1).argsort()
+    others = nearest[nearest != row][:_NEIGHBOURS]
+    if not len(others):
+        return None
+    from_model = np.maximum(memory.numbers[others], memory.numbers[row]) <= len(
+        mixture.clusters.count
+    )
+    margins = separation(clusters[others], clusters[row], resolution=mixture.resolution) - np.where(
+        from_model, _MERGE_MODEL_CLUSTERS_BELOW, _MERGE_BELOW
+    )
+    if margins.min() >= 0:
+        return None
+    pair = sorted([row, int(others[margins.argmin()])])
+    # The model's number survives, or else the one that has been given to more units.
+    if memory.numbers[pair[0]] > len(mixture.clusters.count):
+        pair.sort(key=lambda each: -clusters.count[each])
+    kept, lost = pair
+    change = Change("merge", int(memory.numbers[kept]), int(memory.numbers[lost]))
+    clusters[kept] = clusters[kept] + clusters[lost]
+    memory.last_heard[kept] = memory.last_heard[pair].max()
+    memory.recent_numbers[memory.recent_numbers == change.other] = change.cluster
+    memory.remove(lost)
+    return change
+
+
+def _try_split(memory: Memory, mixture: Mixture, row: int) -> Change | None:
+    number = int(memory.numbers[row])
+    slots = (memory.recent_numbers == number).nonzero()[0]
+    if len(slots) < 2 * _MIN_SPLIT_UNITS:
+        return None
+    points = memory.recent[slots].astype(np.float64)
+    leaving = bisect(points)
+    if np.count_nonzero(leaving) < _MIN_SPLIT_UNITS:
+        return None
+    sides = Statistics.of(points, [~leaving, leaving])
+    if separation(sides[0], sides[1], resolution=mixture.resolution) <= _SPLIT_ABOVE:
+        return None
+    # The number stays with the side that is more like what it first stood for.
+    if number <= len(mixture.clusters.count):
+        distances = np.square(sides.mean - mixture.clusters.mean[number - 1]).sum(axis=1)
+        swap = distances[1] < distances[0]
+    else:
+        swap = leaving[((slots - memory.n_heard) % len(memory.recent)).argmin()]
+    if swap:
+        sides, leaving = sides[::-1], ~leaving
+    memory.clusters[row] = sides[0]
+    other = memory.add(sides[1])
+    memory.recent_numbers[slots[leaving]] = other
+    return Change("split", number, other)
