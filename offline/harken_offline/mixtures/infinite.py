@@ -1,0 +1,98 @@
+"""A Gaussian mixture that finds its own number of components, by Gibbs sampling."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from harken.arrays import Integers
+from harken.clusters.components import NormalInverseWishart
+from harken_offline.mixtures.base import Mixture, require, require_count, require_positive
+from harken_offline.mixtures.gibbs import ChainResult, run_chain
+from harken_offline.mixtures.parallel import run_all
+
+
+class InfiniteMixture(Mixture):
+    """Gibbs sampling with split and merge moves under the Chinese restaurant process.
+
+    Each of `n_chains` runs `n_sweeps`, of which the first `burn_in` (by default half) are not
+    kept. The chain that reaches the highest posterior gives the result. A `prior` that is not
+    given is learnt during burn-in, and a `concentration` that is not given is sampled.
+    docs/methods/mixtures.md lists every setting and fitted attribute.
+    """
+
+    def __init__(
+        self,
+        covariance: str = "VVV",
+        *,
+        n_sweeps: int = 100,
+        n_chains: int = 1,
+        burn_in: int | None = None,
+        prior: NormalInverseWishart | None = None,
+        concentration: float | None = None,
+        max_components: int | None = None,
+        reg_covar: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.covariance = covariance
+        self.n_sweeps = n_sweeps
+        self.n_chains = n_chains
+        self.burn_in = burn_in
+        self.prior = prior
+        self.concentration = concentration
+        self.max_components = max_components
+        self.reg_covar = reg_covar
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Cluster the rows of X. Components are numbered from the largest down."""
+        self._check_settings()
+        points, model = self._prepare(X)
+        n_burn_in = self.n_sweeps // 2 if self.burn_in is None else self.burn_in
+        run = partial(
+            run_chain,
+            n_burn_in=n_burn_in,
+            n_kept=self.n_sweeps - n_burn_in,
+            concentration=self.concentration,
+            max_clusters=self.max_components,
+        )
+        tasks = [partial(run, points, model, rng) for rng in self._generators(self.n_chains)]
+        sweep_s = 0.002 + 1e-10 * len(points) * model.n_parameters(20)
+        estimate_s = self.n_chains * (0.3 + self.n_sweeps * sweep_s)
+        chains = run_all(tasks, n_jobs=self.n_jobs, n_points=len(points), estimate_s=estimate_s)
+
+        best = max(chains, key=lambda chain: chain.log_posterior)
+        self._keep_components(best, points.matrix)
+        self.log_posterior_ = best.log_posterior
+        self.log_posteriors_ = np.array([chain.log_posterior for chain in chains])
+        self.concentration_ = float(best.concentrations.mean())
+        self.n_components_trace_ = np.array([chain.n_clusters for chain in chains])
+        sizes, counts = np.unique(best.n_clusters, return_counts=True)
+        shares = (counts / counts.sum()).tolist()
+        self.n_components_posterior_ = dict(zip(sizes.tolist(), shares, strict=True))
+        return self
+
+    def fit_predict(self, X: Any, y: None = None) -> Integers:
+        return self.fit(X).labels_
+
+    def _keep_components(self, chain: ChainResult, matrix: np.ndarray) -> None:
+        """Keep those that are the best for at least one row."""
+        self._adopt(chain.model, chain.gaussians)
+        labels = self._classify(self._points_to_score(matrix))
+        counts = np.bincount(labels)
+        order = np.argsort(-counts, kind="stable")
+        self._adopt(chain.model, chain.gaussians.select(order[: np.count_nonzero(counts)]))
+        self.labels_: Integers = np.argsort(order)[labels]
+
+    def _check_settings(self) -> None:
+        require_count("n_sweeps", self.n_sweeps)
+        require_count("n_chains", self.n_chains)
+        if self.burn_in is not None:
+            require_count("burn_in", self.burn_in, least=0)
+            require(self.burn_in < self.n_sweeps, "burn_in must be under n_sweeps", self.burn_in)
+        if self.concentration is not None:
+            require_positive("concentration", self.concentration)
+        if self.max_components is not None:
+            require_count("max_components", self.max_components)

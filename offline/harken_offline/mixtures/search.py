@@ -1,0 +1,106 @@
+"""Burn-in: a greedy search that brings a chain to a good partition. Its states are not samples.
+
+An exact sampler needs very long to undo a needless split of a large cluster. The search instead
+takes every split and merge that raises an estimate of the evidence with the labels summed out.
+"""
+
+import numpy as np
+
+from harken.arrays import Booleans
+from harken.clusters.components import Statistics
+from harken_offline.mixtures.chain import Chain
+from harken_offline.mixtures.points import Points
+from harken_offline.mixtures.priors import learn_prior
+from harken_offline.mixtures.splitting import log_odds, log_proposal
+
+_FIRST_STAGE_POINTS = 1500
+_FIRST_STAGE_SWEEPS = 40
+_GROWTH = 4
+_QUIET_ROUNDS = 2
+_MERGE_CANDIDATES = 2
+
+
+def stage_sizes(n_points: int) -> list[int]:
+    """The search starts on a sample, where it is cheap and the chain moves freely."""
+    sizes = [n_points]
+    while sizes[0] >= _GROWTH * _FIRST_STAGE_POINTS:
+        sizes.insert(0, sizes[0] // _GROWTH)
+    return sizes
+
+
+def burn_in(chain: Chain, points: Points, n_sweeps: int, *, learns_prior: bool) -> None:
+    """Settle a chain that holds the first stage of `points`, and grow it to hold them all."""
+    _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=learns_prior)
+    later = stage_sizes(len(points))[1:]
+    share = max(n_sweeps // len(later), 1) if later else 0
+    for size in later:
+        chain.points = points if size == len(points) else points.subset(slice(size), points.centre)
+        # Read from row 0, every anchor is an old point, so the newcomers' labels are never used.
+        chain.labels = np.pad(chain.labels, (0, size - len(chain.labels)))
+        chain.reassign(first=0)
+        n_sweeps -= 1 + _settle(chain, share - 1, learns_prior=learns_prior)
+    for _ in range(n_sweeps):
+        chain.reassign()
+
+
+def _settle(chain: Chain, max_sweeps: int, *, learns_prior: bool) -> int:
+    """Search until nothing changes; return the number of sweeps that took."""
+    quiet = n_sweeps = 0
+    while quiet < _QUIET_ROUNDS and n_sweeps + 2 <= max_sweeps:
+        if learns_prior:
+            chain.model = learn_prior(chain.model, chain.statistics)
+        chain.reassign()
+        chain.reassign()
+        n_sweeps += 2
+        n_clusters, n_merges = chain.n_clusters, merge_greedily(chain)
+        # While the first guess is still shrinking fast, looking for splits is wasted.
+        n_splits = split_greedily(chain) if 8 * n_merges <= n_clusters else 0
+        quiet = 0 if n_merges or n_splits else quiet + 1
+    return n_sweeps
+
+
+def _label_cost(chain: Chain, members: Points, halves: Statistics, second: Booleans) -> float:
+    """What the posterior pays for naming each member's half, which summing out refunds."""
+    return -log_proposal(log_odds(members, chain.typical(halves)), second)
+
+
+def split_greedily(chain: Chain) -> int:
+    before = chain.n_clusters
+    for cluster in np.argsort(-chain.statistics.count).tolist():
+        if chain.n_clusters >= chain.max_clusters or chain.statistics.count[cluster] < 2:
+            break
+        rows, members = chain.members([cluster])
+        second = chain.rng.logistic(size=len(rows)) < chain.propose(members)
+        if second.all() or not second.any():
+            continue
+        halves = members.statistics(second, 2)
+        gain = chain.log_split_gain(halves[:1], halves[1:])[0]
+        if gain > 0 or gain + _label_cost(chain, members, halves, second) > 0:
+            chain.split(cluster, rows[second], halves)
+    return chain.n_clusters - before
+
+
+def merge_greedily(chain: Chain) -> int:
+    statistics, n_clusters = chain.statistics, chain.n_clusters
+    if n_clusters < 2:
+        return 0
+    centres = Points(statistics.mean, chain.points.ridge, diagonal=chain.points.diagonal)
+    welcome = centres.table(chain.typical(statistics))
+    np.fill_diagonal(welcome, -np.inf)
+    hosts = np.argsort(-welcome, axis=0)[: min(_MERGE_CANDIDATES, n_clusters - 1)]
+    guests = np.tile(np.arange(n_clusters), len(hosts))
+    pairs = np.unique(np.sort(np.column_stack([hosts.ravel(), guests]), axis=1), axis=0)
+    gains = chain.log_split_gain(statistics[pairs[:, 0]], statistics[pairs[:, 1]])
+
+    accepted: list[list[int]] = []
+    taken: set[int] = set()
+    for index in np.argsort(gains)[: np.count_nonzero(gains < 0)]:
+        pair = pairs[index].tolist()
+        if taken.isdisjoint(pair):
+            rows, members = chain.members(pair)
+            second = chain.labels[rows] == pair[1]
+            if gains[index] + _label_cost(chain, members, statistics[pair], second) < 0:
+                accepted.append(pair)
+                taken.update(pair)
+    chain.merge(accepted)
+    return len(accepted)
