@@ -1,0 +1,100 @@
+"""`harken discover`: find the kinds of sound in unlabelled audio."""
+
+import argparse
+import logging
+import os
+from pathlib import Path
+
+from harken.cli.options import positive_int
+from harken.errors import HarkenError
+
+log = logging.getLogger(__name__)
+
+COVARIANCES = ("EII", "VII", "EEI", "VEI", "EEE", "VEE", "VVV")
+MAX_COMPONENTS = 500
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", type=Path, metavar="PATH", help="audio files or folders")
+    add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model to write")
+    add("--model", metavar="M", help="keep this model's species part, and share its front end")
+    add("--events", type=Path, metavar="FILE", help="take the units' boundaries from this table")
+    add("--frames", action="store_true", help="cluster 10 ms frames instead of sound units")
+    add("--report", type=Path, metavar="DIR", help="write index.html, units.csv and labels here")
+    add(
+        "--covariance",
+        type=str.upper,
+        choices=COVARIANCES,
+        default="VVV",
+        help="the covariance model (default: VVV, a full one for each component)",
+    )
+    add(
+        "--method",
+        type=str.lower,
+        choices=("gibbs", "em-ml", "em-map"),
+        default="gibbs",
+        help="how the mixture is fitted (default: gibbs)",
+    )
+    add("--clusters", type=positive_int, metavar="N", help="with EM: this many, not chosen by ICL")
+    add("--sweeps", type=positive_int, default=60, metavar="N", help="Gibbs sweeps (default: 60)")
+    add("--runs", type=positive_int, default=2, metavar="N", help="chains or restarts (default: 2)")
+    add("--seed", type=_seed, default=0, metavar="N", help="for the random numbers (default: 0)")
+
+
+def run(args: argparse.Namespace) -> int:
+    _check(args)
+
+    from harken.audio.recording import path_text
+    from harken.model.file import Model, load_model, save_model
+    from harken_offline.discovery.tracks import open_tracks
+
+    base = load_model(args.model) if args.model else None
+    species = base.species if base else None
+    tracks = open_tracks(args.paths, events=args.events)
+
+    from harken_offline.discovery.discover import discover_frames, discover_units
+    from harken_offline.discovery.fitting import FitSettings
+
+    settings = FitSettings(
+        method=args.method,
+        covariance=args.covariance,
+        n_components=args.clusters,
+        n_sweeps=args.sweeps,
+        n_runs=args.runs,
+        seed=args.seed,
+    )
+    discover = discover_frames if args.frames else discover_units
+    discovery = discover(tracks, settings, front_end=species.front_end if species else None)
+    name = path_text(args.output.stem)
+    args.output.parent.mkdir(parents=True, exist_ok=True)
+    save_model(Model(name=name, species=species, clusters=discovery.part), args.output)
+    log.info("wrote %s with %d clusters", args.output, len(discovery.part.mixture.clusters.count))
+    return 0
+
+
+def _check(args: argparse.Namespace) -> None:
+    """Refuse now what would otherwise fail after the work is done."""
+    from harken.audio.files import is_audio_name
+
+    if args.clusters and args.method == "gibbs":
+        raise HarkenError(
+            "--clusters needs --method em-ml or em-map; gibbs finds the number itself"
+        )
+    if (args.clusters or 0) > MAX_COMPONENTS:
+        raise HarkenError(f"--clusters is limited to {MAX_COMPONENTS}")
+    if args.output.is_dir():
+        raise HarkenError(f"{args.output}: is a folder; -o needs the name of the model file")
+    is_events = args.events and args.events.resolve() == args.output.resolve()
+    if is_events or is_audio_name(args.output.name):
+        raise HarkenError(f"{args.output}: -o names the model to write, such as sounds.harken")
+    for folder in filter(None, (args.output.parent, args.report)):
+        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise HarkenError(f"{nearest}: not a folder that can be written to")
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 1 << 32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number below 2^32")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Find the kinds of sound in unlabelled audio, and make the cluster part of a model from them."""

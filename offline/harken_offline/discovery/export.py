@@ -1,0 +1,47 @@
+"""The mixture as an ONNX graph, checked against the maths that the daemon runs."""
+
+import numpy as np
+from scipy.special import softmax
+
+from harken.arrays import Doubles, Floats
+from harken.clusters.components import StudentT
+from harken.clusters.crp import predictive_densities, with_empty_cluster
+from harken.clusters.part import Mixture
+from harken.model.graph import Graph
+from harken_offline.export import GraphBuilder, check_graph
+
+_CHECKED_VECTORS = 500
+
+
+def export_mixture(mixture: Mixture, vectors: Floats) -> Graph:
+    """A graph of the posterior predictive probabilities, checked on some of `vectors`."""
+    densities = predictive_densities(mixture, with_empty_cluster(mixture.clusters))
+
+    def reference(example: Floats) -> Doubles:
+        return softmax(densities.log_density(example), axis=1)
+
+    spread = vectors[:: 1 + len(vectors) // _CHECKED_VECTORS]
+    # Points between two clusters are the ones whose probabilities show a small error.
+    between = (spread + spread[::-1]) / 2
+    return check_graph(_graph(densities), reference, [spread, between, spread[:1]], name="mixture")
+
+
+def _graph(densities: StudentT) -> Graph:
+    n_clusters, size = densities.mean.shape
+    builder = GraphBuilder(size)
+
+    def constant(values: Doubles) -> Floats:
+        return values.astype(np.float32)
+
+    # Subtracting before whitening keeps float32 exact enough for data with a large offset.
+    rows = builder.op("Unsqueeze", builder.input, np.array([0]))
+    offsets = builder.op("Sub", rows, constant(densities.mean[:, None]))
+    whitener = densities.whitener.mT / np.sqrt(densities.dof)[:, None, None]
+    white = builder.op("MatMul", offsets, constant(whitener))
+    distance = builder.op("ReduceSumSquare", white, np.array([2]), keepdims=0)
+    log_base = builder.op(
+        "Log", builder.op("Add", builder.op("Transpose", distance), np.float32(1))
+    )
+    fall = builder.op("Mul", log_base, constant((densities.dof + size) / 2))
+    scores = builder.op("Sub", constant(densities.log_peak.reshape(1, n_clusters)), fall)
+    return builder.graph(builder.op("Softmax", scores, axis=1))

@@ -1,0 +1,137 @@
+"""Fit a mixture, and turn it into the clusters and the prior that the online CRP starts from."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from harken.arrays import Floats
+from harken.clusters.components import NormalInverseWishart, Statistics, StudentT
+from harken.clusters.crp import predictive_densities
+from harken.clusters.part import Mixture
+from harken.clusters.separation import separation
+from harken_offline.mixtures import FiniteMixture, InfiniteMixture
+
+# Unit vectors have a total variance of 1.
+UNIT_RESOLUTION = 0.015
+_UNIT_RIDGE = 1e-3
+_EM_SIZES = (*range(1, 17), 18, 20, 22, 24, 27, 30, 34, 38, 43, 48, 54, 60)
+_ROWS_PER_EM_COMPONENT = 20
+# The belief that a new cluster is spread like the known ones is worth this many vectors.
+_SHAPE_WEIGHT = 10.0
+_MAX_MEAN_WEIGHT = 0.1
+_CONCENTRATION = 1.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FitSettings:
+    """`n_components` fixes what EM otherwise chooses by ICL. `n_runs` is chains, or restarts."""
+
+    method: str = "gibbs"
+    covariance: str = "VVV"
+    n_components: int | None = None
+    n_sweeps: int = 60
+    n_runs: int = 2
+    seed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """Gibbs sampling gives the `posterior` of the number of components; EM gives its `icl`."""
+
+    settings: FitSettings
+    mixture: Mixture
+    n_components: int  # before any were joined
+    posterior: dict[int, float] = field(default_factory=dict)
+    icl: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def densities(self) -> StudentT:
+        return predictive_densities(self.mixture, self.mixture.clusters)
+
+
+def fit_units(vectors: Floats, settings: FitSettings) -> Fit:
+    """A kind of sound is seldom one Gaussian, so components that are not apart are joined."""
+    return _fit(vectors, settings, resolution=UNIT_RESOLUTION, ridge=_UNIT_RIDGE)
+
+
+def fit_frames(mfcc: Floats, settings: FitSettings) -> Fit:
+    """Each component is a cluster, as in the whale paper."""
+    return _fit(mfcc, settings, resolution=0.0, ridge=None)
+
+
+def join_overlapping(components: Statistics, *, resolution: float) -> Statistics:
+    """Join the least separated pair, again and again, until every pair is apart."""
+    groups = components[np.arange(len(components.count))]
+    while (n_groups := len(groups.count)) > 1:
+        first, second = np.triu_indices(n_groups, 1)
+        scores = separation(groups[first], groups[second], resolution=resolution)
+        pair = scores.argmin()
+        if scores[pair] >= 1:
+            break
+        groups[first[pair]] = groups[first[pair]] + groups[second[pair]]
+        groups = groups[np.arange(n_groups) != second[pair]]
+    return groups
+
+
+def _fit(points: Floats, settings: FitSettings, *, resolution: float, ridge: float | None) -> Fit:
+    estimator = _estimator(settings, len(points), ridge)
+    with warnings.catch_warnings():
+        # Of many runs of EM the best is kept; one that was still creeping upward is no fault.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        estimator.fit(points)
+    counts = estimator.weights_ * len(points)
+    components = Statistics(
+        counts, estimator.means_, estimator.covariances_ * counts[:, None, None]
+    )
+    clusters = components[counts >= 0.5]
+    if resolution and settings.n_components is None:
+        clusters = join_overlapping(clusters, resolution=resolution)
+    clusters = clusters[np.argsort(-clusters.count, kind="stable")]
+    mixture = Mixture(
+        clusters=clusters,
+        prior=_prior(clusters, points),
+        concentration=_CONCENTRATION,
+        resolution=resolution,
+    )
+    if isinstance(estimator, InfiniteMixture):
+        return Fit(settings, mixture, len(counts), posterior=estimator.n_components_posterior_)
+    return Fit(settings, mixture, len(counts), icl=estimator.criteria_)
+
+
+def _estimator(
+    settings: FitSettings, n_points: int, ridge: float | None
+) -> InfiniteMixture | FiniteMixture:
+    if settings.method == "gibbs":
+        return InfiniteMixture(
+            settings.covariance,
+            n_sweeps=settings.n_sweeps,
+            n_chains=settings.n_runs,
+            max_components=_EM_SIZES[-1],
+            reg_covar=ridge,
+            random_state=settings.seed,
+        )
+    sizes = [size for size in _EM_SIZES if size <= max(1, n_points // _ROWS_PER_EM_COMPONENT)]
+    return FiniteMixture(
+        settings.n_components or sizes,
+        settings.covariance,
+        method=settings.method.removeprefix("em-"),
+        n_init=settings.n_runs,
+        reg_covar=ridge,
+        random_state=settings.seed,
+    )
+
+
+def _prior(clusters: Statistics, points: Floats) -> NormalInverseWishart:
+    """A new cluster is as wide as the known ones are, and lies anywhere that they might."""
+    size = clusters.mean.shape[1]
+    everything = Statistics.of(points)
+    within = clusters.scatter.sum(axis=0) / clusters.count.sum()
+    widening = np.trace(np.linalg.solve(within, everything.scatter / everything.count)) / size
+    return NormalInverseWishart(
+        mean=everything.mean,
+        mean_weight=1 / max(float(widening), 1 / _MAX_MEAN_WEIGHT),
+        dof=size + 1 + _SHAPE_WEIGHT,
+        scale=within * _SHAPE_WEIGHT,
+    )

@@ -1,0 +1,98 @@
+"""Stream the observations of a track, units or frames, through the daemon's own stages."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from harken.arrays import Doubles, Floats
+from harken.clusters.cutter import audible_stretches, band_limits_hz, frame_start_s
+from harken.clusters.description import describe
+from harken.clusters.segmenter import Segmenter, SegmenterSettings, Span
+from harken.clusters.spectrogram import Spectrogram
+from harken.features import FrontEndSettings, band_edges_hz
+from harken_offline.discovery.tracks import Track, spans_in_frames
+
+
+@dataclass(frozen=True, slots=True)
+class Observations:
+    """Some units with their descriptions, or some frames with their MFCCs."""
+
+    boxes: Doubles  # (n, 4): start_s, end_s, low_hz, high_hz
+    rows: Floats
+
+
+def unit_observations(
+    track: Track, front_end: FrontEndSettings, segmenter: SegmenterSettings
+) -> Iterator[Observations]:
+    """The units at the track's given boundaries, or else those that the segmenter cuts."""
+    spectrogram, edges_hz = Spectrogram(front_end), band_edges_hz(front_end)
+    if track.spans_s is None:
+        batches = _cut_spans(track, front_end, spectrogram, Segmenter(segmenter))
+    else:
+        batches = _given_spans(track, front_end, spectrogram)
+    n_done = 0
+    for spans in filter(None, batches):
+        excess = spectrogram.excess(spans)
+        times_s = (
+            _times_s(np.array(spans), front_end)
+            if track.spans_s is None
+            else np.array(track.spans_s[n_done : n_done + len(spans)])
+        )
+        n_done += len(spans)
+        boxes = np.column_stack([times_s, *band_limits_hz(excess, edges_hz)])
+        yield Observations(boxes, describe(excess, [stop - first for first, stop in spans]))
+
+
+def frame_observations(track: Track, front_end: FrontEndSettings) -> Iterator[Observations]:
+    """The frames that hold sound; with given boundaries, only those inside them."""
+    given = track.spans_s and np.array(spans_in_frames(track.spans_s, front_end))
+    for frames in track.frames(front_end):
+        audible = np.zeros(len(frames), np.bool_)
+        for row in range(0, len(frames), front_end.hop_frames):
+            for first, stop in audible_stretches(frames.mfcc[row : row + front_end.hop_frames]):
+                audible[row + first : row + stop] = True
+        numbers = frames.first_frame + np.arange(len(frames))
+        if isinstance(given, np.ndarray):
+            n_started = given[:, 0].searchsorted(numbers, side="right")
+            audible &= n_started > np.sort(given[:, 1]).searchsorted(numbers, side="right")
+        if audible.any():
+            boxes = np.empty((np.count_nonzero(audible), 4))
+            boxes[:, :2] = _times_s(np.add.outer(numbers[audible], [0, 1]), front_end)
+            boxes[:, 2:] = front_end.low_hz, front_end.high_hz
+            yield Observations(boxes, frames.mfcc[audible])
+
+
+def _times_s(frames: np.ndarray, front_end: FrontEndSettings) -> Doubles:
+    return frame_start_s(front_end, 0) + frames * front_end.frames_to_seconds(1)
+
+
+def _cut_spans(
+    track: Track, front_end: FrontEndSettings, spectrogram: Spectrogram, segmenter: Segmenter
+) -> Iterator[list[Span]]:
+    for frames in track.frames(front_end):
+        yield segmenter.push(spectrogram.push(frames))
+        spectrogram.forget_before(segmenter.open_frame)
+    yield segmenter.finish()
+
+
+def _given_spans(
+    track: Track, front_end: FrontEndSettings, spectrogram: Spectrogram
+) -> Iterator[list[Span]]:
+    waiting = deque(spans_in_frames(track.spans_s or [], front_end))
+    for frames in track.frames(front_end):
+        spectrogram.push(frames)
+        ready = []
+        while waiting and waiting[0][1] <= spectrogram.end_frame:
+            ready.append(waiting.popleft())
+        yield ready
+        if not waiting:
+            return
+        spectrogram.forget_before(min(waiting[0][0], spectrogram.end_frame - 1))
+    # Frames stop a little short of the samples. A unit further out was lost to damage.
+    end = spectrogram.end_frame
+    reach = end + front_end.frame_samples / front_end.step_samples
+    yield [
+        (min(first, end - 1), min(stop, end)) for first, stop in waiting if end and first < reach
+    ]

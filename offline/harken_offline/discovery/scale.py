@@ -1,0 +1,100 @@
+"""Every setting of the front end and the segmenter follows from a band and a time scale."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from harken.clusters.segmenter import SegmenterSettings, smoothed
+from harken.clusters.spectrogram import Spectrogram
+from harken.features import FrontEndSettings, band_edges_hz, signal_frames
+
+N_BANDS = 48
+_SURVEY_BANDS_PER_OCTAVE = 6
+_CALIBRATION_FRAMES = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    """Where the sounds lie, and how long a typical one lasts."""
+
+    unit_s: float
+    low_hz: float
+    high_hz: float
+
+
+def front_end_for(scale: Scale, *, source_rate_hz: int) -> FrontEndSettings:
+    """Frames of 8 ms for a 60 ms syllable, and of 64 ms for a whale's unit of 1.4 s."""
+    rate_hz = source_rate_hz
+    while rate_hz % 2 == 0 and rate_hz / 2 >= 2.1 * scale.high_hz:
+        rate_hz //= 2
+    # Sounds that are low for their length need longer frames to tell the bands apart.
+    resolving_s = min(N_BANDS / scale.high_hz, scale.unit_s / 4)
+    frame_s = max(0.008 * (scale.unit_s / 0.06) ** (2 / 3), resolving_s)
+    frame = next_fast_len(max(16, round(frame_s * rate_hz)), real=True)
+    step = max(1, min(round(scale.unit_s / 30 * rate_hz), frame // 3))
+    timing = _timing(scale.unit_s, rate_hz=rate_hz, frame=frame, step=step)
+    low_hz = max(scale.low_hz, min(round(2 * rate_hz / frame, 1), scale.high_hz / 4))
+    band = {"low_hz": low_hz, "high_hz": scale.high_hz, "n_bands": N_BANDS}
+    spacing_hz = np.diff(band_edges_hz(FrontEndSettings(**timing, **band))).min()  # type: ignore[arg-type]
+    # Padding puts a bin under even the narrowest band.
+    n_fft = next_fast_len(max(frame, math.ceil(rate_hz / (1.8 * spacing_hz))), real=True)
+    return FrontEndSettings(**timing, **band, fft_samples=n_fft)  # type: ignore[arg-type]
+
+
+def survey_front_end(unit_s: float, *, rate_hz: int) -> FrontEndSettings:
+    """All that frames an eighth of a unit long can resolve, with every octave weighted alike."""
+    frame = next_fast_len(max(32, round(unit_s / 8 * rate_hz)), real=True)
+    low_hz, high_hz = 2 * rate_hz / frame, rate_hz / 2
+    return FrontEndSettings(
+        **_timing(unit_s, rate_hz=rate_hz, frame=frame, step=frame // 2),  # type: ignore[arg-type]
+        fft_samples=2 * frame,
+        band_scale="octave",
+        n_bands=round(_SURVEY_BANDS_PER_OCTAVE * math.log2(high_hz / low_hz)),
+        low_hz=low_hz,
+        high_hz=high_hz,
+    )
+
+
+def segmenter_for(unit_s: float, front_end: FrontEndSettings) -> SegmenterSettings:
+    """Lengths in proportion to a typical unit, and thresholds that noise does not reach."""
+    unit_frames = unit_s * front_end.frame_rate_hz
+    smooth_frames = round(unit_frames / 40)
+    noise_db, spread_db = _noise_level_db(front_end, smooth_frames)
+    # The floor must still be catching up with a lasting change when this has passed.
+    floor_lag_frames = (1 - front_end.floor_quantile) * front_end.floor_hops * front_end.hop_frames
+    longest_frames = max(4, round(0.6 * floor_lag_frames))
+    unit_frames = min(unit_frames, longest_frames)
+    return SegmenterSettings(
+        smooth_frames=min(smooth_frames, longest_frames),
+        reach_frames=max(1, round(unit_frames / 2)),
+        gap_frames=round(unit_frames / 20),
+        shortest_frames=max(3, round(unit_frames / 7)),
+        longest_frames=longest_frames,
+        edge_db=round(noise_db + max(1.5, 3 * spread_db), 2),
+        peak_db=round(noise_db + max(4.0, 8 * spread_db), 2),
+        range_db=30.0,
+        valley_db=12.0,
+    )
+
+
+def _timing(unit_s: float, *, rate_hz: int, frame: int, step: int) -> dict[str, int]:
+    return {
+        "rate_hz": rate_hz,
+        "frame_samples": frame,
+        "step_samples": step,
+        "hop_frames": max(1, round(rate_hz / step)),
+        # Long enough that a bout of song does not become the floor.
+        "floor_hops": round(min(max(12, 25 * unit_s), 60)),
+    }
+
+
+def _noise_level_db(front_end: FrontEndSettings, smooth_frames: int) -> tuple[float, float]:
+    """The mean and the standard deviation of the level that this front end gives steady noise."""
+    n_frames = min(_CALIBRATION_FRAMES, 60 * front_end.hop_frames) + 2 * smooth_frames
+    n_samples = n_frames * front_end.step_samples + front_end.frame_samples
+    noise = np.random.default_rng(0).standard_normal(n_samples, np.float32) / 100
+    frames = signal_frames(noise, front_end, rate_hz=front_end.rate_hz)
+    levels_db = 10 * np.log10(smoothed(Spectrogram(front_end).push(frames), smooth_frames))
+    return float(levels_db.mean()), float(levels_db.std())

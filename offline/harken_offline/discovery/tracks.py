@@ -1,0 +1,155 @@
+"""The audio to discover from, as single channels, with any boundaries that the user gave."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from harken.arrays import Floats
+from harken.audio.files import AudioFile, find_audio
+from harken.audio.recording import path_text
+from harken.audio.resample import finite_samples
+from harken.clusters.cutter import centre_lag_frames
+from harken.clusters.segmenter import Span
+from harken.errors import AudioError, HarkenError
+from harken.features import Frames, FrontEnd, FrontEndSettings
+from harken_offline.datasets.audio import probe
+from harken_offline.datasets.events import read_annotations
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+
+log = logging.getLogger(__name__)
+
+SpanS = tuple[float, float]
+# Bounds the work that a header with an absurd length can cause; longer files are still read whole.
+_MAX_CLAIMED_S = 7 * 86_400.0
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """One channel of a file. `name` is the file's path from the folder that all files share."""
+
+    path: Path
+    name: str
+    channel: int  # from 0
+    n_channels: int
+    rate_hz: int
+    duration_s: float  # as the header claims
+    spans_s: list[SpanS] | None = None  # in order of start
+
+    def samples(self, start_s: float, end_s: float) -> Floats:
+        """What the file really holds of that stretch, which may be nothing."""
+        first, stop = (max(0, round(time_s * self.rate_hz)) for time_s in (start_s, end_s))
+        try:
+            block, _ = soundfile.read(
+                os.fsencode(self.path), start=first, stop=stop, dtype="float32", always_2d=True
+            )
+        except soundfile.LibsndfileError:
+            return np.empty(0, np.float32)
+        return finite_samples(block[:, self.channel])
+
+    def frames(self, settings: FrontEndSettings) -> Iterator[Frames]:
+        """The daemon's frames, a block at a time. Of a damaged file, those before the damage."""
+        front_end = FrontEnd(settings, source_rate_hz=self.rate_hz)
+        try:
+            with AudioFile(self.path) as audio:
+                for block in audio.blocks():
+                    if len(frames := front_end.push(block[:, self.channel])):
+                        yield frames
+        except AudioError as error:
+            log.warning("%s", error)
+        if len(frames := front_end.finish()):
+            yield frames
+
+
+def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Track]:
+    """Every channel of every readable file; with `events`, those that the table has a unit for."""
+    files = find_audio(paths)
+    root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))  # noqa: PTH100
+    tracks, errors = [], []
+    for file in files:
+        name = path_text(Path(os.path.relpath(file, root)).as_posix())
+        try:
+            with AudioFile(file) as audio:
+                rate_hz, n_channels = audio.rate_hz, audio.recording(name).channels
+        except AudioError as error:
+            errors.append(error)
+            continue
+        duration_s = min(soundfile.info(os.fsencode(file)).duration, _MAX_CLAIMED_S)
+        tracks += [
+            Track(file, name, channel, n_channels, rate_hz, duration_s)
+            for channel in range(n_channels)
+        ]
+    if not tracks:
+        raise errors[0]
+    for skipped in errors:
+        log.warning("skipped %s", skipped)
+    return tracks if events is None else _with_events(tracks, events, root)
+
+
+def common_rate_hz(tracks: Sequence[Track]) -> int:
+    """A rate that three tracks in four reach. Above it, clusters would tell recorders apart."""
+    return int(np.quantile([track.rate_hz for track in tracks], 0.25, method="lower"))
+
+
+def spans_in_frames(spans_s: Sequence[SpanS], settings: FrontEndSettings) -> list[Span]:
+    """The frames that stand for each span; at least one."""
+    frames = np.reshape(spans_s, (-1, 2)) * settings.frame_rate_hz - centre_lag_frames(settings)
+    return [
+        (first, max(stop, first + 1))
+        for first, stop in frames.round().clip(min=0).astype(int).tolist()
+    ]
+
+
+def _with_events(tracks: Sequence[Track], table: Path, root: Path) -> list[Track]:
+    by_file: dict[Path, list[Track]] = defaultdict(list)
+    for track in tracks:
+        by_file[track.path.resolve()].append(track)
+    locators = [AudioLocator(table.parent), AudioLocator(root)]
+    spans_s: dict[tuple[Path, int], list[SpanS]] = defaultdict(list)
+    unmatched = []
+    for name, events in read_annotations(table).events.items():
+        file = next((found for found in _located(name, locators) if found in by_file), None)
+        if file is None:
+            unmatched.append(name)
+            continue
+        channels = by_file[file]
+        loudest = probe(file).loudest_channel if len(channels) > 1 else 0
+        for event in events:
+            channel = loudest if event.channel is None or len(channels) == 1 else event.channel
+            if not 0 <= channel < len(channels):
+                raise HarkenError(f"{table}: {name} has only {len(channels)} channels")
+            if event.start_s >= channels[0].duration_s:
+                raise HarkenError(
+                    f"{table}: an event starts at {event.start_s:g} s, "
+                    f"and {name} ends at {channels[0].duration_s:g} s"
+                )
+            spans_s[file, channel].append((event.start_s, event.end_s))
+    if not spans_s:
+        example = f", such as {tracks[0].name}" + (
+            f"; it names {unmatched[0]}" if unmatched else ""
+        )
+        raise HarkenError(f"{table}: has no events for the audio given{example}")
+    if unmatched:
+        log.warning(
+            "%s: ignored the events of %d files that were not given, such as %s",
+            *(table, len(unmatched), unmatched[0]),
+        )
+    return [
+        replace(track, spans_s=sorted(spans_s[file, track.channel]))
+        for file, channels in by_file.items()
+        for track in channels
+        if (file, track.channel) in spans_s and track.path == channels[0].path
+    ]
+
+
+def _located(name: str, locators: Sequence[AudioLocator]) -> Iterator[Path]:
+    for locator in locators:
+        try:
+            yield locator.locate(name)
+        except AudioNotFoundError:
+            continue
