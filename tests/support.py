@@ -52,3 +52,21 @@ def wait_until(condition, timeout_s=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def exported(state, *options):
+    """What `harken export` gives for a state folder."""
+    result = run_harken("export", "--state", state, *options)
+    assert result.returncode == 0, result.stderr
+    return json_lines(result.stdout)
+
+
+def events_of(messages):
+    """The messages that a store keeps."""
+    return [each for each in messages if each["type"] not in ("ranking", "status")]
+
+
+def content(messages):
+    """Messages without the fields that differ between two runs over the same audio."""
+    numbering = ("run", "seq", "topic_seq")
+    return [{key: value for key, value in m.items() if key not in numbering} for m in messages]

@@ -1,6 +1,42 @@
-"""Acoustic wildlife monitoring: species rankings and online clusters over ZeroMQ."""
+"""Acoustic wildlife monitoring: species rankings and online clusters over ZeroMQ.
 
+The names here are the public Python API; docs/subscribing.md shows them in use.
+"""
+
+import importlib
 import os
+from typing import TYPE_CHECKING, Any
 
 # onnxruntime reports to its maker unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from harken.errors import HarkenError as HarkenError
+    from harken.messages import Cluster as Cluster
+    from harken.messages import ClusterChange as ClusterChange
+    from harken.messages import Detection as Detection
+    from harken.messages import Ranking as Ranking
+    from harken.messages import Status as Status
+    from harken.model.file import load_model as load_model
+    from harken.pipeline import Pipeline as Pipeline
+    from harken.subscriber import subscribe as subscribe
+
+# Loaded on first use, so that a subscriber never pays for NumPy or onnxruntime.
+_HOMES = {
+    "HarkenError": "errors",
+    "Cluster": "messages",
+    "ClusterChange": "messages",
+    "Detection": "messages",
+    "Ranking": "messages",
+    "Status": "messages",
+    "load_model": "model.file",
+    "Pipeline": "pipeline",
+    "subscribe": "subscriber",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harken' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"harken.{_HOMES[name]}"), name)

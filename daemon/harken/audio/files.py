@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from datetime import tzinfo
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +10,7 @@ import numpy as np
 import soundfile
 
 from harken.arrays import Floats
+from harken.audio.recording import Recording, path_text
 from harken.errors import AudioError
 
 AUDIO_SUFFIXES = frozenset(
@@ -64,6 +66,18 @@ class AudioFile:
             ) from error
         self.rate_hz: int = self._sound.samplerate
         self.channels: int = self._sound.channels
+
+    def recording(self, source: str, *, timezone: tzinfo | None = None) -> Recording:
+        return Recording(
+            source=source, file=path_text(self.path), rate_hz=self.rate_hz, channels=self.channels
+        )
+
+    def seek(self, sample: int) -> None:
+        """Make `blocks` start at this sample."""
+        try:
+            self._sound.seek(sample)
+        except soundfile.LibsndfileError as error:
+            raise AudioError(f"{self.path}: no audio at {sample / self.rate_hz:.1f} s") from error
 
     def blocks(self, block_samples: int | None = None) -> Iterator[Floats]:
         """Yield the audio until it really ends: headers often claim another length.

@@ -27,3 +27,7 @@ class Resampler:
         if self._stream is None:
             return samples
         return self._stream.resample_chunk(np.ascontiguousarray(samples), last=last)
+
+    def held_samples(self) -> float:
+        """Output samples that the filter still owes."""
+        return self._stream.delay() if self._stream else 0

@@ -49,6 +49,12 @@ class FrontEnd:
             self._pad((frame - self._n_pending) % step)
         return self._release(self._whole_frames())
 
+    def seconds_to_next_hop(self) -> float:
+        """The least audio that can complete a hop."""
+        settings = self.settings
+        hop_span = (settings.hop_frames - 1) * settings.step_samples + settings.frame_samples
+        return (hop_span - self._n_pending - self._resampler.held_samples()) / settings.rate_hz
+
     def _append(self, samples: Floats) -> None:
         if self.settings.preemphasis and len(samples):
             delayed = np.append(self._previous_sample, samples[:-1])

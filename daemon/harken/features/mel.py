@@ -17,7 +17,8 @@ def band_edges_hz(settings: FrontEndSettings) -> Doubles:
     if settings.band_scale == "octave":
         return np.geomspace(low, high, n_edges)
     if settings.band_scale == "htk":
-        mels = np.linspace(*2595 * np.log10(1 + np.array([low, high]) / 700), n_edges)
+        low_mel, high_mel = 2595 * np.log10(1 + np.array([low, high]) / 700)
+        mels = np.linspace(low_mel, high_mel, n_edges)
         return 700 * (10 ** (mels / 2595) - 1)
     mels = np.linspace(_hz_to_slaney(low), _hz_to_slaney(high), n_edges)
     above_knee = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_HZ_PER_MEL)

@@ -40,7 +40,7 @@ class Spectrum(threading.local):
         """Write the band powers, and the summed power, of at most a hop of `frames`."""
         windowed, bins = self._windowed[: len(frames)], self._bins[: len(frames)]
         np.multiply(frames, self._window, out=windowed[:, : self._settings.frame_samples])
-        np.fft.rfft(windowed, norm="forward", out=bins)
+        np.fft.rfft(windowed, norm="forward", out=bins)  # type: ignore[arg-type]
         squares = bins.view(np.float32)
         np.square(squares, out=squares)
         for rows, bands, weights in self._products:

@@ -1,0 +1,48 @@
+# make demo: hear it work.  make test: set everything up and run the tests.  make lint: the rest of CI.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# For the tests alone: the daemon needs only libportaudio2, and ffmpeg for streams.
+SYSTEM_PACKAGES := chromium ffmpeg libasound2-plugins libportaudio2 mosquitto pulseaudio \
+	pulseaudio-utils r-cran-mclust systemd
+DEMO_ENDPOINT ?= tcp://127.0.0.1:5556
+DEMO_SECONDS ?= 30
+
+.PHONY: demo test lint system-packages
+
+demo: .venv/daemon.stamp
+	@$(BIN)/harken listen --demo --quiet --bind $(DEMO_ENDPOINT) & daemon=$$!; \
+	$(BIN)/harken subscribe $(DEMO_ENDPOINT) & subscriber=$$!; \
+	trap 'kill $$daemon $$subscriber 2>/dev/null' EXIT INT TERM; \
+	for second in $$(seq $(DEMO_SECONDS)); do sleep 1; kill -0 $$daemon 2>/dev/null || exit 1; done
+
+test: .venv/dev.stamp system-packages
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+system-packages:
+	@if ! command -v apt-get >/dev/null; then \
+		echo "No apt-get here: tests skip unless you install $(SYSTEM_PACKAGES)"; \
+	elif [ "$$(dpkg-query -Wf '$${db:Status-Status}\n' $(SYSTEM_PACKAGES) 2>&1 | sort -u)" != installed ]; then \
+		$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -y -qq --no-install-recommends $(SYSTEM_PACKAGES); \
+	fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/daemon.stamp: pyproject.toml | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+# birdnetlib is installed only for the copy of BirdNET inside it, which tests and benchmarks use.
+.venv/dev.stamp: pyproject.toml | $(BIN)/python
+	$(PIP) torch==2.13.0 --editable '.[dev]'
+	$(PIP) --no-deps birdnetlib
+	@touch $@

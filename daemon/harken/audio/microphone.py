@@ -1,0 +1,126 @@
+"""Find microphones, and capture one. The daemon runs this module as a child process.
+
+It imports no NumPy, so that a retry starts quickly and a capture stays small.
+"""
+
+import array
+import os
+import signal
+import struct
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from harken.errors import AudioError, HarkenError
+
+AU_HEADER = ">4s5I"  # magic, offset of the samples, their size, encoding, rate, channels
+OVERFLOW = b"overflow\n"
+EXIT_NO_PORTAUDIO = 3
+_AU_FLOAT = 6
+_BLOCK_S = 0.02
+_BUFFER_S = 0.2
+# Sound servers and ALSA plugins claim at least this many channels, whatever lies behind them.
+_VIRTUAL_CHANNELS = 32
+
+
+class Microphone(NamedTuple):
+    device: int
+    name: str
+    channels: int
+    rate_hz: int
+    is_default: bool
+
+
+def _sounddevice() -> Any:
+    try:
+        import sounddevice
+    except OSError as error:
+        raise HarkenError(
+            "microphones need PortAudio: sudo apt-get install libportaudio2"
+        ) from error
+    return sounddevice
+
+
+def list_microphones() -> list[Microphone]:
+    sounddevice = _sounddevice()
+    return [
+        Microphone(
+            device["index"],
+            device["name"],
+            2 if channels >= _VIRTUAL_CHANNELS and "hw:" not in device["name"] else channels,
+            round(device["default_samplerate"]),
+            device["index"] == sounddevice.default.device[0],
+        )
+        for device in sounddevice.query_devices()
+        if (channels := device["max_input_channels"])
+    ]
+
+
+def choose_microphone(microphones: Sequence[Microphone], name: str) -> Microphone:
+    """Choose by name, never by number: numbers change when devices come and go."""
+    words = name.casefold().split()
+    if words:
+        exact = [each for each in microphones if each.name.casefold().split() == words]
+        matches = exact or [
+            each for each in microphones if all(word in each.name.casefold() for word in words)
+        ]
+    else:
+        matches = [each for each in microphones if each.is_default]
+    if len(matches) == 1:
+        return matches[0]
+    names = ", ".join(repr(each.name) for each in matches or microphones) or "none"
+    if matches:
+        raise AudioError(f"several microphones match {name!r}: {names}")
+    wanted = f"microphone matches {name!r}" if words else "default microphone"
+    raise AudioError(f"no {wanted}; present: {names}")
+
+
+def _capture(name: str, *, rate_hz: int, model_rate_hz: int, channels: int) -> None:
+    """Write the microphone to standard output for ever. A setting of 0 is the device's own."""
+    sounddevice = _sounddevice()
+    microphone = choose_microphone(list_microphones(), name)
+    settings = {"device": microphone.device, "channels": channels or microphone.channels}
+    try:
+        if not rate_hz:
+            # Never below the device's own rate: a driver's resampler may alias.
+            rate_hz = max(model_rate_hz, microphone.rate_hz)
+            try:
+                sounddevice.check_input_settings(samplerate=rate_hz, **settings)
+            except sounddevice.PortAudioError:
+                rate_hz = microphone.rate_hz
+        n_samples = round(_BLOCK_S * rate_hz)
+        stream = sounddevice.RawInputStream(
+            rate_hz, n_samples, dtype="float32", latency=_BUFFER_S, **settings
+        )
+        stream.start()
+        out = sys.stdout.buffer
+        sizes = (struct.calcsize(AU_HEADER), 0xFFFFFFFF)
+        shape = (round(stream.samplerate), stream.channels)
+        out.write(struct.pack(AU_HEADER, b".snd", *sizes, _AU_FLOAT, *shape))
+        while True:
+            data, overflowed = stream.read(n_samples)
+            if overflowed:
+                os.write(sys.stderr.fileno(), OVERFLOW)
+            samples = array.array("f", bytes(data))
+            if sys.byteorder == "little":
+                samples.byteswap()
+            out.write(samples)
+            out.flush()
+    except sounddevice.PortAudioError as error:
+        raise AudioError(f"cannot record from {microphone.name!r}: {error.args[0]}") from error
+
+
+def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end with the daemon
+    try:
+        _capture(
+            name, rate_hz=int(rate_hz), model_rate_hz=int(model_rate_hz), channels=int(channels)
+        )
+    except HarkenError as error:
+        print(error, file=sys.stderr, flush=True)
+        # A normal exit would wait on PortAudio, which may be frozen.
+        os._exit(1 if isinstance(error, AudioError) else EXIT_NO_PORTAUDIO)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

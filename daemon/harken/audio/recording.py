@@ -1,0 +1,52 @@
+"""What is known about an unbroken run of samples: a file, or one capture from a device."""
+
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from harken.errors import AudioError
+
+MAX_RATE_HZ = 1_000_000
+MAX_CHANNELS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """`start_time` is the UTC time of second 0, and `time_source` says how it is known."""
+
+    source: str
+    rate_hz: int
+    channels: int = 1
+    file: str | None = None
+    start_time: datetime | None = None
+    time_source: str | None = None
+    revision: str | None = None  # of a watched file: tells this content from other content
+
+    def __post_init__(self) -> None:
+        if not 0 < self.rate_hz <= MAX_RATE_HZ:
+            raise AudioError(f"{self.name}: {self.rate_hz} Hz is not within 1 to {MAX_RATE_HZ} Hz")
+        if not 0 < self.channels <= MAX_CHANNELS:
+            raise AudioError(f"{self.name}: {self.channels} channels; the limit is {MAX_CHANNELS}")
+        if self.start_time and self.start_time.utcoffset() is None:
+            raise AudioError(f"{self.name}: the start time needs a time zone")
+
+    @classmethod
+    def of_file(cls, path: Path, *, source: str, revision: str | None) -> Self:
+        """Stands for a file before it is opened, and for one that cannot be."""
+        return cls(source=source, file=path_text(path), rate_hz=1, revision=revision)
+
+    @property
+    def name(self) -> str:
+        return self.file or self.source
+
+
+def path_text(path: Path | str) -> str:
+    """A path as valid Unicode, whatever bytes its name has."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def source_name(path: Path) -> str:
+    """What messages call a file or folder that the user gave."""
+    return path_text(Path(os.path.abspath(path)).name) or "root"  # noqa: PTH100 (keeps links)

@@ -1,0 +1,77 @@
+"""The `harken` command. Only the module of the chosen command is imported."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from harken.errors import HarkenError
+
+# Each module has `add_arguments(parser)` and `run(arguments) -> exit status`.
+COMMANDS = {
+    "listen": ("harken.cli.listen", "analyse live audio and publish the results"),
+    "subscribe": ("harken.cli.subscribe", "print what a daemon publishes"),
+    "analyze": ("harken.cli.analyze", "analyse audio files and folders"),
+    "devices": ("harken.cli.devices", "list microphones"),
+    "export": ("harken.cli.export", "write what a daemon has stored"),
+    "keys": ("harken.cli.keys", "make keys for subscribers on other machines"),
+    "doctor": ("harken.cli.doctor", "test a station from microphone to subscriber"),
+    "train": ("harken_offline.cli.train", "train a species model on labelled audio"),
+    "evaluate": ("harken_offline.cli.evaluate", "score a recipe or a model on labelled audio"),
+    "discover": ("harken_offline.cli.discover", "find the kinds of sound in unlabelled audio"),
+}
+# The extra that provides each optional import.
+_EXTRAS = dict.fromkeys(
+    ["jinja2", "joblib", "matplotlib", "onnx", "sklearn", "threadpoolctl", "torch"],
+    "offline",
+)
+
+log = logging.getLogger("harken")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    logging.basicConfig(format="harken: %(message)s")
+    for package in ("harken", "harken_offline"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        return _dispatch(argv)
+    except HarkenError as error:
+        log.error("%s", error)
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+            raise
+        log.error(
+            "this needs the %s extra: %s -m pip install 'harken[%s]'", extra, sys.executable, extra
+        )
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="harken", description="Acoustic wildlife monitoring.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if argv[:1] == [name]:
+            if module_name.startswith("harken."):
+                # The daemon's products are tiny: more threads would only spin.
+                os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            module = importlib.import_module(module_name)
+            module.add_arguments(command)
+            return module.run(command.parse_intermixed_args(argv[1:]))
+    if parser.parse_args(argv).version:
+        print("harken", importlib.import_module("importlib.metadata").version("harken"))
+        return 0
+    parser.print_help()
+    return 2

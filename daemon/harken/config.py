@@ -1,0 +1,151 @@
+"""The daemon's settings: one TOML file, overridden by the command line."""
+
+import difflib
+import functools
+import tomllib
+import typing
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+from msgspec import Meta
+
+from harken.errors import HarkenError
+from harken.messages import DEFAULT_ENDPOINT
+
+MAX_CONFIG_BYTES = 1 << 20
+MAX_SOURCES = 1000
+STREAM_SCHEMES = ("rtsp://", "rtsps://", "http://", "https://")
+
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class SourceConfig(Section, frozen=True, kw_only=True):
+    """`input` is `mic`, `mic:NAME`, a URL, `-` for standard input, `demo:`, a file or a folder."""
+
+    input: Annotated[str, Meta(min_length=1)]
+    name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    model: str | None = None
+    watch: bool = False
+    settle_s: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
+    realtime: bool = False
+    rate_hz: Positive | None = None
+    channels: Positive | None = None
+    sample_format: Literal["s16le", "s32le", "f32le"] = "s16le"
+
+    @property
+    def kind(self) -> Literal["watch", "microphone", "stream", "stdin", "demo", "files"]:
+        lowered = self.input.lower()
+        if self.watch:
+            return "watch"
+        if lowered == "mic" or lowered.startswith("mic:"):
+            return "microphone"
+        if lowered.startswith(STREAM_SCHEMES):
+            return "stream"
+        return "stdin" if lowered == "-" else "demo" if lowered == "demo:" else "files"
+
+
+class Period(Section, frozen=True, kw_only=True):
+    start: str
+    end: str
+
+
+class Config(Section, frozen=True, kw_only=True):
+    """systemd/harken.toml explains every key."""
+
+    model: str = "birds"
+    top: Positive = 5
+    state: Path | None = None
+    clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0
+    bind: str = DEFAULT_ENDPOINT
+    history_port: Annotated[int, Meta(ge=0, le=65_535)] = 0
+    keys: Path | None = None
+    allow_unencrypted: bool = False
+    timezone: str | None = None
+    latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
+    longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    sources: Annotated[tuple[SourceConfig, ...], Meta(max_length=MAX_SOURCES)] = ()
+    schedule: tuple[Period, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("latitude and longitude go together")
+
+    @property
+    def place(self) -> tuple[float, float] | None:
+        if self.latitude is None or self.longitude is None:
+            return None
+        return self.latitude, self.longitude
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return time_zone(self.timezone) if self.timezone else None
+
+
+@functools.cache
+def time_zone(name: str) -> ZoneInfo:
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() not in zones:
+        raise HarkenError(f"unknown time zone {name!r}{_suggestion(name, zones)}")
+    return ZoneInfo(zones[name.lower()])
+
+
+def read_config(path: Path) -> Config:
+    """Relative paths in the file start from its folder."""
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise ValueError(f"larger than {MAX_CONFIG_BYTES >> 20} MiB")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_keys(table, Config)
+        config = msgspec.convert(
+            table, Config, strict=False, dec_hook=lambda _, text: _beside(path, text)
+        )
+    except OSError as error:
+        raise HarkenError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise HarkenError(f"{path}: save this file as UTF-8") from error
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise HarkenError(f"{path}: {str(error).replace('`$.', '`')}") from error
+
+    def model(name: str) -> str:
+        is_path = "/" in name or "." in name or _beside(path, name).is_file()
+        return str(_beside(path, name)) if is_path else name
+
+    sources = [
+        msgspec.structs.replace(
+            each,
+            input=str(_beside(path, each.input)) if each.kind in ("files", "watch") else each.input,
+            model=each.model and model(each.model),
+        )
+        for each in config.sources
+    ]
+    return msgspec.structs.replace(config, model=model(config.model), sources=tuple(sources))
+
+
+def _beside(config_path: Path, text: str) -> Path:
+    return config_path.parent / Path(text).expanduser()
+
+
+def _check_keys(table: Any, section: type[Section]) -> None:
+    """Refuse an unknown key by naming the nearest known one, at any depth."""
+    known = typing.get_type_hints(section)
+    for key, value in table.items() if isinstance(table, dict) else ():
+        if key not in known:
+            hint = _suggestion(key, {each: each for each in known})
+            if key in Config.__struct_fields__:
+                hint = "; it belongs at the top of the file, above the first [heading]"
+            raise ValueError(f"unknown key {key!r}{hint}")
+        for inner in typing.get_args(known[key]):
+            if isinstance(inner, type) and issubclass(inner, Section):
+                for each in value if isinstance(value, list) else [value]:
+                    _check_keys(each, inner)
+
+
+def _suggestion(word: str, spellings: dict[str, str]) -> str:
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.3)
+    return f"; did you mean {spellings[nearest[0]]!r}?" if nearest else ""

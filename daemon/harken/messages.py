@@ -1,0 +1,169 @@
+"""The messages that harken publishes, and their wire form. docs/protocol.md is the contract."""
+
+import os
+from collections import Counter
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+PROTOCOL_VERSION = 1
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
+
+SourceState = Literal[
+    "starting", "listening", "no_signal", "waiting", "asleep", "absent", "stalled", "finished"
+]
+
+
+class Message(msgspec.Struct, kw_only=True, tag_field="type"):
+    """What every message has. `Numbering` fills it in just before a message leaves."""
+
+    version: int = PROTOCOL_VERSION
+    run: str = ""
+    seq: int = 0
+    topic_seq: int = 0
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def topic(self) -> str:
+        return f"{self.type}/"
+
+
+class Sound(Message, kw_only=True):
+    """A message about a span of one channel. `time` is that of `start_s`."""
+
+    source: str
+    file: str | None
+    channel: int
+    start_s: float
+    end_s: float
+    time: datetime | None
+    time_source: str | None
+    model: str
+
+    @property
+    def topic(self) -> str:
+        # A slash in a name would let one source's topic be a prefix of another's.
+        family = "cluster" if isinstance(self, ClusterChange) else self.type
+        return f"{family}/{self.source.replace('%', '%25').replace('/', '%2F')}/"
+
+
+class Score(msgspec.Struct, gc=False):
+    label: str
+    scientific_name: str | None
+    common_name: str | None
+    score: float
+
+
+class Ranking(Sound, kw_only=True, tag="ranking"):
+    species: list[Score]
+
+
+class Detection(Sound, kw_only=True, tag="detection"):
+    label: str
+    scientific_name: str | None
+    common_name: str | None
+    score: float
+    peak_start_s: float
+    peak_end_s: float
+
+
+class Cluster(Sound, kw_only=True, tag="cluster"):
+    mixture: str
+    cluster: int
+    probability: float
+    new: bool
+    low_hz: float
+    high_hz: float
+
+
+class ClusterChange(Sound, kw_only=True, tag="cluster_change"):
+    """A split, merge or retirement, with the span of the unit that brought it about."""
+
+    mixture: str
+    change: str
+    cluster: int
+    other: int
+
+
+class SourceStatus(msgspec.Struct, kw_only=True):
+    source: str
+    state: SourceState = "starting"
+    problem: str | None = None
+    warning: str | None = None
+    model: str = ""
+    rate_hz: int | None = None
+    channels: int | None = None
+    level_db: float | None = None
+    lag_s: float = 0.0
+    analysed_s: float = 0.0
+    dropped_s: float = 0.0
+
+
+class OutputStatus(msgspec.Struct, kw_only=True):
+    output: str
+    problem: str | None = None
+    dropped: int = 0
+
+
+class Status(Message, kw_only=True, tag="status"):
+    time: datetime
+    state: Literal["ok", "degraded", "stopped"]
+    sources: list[SourceStatus]
+    outputs: list[OutputStatus] = []
+    notices: list[str] = []
+    history: str | None = None
+
+
+AnyMessage = Ranking | Detection | Cluster | ClusterChange | Status
+# What the store keeps, and so what a subscriber can catch up on.
+Event = Detection | Cluster | ClusterChange
+
+
+class Position(msgspec.Struct, frozen=True):
+    """A place in a daemon's messages. Any message decodes as its own position."""
+
+    run: str
+    seq: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
+
+
+class HistoryRequest(msgspec.Struct, kw_only=True):
+    after: Position | None = None
+    since: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+
+
+class HistoryReply(msgspec.Struct, kw_only=True):
+    """The first frame of an answer; each further frame is an event."""
+
+    more: bool = False
+    problem: str | None = None
+
+
+encode = msgspec.json.Encoder().encode
+_decoder = msgspec.json.Decoder(AnyMessage)
+
+
+def decode(payload: bytes) -> AnyMessage | None:
+    """Return the message, or None for a type that this release does not know."""
+    try:
+        return _decoder.decode(payload)
+    except msgspec.ValidationError:
+        return None
+
+
+class Numbering:
+    """Numbers the messages of one run from 1, overall and within each topic."""
+
+    def __init__(self, run: str | None = None) -> None:
+        self.run = run or os.urandom(8).hex()
+        self._seq = 0
+        self._topic_seqs: Counter[str] = Counter()
+
+    def stamp(self, message: Message) -> None:
+        topic = message.topic
+        self._seq += 1
+        self._topic_seqs[topic] += 1
+        message.run, message.seq, message.topic_seq = self.run, self._seq, self._topic_seqs[topic]

@@ -1,0 +1,67 @@
+"""Answer subscribers who ask for the events that they missed."""
+
+import sqlite3
+import threading
+from contextlib import closing
+
+import msgspec
+import zmq
+
+from harken.access import Gate
+from harken.errors import HarkenError
+from harken.messages import Event, HistoryReply, HistoryRequest, encode
+from harken.outputs.store import queries
+from harken.outputs.store.database import open_for_reading
+from harken.outputs.store.writer import Store
+
+PAGE_EVENTS = 1000
+
+
+class HistoryServer:
+    """A REP socket beside the publisher, served by its own thread. Port 0 is any free one."""
+
+    def __init__(self, gate: Gate, publisher_endpoint: str, store: Store, *, port: int) -> None:
+        if publisher_endpoint.startswith("tcp"):
+            endpoint = f"{publisher_endpoint.rpartition(':')[0]}:{port or '*'}"
+        else:
+            endpoint = f"{publisher_endpoint}.history"
+        self._store = store
+        self._socket = gate.bind(zmq.REP, endpoint, sndhwm=2)
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        threading.Thread(target=self._serve, name="history", daemon=True).start()
+
+    def _serve(self) -> None:
+        with self._socket:
+            try:
+                while True:
+                    self._socket.send_multipart(self._answer(self._socket.recv_multipart()[0]))
+            except zmq.ContextTerminated:
+                return
+
+    def _answer(self, payload: bytes) -> list[bytes]:
+        try:
+            events = self._events(msgspec.json.decode(payload, type=HistoryRequest))
+        except (ValueError, msgspec.MsgspecError, sqlite3.Error, OSError, HarkenError) as error:
+            return [encode(HistoryReply(problem=str(error)))]
+        reply = HistoryReply(more=len(events) >= PAGE_EVENTS)
+        return [encode(reply), *map(encode, events[:PAGE_EVENTS])]
+
+    def _events(self, request: HistoryRequest) -> list[Event]:
+        # Taken first: an event leaves this list only once it is in the database.
+        pending = self._store.pending_events()
+        events: list[Event] = []
+        if database := open_for_reading(self._store.state):
+            with closing(database):
+                events = queries.events_after(
+                    database, request.after, since=request.since, limit=PAGE_EVENTS
+                )
+        if pending and request.after and request.after.run == pending[0].run:
+            # This run may not have reached the database yet, which then takes it for unknown.
+            events = [event for event in events if event.run == request.after.run]
+        last = events[-1] if events else request.after
+        return events + [
+            event
+            for event in pending
+            if not (last and last.run == event.run and event.seq <= last.seq)
+            and (request.since is None or (event.time and event.time >= request.since))
+        ]

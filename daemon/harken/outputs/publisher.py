@@ -1,0 +1,40 @@
+"""Publish messages over ZeroMQ."""
+
+import zmq
+
+from harken.access import Gate
+from harken.messages import Message, encode
+from harken.outputs.base import Output
+
+# Messages held for each subscriber. Past this it alone loses some, and sees a jump in `seq`.
+MAX_QUEUED_MESSAGES = 10_000
+_LINGER_S = 1.0
+
+
+class Publisher(Output):
+    """An XPUB socket: to subscribers a PUB, but it sees them arrive. For one thread only."""
+
+    def __init__(self, gate: Gate, endpoint: str) -> None:
+        super().__init__("zeromq")
+        self._socket = gate.bind(zmq.XPUB, endpoint, sndhwm=MAX_QUEUED_MESSAGES, xpub_verbose=1)
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self.subscriptions: set[bytes] = set()
+
+    def send(self, message: Message) -> None:
+        self._socket.send(message.topic.encode(), zmq.SNDMORE)
+        self._socket.send(encode(message))
+
+    def has_newcomer(self) -> bool:
+        """Whether anyone has subscribed since the last call."""
+        newcomer = False
+        while self._socket.poll(0):
+            notice = self._socket.recv()
+            if notice[:1] == b"\1":
+                newcomer = True
+                self.subscriptions.add(notice[1:])
+            else:
+                self.subscriptions.discard(notice[1:])
+        return newcomer
+
+    def close(self, timeout_s: float) -> None:
+        self._socket.close(linger=round(1000 * min(timeout_s, _LINGER_S)))

@@ -1,0 +1,123 @@
+"""Clips of detections and of each cluster's best examples, within a byte quota.
+
+A clip's row is committed before its file is written, and outlives its file. So whenever the
+daemon dies, every file that it wrote is in the table, and it deletes no file that is not.
+"""
+
+import io
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from harken.audio.resample import finite_samples
+from harken.messages import Cluster, Detection
+from harken.outputs.store.recent_audio import Excerpt
+
+EXAMPLES_PER_CLUSTER = 24
+_MAX_FLAC_RATE_HZ = 655_350
+# Clips leave this much of the disk to the database: the lesser of the two.
+_RESERVE_BYTES = 256 << 20
+_RESERVE_SHARE = 0.05
+
+
+def cluster_subject(mixture: str, cluster: int) -> str:
+    return f"cluster {mixture} {cluster}"
+
+
+class ClipBatch:
+    """The clips of one transaction: `offer` inside it, `write` after its commit."""
+
+    def __init__(self, database: sqlite3.Connection, state: Path, *, quota_bytes: int) -> None:
+        self._database = database
+        self._state = state
+        self._quota_bytes = quota_bytes
+        self._usage: dict[str, int] | None = None
+        self._unwritten: dict[str, bytes] = {}
+
+    def offer(self, event_id: int, message: Detection | Cluster, excerpt: Excerpt) -> None:
+        samples = finite_samples(excerpt.samples())
+        if isinstance(message, Detection):
+            subject, merit = f"label {message.label}", 0.0  # equal merit: the oldest goes first
+        else:
+            subject = cluster_subject(message.mixture, message.cluster)
+            merit = message.probability * _clarity(samples, excerpt, message)
+            count, worst = self._database.execute(
+                "SELECT count(*), min(merit) FROM clips WHERE keep = 0 AND subject = ?", (subject,)
+            ).fetchone()
+            if count >= EXAMPLES_PER_CLUSTER:
+                if merit <= worst:
+                    return
+                self._evict_from(subject)
+
+        suffix = "flac" if excerpt.rate_hz <= _MAX_FLAC_RATE_HZ else "wav"
+        buffer = io.BytesIO()
+        soundfile.write(buffer, samples.clip(-1, 1), excerpt.rate_hz, "PCM_24", format=suffix)
+        content = buffer.getvalue()
+        if not self._make_room(len(content)):
+            return
+        day = f"{message.time:%Y-%m-%d}" if message.time else "undated"
+        path = f"clips/{day}/{message.run}-{message.seq}.{suffix}"
+        self._database.execute(
+            "INSERT INTO clips (event, path, bytes, start_s, subject, merit) VALUES (?,?,?,?,?,?)",
+            (event_id, path, len(content), excerpt.start_s, subject, merit),
+        )
+        usage = self._bytes_by_subject()
+        usage[subject] = usage.get(subject, 0) + len(content)
+        self._unwritten[path] = content
+
+    def remove(self, condition: str, parameters: tuple[object, ...]) -> None:
+        """Delete the clips that meet an SQL condition, except those marked to keep."""
+        query = f"SELECT event, path, bytes, subject FROM clips WHERE keep = 0 AND {condition}"
+        for event, path, n_bytes, subject in self._database.execute(query, parameters).fetchall():
+            if self._unwritten.pop(path, None) is None:
+                (self._state / path).unlink(missing_ok=True)
+            self._database.execute("DELETE FROM clips WHERE event = ?", (event,))
+            if self._usage is not None:
+                self._usage[subject] -= n_bytes
+
+    def write(self) -> None:
+        for path, content in self._unwritten.items():
+            file = self._state / path
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content)
+            except OSError:
+                file.unlink(missing_ok=True)
+                raise
+
+    def _make_room(self, n_bytes: int) -> bool:
+        """Take from whichever species or cluster holds most, so that rare ones keep their clips."""
+        usage, disk = self._bytes_by_subject(), shutil.disk_usage(self._state)
+        spare = disk.free - min(_RESERVE_BYTES, _RESERVE_SHARE * disk.total)
+        # Something else filling the disk costs old clips only one for one.
+        on_disk = sum(usage.values()) - sum(map(len, self._unwritten.values()))
+        limit = min(self._quota_bytes, on_disk + max(0, spare))
+        if n_bytes > limit:
+            return False
+        while sum(usage.values()) + n_bytes > limit:
+            self._evict_from(max(usage, key=usage.__getitem__))
+        return True
+
+    def _evict_from(self, subject: str) -> None:
+        worst = "SELECT event FROM clips WHERE keep = 0 AND subject = ? ORDER BY merit, event"
+        self.remove(f"event = ({worst} LIMIT 1)", (subject,))
+
+    def _bytes_by_subject(self) -> dict[str, int]:
+        if self._usage is None:
+            query = "SELECT subject, sum(bytes) FROM clips WHERE keep = 0 GROUP BY subject"
+            self._usage = dict(self._database.execute(query))
+        return self._usage
+
+
+def _clarity(samples: np.ndarray, excerpt: Excerpt, unit: Cluster) -> float:
+    """From 0 to 1: how much a unit stands out from what surrounds it. Rumble does not count."""
+    power = np.square(np.diff(samples, prepend=samples[0]))
+    start, end = (
+        max(0, round((time_s - excerpt.start_s) * excerpt.rate_hz))
+        for time_s in (unit.start_s, unit.end_s)
+    )
+    inside = float(power[start:end].mean()) if start < min(end, len(power)) else 0.0
+    return inside / (inside + float(power.mean()) + 1e-20)

@@ -1,0 +1,66 @@
+"""Keep just enough of a recording's audio to cut clips from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.messages import Cluster, Detection, Message
+
+MAX_CLIP_S = 10.0
+_UNIT_MARGIN_S = 0.75
+
+
+class Excerpt(NamedTuple):
+    """Views of one channel, so that taking an excerpt copies nothing."""
+
+    pieces: list[Floats]
+    start_s: float
+    rate_hz: int
+
+    def samples(self) -> Floats:
+        return np.concatenate(self.pieces)
+
+    def n_bytes(self) -> int:
+        return sum(piece.nbytes for piece in self.pieces)
+
+
+class RecentAudio:
+    def __init__(self, *, rate_hz: int, keep_s: float) -> None:
+        self._rate_hz = rate_hz
+        self._keep_s = keep_s
+        self._blocks: list[tuple[int, Floats]] = []
+
+    def add(self, first_sample: int, samples: Floats, *, held_s: list[tuple[float, float]]) -> None:
+        """Add a block, and forget old ones unless they overlap a span in `held_s`."""
+        now_s = first_sample / self._rate_hz
+        spans_s = [*held_s, (now_s - self._keep_s, now_s)]
+        self._blocks = [
+            (first, block)
+            for first, block in self._blocks
+            if any(
+                first < end_s * self._rate_hz and first + len(block) > start_s * self._rate_hz
+                for start_s, end_s in spans_s
+            )
+        ]
+        self._blocks.append((first_sample, samples))
+
+    def excerpt(self, message: Message) -> Excerpt | None:
+        """A detection's best window, or a unit with a little on either side."""
+        if isinstance(message, Detection):
+            start_s, end_s = message.peak_start_s, message.peak_end_s
+        elif isinstance(message, Cluster):
+            start_s, end_s = message.start_s - _UNIT_MARGIN_S, message.end_s + _UNIT_MARGIN_S
+        else:
+            return None
+        start = round(start_s * self._rate_hz)
+        end = round(min(end_s, start_s + MAX_CLIP_S) * self._rate_hz)
+        overlapping = [
+            (max(first, start), block[max(0, start - first) : end - first, message.channel - 1])
+            for first, block in self._blocks
+            if first < end and first + len(block) > start
+        ]
+        if not overlapping:
+            return None
+        pieces = [piece for _, piece in overlapping]
+        return Excerpt(pieces, overlapping[0][0] / self._rate_hz, self._rate_hz)

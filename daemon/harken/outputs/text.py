@@ -1,0 +1,77 @@
+"""Messages as lines for people to read."""
+
+from harken.messages import (
+    Cluster,
+    ClusterChange,
+    Detection,
+    Message,
+    Ranking,
+    Score,
+    Sound,
+    Status,
+    encode,
+)
+
+_SHOWN_SPECIES = 3
+# Labels and file names must not be able to drive the terminal.
+_NO_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
+
+
+class LineFormat:
+    """JSON Lines, or readable lines in which a status shows only when it has changed."""
+
+    def __init__(self, *, json: bool) -> None:
+        self._json = json
+        self._last_status = ""
+
+    def __call__(self, message: Message) -> bytes:
+        if self._json:
+            return encode(message) + b"\n"
+        if isinstance(message, Sound):
+            line = f"{_place(message)}  {_finding(message)}"
+        elif isinstance(message, Status) and (line := status_text(message)) != self._last_status:
+            self._last_status = line
+        else:
+            return b""
+        return f"{line.translate(_NO_CONTROLS)}\n".encode()
+
+
+def _place(message: Sound) -> str:
+    name = (message.file or message.source).rpartition("/")[2]
+    channel = f" ch{message.channel}" if message.channel > 1 else ""
+    if message.time and not message.file:
+        return f"{message.time:%H:%M:%S}Z {name}{channel}"
+    return f"{name}{channel} {message.start_s:6.1f}-{message.end_s:<6.1f}"
+
+
+def _finding(message: Sound) -> str:
+    duration_s = message.end_s - message.start_s
+    match message:
+        case Ranking():
+            return "ranking    " + ", ".join(map(_scored, message.species[:_SHOWN_SPECIES]))
+        case Detection():
+            return f"DETECTION  {_scored(message)}, for {duration_s:.0f} s"
+        case Cluster():
+            return (
+                f"cluster    #{message.cluster}{' (new)' if message.new else ''}: "
+                f"{duration_s:.2f} s, {message.low_hz:.0f}-{message.high_hz:.0f} Hz, "
+                f"probability {message.probability:.2f}"
+            )
+        case ClusterChange():
+            other = f" and #{message.other}" if message.other != message.cluster else ""
+            return f"cluster    {message.change}: #{message.cluster}{other}"
+    return message.type
+
+
+def _scored(species: Score | Detection) -> str:
+    name = f"{species.common_name} ({species.label})" if species.common_name else species.label
+    return f"{name} {species.score:.2f}"
+
+
+def status_text(status: Status) -> str:
+    parts = [
+        " ".join(filter(None, [each.source, each.state, each.problem and f"({each.problem})"]))
+        for each in status.sources
+    ]
+    parts += [f"{each.output}: {each.problem}" for each in status.outputs if each.problem]
+    return f"status {status.state}: {'; '.join(parts + status.notices)}"

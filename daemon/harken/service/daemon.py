@@ -1,0 +1,231 @@
+"""The daemon's loop: analyse what is due, publish status, obey signals."""
+
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import cache, partial
+
+from harken.access import Gate
+from harken.analysis import front_ends
+from harken.audio.sources.feed import Feed, Source
+from harken.config import Config
+from harken.errors import HarkenError
+from harken.messages import Message, Numbering, Status
+from harken.outputs.base import Output
+from harken.outputs.history import HistoryServer
+from harken.outputs.publisher import Publisher
+from harken.outputs.store.writer import Store, lock_state
+from harken.outputs.systemd import Notifier
+from harken.outputs.text import status_text
+from harken.service.clusters import Clusterers
+from harken.service.listener import Listener, LoadedModel
+from harken.service.sources import make_source, named_sources
+
+STATUS_EVERY_S = 2.0
+_IDLE_WAIT_S = 0.25
+# A subscriber that is already waiting retries every 0.2 s at most; a short file could be over
+# before it connects.
+_SUBSCRIBER_GRACE_S = 0.25
+# SIGTERM is obeyed within 5 s, whatever hangs.
+_SOURCES_DEADLINE_S = 1.0
+_OUTPUTS_DEADLINE_S = 2.5
+
+log = logging.getLogger(__name__)
+
+
+class Daemon:
+    """`read_config` is called at the start and at each reload.
+
+    `request_stop` and `request_reload` are safe in a signal handler and from any thread.
+    """
+
+    def __init__(self, read_config: Callable[[], Config], outputs: Sequence[Output] = ()) -> None:
+        self._read_config = read_config
+        self._outputs = list(outputs)
+        self._numbering = Numbering()
+        self._notifier = Notifier()
+        self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._stop = threading.Event()
+        self._stop_requested = False
+        self._listeners: dict[str, Listener] = {}
+        self._threads: list[threading.Thread] = []
+        self._store: Store | None = None
+        self._history: str | None = None
+        self._notices: list[str] = []
+        self._next_status = 0.0
+
+    def request_stop(self) -> None:
+        self._stop_requested = True
+        self._tasks.put(self._stop.set)
+
+    def request_reload(self) -> None:
+        self._tasks.put(self._reload)
+
+    def run(self) -> bool:
+        """Run until told to stop or until every source has ended. False if anything was lost."""
+        config = self._read_config()
+        with ExitStack() as cleanup:
+            publisher = self._open_outputs(config, cleanup)
+            bound = time.monotonic()
+            clusterers = Clusterers(self._store)
+            self._make_listeners(config, clusterers)
+            log.info("publishing on %s", publisher.endpoint)
+            time.sleep(max(0.0, bound + _SUBSCRIBER_GRACE_S - time.monotonic()))
+            cleanup.callback(self._stop.set)
+            for thread in self._threads:
+                thread.start()
+            self._notifier.ready()
+            self._loop(publisher)
+            self._notifier.stopping()
+            self._drain()
+            clusterers.save_all()
+            self._publish(self._status(stopped=True))
+        sources_failed = any(each.feed.n_failures for each in self._listeners.values())
+        return not (sources_failed or (self._store and self._store.status.dropped))
+
+    def _open_outputs(self, config: Config, cleanup: ExitStack) -> Publisher:
+        if config.state:
+            cleanup.callback(os.close, lock_state(config.state))
+        gate = Gate(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
+        cleanup.callback(gate.close)
+        cleanup.callback(self._close_outputs)
+        publisher = Publisher(gate, config.bind)
+        self._outputs.insert(0, publisher)
+        if config.state:
+            quota_bytes = round(config.clip_quota_mb * 1e6)
+            self._store = Store(config.state, run=self._numbering.run, clip_quota_bytes=quota_bytes)
+            self._outputs.insert(0, self._store)
+            server = HistoryServer(gate, publisher.endpoint, self._store, port=config.history_port)
+            self._history = server.endpoint
+        return publisher
+
+    def _close_outputs(self) -> None:
+        started = time.monotonic()
+        for output in self._outputs:
+            # After the last file an output gets as long as it needs, unless a signal comes.
+            while not self._stop_requested and output.busy():
+                time.sleep(0.02)
+                started = time.monotonic()
+            output.close(max(0.1, started + _OUTPUTS_DEADLINE_S - time.monotonic()))
+
+    def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
+        models, sources = _load_models(config), named_sources(config)
+        for name, settings in sources.items():
+            loaded = models[name]
+            rate_hz = max(each.rate_hz for each in front_ends(loaded.model))
+            source = make_source(settings, config, model_rate_hz=rate_hz, ledger=self._store)
+            feed = Feed(
+                name,
+                live=source.live,
+                stop=self._stop,
+                on_due=partial(self._tasks.put, partial(self._work, name)),
+                congested=lambda: any(output.congested() for output in self._outputs),
+            )
+            listener = self._listeners[name] = Listener(
+                feed,
+                loaded,
+                top=config.top,
+                publish=self._publish,
+                store=self._store,
+                clusterers=clusterers,
+            )
+            listener.repeatable = settings.kind == "watch" and len(sources) == 1
+            run = partial(self._run_source, source, feed)
+            self._threads.append(threading.Thread(target=run, name=name, daemon=True))
+
+    def _run_source(self, source: Source, feed: Feed) -> None:
+        try:
+            source.run(feed)
+            feed.report("finished")
+        except Exception as error:  # whatever it is, the other sources go on and status says why
+            feed.n_failures += 1
+            feed.report("finished", str(error) if isinstance(error, HarkenError) else repr(error))
+        self._tasks.put(self._stop_if_all_finished)
+
+    def _stop_if_all_finished(self) -> None:
+        if all(each.feed.state == "finished" for each in self._listeners.values()):
+            self._stop.set()
+
+    def _work(self, name: str) -> None:
+        self._listeners[name].work()
+
+    def _loop(self, publisher: Publisher) -> None:
+        while not (self._stop.is_set() or self._stop_requested):
+            if publisher.has_newcomer():  # greeted soon, but a crowd cannot cause a flood
+                self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
+            if time.monotonic() >= self._next_status:
+                self._next_status = time.monotonic() + STATUS_EVERY_S
+                status = self._status()
+                self._publish(status)
+                self._notifier.status(status_text(status))
+            self._notifier.alive()
+            try:
+                task = self._tasks.get(timeout=_IDLE_WAIT_S)
+            except queue.Empty:
+                continue
+            task()
+
+    def _drain(self) -> None:
+        """Analyse what the sources have already captured."""
+        self._stop.set()
+        deadline = time.monotonic() + _SOURCES_DEADLINE_S
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        for listener in self._listeners.values():
+            if not self._stop_requested or time.monotonic() < deadline + _SOURCES_DEADLINE_S:
+                listener.work()
+            listener.close()
+
+    def _reload(self) -> None:
+        """Change every source's model, or none. Live audio waits in the feeds meanwhile."""
+        self._notifier.reloading()
+        try:
+            config = self._read_config()
+            models = _load_models(config)
+            if models.keys() != self._listeners.keys():
+                raise HarkenError("changing the sources takes a restart")
+            for name, loaded in models.items():
+                self._listeners[name].check_model(loaded)
+        except HarkenError as error:
+            self._notices.append(f"reload refused, the old model stays: {error}")
+        else:
+            for name, loaded in models.items():
+                self._listeners[name].loaded = loaded
+            names = dict.fromkeys(each.model.name for each in models.values())
+            self._notices.append(f"reloaded {', '.join(names)}")
+        log.warning("%s", self._notices[-1])
+        self._next_status = 0.0
+        self._notifier.ready()
+
+    def _publish(self, message: Message) -> None:
+        self._numbering.stamp(message)
+        for output in self._outputs:
+            output.send(message)
+
+    def _status(self, *, stopped: bool = False) -> Status:
+        sources = [listener.status() for listener in self._listeners.values()]
+        outputs = [output.status for output in self._outputs]
+        notices, self._notices = self._notices, []
+        senders = [listener.feed.notices for listener in self._listeners.values()]
+        for pending in senders + [output.notices for output in self._outputs]:
+            notices += [pending.popleft() for _ in range(len(pending))]
+        degraded = any(each.problem for each in sources) or any(each.problem for each in outputs)
+        return Status(
+            time=datetime.now(UTC),
+            state="stopped" if stopped else "degraded" if degraded else "ok",
+            sources=sources,
+            outputs=outputs,
+            notices=notices,
+            history=self._history,
+        )
+
+
+def _load_models(config: Config) -> dict[str, LoadedModel]:
+    """The model of each source. Sources that name the same model share it."""
+    load = cache(LoadedModel.load)
+    return {name: load(each.model or config.model) for name, each in named_sources(config).items()}

@@ -1,0 +1,165 @@
+"""Run a station's own sources through a real daemon for a moment, and say what to fix."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harken.access import Gate
+from harken.config import Config, SourceConfig
+from harken.errors import HarkenError
+from harken.messages import SourceStatus, Status
+from harken.outputs.publisher import Publisher
+from harken.outputs.store import database as db
+from harken.outputs.store.queries import effort_between
+from harken.outputs.store.writer import lock_state
+from harken.service.daemon import Daemon
+from harken.service.signal_meter import NO_SIGNAL_AFTER_S
+from harken.service.sources import make_schedule, named_sources
+from harken.subscriber import subscribe
+
+_ENOUGH_AUDIO_S = NO_SIGNAL_AFTER_S + 1
+_PATIENCE_S = 25.0
+_LOW_DISK_BYTES = 100 << 20
+_EARLIEST_PLAUSIBLE = datetime(2027, 1, 1, tzinfo=UTC)
+_ADVICE = {
+    "absent": "check the cable or address; `harken devices` lists microphones; a running "
+    "daemon may be holding the device",
+    "stalled": "replug the device, or restart whatever serves it",
+    "no_signal": "unmute the input and raise its gain, for example in alsamixer",
+    "waiting": "put a recording in the folder",
+}
+
+
+class Verdict(NamedTuple):
+    part: str
+    ok: bool
+    detail: str
+
+
+def examine(config: Config) -> Iterator[Verdict]:
+    """The station's own store is only read: the trial writes to a scratch folder beside it."""
+    now = datetime.now(UTC)
+    plausible = now >= _EARLIEST_PLAUSIBLE
+    advice = "" if plausible else "; set the clock, and fit a clock battery"
+    yield Verdict("clock", plausible, f"{now:%Y-%m-%d %H:%M} UTC{advice}")
+    if config.schedule:
+        awake = make_schedule(config).is_awake()
+        yield Verdict("schedule", True, "listening hours" if awake else "outside listening hours")
+    yield _endpoint(config)
+    usable_state = None
+    if config.state:
+        verdict = _state(config.state)
+        usable_state = config.state if verdict.ok else None
+        yield verdict
+    with tempfile.TemporaryDirectory(prefix=".doctor-", dir=usable_state) as scratch:
+        yield from _trial(config, Path(scratch))
+
+
+def _endpoint(config: Config) -> Verdict:
+    try:
+        with closing(Gate(keys=config.keys, allow_unencrypted=config.allow_unencrypted)) as gate:
+            Publisher(gate, config.bind).close(0)
+    except HarkenError as error:
+        return Verdict("endpoint", False, str(error))
+    return Verdict("endpoint", True, config.bind + (" with keys" if config.keys else ""))
+
+
+def _state(state: Path) -> Verdict:
+    try:
+        os.close(lock_state(state))
+        db.check_intact(state)
+        tempfile.TemporaryFile(dir=state).close()
+    except HarkenError as error:
+        return Verdict("state", False, f"{error}; stop it first")
+    except (OSError, sqlite3.Error) as error:
+        return Verdict("state", False, f"{state}: {error}")
+    free_bytes = shutil.disk_usage(state).free
+    roomy = free_bytes >= _LOW_DISK_BYTES
+    return Verdict(
+        "state", roomy, f"{free_bytes / 1e9:.1f} GB free{'' if roomy else '; free some'}"
+    )
+
+
+def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
+    sources = tuple(_for_trial(each, name) for name, each in named_sources(config).items())
+    with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
+        bind = f"ipc://{sockets}/trial"
+        trial = replace(config, sources=sources, state=scratch, bind=bind, keys=None, schedule=())
+        try:
+            status, n_results = _listen_briefly(trial)
+        except HarkenError as error:
+            yield Verdict("start", False, str(error))
+            return
+    yield from map(_source, status.sources)
+    models = ", ".join(dict.fromkeys(each.model for each in status.sources))
+    # A model with no species part may rightly have nothing to say.
+    analysed = any(each.analysed_s for each in status.sources)
+    yield Verdict("model", analysed, f"{models}: {'ran' if analysed else 'had no audio to run on'}")
+    stored_s = 0.0
+    with suppress(sqlite3.Error):
+        if database := db.open_for_reading(scratch):
+            with closing(database):
+                spans = effort_between(database, None, None)
+                stored_s = sum(span.end_s - span.start_s for span in spans)
+    problem = "".join(f"; {each.problem}" for each in status.outputs if each.problem)
+    yield Verdict("store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}")
+    yield Verdict("socket", True, f"a subscriber received status and {n_results} results")
+
+
+def _for_trial(source: SourceConfig, name: str) -> SourceConfig:
+    return replace(source, name=name, settle_s=0, realtime=source.kind in ("files", "watch"))
+
+
+def _listen_briefly(config: Config) -> tuple[Status, int]:
+    """Return the last status of a short run, and how many results came before it."""
+    daemon, ended = Daemon(lambda: config), threading.Event()
+    status, n_results, started = None, 0, time.monotonic()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(daemon.run)
+        running.add_done_callback(lambda _: ended.set())
+        try:
+            while not ended.is_set() and status is None:
+                with suppress(TimeoutError):  # the daemon may still be loading its model
+                    for message in subscribe(config.bind, timeout_s=3):
+                        if not isinstance(message, Status):
+                            n_results += 1
+                        elif _is_conclusive(status := message, time.monotonic() - started):
+                            break
+        finally:
+            daemon.request_stop()
+        running.result()
+    if status is None:
+        raise HarkenError("the daemon ran, but a subscriber received nothing from it")
+    return status, n_results
+
+
+def _is_conclusive(status: Status, waited_s: float) -> bool:
+    return waited_s > _PATIENCE_S or all(
+        each.analysed_s >= _ENOUGH_AUDIO_S
+        or each.state == "finished"
+        or (each.state not in ("starting", "listening") and waited_s > _ENOUGH_AUDIO_S)
+        for each in status.sources
+    )
+
+
+def _source(source: SourceStatus) -> Verdict:
+    if source.problem or not source.analysed_s:
+        advice = _ADVICE.get(source.state, "")
+        detail = "; ".join(filter(None, [source.problem or "no audio came", advice]))
+        return Verdict(source.source, False, detail)
+    if source.dropped_s or source.lag_s > _ENOUGH_AUDIO_S:
+        return Verdict(source.source, False, "the analysis cannot keep up; use a smaller model")
+    facts = [f"{source.channels} channel(s) at {source.rate_hz} Hz"]
+    facts += [f"level {source.level_db} dBFS"] if source.level_db is not None else []
+    return Verdict(source.source, True, ", ".join(filter(None, [*facts, source.warning])))

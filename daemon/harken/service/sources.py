@@ -1,0 +1,93 @@
+"""Make the sources that a configuration names."""
+
+from collections import Counter
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from harken.audio.files import find_audio
+from harken.audio.recording import path_text, source_name
+from harken.audio.sources.feed import Source
+from harken.audio.sources.pcm import StandardInputSource
+from harken.audio.sources.playback import DemoSource, FileSource
+from harken.audio.sources.process import microphone_source, stream_source
+from harken.audio.sources.schedule import Schedule
+from harken.audio.sources.watch import Ledger, WatchSource
+from harken.config import Config, SourceConfig
+from harken.errors import HarkenError
+
+
+def named_sources(config: Config) -> dict[str, SourceConfig]:
+    """Sources by their names in messages. With none given, the default microphone."""
+    named: dict[str, SourceConfig] = {}
+    repeats: Counter[str] = Counter()
+    for source in config.sources or (SourceConfig(input="mic"),):
+        name = base = source.name or _default_name(source)
+        while name in named:
+            if source.name:
+                raise HarkenError(f"two sources are named {name!r}")
+            repeats[base] += 1
+            name = f"{base} ({repeats[base] + 1})"
+        named[name] = source
+    return named
+
+
+def _default_name(source: SourceConfig) -> str:
+    match source.kind:
+        case "stream":  # never the user, password or query, since messages travel
+            try:
+                return urlsplit(source.input).netloc.rpartition("@")[2]
+            except ValueError as error:
+                raise HarkenError(f"a stream's address is not a valid URL: {error}") from None
+        case "microphone":
+            return path_text(source.input)
+        case "stdin":
+            return "stdin"
+        case "demo":
+            return "synthetic-demo"
+    return source_name(Path(source.input))
+
+
+def make_schedule(config: Config) -> Schedule:
+    periods = [(period.start, period.end) for period in config.schedule]
+    return Schedule(periods, timezone=config.zone, place=config.place)
+
+
+def make_source(
+    source: SourceConfig, config: Config, *, model_rate_hz: int, ledger: Ledger | None
+) -> Source:
+    is_awake = make_schedule(config).is_awake
+    path = Path(source.input)
+    match source.kind:
+        case "microphone":
+            return microphone_source(
+                source.input.partition(":")[2],
+                rate_hz=source.rate_hz,
+                model_rate_hz=model_rate_hz,
+                channels=source.channels,
+                is_awake=is_awake,
+            )
+        case "stream":
+            return stream_source(source.input, is_awake=is_awake)
+        case "stdin":
+            if not source.rate_hz:
+                raise HarkenError("raw audio does not say its rate: give --rate, or rate_hz")
+            return StandardInputSource(
+                rate_hz=source.rate_hz,
+                channels=source.channels or 1,
+                sample_format=source.sample_format,
+            )
+        case "demo":
+            return DemoSource()
+        case "watch":
+            if config.state and (config.state / "clips").resolve().is_relative_to(path.resolve()):
+                raise HarkenError(f"{path} holds the state folder, whose clips would be analysed")
+            return WatchSource(
+                path,
+                settle_s=source.settle_s,
+                realtime=source.realtime,
+                timezone=config.zone,
+                ledger=ledger,
+            )
+    if "://" in source.input:
+        raise HarkenError("a stream's address starts with rtsp://, rtsps://, http:// or https://")
+    return FileSource(find_audio([path]), realtime=source.realtime, timezone=config.zone)
