@@ -12,7 +12,7 @@ from harken_offline.export import GraphBuilder
 
 @dataclass(frozen=True)
 class PairwiseSVM:
-    """Takes the kernel between clips and the training clips, which all pairs share.
+    """Takes squared distances to the training clips, whose kernel all pairs share.
 
     The support vectors of pair p are `support[bounds[p]:bounds[p + 1]]`. Pairs are in the order
     of `itertools.combinations`, and a positive decision is a vote for the first label.
@@ -23,9 +23,13 @@ class PairwiseSVM:
     bounds: Integers
     intercepts: Doubles
     priors: Doubles
+    gamma: float
 
     @classmethod
-    def fit(cls, kernel: Doubles, targets: Booleans, *, cost: float) -> "PairwiseSVM":
+    def fit(
+        cls, distances: Doubles, targets: Booleans, *, cost: float, gamma: float
+    ) -> "PairwiseSVM":
+        kernel = np.exp(-gamma * distances)
         priors = targets.mean(axis=0)
         by_label = np.ascontiguousarray(targets.T)
         # One unused entry comes first, so that no array is empty and sums can start from it.
@@ -53,22 +57,29 @@ class PairwiseSVM:
             intercepts.append(intercept)
         bounds = np.cumsum([len(chosen) for chosen in support])
         return cls(
-            np.concatenate(support), np.concatenate(weights), bounds, np.array(intercepts), priors
+            np.concatenate(support),
+            np.concatenate(weights),
+            bounds,
+            np.array(intercepts),
+            priors,
+            gamma,
         )
 
-    def decisions(self, kernel: Doubles) -> Doubles:
+    def decisions(self, distances: Doubles) -> Doubles:
+        kernel = np.exp(-self.gamma * distances)
         sums = np.cumsum(kernel[:, self.support] * self.weights, axis=1)
         return np.diff(sums[:, self.bounds - 1], axis=1) + self.intercepts
 
-    def scores(self, kernel: Doubles) -> Doubles:
+    def scores(self, distances: Doubles) -> Doubles:
         """Votes, plus half the label's prior to break ties."""
         first, second = np.triu_indices(len(self.priors), 1)
-        winners = [np.where(self.decisions(row[None])[0] > 0, first, second) for row in kernel]
+        winners = [np.where(self.decisions(row[None])[0] > 0, first, second) for row in distances]
         votes = [np.bincount(row, minlength=len(self.priors)) for row in winners]
         return np.array(votes) + self.priors / 2
 
-    def add_to(self, builder: GraphBuilder, kernel: str) -> str:
+    def add_to(self, builder: GraphBuilder, distances: str) -> str:
         op, n_labels = builder.op, len(self.priors)
+        kernel = op("Exp", op("Mul", distances, -self.gamma))
         terms = op("Mul", op("Gather", kernel, self.support.astype(np.int32), axis=1), self.weights)
         sums = op("CumSum", terms, np.int64(1))
         ends = op("Gather", sums, self.bounds[1:] - 1, axis=1)

@@ -48,7 +48,7 @@ def clip_samples(clip: Clip) -> Floats:
     n_samples = max(1, round(clip.end_s * clip.rate_hz) - first)
     with AudioFile(clip.path) as audio:
         if first:
-            audio._sound.seek(first)
+            audio.seek(first)
         block = next(audio.blocks(n_samples))
     return _finite(block[:, clip.channel])
 

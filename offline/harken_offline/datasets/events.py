@@ -16,7 +16,7 @@ FILE_COLUMNS = (
     *("Begin Path", "Begin File", "recording"),
 )
 LABEL_COLUMNS = (
-    *("labels", "label", "Annotation", "Species", "class", "Common Name", "scientific_name"),
+    *("labels", "label", "Annotation", "Species", "class", "scientific_name", "Common Name"),
     *("Species Code", "Sound type", "Call type", "Unit Type", "Tags", "Manual ID"),
 )
 START_COLUMNS = ("start_s", "Begin Time (s)", "start_time", "Start Time (s)", "start", "onset_s")

@@ -32,7 +32,10 @@ def load_dataset(
     min_examples: int = 1,
     clip_s: float | None = None,
 ) -> Dataset:
-    """Read and check labelled audio; docs/training.md describes the layouts and options."""
+    """Read and check labelled audio; docs/training.md describes the layouts and options.
+
+    With `min_examples` 0, as for scoring a finished model, a rare label is no problem.
+    """
     listed = [] if classes is None else read_classes(classes)
     listed = [name for name in listed if not is_background(name.label)]
     layout = Layout(label_column=label_column, audio_folder=audio_folder)
@@ -154,7 +157,7 @@ def _choose_classes(
         f"seen under {min_examples} times, so not learned": [
             label for label in labels if 0 < examples[label] < min_examples
         ],
-        "seen only once": [name.label for name in chosen if examples[name.label] == 1],
+        "seen only once": [label for label in labels if examples[label] == min_examples == 1],
     }
     problems += [
         f"labels {finding}: {', '.join(map(repr, found))}"

@@ -1,0 +1,109 @@
+"""Repeat the cross-validation rows of the bird paper's Table 1, and print them as Markdown.
+
+    python benchmarks/table1.py [NIPS4B_FOLDER]
+
+Each learner is trained once for each fold and shared by the rows that merge it. Times are CPU
+seconds on one thread, for a mean fold of `random_fold`.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from harken_offline.classifiers.ensemble import learner_scores, mean_rank
+from harken_offline.classifiers.kernel import Distances, FeatureScale
+from harken_offline.datasets import load_dataset
+from harken_offline.evaluation import metrics
+from harken_offline.evaluation.folds import column_folds
+from harken_offline.recipes.paper import PaperRecipe
+
+NIPS4B = Path(__file__).parents[2] / "shared" / "data" / "nips4b"
+# For each set of features: its recipe, and its rows with the paper's AUC where it gives one.
+FEATURE_SETS = {
+    "raw": (PaperRecipe(features="raw"), {("svm",): "0.899"}),
+    "small": (PaperRecipe(features="small"), {("svm",): "0.939"}),
+    "big": (
+        PaperRecipe(features="big", n_trees=50_000),
+        {
+            ("svm",): "0.940",
+            ("trees",): "0.937",
+            ("network",): "0.926",
+            ("svm", "trees"): "",
+            ("trees", "network"): "",
+            ("svm", "network"): "",
+            ("svm", "trees", "network"): "",
+        },
+    ),
+    "small, untrained": (PaperRecipe(n_patches=1, autoencoder_learning_rate=0), {("svm",): ""}),
+}
+
+
+def cross_validate(recipe, features, targets, folds, rows):
+    """Each row's out-of-fold scores, and each learner's seconds to train and to predict."""
+    scores = {row: np.full(targets.shape, np.nan) for row in rows}
+    seconds = defaultdict(list)
+    for fold in np.unique(folds):
+        train, test = folds != fold, folds == fold
+        seen = targets[train].any(axis=0)
+        known = targets[np.ix_(train, seen)]
+        started = time.process_time()
+        scale = FeatureScale.fit(features[train])
+        scaled = scale(features[train])
+        scaling_s = time.process_time() - started
+        predicted = {}
+        for name in sorted({name for row in rows for name in row}):
+            started = time.process_time()
+            learner = recipe.fit_learner(name, scaled, known)
+            trained = time.process_time()
+            predicted[name] = learner_scores(learner, scale(features[test]), Distances(scaled))
+            seconds[name].append((scaling_s + trained - started, time.process_time() - trained))
+        for row in rows:
+            merged = mean_rank([predicted[name] for name in row], known.mean(axis=0))
+            scores[row][np.ix_(test, seen)] = merged
+    return scores, {name: np.mean(times, axis=0) for name, times in seconds.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default=NIPS4B)
+    folder = parser.parse_args().folder
+    dataset = load_dataset(folder / "labels.csv", unlabelled=folder / "unlabelled")
+    targets = dataset.targets()
+    random_folds, grouped_folds = (
+        np.array(column_folds(dataset, column)) for column in ("random_fold", "grouped_fold")
+    )
+    print(
+        "| Learners | Features | Paper's AUC | AUC | Top-1 | Best-cut F1 "
+        "| Grouped AUC' | Training, s | Predicting, s |"
+    )
+    print("| --- " * 9 + "|")
+    for title, (recipe, rows) in FEATURE_SETS.items():
+        prepared = recipe.prepare(dataset.without_labels())
+        features = np.array([prepared.features[clip.key] for clip in dataset.clips])
+        scores, seconds = cross_validate(recipe, features, targets, random_folds, rows)
+        grouped, _ = cross_validate(recipe, features, targets, grouped_folds, rows)
+        for row, papers_auc in rows.items():
+            by_fold = [
+                metrics.auc(targets[random_folds == fold], scores[row][random_folds == fold])
+                for fold in np.unique(random_folds)
+            ]
+            cells = [
+                " + ".join(row),
+                title,
+                papers_auc,
+                f"{metrics.auc(targets, scores[row]):.3f} ± {np.std(by_fold, ddof=1):.3f}",
+                f"{metrics.top_k(targets, scores[row], 1):.2f}",
+                f"{metrics.best_cut_f1(targets, scores[row]):.2f}",
+                f"{metrics.auc_labelled(targets, grouped[row]):.3f}",
+                *(f"{each:.2f}" for each in sum(seconds[name] for name in row)),
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

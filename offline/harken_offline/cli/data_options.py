@@ -1,0 +1,93 @@
+"""What `train` and `evaluate` share: the options that say where the labelled audio is."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harken.errors import HarkenError
+
+if TYPE_CHECKING:
+    from harken_offline.datasets import Dataset
+
+RECIPE_HELP = "field (the default), paper, or a TOML file of settings"
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="a table of files and labels, a folder for each class, "
+        "or audio with Raven or Audacity files beside it",
+    )
+    add("--events", type=Path, metavar="FILE", help="times of the sounds: file,start_s,end_s,label")
+    add("--classes", type=Path, metavar="FILE", help="the labels to learn, with their names")
+    add("--unlabelled", type=Path, metavar="DIR", help="more audio for the autoencoder")
+    add("--audio", type=Path, metavar="DIR", help="where DATA's audio is, if not beside it")
+    add("--label-column", metavar="NAME", help="the column of DATA that holds the labels")
+    add(
+        "--min-examples",
+        type=between(int, 1, 10**6),
+        metavar="N",
+        help="learn only labels with N examples or more",
+    )
+    add(
+        "--clip-seconds",
+        type=between(float, 0.1, 40),
+        metavar="S",
+        help="length of the clips that timed recordings are cut into (default 5)",
+    )
+    add("--seed", type=between(int, 0, 2**32 - 1), metavar="N", help="random seed (default 0)")
+
+
+def between(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= (value := kind(text)) <= high:
+            raise argparse.ArgumentTypeError(f"must be {low} to {high}")
+        return value
+
+    return number
+
+
+def read_data(args: argparse.Namespace, *, for_training: bool = True) -> "Dataset":
+    """Load the data, and say what it holds and what is wrong with it."""
+    from harken_offline.datasets import load_dataset
+
+    dataset = load_dataset(
+        args.data,
+        events=args.events,
+        classes=args.classes,
+        unlabelled=args.unlabelled,
+        audio_folder=args.audio,
+        label_column=args.label_column,
+        min_examples=args.min_examples or int(for_training),
+        clip_s=args.clip_seconds,
+    )
+    clips = dataset.clips
+    print(
+        f"{len(clips)} clips ({sum(clip.is_empty for clip in clips)} empty), "
+        f"{sum(clip.duration_s for clip in clips) / 60:.1f} minutes, "
+        f"{len(dataset.classes)} classes, {sum(len(clip.events) for clip in clips)} timed events",
+        file=sys.stderr,
+    )
+    print_problems(dataset.problems)
+    return dataset
+
+
+def print_problems(problems: Iterable[str]) -> None:
+    for problem in problems:
+        print(f"problem: {problem}", file=sys.stderr)
+
+
+def make_writable(folder: Path) -> None:
+    """Find out now, and not after hours of training, that a result has nowhere to go."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarkenError(f"{folder}: cannot be made a folder: {error.strerror}") from error
+    if not os.access(folder, os.W_OK):
+        raise HarkenError(f"{folder}: not writable")

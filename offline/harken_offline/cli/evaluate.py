@@ -1,0 +1,97 @@
+"""Cross-validate a recipe, or score a trained model, on labelled audio."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harken.errors import HarkenError
+from harken_offline.cli.data_options import (
+    RECIPE_HELP,
+    add_data_arguments,
+    between,
+    make_writable,
+    print_problems,
+    read_data,
+)
+
+if TYPE_CHECKING:
+    from harken_offline.evaluation.scoring import Evaluation
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument("--recipe", help=RECIPE_HELP)
+    subject.add_argument("--model", help="score this model file or shipped name; train nothing")
+    folds = parser.add_mutually_exclusive_group()
+    folds.add_argument("--folds", metavar="COLUMN", help="the column that names each clip's fold")
+    folds.add_argument(
+        "--n-folds", type=between(int, 2, 100), metavar="N", help="automatic folds (default 5)"
+    )
+    add = parser.add_argument
+    add("--only", nargs="+", default=[], metavar="FOLD", help="run just these folds")
+    add("--cache", type=Path, metavar="DIR", help="keep each fold's model, and resume from them")
+    add("--scores", type=Path, metavar="FILE", help="write every clip's scores as CSV")
+    add("--report", type=Path, metavar="DIR", help="write index.html and summary.json")
+    add("--json", action="store_true", help="print the figures as JSON")
+    add_data_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import msgspec
+
+    from harken_offline.evaluation.summary import summarise, write_scores
+
+    _check_outputs(args)
+    evaluation = _score_model(args) if args.model else _cross_validate(args)
+    summary = summarise(evaluation)
+    print(msgspec.json.encode(summary).decode() if args.json else summary.text())
+    if args.scores:
+        write_scores(evaluation, args.scores)
+    if args.report:
+        from harken_offline.reports.species import write_report
+
+        subject = Path(args.model or args.recipe or "field").stem
+        title = f"{subject} {'model' if args.model else 'recipe'} on {args.data.resolve().name}"
+        write_report(args.report, evaluation, summary, title=title)
+    return 0
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    if args.scores:
+        inputs = filter(None, (args.data, args.events, args.classes, args.model, args.recipe))
+        own = [args.data / "labels.csv", args.data / "events.csv", *map(Path, inputs)]
+        if args.scores.is_dir() or args.scores.resolve() in map(Path.resolve, own):
+            raise HarkenError(f"{args.scores}: is a folder or an input; choose another --scores")
+    for folder in filter(None, (args.scores and args.scores.parent, args.report, args.cache)):
+        make_writable(folder)
+
+
+def _score_model(args: argparse.Namespace) -> "Evaluation":
+    from harken.model.file import load_model
+    from harken_offline.evaluation.trained import evaluate_model
+
+    if args.folds or args.n_folds or args.only or args.cache:
+        raise HarkenError("--model scores every clip with one model, so it takes no folds")
+    species = load_model(args.model).species
+    if species is None:
+        raise HarkenError(f"{args.model}: has no species part")
+    dataset = read_data(args, for_training=False)
+    evaluation = evaluate_model(species, dataset)
+    print_problems(evaluation.dataset.problems[len(dataset.problems) :])
+    return evaluation
+
+
+def _cross_validate(args: argparse.Namespace) -> "Evaluation":
+    from harken_offline.evaluation.cross_validation import cross_validate
+    from harken_offline.evaluation.folds import automatic_folds, column_folds
+    from harken_offline.recipes import DEFAULT_RECIPE, load_recipe
+
+    recipe = load_recipe(args.recipe or DEFAULT_RECIPE, seed=args.seed)
+    dataset = read_data(args)
+    if args.folds:
+        folds = column_folds(dataset, args.folds)
+    else:
+        folds = automatic_folds(dataset, args.n_folds or 5)
+    evaluation = cross_validate(recipe, dataset, folds, only=args.only, cache_folder=args.cache)
+    print_problems(evaluation.dataset.problems[len(dataset.problems) :])
+    return evaluation

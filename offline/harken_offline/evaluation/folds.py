@@ -1,0 +1,120 @@
+"""Dividing clips into folds."""
+
+import re
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+
+from harken.arrays import Doubles, Integers
+from harken.errors import HarkenError
+from harken.features import FrontEndSettings
+from harken_offline.datasets import Clip, Dataset, clip_frames
+from harken_offline.datasets.survey import common_rate_hz
+from harken_offline.datasets.tables import column_key
+from harken_offline.progress import progress
+
+MAX_FOLDS = 100
+MAX_GROUPED_RECORDINGS = 20_000
+_GROUPS_PER_FOLD = 8
+
+
+def column_folds(dataset: Dataset, column: str) -> list[str]:
+    """Each clip's cell in a column of the table. Every distinct value is a fold."""
+    folds = []
+    for clip in dataset.clips:
+        cells = {column_key(title): cell for title, cell in clip.columns.items()}
+        if column_key(column) not in cells:
+            others = ", ".join(filter(None, clip.columns)) or "no columns"
+            raise HarkenError(f"{clip.name}: has no single {column!r}; it has {others}")
+        if not (cell := cells[column_key(column)]):
+            raise HarkenError(f"{clip.name}: its {column!r} is empty")
+        folds.append(fold_name(cell))
+    if not 2 <= len(set(folds)) <= MAX_FOLDS:
+        raise HarkenError(f"{column!r} makes {len(set(folds))} folds; 2 to {MAX_FOLDS} are needed")
+    return folds
+
+
+def fold_name(cell: str) -> str:
+    """`1`, `01` and `1.0` are one fold, as are `North` and `north`."""
+    whole = re.fullmatch(r"0*(\d+)([.,]0+)?", cell)
+    return whole[1] if whole else cell.casefold()
+
+
+def automatic_folds(dataset: Dataset, n_folds: int = 5) -> list[str]:
+    """Folds that keep each recording, and recordings with like backgrounds, together.
+
+    There are fewer folds when there are fewer recordings. A lone recording is cut into
+    consecutive stretches.
+    """
+    number = {path: at for at, path in enumerate(dict.fromkeys(c.path for c in dataset.clips))}
+    recording = np.array([number[clip.path] for clip in dataset.clips])
+    if len(dataset.clips) < 2:
+        raise HarkenError("cross-validation needs at least two clips")
+    if len(number) > MAX_GROUPED_RECORDINGS:
+        raise HarkenError(f"over {MAX_GROUPED_RECORDINGS} recordings need a column for --folds")
+    if len(number) == 1:
+        starts_s = np.array([clip.start_s for clip in dataset.clips])
+        return [str(int(share * n_folds)) for share in starts_s / (starts_s.max() + 1)]
+
+    targets = dataset.targets()
+    # Being empty is spread among the folds as a class is, and so is being a clip at all.
+    kinds = np.column_stack([targets, ~targets.any(axis=1), np.ones(len(targets))])
+    counts = _sum_by(recording, kinds)
+    firsts = [dataset.clips[row] for row in np.unique(recording, return_index=True)[1]]
+    n_groups = min(max(len(number) // 3, n_folds), _GROUPS_PER_FOLD * n_folds, len(number))
+    group = _group(_backgrounds(firsts), counts, n_groups)
+    fold_of_group = _spread(_sum_by(group, counts), n_folds)
+    return [str(fold) for fold in fold_of_group[group[recording]]]
+
+
+def _sum_by(index: Integers, rows: Doubles) -> Doubles:
+    sums = np.zeros((index.max() + 1, rows.shape[1]))
+    np.add.at(sums, index, rows)
+    return sums
+
+
+def _backgrounds(clips: list[Clip]) -> Doubles:
+    """Each clip's median spectrum, which short calls do not move."""
+    rate_hz = common_rate_hz(clips)
+    settings = FrontEndSettings(
+        rate_hz=rate_hz,
+        frame_samples=1024,
+        step_samples=1024,
+        hop_frames=256,
+        n_bands=32,
+        low_hz=0,
+        high_hz=rate_hz / 2,
+    )
+    spectra = [
+        np.median(clip_frames(clip, settings).log_bands, axis=0)
+        for clip in progress(clips, "backgrounds", unit="file")
+    ]
+    return np.array(spectra, np.float64)
+
+
+def _group(backgrounds: Doubles, counts: Doubles, n_groups: int) -> Integers:
+    """Ward's clustering, but no merge gathers all of a class, which could then not be scored."""
+    n_recordings, totals = len(backgrounds), counts.sum(axis=0)
+    group = np.arange(n_recordings)
+    mergeable = dict(enumerate(counts))
+    merges = linkage(backgrounds, "ward")[: n_recordings - n_groups, :2].astype(int)
+    for merged, (first, second) in enumerate(merges, start=n_recordings):
+        if first not in mergeable or second not in mergeable:
+            continue
+        one, other = mergeable.pop(first), mergeable.pop(second)
+        if not ((one > 0) & (other > 0) & (one + other == totals)).any():
+            mergeable[merged] = one + other
+            group[(group == first) | (group == second)] = merged
+    return np.unique(group, return_inverse=True)[1]
+
+
+def _spread(counts: Doubles, n_folds: int) -> Integers:
+    """Largest first, put each group in the fold that has least of what it holds."""
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    shares[:, -1] *= np.sqrt(shares.shape[1])  # size weighs as much as all the classes
+    filled = np.zeros((n_folds, shares.shape[1]))
+    folds = np.zeros(len(shares), np.int64)
+    for group in np.argsort(-shares[:, -1], kind="stable"):
+        folds[group] = (filled @ shares[group]).argmin()
+        filled[folds[group]] += shares[group]
+    return folds

@@ -1,0 +1,59 @@
+"""Scoring a finished model on data that may name its classes in another way."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from harken.errors import HarkenError
+from harken.species import SoundClass, SpeciesPart
+from harken_offline.datasets import Dataset
+from harken_offline.datasets.spelling import MIN_LETTERS_TO_MERGE, spelling_key
+from harken_offline.evaluation.scoring import Evaluation, narrow_band_problems, score_clips
+
+
+def evaluate_model(part: SpeciesPart, dataset: Dataset) -> Evaluation:
+    """Match by label, scientific name or common name, whichever finds most of the data's labels.
+
+    By name, the classes of one species, such as its call and its song, count as one.
+    """
+    candidates = [
+        _match(part, dataset, field) for field in ("label", "scientific_name", "common_name")
+    ]
+    columns = max(candidates, key=lambda found: sum(name in found for name in dataset.classes))
+    unknown = [name.label for name in dataset.classes if name not in columns]
+    if unknown and len(unknown) == len(dataset.classes):
+        raise HarkenError(
+            f"the model knows none of the labels, such as {unknown[0]!r}; "
+            "--classes can give their scientific names"
+        )
+    problems = narrow_band_problems(dataset.clips, part)
+    if unknown:
+        problems.append(f"labels the model lacks, so not scored: {', '.join(map(repr, unknown))}")
+    scores, detected = score_clips(part, dataset.clips)
+    return Evaluation(
+        replace(dataset.restricted_to(columns), problems=(*dataset.problems, *problems)),
+        np.column_stack([scores[:, group].max(axis=1) for group in columns.values()]),
+        np.column_stack([detected[:, group].any(axis=1) for group in columns.values()]),
+        part,
+    )
+
+
+def _match(part: SpeciesPart, dataset: Dataset, field: str) -> dict[SoundClass, list[int]]:
+    """The model's columns for each class to be ranked, which is the data's where it has one."""
+    groups = defaultdict(list)
+    for column, own in enumerate(part.classes):
+        groups[_key(getattr(own, field) or own.label)].append(column)
+    theirs = defaultdict(list)
+    for name in dataset.classes:
+        theirs[_key(getattr(name, field) or name.label)].append(name)
+    columns = {}
+    for key, group in groups.items():
+        own = part.classes[group[0]]
+        for name in theirs[key] or [SoundClass(label=getattr(own, field) or own.label)]:
+            columns[name] = group
+    return columns
+
+
+def _key(name: str) -> str:
+    return spelling_key(name) if len(name) >= MIN_LETTERS_TO_MERGE else name
