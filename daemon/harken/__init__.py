@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from harken.messages import Cluster as Cluster
     from harken.messages import ClusterChange as ClusterChange
     from harken.messages import Detection as Detection
+    from harken.messages import Position as Position
     from harken.messages import Ranking as Ranking
     from harken.messages import Status as Status
     from harken.model.file import load_model as load_model
@@ -27,6 +28,7 @@ _HOMES = {
     "Cluster": "messages",
     "ClusterChange": "messages",
     "Detection": "messages",
+    "Position": "messages",
     "Ranking": "messages",
     "Status": "messages",
     "load_model": "model.file",

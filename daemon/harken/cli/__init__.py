@@ -24,7 +24,7 @@ COMMANDS = {
 }
 # The extra that provides each optional import.
 _EXTRAS = dict.fromkeys(
-    ["jinja2", "joblib", "matplotlib", "onnx", "sklearn", "threadpoolctl", "torch"],
+    ["jinja2", "joblib", "matplotlib", "numba", "onnx", "sklearn", "threadpoolctl", "torch"],
     "offline",
 )
 

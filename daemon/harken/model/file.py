@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2 << 30
 DEFAULT_MODEL = "birds"
 _MANIFEST = "manifest.json"
+_SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
 # In a wheel the models lie inside the package; in a checkout, beside it.
 _PACKAGE = Path(__file__).parents[1]
 _SHIPPED_FOLDERS = (_PACKAGE / "shipped_models", _PACKAGE.parents[1] / "models")
@@ -71,7 +72,7 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
             loaded.species.check()
     except OSError as error:
         raise HarkenError(f"{path}: {error.strerror}") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, msgspec.MsgspecError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise HarkenError(f"{path}: not a usable harken model: {error}") from error
     return loaded
 

@@ -1,0 +1,69 @@
+"""Audio for benchmarks, and the cost of a whole process."""
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+import soxr
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+HARKEN = [sys.executable, "-m", "harken"]
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    wall_s: float
+    peak_mib: float
+
+
+def write_audio(
+    path: Path,
+    *,
+    duration_s: float,
+    rate_hz: int = 44_100,
+    channels: int = 1,
+    pattern: str = "nips4b/audio/*.flac",
+) -> Path:
+    """Join real recordings end to end, repeating them if need be. Channels are shifted copies."""
+    n_left = round(duration_s * rate_hz)
+    with soundfile.SoundFile(path, "w", rate_hz, channels, "PCM_16") as out:
+        for clip in itertools.cycle(sorted(DATA.glob(pattern))):
+            samples, clip_rate_hz = soundfile.read(clip, dtype="float32", always_2d=True)
+            samples = soxr.resample(samples[:, 0], clip_rate_hz, rate_hz)[:n_left].clip(-1, 1)
+            out.write(np.stack([np.roll(samples, n * rate_hz // 3) for n in range(channels)], 1))
+            if not (n_left := n_left - len(samples)):
+                return path
+    raise SystemExit(f"no audio matches {DATA / pattern}")
+
+
+def cost_of(command: list[object]) -> Cost:
+    """Run a command to its end. GNU time starts it, lest it inherit this process's peak memory."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *map(str, command)]
+        started = time.perf_counter()
+        subprocess.run(timed, env=ONE_THREAD, stdout=subprocess.DEVNULL, check=True)
+        wall_s = time.perf_counter() - started
+        user_s, system_s, peak_kib = map(float, report.read().split())
+    return Cost(user_s + system_s, wall_s, peak_kib / 1024)
+
+
+def process_cpu_s(pid: int) -> float:
+    """CPU time so far of a running process's live threads and children."""
+    total_s = 0.0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        total_s += int((task / "schedstat").read_text().split()[0]) / 1e9
+        total_s += sum(process_cpu_s(int(each)) for each in (task / "children").read_text().split())
+    return total_s
+
+
+def resident_mib(pid: int, field: str = "VmRSS") -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024

@@ -1,0 +1,88 @@
+"""A watched folder: each file whole and once, whatever happens to the daemon."""
+
+import os
+import random
+import time
+
+import numpy as np
+import pytest
+import soundfile
+
+from tests.support import content, exported, wait_until
+
+
+@pytest.fixture
+def watch(start_daemon, tmp_path):
+    """Starts a daemon that watches tmp_path/in."""
+    (tmp_path / "in").mkdir()
+
+    def start(state="state"):
+        source = '[[sources]]\ninput = "in"\nwatch = true\nsettle_s = 0'
+        (tmp_path / "harken.toml").write_text(f'state = "{state}"\n{source}')
+        return start_daemon("--config", tmp_path / "harken.toml")
+
+    return start
+
+
+def finish(daemon):
+    daemon.wait_for_source("waiting")
+    daemon.wait_for_source("waiting")
+    assert daemon.stop() == 0
+
+
+def heard_s(state):
+    return sum(each["end_s"] - each["start_s"] for each in exported(state, "--type", "effort"))
+
+
+def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path):
+    daemon, path = watch(), tmp_path / "in/slow.wav"
+    (tmp_path / "in/bad.wav").write_bytes(b"not audio")
+    with soundfile.SoundFile(path, "w", 44_100, 1) as recorder:
+        recorder.write(chorus[:441_000])
+        recorder.flush()
+        daemon.wait_for_source("waiting")
+        daemon.wait_for_source("waiting")
+        assert not daemon.messages("ranking")
+        recorder.write(chorus[441_000:882_000])
+    daemon.wait_for("ranking")
+    os.utime(path)
+    finish(daemon)
+    assert [round(each["end_s"]) for each in daemon.messages("ranking")] == list(range(1, 21))
+    assert daemon.log().count("bad.wav") == 1
+
+    again = watch()
+    finish(again)
+    assert not again.messages("ranking") and "bad.wav" not in again.log()
+
+
+def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp_path):
+    daemon, path = watch(), tmp_path / "in/latest.wav"
+    for samples, total_s in [
+        (chorus[:220_500], 5),
+        (chorus[:441_000], 10),
+        (chorus[441_000:882_000], 20),
+    ]:
+        seq = daemon.seq()
+        soundfile.write(path, samples, 44_100)
+        daemon.wait_for("ranking", lambda m, n=len(samples): m["end_s"] == n / 44_100, after=seq)
+        wait_until(lambda expected_s=total_s: heard_s(tmp_path / "state") == expected_s)
+
+
+def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
+    for index in range(4):
+        samples = np.tile(np.roll(chorus, index * 300_000), 3)
+        soundfile.write(tmp_path / f"in/{index}.wav", samples, 44_100)
+    finish(watch("calm"))
+    chance, n_interrupted = random.Random(0), 0
+    for _ in range(5):
+        daemon = watch("killed")
+        daemon.wait_for("status")
+        wait_until(lambda each=daemon: each.seq() > 2)
+        time.sleep(chance.uniform(0, 0.1))
+        daemon.process.kill()
+        daemon.process.wait()
+        n_interrupted += bool(daemon.messages("ranking"))
+    finish(watch("killed"))
+    assert n_interrupted >= 2
+    assert content(exported(tmp_path / "killed")) == content(exported(tmp_path / "calm")) != []
+    assert heard_s(tmp_path / "killed") == heard_s(tmp_path / "calm")

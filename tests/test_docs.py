@@ -1,0 +1,93 @@
+"""The manual against the code."""
+
+import argparse
+import importlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+import typing
+
+import msgspec
+import pytest
+
+from harken import messages
+from harken.cli import COMMANDS
+from tests.support import REPOSITORY
+
+PAGES = [
+    REPOSITORY / "README.md",
+    *REPOSITORY.glob("docs/**/*.md"),
+    *REPOSITORY.glob("models/*.md"),
+]
+PROTOCOL = (REPOSITORY / "docs/protocol.md").read_text()
+
+
+def code_blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def parser_of(command):
+    parser = argparse.ArgumentParser(exit_on_error=False)
+    importlib.import_module(COMMANDS[command][0]).add_arguments(parser)
+    return parser
+
+
+def test_the_protocols_examples_are_exactly_what_the_code_sends():
+    *examples, request, reply = code_blocks(PROTOCOL, "json")
+    decoded = [messages.decode(example.encode()) for example in examples]
+    assert {type(each) for each in decoded} == set(typing.get_args(messages.AnyMessage))
+    decoded.append(msgspec.json.decode(request, type=messages.HistoryRequest))
+    decoded.append(msgspec.json.decode(reply, type=messages.HistoryReply))
+    for example, message in zip([*examples, request, reply], decoded, strict=True):
+        assert json.loads(messages.encode(message)) == json.loads(example)
+    assert PROTOCOL.startswith(f"# Protocol, version {messages.PROTOCOL_VERSION}\n")
+
+
+def test_the_protocol_explains_every_field_and_state():
+    records = (*typing.get_args(messages.AnyMessage), messages.SourceStatus, messages.OutputStatus)
+    names = {name for record in records for name in record.__struct_fields__}
+    assert [
+        n for n in names | set(typing.get_args(messages.SourceState)) if f"`{n}`" not in PROTOCOL
+    ] == []
+
+
+def test_receivers_ignore_what_they_do_not_know():
+    example = json.loads(code_blocks(PROTOCOL, "json")[0])
+    assert messages.decode(json.dumps(example | {"colour": 1}).encode()).type == "ranking"
+    assert messages.decode(json.dumps(example | {"type": "weather"}).encode()) is None
+
+
+def test_a_sources_name_cannot_reach_into_another_topic():
+    ranking = messages.decode(code_blocks(PROTOCOL, "json")[0].encode())
+    assert msgspec.structs.replace(ranking, source="mic/1%").topic == "ranking/mic%2F1%25/"
+
+
+def test_the_subscribers_guide_runs(start_daemon, chorus_file, tmp_path):
+    daemon = start_daemon("--demo")
+    (tmp_path / "dawn.wav").symlink_to(chorus_file)
+    for code in code_blocks((REPOSITORY / "docs/subscribing.md").read_text(), "python"):
+        command = [sys.executable, "-c", code.replace(messages.DEFAULT_ENDPOINT, daemon.endpoint)]
+        assert subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, check=True).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_commands_parse_and_links_lead_somewhere(page):
+    text = page.read_text()
+    for block in code_blocks(text.replace("\\\n", " "), "sh"):
+        for command, rest in re.findall(r"(?m)(?:^|bin/)harken (\w+)([^#|>&\n]*)", block):
+            parser_of(command).parse_intermixed_args(shlex.split(rest))
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_is_in_the_manual(command):
+    manual = "".join(page.read_text() for page in PAGES)
+    options = set(re.findall(r"--[\w-]+", parser_of(command).format_help())) - {"--help"}
+    assert [option for option in options if option not in manual] == []
