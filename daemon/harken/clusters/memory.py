@@ -20,10 +20,6 @@ class StateError(HarkenError):
     """Saved clusters are damaged, or are not those of this model."""
 
 
-class NewerStateError(StateError):
-    """Saved clusters were written by a later harken."""
-
-
 class Memory(msgspec.Struct, kw_only=True, eq=False):
     """Row `k` of the first four fields is one cluster."""
 
@@ -91,7 +87,7 @@ def parse_memory(state: bytes, mixture: Mixture) -> Memory:
     try:
         envelope = msgspec.msgpack.decode(state, type=_Envelope)
         if envelope.version > STATE_VERSION:
-            raise NewerStateError(
+            raise StateError(
                 f"the saved clusters have format {envelope.version}, which needs a newer harken"
             )
         if envelope.checksum != zlib.crc32(envelope.memory):

@@ -70,6 +70,10 @@ def run(args: argparse.Namespace) -> int:
     args.output.parent.mkdir(parents=True, exist_ok=True)
     save_model(Model(name=name, species=species, clusters=discovery.part), args.output)
     log.info("wrote %s with %d clusters", args.output, len(discovery.part.mixture.clusters.count))
+    if args.report:
+        from harken_offline.reports.clusters import write_cluster_report
+
+        log.info("wrote %s", write_cluster_report(args.report, discovery, name=name))
     return 0
 
 
@@ -88,6 +92,8 @@ def _check(args: argparse.Namespace) -> None:
     is_events = args.events and args.events.resolve() == args.output.resolve()
     if is_events or is_audio_name(args.output.name):
         raise HarkenError(f"{args.output}: -o names the model to write, such as sounds.harken")
+    if args.events and args.report and args.events.resolve() == args.report.resolve() / "units.csv":
+        raise HarkenError(f"{args.events}: the report would replace it; choose another --report")
     for folder in filter(None, (args.output.parent, args.report)):
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -14,14 +14,19 @@ from harken.clusters.separation import separation
 from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 
 # Unit vectors have a total variance of 1.
-UNIT_RESOLUTION = 0.015
-_UNIT_RIDGE = 1e-3
+UNIT_RESOLUTION = 0.007
+_UNIT_RIDGE = 2e-4
+# Fewer units than this are strays, and go to the cluster that suits them best.
+_MIN_CLUSTER_UNITS = 4.5
 _EM_SIZES = (*range(1, 17), 18, 20, 22, 24, 27, 30, 34, 38, 43, 48, 54, 60)
 _ROWS_PER_EM_COMPONENT = 20
 # The belief that a new cluster is spread like the known ones is worth this many vectors.
 _SHAPE_WEIGHT = 10.0
 _MAX_MEAN_WEIGHT = 0.1
-_CONCENTRATION = 1.0
+# Higher than the sampler's own, which only has to explain the sounds it was given. A needless
+# new cluster is merged back later; a missed one is a sound that nobody is told of.
+_UNIT_CONCENTRATION = 10.0
+_FRAME_CONCENTRATION = 1e-3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,14 +90,15 @@ def _fit(points: Floats, settings: FitSettings, *, resolution: float, ridge: flo
     components = Statistics(
         counts, estimator.means_, estimator.covariances_ * counts[:, None, None]
     )
-    clusters = components[counts >= 0.5]
+    clusters = components[counts > 0]
     if resolution and settings.n_components is None:
         clusters = join_overlapping(clusters, resolution=resolution)
+        clusters = clusters[clusters.count >= min(_MIN_CLUSTER_UNITS, len(points) / 100)]
     clusters = clusters[np.argsort(-clusters.count, kind="stable")]
     mixture = Mixture(
         clusters=clusters,
         prior=_prior(clusters, points),
-        concentration=_CONCENTRATION,
+        concentration=_UNIT_CONCENTRATION if resolution else _FRAME_CONCENTRATION,
         resolution=resolution,
     )
     if isinstance(estimator, InfiniteMixture):

@@ -25,13 +25,13 @@ class Scale:
 
 
 def front_end_for(scale: Scale, *, source_rate_hz: int) -> FrontEndSettings:
-    """Frames of 8 ms for a 60 ms syllable, and of 64 ms for a whale's unit of 1.4 s."""
+    """Frames of 11 ms for a 60 ms syllable, and of 90 ms for a whale's unit of 1.4 s."""
     rate_hz = source_rate_hz
     while rate_hz % 2 == 0 and rate_hz / 2 >= 2.1 * scale.high_hz:
         rate_hz //= 2
     # Sounds that are low for their length need longer frames to tell the bands apart.
     resolving_s = min(N_BANDS / scale.high_hz, scale.unit_s / 4)
-    frame_s = max(0.008 * (scale.unit_s / 0.06) ** (2 / 3), resolving_s)
+    frame_s = max(0.011 * (scale.unit_s / 0.06) ** (2 / 3), resolving_s)
     frame = next_fast_len(max(16, round(frame_s * rate_hz)), real=True)
     step = max(1, min(round(scale.unit_s / 30 * rate_hz), frame // 3))
     timing = _timing(scale.unit_s, rate_hz=rate_hz, frame=frame, step=step)

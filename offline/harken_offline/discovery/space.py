@@ -6,15 +6,16 @@ import scipy.linalg
 from harken.arrays import Doubles, Floats
 from harken.clusters.description import part_sizes
 
-N_DIMENSIONS = 10
+N_DIMENSIONS = 12
 # The spread of the patch, its spectrum and the duration, once each is scaled.
-PART_WEIGHTS = (0.7, 1.0, 0.6)
+_PART_WEIGHTS = (0.4, 1.0, 0.6)
 _PRINCIPAL_AXES = 40
 _NEIGHBOURS = 10
 _MAX_NEIGHBOUR_UNITS = 3000
 # Units that are all alike must not have their rounding errors magnified into differences.
 _MIN_PART_SPREAD = 0.1
-SHRINK = 1.0
+# Added to the relative variance among neighbours, so that no direction is stretched far.
+_SHRINK_DAMPING = 0.3
 
 
 def fit_projection(descriptions: Floats, *, n_bands: int) -> tuple[Floats, Floats]:
@@ -28,7 +29,7 @@ def fit_projection(descriptions: Floats, *, n_bands: int) -> tuple[Floats, Float
     sizes = part_sizes(n_bands)
     variances = np.add.reduceat(centred.var(axis=0), np.cumsum([0, *sizes[:-1]]))
     spreads = np.sqrt(variances)
-    weights = np.repeat(PART_WEIGHTS / np.maximum(spreads, _MIN_PART_SPREAD), sizes)
+    weights = np.repeat(_PART_WEIGHTS / np.maximum(spreads, _MIN_PART_SPREAD), sizes)
     weighted = centred * weights.astype(np.float32)
 
     axes = _principal_axes(weighted, _PRINCIPAL_AXES)
@@ -57,4 +58,4 @@ def _shrink_neighbour_differences(points: Doubles) -> Doubles:
     nearest = distances.argpartition(n_neighbours, axis=1)[:, : n_neighbours + 1]
     differences = (points[:, None] - points[nearest]).reshape(-1, points.shape[1])
     variances, axes = np.linalg.eigh((differences.T @ differences).astype(np.float64))
-    return axes / np.sqrt(variances.clip(min=0) / max(variances.mean(), 1e-12) + SHRINK)
+    return axes / np.sqrt(variances.clip(min=0) / max(variances.mean(), 1e-12) + _SHRINK_DAMPING)

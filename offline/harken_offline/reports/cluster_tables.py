@@ -1,0 +1,80 @@
+"""The files of a cluster report that other programs read."""
+
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from harken.arrays import Integers
+from harken.atomic import replacing
+from harken.outputs import annotations
+from harken_offline.discovery.discover import Labelled
+
+UNITS_NAME = "units.csv"
+TRANSITIONS_NAME = "transitions.csv"
+# Not plain "labels", where people keep the ones they made themselves.
+LABELS_FOLDER = "cluster-labels"
+
+
+def write_units(folder: Path, labelled: Sequence[Labelled]) -> None:
+    """`channel` counts from 1, and is there only when some file has several."""
+    n_columns = 5 if any(each.track.n_channels > 1 for each in labelled) else 4
+    rows = (
+        (_inert(each.track.name), *span, cluster, each.track.channel + 1)[:n_columns]
+        for each in labelled
+        for span, cluster in zip(_spans_s(each), each.clusters.tolist(), strict=True)
+    )
+    header = ("file", "start_s", "end_s", "cluster", "channel")[:n_columns]
+    _write_csv(folder / UNITS_NAME, header, rows)
+
+
+def write_transitions(folder: Path, counts: Integers) -> None:
+    rows = [
+        (first + 1, second + 1, count, round(count / counts[first].sum(), 4))
+        for first, second in zip(*counts.nonzero(), strict=True)
+        if (count := counts[first, second])
+    ]
+    _write_csv(folder / TRANSITIONS_NAME, ("from", "to", "count", "probability"), rows)
+
+
+def write_labels(folder: Path, labelled: Sequence[Labelled]) -> None:
+    """A Raven table and an Audacity track for each recording, named after it."""
+    files = {
+        PurePosixPath(name): sorted(itertools.chain.from_iterable(map(_annotations, channels)))
+        for name, channels in itertools.groupby(labelled, key=lambda each: each.track.name)
+    }
+    stems = Counter(name.with_suffix("") for name in files)
+    for name, spans in files.items():
+        stem = name.with_suffix("") if stems[name.with_suffix("")] == 1 else name
+        for suffix, lines in (
+            (annotations.RAVEN_SUFFIX, annotations.raven_lines(spans)),
+            (annotations.AUDACITY_SUFFIX, annotations.audacity_lines(spans)),
+        ):
+            path = folder / LABELS_FOLDER / f"{stem}{suffix}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("".join(lines), encoding="utf-8")
+
+
+def _spans_s(labelled: Labelled) -> list[list[float]]:
+    """Boundaries that were given come back exactly, so that rows can be joined on them."""
+    spans_s = labelled.boxes[:, :2]
+    return (spans_s if labelled.track.spans_s else spans_s.round(4)).tolist()
+
+
+def _annotations(labelled: Labelled) -> Iterator[annotations.Annotation]:
+    for box, cluster in zip(labelled.boxes.tolist(), labelled.clusters.tolist(), strict=True):
+        yield annotations.Annotation._make((*box, str(cluster), labelled.track.channel + 1))
+
+
+def _inert(name: str) -> str:
+    """The same path, in a form that no spreadsheet takes for a formula."""
+    return f"./{name}" if name.lstrip()[:1] in "=+-@" else name
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        csv.writer(text, lineterminator="\n").writerows(itertools.chain([header], rows))
+        text.detach()
