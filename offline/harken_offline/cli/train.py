@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model to write")
+    add("-o", "--output", type=Path, metavar="MODEL", help="the model to write")
     add("--recipe", help=RECIPE_HELP)
     add("--check", action="store_true", help="list the problems in the data, and stop")
     add_data_arguments(parser)
@@ -33,6 +33,8 @@ def run(args: argparse.Namespace) -> int:
 
     if args.check:
         return 1 if read_data(args).problems else 0
+    if args.output is None:
+        raise HarkenError("name the model to write with -o MODEL")
     recipe = load_recipe(args.recipe or DEFAULT_RECIPE, seed=args.seed)
     _existing_clusters(args.output)
     dataset = read_data(args)

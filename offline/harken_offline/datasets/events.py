@@ -3,12 +3,23 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from harken.errors import HarkenError
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 from harken_offline.datasets.records import Event
-from harken_offline.datasets.tables import NumberReader, Row, Table, find_table, read_text
+from harken_offline.datasets.tables import (
+    SEPARATORS,
+    NumberReader,
+    Row,
+    Table,
+    data_rows,
+    find_table,
+    is_number,
+    read_text,
+    split_rows,
+)
 
 # Each list of column names is in order of preference.
 FILE_COLUMNS = (
@@ -26,7 +37,6 @@ HIGH_COLUMNS = ("high_hz", "High Freq (Hz)")
 
 _RAVEN_SUFFIX = re.compile(r"(\.Table\.\d+|\.Band\..*)?(\.selections?(\.table)?)?$", re.IGNORECASE)
 _AUDACITY_SUFFIX = re.compile(r"[._ -](audacity|labels?|annotations?)$", re.IGNORECASE)
-_AUDACITY_LINE = re.compile(r"\s*-?[\d.,]+[ \t]+-?[\d.,]+([ \t].*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,15 +74,14 @@ def read_annotations(path: Path, *, label_column: str | None = None) -> Annotati
     if not is_annotation_text(path, text):
         raise HarkenError(
             f"{path}: not an events table (file,start_s,end_s,label), "
-            "a Raven selection table or Audacity labels"
+            "a Raven selection table, or Audacity labels (which start with two numbers)"
         )
     return Annotations({recording_name(path): _audacity_events(path, text)}, {})
 
 
 def is_annotation_text(path: Path, text: str) -> bool:
     """Tells annotations from notes and logs. Audacity saves an empty file for no labels."""
-    lines = [line for line in text[:10_000].splitlines() if line.strip() and line[0] != "#"]
-    if not lines or _AUDACITY_LINE.fullmatch(lines[0]):
+    if not text.strip() or _audacity_separator(path, text):
         return True
     return find_table(path, text, known_by=START_COLUMNS) is not None
 
@@ -173,12 +182,19 @@ def _merge_views(
     return list(merged.values())
 
 
+def _audacity_separator(path: Path, text: str) -> str | None:
+    """The separator that makes the first row below any title start with two numbers."""
+    for separator in f"{SEPARATORS} ":
+        rows = split_rows(path, text[:10_000], separator)
+        first = next((row for row in rows if row[1] and not row[0].startswith("#")), Row(0, []))
+        if is_number(first[0]) and is_number(first[1]):
+            return separator
+    return None
+
+
 def _audacity_events(path: Path, text: str) -> list[Event]:
-    rows = [
-        Row(line, content.strip().split(maxsplit=2))
-        for line, content in enumerate(text.splitlines(), start=1)
-        if content.strip() and not content.startswith("#")
-    ]
+    separator = _audacity_separator(path, text) or "\t"
+    rows = list(dropwhile(lambda row: not row[1], data_rows(path, text, separator)))
     numbers = NumberReader(path, (cell for row in rows for cell in row.cells[:2]))
     events: list[Event] = []
     for row in rows:
@@ -193,8 +209,9 @@ def _audacity_events(path: Path, text: str) -> list[Event]:
         start_s = numbers.number(row[0], line=row.line, meaning="start")
         end_s = numbers.number(row[1], line=row.line, meaning="end")
         _check_times(path, row.line, start_s, end_s)
-        # BirdNET writes its confidence after the label.
-        events.append(Event(start_s, end_s, row[2].split("\t")[0].strip()))
+        # After a tab may come BirdNET's confidence; after a space, more of the label.
+        label = " ".join(row.cells[2:]).strip() if separator == " " else row[2]
+        events.append(Event(start_s, end_s, label))
     return events
 
 

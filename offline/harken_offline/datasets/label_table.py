@@ -7,7 +7,7 @@ from pathlib import Path
 from harken.errors import HarkenError
 from harken.species import SoundClass
 from harken_offline.datasets.events import FILE_COLUMNS, find_label_column
-from harken_offline.datasets.tables import Row, Table, column_key, read_table
+from harken_offline.datasets.tables import Row, Table, column_key, is_number, read_table
 
 _CLASS_COLUMNS = ("label", "class name", "class", "labels", "code", "Species Code")
 _COMMON_COLUMNS = ("common_name", "English name", "common")
@@ -23,7 +23,7 @@ def table_labels(
 ) -> Iterator[tuple[str, list[str], dict[str, str]]]:
     """Each row's file, labels and cells. Labels stand in one column, or tick a column each."""
     file = table.column(FILE_COLUMNS)
-    rows = [row for row in table.rows if not _is_total(row)]
+    rows = table.rows
     for row in rows:
         if not row[file]:
             raise HarkenError(f"{table.path}, line {row.line}: names no audio file")
@@ -60,16 +60,12 @@ def read_classes(path: Path) -> list[SoundClass]:
     return list(classes.values())
 
 
-def _is_total(row: Row) -> bool:
-    return next(filter(None, row.cells)).casefold().rstrip(":") in ("total", "totals", "sum")
-
-
 def _tick_columns(table: Table, rows: list[Row]) -> dict[int, str]:
-    """Columns that hold only ticks. A numbered one takes its name from the row above it."""
-    above = table.above_header[-1] if table.above_header else Row(0, [])
+    """Columns that hold only ticks. A numbered one takes its name from a row above it."""
+    above = max([Row(0, []), *table.above_header], key=lambda row: len(set(row.cells)))
     ticked = {}
     for column, title in enumerate(table.header):
-        name = (title.isdigit() and above[column]) or title
+        name = (is_number(title) and above[column]) or title
         if not name or _NOT_A_CLASS.fullmatch(column_key(name)):
             continue
         marks = [row for row in rows if not _UNTICKED.fullmatch(row[column])]

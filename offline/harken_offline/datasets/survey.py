@@ -75,9 +75,12 @@ def _activity(clip: Clip, edges_hz: Doubles) -> Doubles:
         return np.zeros(len(edges_hz) - 1)
     power = np.abs(np.fft.rfft(frames * np.hanning(n_fft).astype(np.float32))) ** 2
     band_of_bin = np.digitize(np.fft.rfftfreq(n_fft, 1 / clip.rate_hz), edges_hz) - 1
-    bands = power @ (band_of_bin[:, None] == np.arange(len(edges_hz) - 1)).astype(np.float32)
+    in_band = (band_of_bin[:, None] == np.arange(len(edges_hz) - 1)).astype(np.float32)
+    bands = power @ in_band
     # Bands that hold next to nothing, as above a codec's cut-off, vary wildly in decibels.
     level_db = 10 * np.log10(bands + 1e-6 * bands.max() + 1e-30)
     quiet_db, loud_db = np.quantile(level_db, [0.3, 0.98], axis=0)
-    rise = np.maximum(loud_db - quiet_db - 12, 0) ** 2
+    # Noise alone varies more in a band of few bins, and wind more still.
+    noise_db = 6 + 16 / np.sqrt(np.maximum(in_band.sum(axis=0), 1))
+    rise = np.maximum(loud_db - quiet_db - noise_db, 0) ** 2
     return rise / (rise.sum() + 10)

@@ -14,6 +14,7 @@ MAX_TABLE_BYTES = 256 * 2**20
 MAX_ROWS_ABOVE_HEADER = 50
 SEPARATORS = "\t,;|"
 
+_INVISIBLE = {0x00: None, 0x200B: None, 0xFEFF: None, 0xA0: " "}
 _CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
@@ -70,12 +71,29 @@ def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = [cell.translate(_INVISIBLE).strip() for cell in cells]
             if any(cells):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise HarkenError(f"{path}, line {line}: {error}; is a quote left open?") from error
+
+
+def data_rows(path: Path, text: str, separator: str) -> list[Row]:
+    """Like `split_rows`, without comments, code fences and rows of totals."""
+    rows = []
+    for row in split_rows(path, text, separator):
+        if any("\n" in cell and separator in cell.partition("\n")[2] for cell in row.cells):
+            raise HarkenError(f"{path}, line {row.line}: a quote is left open")
+        is_remark = row[0].startswith(("#", "```")) and not any(row.cells[1:])
+        is_total = next(filter(None, row.cells)).casefold().rstrip(":") in ("total", "totals")
+        if not is_remark and not is_total:
+            rows.append(row)
+    return rows
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(_ungrouped(cell)))
 
 
 def read_table(path: Path, *, known_by: Collection[str]) -> Table:
@@ -103,14 +121,8 @@ def find_table(path: Path, text: str, *, known_by: Collection[str]) -> Table | N
     if not candidates:
         return None
     separator, header = max(candidates, key=lambda found: sum(map(bool, found[1].cells)))
-    rows = list(split_rows(path, text, separator))
-    body = [
-        row
-        for row in rows
-        if row.line > header.line
-        and row.cells != header.cells
-        and not (row[0].startswith("#") and not any(row.cells[1:]))
-    ]
+    rows = data_rows(path, text, separator)
+    body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     for row in body:
         if any(row.cells[len(header.cells) :]):
             raise HarkenError(
