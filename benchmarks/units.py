@@ -1,12 +1,10 @@
 """How well `harken discover` finds the units that people labelled, and how long it takes.
 
-python benchmarks/units.py [--seeds 5]
+python -m benchmarks.units [--seeds 5]
 """
 
 import argparse
 import csv
-import os
-import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -15,7 +13,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+from benchmarks.workloads import DATA, cost_of
+
 FINCHES = ("finch-gy6or6", "finch-katahira2")
 MIN_EXAMPLES = 20
 
@@ -51,11 +50,7 @@ def ari(pairs):
 
 def discover(*arguments):
     """Run the command on one thread and return the CPU seconds of the whole process."""
-    before = sum(os.times()[2:4])
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    command = [sys.executable, "-m", "harken", "discover", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | threads)
-    return sum(os.times()[2:4]) - before
+    return cost_of([sys.executable, "-m", "harken", "discover", *arguments]).cpu_s
 
 
 def score(name, folder, *, seeds, events):

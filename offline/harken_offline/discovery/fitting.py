@@ -16,6 +16,8 @@ from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 # Unit vectors have a total variance of 1.
 UNIT_RESOLUTION = 0.007
 _UNIT_RIDGE = 2e-4
+_FRAME_RIDGE = 1e-3
+_FRAME_PRIOR_SHARE = 0.004
 # Fewer units than this are strays, and go to the cluster that suits them best.
 _MIN_CLUSTER_UNITS = 4.5
 _EM_SIZES = (*range(1, 17), 18, 20, 22, 24, 27, 30, 34, 38, 43, 48, 54, 60)
@@ -27,6 +29,7 @@ _MAX_MEAN_WEIGHT = 0.1
 # new cluster is merged back later; a missed one is a sound that nobody is told of.
 _UNIT_CONCENTRATION = 10.0
 _FRAME_CONCENTRATION = 1e-3
+_Estimator = InfiniteMixture | FiniteMixture
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,12 +61,24 @@ class Fit:
 
 def fit_units(vectors: Floats, settings: FitSettings) -> Fit:
     """A kind of sound is seldom one Gaussian, so components that are not apart are joined."""
-    return _fit(vectors, settings, resolution=UNIT_RESOLUTION, ridge=_UNIT_RIDGE)
+    estimator = _estimator(settings, len(vectors), ridge=_UNIT_RIDGE)
+    return _fit(vectors, estimator, settings, resolution=UNIT_RESOLUTION)
 
 
 def fit_frames(mfcc: Floats, settings: FitSettings) -> Fit:
-    """Each component is a cluster, as in the whale paper."""
-    return _fit(mfcc, settings, resolution=0.0, ridge=None)
+    """Each component is a cluster, as in the whale paper.
+
+    Frames form a continuum, which more audio would only tile more finely. The sampler's prior
+    therefore expects components as wide as all the frames, and gains weight with their number.
+    """
+    everything, size = Statistics.of(mfcc), mfcc.shape[1]
+    covariance = everything.scatter / everything.count + _FRAME_RIDGE * np.eye(size)
+    weight = 1 + _FRAME_PRIOR_SHARE * len(mfcc)
+    prior = NormalInverseWishart(
+        everything.mean, _MAX_MEAN_WEIGHT, size + 1 + weight, weight * covariance
+    )
+    estimator = _estimator(settings, len(mfcc), ridge=_FRAME_RIDGE, prior=prior)
+    return _fit(mfcc, estimator, settings, resolution=0.0)
 
 
 def join_overlapping(components: Statistics, *, resolution: float) -> Statistics:
@@ -80,8 +95,7 @@ def join_overlapping(components: Statistics, *, resolution: float) -> Statistics
     return groups
 
 
-def _fit(points: Floats, settings: FitSettings, *, resolution: float, ridge: float | None) -> Fit:
-    estimator = _estimator(settings, len(points), ridge)
+def _fit(points: Floats, estimator: _Estimator, settings: FitSettings, *, resolution: float) -> Fit:
     with warnings.catch_warnings():
         # Of many runs of EM the best is kept; one that was still creeping upward is no fault.
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -107,13 +121,14 @@ def _fit(points: Floats, settings: FitSettings, *, resolution: float, ridge: flo
 
 
 def _estimator(
-    settings: FitSettings, n_points: int, ridge: float | None
-) -> InfiniteMixture | FiniteMixture:
+    settings: FitSettings, n_points: int, *, ridge: float, prior: NormalInverseWishart | None = None
+) -> _Estimator:
     if settings.method == "gibbs":
         return InfiniteMixture(
             settings.covariance,
             n_sweeps=settings.n_sweeps,
             n_chains=settings.n_runs,
+            prior=prior,
             max_components=_EM_SIZES[-1],
             reg_covar=ridge,
             random_state=settings.seed,

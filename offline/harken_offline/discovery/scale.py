@@ -70,7 +70,7 @@ def segmenter_for(unit_s: float, front_end: FrontEndSettings) -> SegmenterSettin
         smooth_frames=min(smooth_frames, longest_frames),
         reach_frames=max(1, round(unit_frames / 2)),
         gap_frames=round(unit_frames / 20),
-        shortest_frames=max(3, round(unit_frames / 7)),
+        shortest_frames=max(3, round(unit_frames / 5)),
         longest_frames=longest_frames,
         edge_db=round(noise_db + max(1.5, 3 * spread_db), 2),
         peak_db=round(noise_db + max(4.0, 8 * spread_db), 2),
