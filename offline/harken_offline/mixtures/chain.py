@@ -31,16 +31,19 @@ class Chain:
         concentration: float | None = None,
         max_clusters: int | None = None,
     ) -> None:
-        self.points, self.model, self.rng = points, model, rng
+        self.points, self.rng = points, rng
         self.max_clusters = max_clusters or math.inf
         self._samples_concentration = concentration is None
         self.concentration = concentration or 1.0
         self.set_labels(labels)
-        self.shapes = model.typical(self.statistics, None).shapes
+        self.set_model(model)
 
     @property
     def n_clusters(self) -> int:
         return len(self.statistics.count)
+
+    def set_model(self, model: CovarianceModel) -> None:
+        self.model, self.shapes = model, model.typical(self.statistics, None).shapes
 
     def set_labels(self, labels: Integers) -> None:
         used, self.labels = np.unique(labels, return_inverse=True)

@@ -67,6 +67,11 @@ class CovarianceModel:
     def with_prior(self, prior: NormalInverseWishart) -> "CovarianceModel":
         return CovarianceModel(self.name, self.size, prior)
 
+    def unshared(self) -> "CovarianceModel":
+        """The model of the same form in which every component has its own covariance."""
+        name = next(name for name, kind in MODELS.items() if kind == (self.form, "nothing"))
+        return CovarianceModel(name, self.size, None if self.flat else self.prior)
+
     @property
     def shape_parameters(self) -> int:
         counts = {"spherical": 1, "diagonal": self.size, "full": self.size * (self.size + 1) // 2}

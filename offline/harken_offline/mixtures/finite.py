@@ -88,9 +88,7 @@ class FiniteMixture(Mixture):
         self.lower_bounds_, self.lower_bound_ = run.objectives, run.objectives[-1]
         self.n_iter_, self.converged_ = len(run.objectives), run.converged
         if self.tol > 0 and not run.converged:
-            message = (
-                f"EM had not converged after {self.max_iter} iterations; raise max_iter or tol"
-            )
+            message = f"EM did not converge in {self.max_iter} iterations; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _check_settings(self) -> None:

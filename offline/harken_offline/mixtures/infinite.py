@@ -10,6 +10,8 @@ from harken.clusters.components import NormalInverseWishart
 from harken_offline.mixtures.base import Mixture, require, require_count, require_positive
 from harken_offline.mixtures.gibbs import ChainResult, run_chain
 from harken_offline.mixtures.parallel import run_all
+from harken_offline.mixtures.points import Points
+from harken_offline.mixtures.ties import rounding_variances, without_replication
 
 
 class InfiniteMixture(Mixture):
@@ -49,7 +51,10 @@ class InfiniteMixture(Mixture):
     def fit(self, X: Any, y: None = None) -> Self:
         """Cluster the rows of X. Components are numbered from the largest down."""
         self._check_settings()
-        points, model = self._prepare(X)
+        given, model = self._prepare(X)
+        rounding = rounding_variances(given.matrix) if self.reg_covar is None else 0
+        matrix = without_replication(given.matrix)
+        points = Points(matrix, given.ridge + rounding, diagonal=model.diagonal)
         n_burn_in = self.n_sweeps // 2 if self.burn_in is None else self.burn_in
         run = partial(
             run_chain,
@@ -64,7 +69,7 @@ class InfiniteMixture(Mixture):
         chains = run_all(tasks, n_jobs=self.n_jobs, n_points=len(points), estimate_s=estimate_s)
 
         best = max(chains, key=lambda chain: chain.log_posterior)
-        self._keep_components(best, points.matrix)
+        self._keep_components(best, given.matrix)
         self.log_posterior_ = best.log_posterior
         self.log_posteriors_ = np.array([chain.log_posterior for chain in chains])
         self.concentration_ = float(best.concentrations.mean())

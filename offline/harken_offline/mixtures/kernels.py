@@ -21,19 +21,18 @@ def quadratic_terms(columns: np.ndarray, out: np.ndarray, *, diagonal: bool) -> 
     size = len(columns)
     out[0], out[1 : size + 1] = 1, columns
     linear, row = out[1 : size + 1], size + 1
-    if diagonal:
-        np.square(linear, out=out[row:])
-        return out
-    for i in range(size):
-        np.multiply(linear[i], linear[i:], out=out[row : row + size - i])
-        row += size - i
+    # One diagonal of the matrix at a time: without broadcasting, NumPy is twice as fast.
+    for offset in range(1 if diagonal else size):
+        np.multiply(linear[: size - offset], linear[offset:], out=out[row : row + size - offset])
+        row += size - offset
     return out
 
 
 @cache
 def _triangle(size: int) -> tuple[np.ndarray, Doubles, np.ndarray]:
     """Each product's place in a flat matrix, its factor in a log density, and the way back."""
-    rows, columns = np.triu_indices(size)
+    rows = np.concatenate([np.arange(size - offset) for offset in range(size)])
+    columns = np.concatenate([np.arange(offset, size) for offset in range(size)])
     term = np.empty((size, size), dtype=np.intp)
     term[rows, columns] = term[columns, rows] = np.arange(len(rows))
     return rows * size + columns, np.where(rows == columns, -0.5, -1.0), term

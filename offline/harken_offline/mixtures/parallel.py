@@ -40,11 +40,4 @@ def run_all(
         if workers == 1 or not (threads or estimate_s > _PROCESSES_FROM_S):
             return [task() for task in tasks]
         pool = joblib.Parallel(min(workers, len(tasks)), prefer="threads" if threads else None)
-        return pool(
-            joblib.delayed(_alone)(task) if not threads else (task, (), {}) for task in tasks
-        )
-
-
-def _alone(task: Callable[[], Result]) -> Result:
-    with one_blas_thread():
-        return task()
+        return pool(joblib.delayed(task)() for task in tasks)

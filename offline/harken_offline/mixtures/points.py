@@ -19,10 +19,10 @@ from harken_offline.mixtures.kernels import (
 # Turns a block's log joint densities [K, B] into weights [K, B], and may overwrite them.
 Allocate = Callable[[np.ndarray, slice], np.ndarray]
 
-_MAX_TERMS_FEATURES = 48
 _BLOCK_VALUES = 450_000
-_MIN_BLOCK_POINTS, _MAX_BLOCK_POINTS = 496, 4080  # not powers of two, whose rows collide in cache
+_MIN_BLOCK_POINTS, _MAX_BLOCK_POINTS = 112, 4080  # not powers of two, whose rows collide in cache
 _MIN_SINGLE_PRECISION_WORK = 2e6
+_EXPONENTIAL_WORK = 30  # in quadratic terms
 _MIN_COUNT = 1e-30
 
 
@@ -56,7 +56,6 @@ class Points:
             centre = sample[len(sample) // 2]
         self.centre = centre
         self._n_terms = count_terms(len(ridge), diagonal=diagonal)
-        self._wide = not diagonal and len(ridge) > _MAX_TERMS_FEATURES
         self._columns: dict[Any, np.ndarray] = {}
         self._only_block: dict[Any, np.ndarray] = {}
         self._reach: Doubles | None = None
@@ -84,21 +83,21 @@ class Points:
         return np.concatenate([np.einsum("nd,nd->n", block, block) for block in offsets])
 
     def precision_for(self, gaussians: Gaussians, *, exact: bool = False) -> Precision:
-        """The cheapest precision that gives log densities to 1e-3 at worst (1e-9 if `exact`)."""
-        shapes = gaussians.shapes
-        deviations = np.sqrt(shapes.variances * gaussians.volumes[:, None])
+        """The cheapest precision at which rounding leaves the log densities all but unchanged."""
+        shapes, volumes = gaussians.shapes, gaussians.volumes[:, None]
+        deviations = np.sqrt(shapes.variances * volumes)
         span = np.abs(gaussians.means - self.centre) + deviations
-        terms = (span * shapes.apply(np.abs(shapes.precisions), span)).sum(axis=1)
-        cancelled = (terms / gaussians.volumes).max()
-        work = len(self) * self._n_terms * len(span)
+        # The largest term that one feature adds to a log density, before the terms cancel.
+        largest = (span * shapes.apply(np.abs(shapes.precisions), span) / volumes).max()
+        work = len(self) * len(span) * (self._n_terms + _EXPONENTIAL_WORK)
         if (
             not exact
             and work > _MIN_SINGLE_PRECISION_WORK
-            and cancelled < (1e6 if self._wide else 2e4)
+            and largest < (1e5 if self._whitening_is_faster(len(span)) else 4e3)
             and self._in_single_range(deviations.min(axis=0))
         ):
             return Precision.SINGLE
-        return Precision.DOUBLE if cancelled < (1e7 if exact else 1e10) else Precision.WHITENED
+        return Precision.DOUBLE if largest < (1e6 if exact else 1e9) else Precision.WHITENED
 
     def log_joint(
         self, gaussians: Gaussians, *, exact: bool = False
@@ -139,6 +138,10 @@ class Points:
                 return statistics, estimated, needed
         return self.refit(gaussians, allocate, estimate, Precision(precision + 1))
 
+    def _whitening_is_faster(self, n_components: int) -> bool:
+        """The number of quadratic terms pays for itself only over enough components."""
+        return not self.diagonal and len(self.ridge) > min(20 + 2 * n_components, 64)
+
     def _in_single_range(self, deviations: Doubles) -> bool:
         if self._reach is None:
             columns = self._centred_columns(np.float32)
@@ -163,7 +166,7 @@ class Points:
     ) -> tuple[TermsKernel | WhiteningKernel, Iterator[tuple[slice, np.ndarray]]]:
         dtype = np.float32 if precision == Precision.SINGLE else np.float64
         setting = (gaussians, gaussians.log_peaks(self.ridge), self.centre, dtype)
-        if self._wide or precision == Precision.WHITENED:
+        if precision == Precision.WHITENED or self._whitening_is_faster(len(gaussians.means)):
             columns = self._centred_columns(dtype)
             spans = self._spans(_MAX_BLOCK_POINTS)
             return WhiteningKernel(*setting), ((rows, columns[:, rows]) for rows in spans)

@@ -59,8 +59,9 @@ def learn_prior(model: CovarianceModel, statistics: Statistics) -> CovarianceMod
     shapes = Shapes(covariance[None])
     centre = np.median(statistics.mean, axis=0)
     white = shapes.apply(shapes.whiteners, statistics.mean - centre)
-    spread = float(np.square(white).mean())
-    mean_weight = 1 / max(spread, 1 / _MAX_MEAN_WEIGHT)
+    # Two imagined coordinates ten deviations out keep a few centres from looking crowded.
+    spread = (float(np.square(white).sum()) + 2 * 10**2) / (white.size + 2)
+    mean_weight = min(1 / spread, _MAX_MEAN_WEIGHT)
 
     def candidate(dof: float, scale: float) -> CovarianceModel:
         return model.with_prior(NormalInverseWishart(centre, mean_weight, dof, scale * covariance))

@@ -30,6 +30,11 @@ def stage_sizes(n_points: int) -> list[int]:
 
 def burn_in(chain: Chain, points: Points, n_sweeps: int, *, learns_prior: bool) -> None:
     """Settle a chain that holds the first stage of `points`, and grow it to hold them all."""
+    if (model := chain.model).shares != "nothing":
+        # Small clusters make a shared covariance small, which in turn keeps them from merging.
+        chain.set_model(model.unshared())
+        _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=learns_prior)
+        chain.set_model(learn_prior(model, chain.statistics) if learns_prior else model)
     _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=learns_prior)
     later = stage_sizes(len(points))[1:]
     share = max(n_sweeps // len(later), 1) if later else 0

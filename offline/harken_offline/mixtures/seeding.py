@@ -8,10 +8,10 @@ from harken.arrays import Doubles, Integers
 from harken.clusters.components import Statistics
 from harken_offline.mixtures.points import Points
 
-_MIN_SAMPLE = 4096
+_MIN_SAMPLE = 2000
 _MAX_ROUNDS = 30
-# Columns whose deviations differ by more than this may be in different units.
-_SAME_UNITS_RATIO = 8
+# A column whose deviation is this many times the median one may be in other units.
+_SAME_UNITS_RATIO = 5
 
 
 def _draw(weights: Doubles, count: int, rng: np.random.Generator) -> Integers:
@@ -32,32 +32,33 @@ def k_means(
     scikit-learn's KMeans spends longer on its checks than this does on a small sample.
     """
     weights = np.ones(len(rows)) if weights is None else weights
-    # With these two more columns, squared distances are one matrix product.
-    norms, ones = np.einsum("nd,nd->n", rows, rows), np.ones(len(rows))
-    padded = np.vstack([rows.T, norms, ones])
+    norms = np.einsum("nd,nd->n", rows, rows)
 
-    def coefficients(centres: Doubles) -> Doubles:
-        return np.column_stack([-2 * centres, ones[:1].repeat(len(centres)), (centres**2).sum(1)])
+    def distances(seeds: Integers) -> Doubles:
+        table = (-2 * rows[seeds]) @ rows.T
+        table += norms
+        table += norms[seeds, None]
+        return table
 
-    seeds, n_trials = list(_draw(weights, 1, rng)), 2 + int(3 * math.log(n_clusters))
-    to_rows = np.column_stack([-2 * rows, ones, norms])
-    nearest = to_rows[seeds[0]] @ padded
-    for _ in range(1, n_clusters):
+    seeds, n_trials = _draw(weights, 1, rng).repeat(n_clusters), 2 + int(3 * math.log(n_clusters))
+    nearest = distances(seeds[:1])[0]
+    for k in range(1, n_clusters):
         trials = _draw(weights * np.maximum(nearest, 0), n_trials, rng)
-        outcomes = np.minimum(to_rows[trials] @ padded, nearest)
+        outcomes = np.minimum(distances(trials), nearest)
         best = (outcomes @ weights).argmin()
-        seeds.append(trials[best])
-        nearest = outcomes[best]
+        seeds[k], nearest = trials[best], outcomes[best]
 
     centres, labels = rows[seeds], np.full(len(rows), -1)
     for _ in range(max_rounds):
-        last, labels = labels, (padded.T @ coefficients(centres).T).argmin(axis=1)
+        closeness = rows @ centres.T
+        closeness -= np.einsum("kd,kd->k", centres, centres) / 2
+        last, labels = labels, closeness.argmax(axis=1)
         if np.count_nonzero(labels != last) <= len(rows) // 100:
             break
         members = np.zeros((n_clusters, len(rows)))
         members[labels, np.arange(len(rows))] = weights
-        sums = members @ padded.T
-        np.divide(sums[:, :-2], sums[:, -1:], out=centres, where=sums[:, -1:] > 0)
+        counts = members.sum(axis=1, keepdims=True)
+        np.divide(members @ rows, counts, out=centres, where=counts > 0)
     return labels
 
 
@@ -67,9 +68,9 @@ def seed_labels(
     """k-means in the data's units or, if that gives tighter clusters, in standard units."""
     rows = points.matrix - points.centre
     deviations = np.sqrt(np.einsum("nd,nd->d", rows, rows) / len(rows))
-    varied = deviations[deviations > 0]
+    varied = np.sort(deviations[deviations > 0])
     labels = k_means(rows, n_clusters, rng, weights=weights)
-    if len(varied) == 0 or varied.max() < _SAME_UNITS_RATIO * varied.min():
+    if len(varied) == 0 or varied[-1] < _SAME_UNITS_RATIO * varied[(len(varied) - 1) // 2]:
         return labels
 
     def log_likelihood(labels: Integers) -> float:
