@@ -6,17 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.arrays import Doubles, Floats
-from harken.clusters.components import NormalInverseWishart, Statistics, StudentT
+from harken.arrays import Floats
+from harken.clusters.components import Statistics
 from harken.clusters.memory import RECENT_VECTORS, Memory, dump_memory, parse_memory
-from harken.clusters.part import ClusterPart, Mixture
+from harken.clusters.part import ClusterPart
+from harken.clusters.scoring import best_rows, predictive_densities, score_table, with_empty_cluster
 from harken.clusters.upkeep import Change, make_room, review
 
-__all__ = ["Assignment", "Change", "OnlineCRP", "predictive_densities"]
-
-# Real sounds stray further than Gaussians do. However much a cluster has heard, its predictive
-# keeps the tails of a Student-t with this many degrees of freedom.
-TAIL_DOF = 30.0
 # A cluster lighter than this learns from each vector at once.
 _YOUNG_COUNT = 4
 
@@ -43,20 +39,6 @@ class Assignment(NamedTuple):
     changes: tuple[Change, ...] = ()
 
 
-def predictive_densities(mixture: Mixture, clusters: Statistics) -> StudentT:
-    """Each cluster's posterior predictive times its weight; an empty one stands for a new one."""
-    belief, size = mixture.prior.posterior(clusters), mixture.n_dimensions
-    dof = np.minimum(belief.dof, TAIL_DOF + size - 1)
-    scale = belief.scale * ((dof - size + 1) / (belief.dof - size + 1))[:, None, None]
-    densities = NormalInverseWishart(belief.mean, belief.mean_weight, dof, scale).predictive()
-    densities.log_peak += np.log(np.where(clusters.count, clusters.count, mixture.concentration))
-    return densities
-
-
-def with_empty_cluster(clusters: Statistics) -> Statistics:
-    return Statistics.concatenate([clusters, clusters[:1].scaled(0)])
-
-
 class OnlineCRP:
     """Starts from a model's mixture, or from the `dump` of an earlier run with the same model.
 
@@ -64,10 +46,14 @@ class OnlineCRP:
     """
 
     def __init__(self, part: ClusterPart, *, state: bytes | None = None) -> None:
-        self.mixture = mixture = part.mixture
+        self._mixture = mixture = part.mixture
         self._pace = _UNIT_PACE if part.units else _FRAME_PACE
         self._memory = Memory.initial(mixture) if state is None else parse_memory(state, mixture)
-        self._refresh()
+        # The last row of the table is for a new cluster. Lists beat arrays one item at a time.
+        clusters = self._memory.clusters
+        self._table = score_table(predictive_densities(mixture, with_empty_cluster(clusters)))
+        self._numbers: list[int] = self._memory.numbers.tolist()
+        self._is_young = _young_rows(clusters)
 
     @property
     def numbers(self) -> list[int]:
@@ -81,7 +67,7 @@ class OnlineCRP:
 
     def dump(self) -> bytes:
         """A CRP started from these bytes goes on exactly as this one does."""
-        return dump_memory(self._memory, self.mixture)
+        return dump_memory(self._memory, self._mixture)
 
     def assign(self, vector: Floats) -> Assignment:
         """Choose the most probable cluster for a vector, and learn from it."""
@@ -101,10 +87,8 @@ class OnlineCRP:
     def _assign_some(self, vectors: Floats) -> list[Assignment]:
         """Assign vectors up to the first that changes a cluster."""
         memory, numbers, is_young = self._memory, self._numbers, self._is_young
-        scores = self._densities.log_density(vectors)
-        rows = scores.argmax(axis=1).tolist()
-        assignments = []
-        for row, probability in zip(rows, _best_probabilities(scores), strict=True):
+        assignments: list[Assignment] = []
+        for row, probability in zip(*best_rows(self._table, vectors), strict=True):
             new = row == len(numbers)
             number = memory.next_number if new else numbers[row]
             memory.recent_numbers[(memory.n_heard + len(assignments)) % RECENT_VECTORS] = number
@@ -130,32 +114,27 @@ class OnlineCRP:
         rows = members.any(axis=1).nonzero()[0]
         heard = Statistics.of(memory.recent[slots], members[rows])
         grown = memory.clusters[rows] + heard
-        memory.clusters[rows] = grown = grown.scaled(np.minimum(1, pace.memory / grown.count))
+        memory.clusters[rows] = grown.scaled(np.minimum(1, pace.memory / grown.count))
         memory.last_heard[rows] = memory.n_learned = memory.n_heard
         memory.unreviewed[rows] += heard.count.astype(np.int64)
+        changed = memory.numbers[rows].tolist()
 
-        changes = review(memory, self.mixture) if self._review_is_due() else ()
-        if opening or changes:
-            changes += make_room(memory, self.mixture)
-            self._refresh()
-        else:
-            self._densities[rows] = predictive_densities(self.mixture, grown)
-            self._note_clusters()
+        is_review_due = pace.review and memory.n_heard % pace.review == 0
+        changes = review(memory, self._mixture) if is_review_due else ()
+        changes += make_room(memory, self._mixture)
+        self._update_table({*changed, *(number for change in changes for number in change[1:])})
         return changes
 
-    def _review_is_due(self) -> bool:
-        return bool(self._pace.review) and self._memory.n_heard % self._pace.review == 0
-
-    def _refresh(self) -> None:
-        clusters = with_empty_cluster(self._memory.clusters)
-        self._densities = predictive_densities(self.mixture, clusters)
-        self._note_clusters()
-
-    def _note_clusters(self) -> None:
-        """Lists are faster than arrays one item at a time. The last row is a new cluster."""
-        self._numbers: list[int] = self._memory.numbers.tolist()
-        self._is_young: list[bool] = [*(self._memory.clusters.count < _YOUNG_COUNT).tolist(), True]
+    def _update_table(self, changed: set[int]) -> None:
+        """Follow the memory, working out only the rows of the `changed` clusters again."""
+        clusters, numbers = self._memory.clusters, self._memory.numbers.tolist()
+        if numbers != self._numbers:
+            self._table = self._table[[*np.searchsorted(self._numbers, numbers), -1]]
+            self._numbers = numbers
+        rows = np.array([row for row, number in enumerate(numbers) if number in changed], np.int64)
+        self._table[rows] = score_table(predictive_densities(self._mixture, clusters[rows]))
+        self._is_young = _young_rows(clusters)
 
 
-def _best_probabilities(scores: Doubles) -> list[float]:
-    return (1 / np.exp(scores - scores.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
+def _young_rows(clusters: Statistics) -> list[bool]:
+    return [*(clusters.count < _YOUNG_COUNT).tolist(), True]

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from harken.arrays import Floats
-from harken.clusters.crp import Assignment, Change, OnlineCRP
+from harken.clusters.crp import Assignment, OnlineCRP
+from harken.clusters.upkeep import Change
 
 # Steady sound is still reported this often.
 MAX_RUN_S = 60.0

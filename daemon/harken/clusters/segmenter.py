@@ -1,6 +1,6 @@
 """Cut sound units out of a changing noise floor.
 
-A frame's level is its mean power over the floor, band by band. Whether a frame is inside a unit
+A frame's level says how far it stands above the floor. Whether a frame is inside a unit
 depends only on the levels near it, so any block size and any starting point give the same cuts.
 """
 
@@ -47,7 +47,7 @@ class SegmenterSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
 class Segmenter:
     """Finds the units of one channel. Each is reported a fixed number of frames after its end."""
 
-    def __init__(self, settings: SegmenterSettings, *, first_frame: int = 0) -> None:
+    def __init__(self, settings: SegmenterSettings) -> None:
         self._settings = settings
         self._edge, self._peak, self._range, self._valley = (
             math.pow(10, decibels / 10)
@@ -59,7 +59,7 @@ class Segmenter:
             )
         )
         # No unit still to come starts before this frame. `_levels` starts a context earlier.
-        self.open_frame = first_frame
+        self.open_frame = 0
         self._levels = np.zeros(settings.context_frames, np.float32)
 
     def push(self, levels: Floats) -> list[Span]:

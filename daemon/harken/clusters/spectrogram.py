@@ -7,19 +7,25 @@ import numpy as np
 from harken.arrays import Floats
 from harken.clusters.description import N_SLICES, excess_power, slice_powers
 from harken.clusters.segmenter import Span
-from harken.features import Frames, FrontEndSettings
+from harken.features import Frames, FrontEndSettings, band_edges_hz
 
 # A band emptied by a codec or a resampler holds only their artefacts. No floor is taken to lie
 # more than 50 dB under the mean floor, which keeps those from counting as sound.
 _FLOOR_DEPTH = 1e-5
+# Noise is steadier in a wide band, so a band's weight is its width in FFT bins, within limits.
+_WEIGHT_LIMITS = (1, 8)
+_MAX_SQUARED_LEVEL = 1e30
 
 
 class Spectrogram:
     """Holds the frames from the last `forget_before` to the last `push`."""
 
-    def __init__(self, settings: FrontEndSettings, *, first_frame: int = 0) -> None:
+    def __init__(self, settings: FrontEndSettings) -> None:
         self._hop_frames = settings.hop_frames
-        self._first_frame = self._first_hop_frame = first_frame
+        self._first_frame = self._first_hop_frame = 0
+        edges = band_edges_hz(settings) * settings.frame_samples / settings.rate_hz
+        weights = (edges[2:] - edges[:-2]).clip(*_WEIGHT_LIMITS)
+        self._root_weights = np.sqrt(weights / weights.sum()).astype(np.float32)
         self._power = np.empty((0, settings.n_bands), np.float32)
         self._floors = np.empty((0, settings.n_bands), np.float32)  # one row a hop
 
@@ -28,7 +34,11 @@ class Spectrogram:
         return self._first_frame + len(self._power)
 
     def push(self, frames: Frames) -> Floats:
-        """Take whole hops, or the last of the audio. Return each frame's power over its floor."""
+        """Take whole hops, or the last of the audio. Return each frame's level.
+
+        The level is the root mean square, over bands, of power divided by floor. A plain mean
+        would lose a faint whistle among the bands that hold only noise.
+        """
         n_frames, n_bands = frames.log_bands.shape
         floors = np.exp(frames.floor[:: self._hop_frames])
         np.maximum(floors, floors.sum(axis=1, keepdims=True) * (_FLOOR_DEPTH / n_bands), out=floors)
@@ -41,7 +51,9 @@ class Spectrogram:
         power[n_held + n_frames :] = 0
         self._power = power[: n_held + n_frames]
         hops = power[n_held:].reshape(len(floors), self._hop_frames, n_bands)
-        return (hops @ ((1 / n_bands) / floors)[:, :, None]).ravel()[:n_frames]
+        ratios = (hops * (self._root_weights / floors)[:, None]).reshape(-1, n_bands)[:n_frames]
+        # Sound after digital silence can overflow, of which einsum does not complain.
+        return np.sqrt(np.minimum(np.einsum("fb,fb->f", ratios, ratios), _MAX_SQUARED_LEVEL))
 
     def excess(self, spans: Sequence[Span]) -> Floats:
         """The power that each span adds to the floor at its start: (spans, slices, bands)."""

@@ -5,8 +5,8 @@ from scipy.special import softmax
 
 from harken.arrays import Doubles, Floats
 from harken.clusters.components import StudentT
-from harken.clusters.crp import predictive_densities, with_empty_cluster
 from harken.clusters.part import Mixture
+from harken.clusters.scoring import predictive_densities, with_empty_cluster
 from harken.model.graph import Graph
 from harken_offline.export import GraphBuilder, check_graph
 

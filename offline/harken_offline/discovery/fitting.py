@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from harken.arrays import Floats
 from harken.clusters.components import NormalInverseWishart, Statistics, StudentT
-from harken.clusters.crp import predictive_densities
 from harken.clusters.part import Mixture
+from harken.clusters.scoring import predictive_densities
 from harken.clusters.separation import separation
 from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 

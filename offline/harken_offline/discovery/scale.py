@@ -13,6 +13,7 @@ from harken.features import FrontEndSettings, band_edges_hz, signal_frames
 N_BANDS = 48
 _SURVEY_BANDS_PER_OCTAVE = 6
 _CALIBRATION_FRAMES = 2000
+_LONGEST_CLICK_S = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,21 +60,23 @@ def survey_front_end(unit_s: float, *, rate_hz: int) -> FrontEndSettings:
 
 def segmenter_for(unit_s: float, front_end: FrontEndSettings) -> SegmenterSettings:
     """Lengths in proportion to a typical unit, and thresholds that noise does not reach."""
-    unit_frames = unit_s * front_end.frame_rate_hz
-    smooth_frames = round(unit_frames / 40)
-    noise_db, spread_db = _noise_level_db(front_end, smooth_frames)
     # The floor must still be catching up with a lasting change when this has passed.
     floor_lag_frames = (1 - front_end.floor_quantile) * front_end.floor_hops * front_end.hop_frames
-    longest_frames = max(4, round(0.6 * floor_lag_frames))
-    unit_frames = min(unit_frames, longest_frames)
+    longest_frames = max(8, round(0.6 * floor_lag_frames))
+    unit_frames = min(unit_s * front_end.frame_rate_hz, longest_frames)
+    smooth_frames = max(round(unit_frames / 40), int(unit_frames >= 6))
+    noise_db, spread_db = _noise_level_db(front_end, smooth_frames)
+    click_frames = _LONGEST_CLICK_S * front_end.frame_rate_hz
+    # Real backgrounds wander more over seconds than white noise does.
+    margin_db = min(max(3.0, 6 + math.log2(unit_s)), 6.0)
     return SegmenterSettings(
-        smooth_frames=min(smooth_frames, longest_frames),
+        smooth_frames=smooth_frames,
         reach_frames=max(1, round(unit_frames / 2)),
         gap_frames=round(unit_frames / 20),
-        shortest_frames=max(3, round(unit_frames / 5)),
+        shortest_frames=max(3 + smooth_frames, round(min(unit_frames / 5, click_frames))),
         longest_frames=longest_frames,
-        edge_db=round(noise_db + max(1.5, 3 * spread_db), 2),
-        peak_db=round(noise_db + max(4.0, 8 * spread_db), 2),
+        edge_db=round(noise_db + max(margin_db / 2, 2.5 * spread_db), 2),
+        peak_db=round(noise_db + max(margin_db, 7 * spread_db), 2),
         range_db=30.0,
         valley_db=12.0,
     )

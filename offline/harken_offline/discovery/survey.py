@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from harken.arrays import Doubles, Floats
@@ -21,7 +22,9 @@ _LONGEST_TRIAL_S = 2.0
 _DEFAULT_UNIT_S = 0.125
 # The finest scale at which units cover this share of what they cover at the best scale wins:
 # a coarser one would take whole songs for units, and a finer one hears only clicks.
-_ENOUGH_COVER = 0.4
+_ENOUGH_COVER = 0.3
+# Only clear sounds set the scale: faint ones are mostly the background's own unrest.
+_STRICTER_DB = 5.0
 _CLEAR_OVER_FLOOR = 8.0
 _BAND_TAIL = 0.02
 _MIN_BAND_RATIO = 8.0
@@ -81,6 +84,11 @@ def _excerpts(tracks: Sequence[Track], rate_hz: int, *, unit_s: float | None) ->
 
 def _cut(frames: Sequence[Frames], front_end: FrontEndSettings, unit_s: float) -> list[list[Span]]:
     settings = segmenter_for(unit_s, front_end)
+    settings = msgspec.structs.replace(
+        settings,
+        edge_db=settings.edge_db + _STRICTER_DB,
+        peak_db=settings.peak_db + 2 * _STRICTER_DB,
+    )
     segmenters = [Segmenter(settings) for _ in frames]
     return [
         segmenter.push(Spectrogram(front_end).push(each)) + segmenter.finish()
@@ -102,11 +110,12 @@ def _unit_s(excerpts: Sequence[_Excerpt], rate_hz: int, fixed: FrontEndSettings 
             stop - first for each in _cut(frames, front_end, trial_s) for first, stop in each
         ]
         lengths_s = np.sort(lengths) / front_end.frame_rate_hz
-        own_s = lengths_s[(lengths_s > trial_s / 2) & (lengths_s < trial_s * 2)]
+        limit_s = 2 * trial_s if trial_s < _LONGEST_TRIAL_S else math.inf
+        own_s = lengths_s[(lengths_s > trial_s / 2) & (lengths_s < limit_s)]
         if len(own_s):
             # Half of the sounding time is in units shorter than this.
             typical_s = lengths_s[np.searchsorted(lengths_s.cumsum(), lengths_s.sum() / 2)]
-            trials.append((trial_s, float(typical_s), float(own_s.sum())))
+            trials.append((float(trial_s), float(typical_s), float(own_s.sum())))
     if not trials:
         return _DEFAULT_UNIT_S
     best_cover_s = max(cover_s for *_, cover_s in trials)
