@@ -3,11 +3,11 @@
 These stages have a finite memory and share nothing between recordings.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from datetime import UTC, timedelta
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from harken.arrays import Floats
@@ -17,22 +17,25 @@ from harken.errors import AudioError
 from harken.features import FrontEnd, FrontEndSettings
 from harken.messages import Detection, Ranking, Score
 from harken.model.file import Model
-from harken.species import Detector, Ranker, Stretch, Windows
+from harken.selection import EVERYTHING, Selection
+from harken.species import Detector, Ranker, SoundClass, Stretch, Windows
 
-DEFAULT_TOP = 5
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.
 _MAX_PIECE_S = 12
 _MAX_UPSAMPLING = 16
 
 
-@dataclass(slots=True)
-class HeardUnit:
+class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
     """A sound unit on its way to the CRP. `where` holds the fields of `messages.Sound`."""
 
     where: dict[str, Any]
     low_hz: float
     high_hz: float
     vector: np.ndarray
+
+    @property
+    def end_s(self) -> float:
+        return self.where["end_s"]
 
 
 Finding = Ranking | Detection | HeardUnit
@@ -41,6 +44,27 @@ Finding = Ranking | Detection | HeardUnit
 def front_ends(model: Model) -> list[FrontEndSettings]:
     """The distinct front ends of a model: parts with equal settings share their frames."""
     return list(dict.fromkeys(part.front_end for part in (model.species, model.clusters) if part))
+
+
+def hop_s(model: Model) -> float:
+    return front_ends(model)[0].hop_s
+
+
+def memory_s(model: Model) -> float:
+    """Started on a hop this long before a result ends, an analyser gives what any other would."""
+    memories_s = [model.clusters.lead_in_s] if model.clusters else []
+    if species := model.species:
+        settings = species.front_end
+        n_hops = settings.floor_hops + species.window_hops
+        memories_s.append(n_hops * settings.hop_s + settings.frames_to_seconds(species.span_frames))
+    return max(memories_s)
+
+
+def lookahead_s(model: Model) -> float:
+    """How much later audio a result can depend on: a unit ends only once a pause is sure."""
+    unit_s = model.clusters.lead_in_s if model.clusters else 0.0
+    floor_s = model.clusters.front_end.floor_hops * hop_s(model) if model.clusters else 0.0
+    return max(0.0, unit_s - floor_s) + 2 * hop_s(model)
 
 
 def band_warning(model: Model, recording: Recording) -> str | None:
@@ -60,11 +84,13 @@ def band_warning(model: Model, recording: Recording) -> str | None:
 class _Channel:
     """The stages of one channel."""
 
-    def __init__(self, model: Model, number: int, rate_hz: int) -> None:
+    def __init__(
+        self, model: Model, number: int, rate_hz: int, classes: Sequence[SoundClass]
+    ) -> None:
         self.number = number
         self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in front_ends(model)]
         self.ranker = Ranker(model.species) if model.species else None
-        self.detector = Detector(model.species.classes if model.species else ())
+        self.detector = Detector(classes)
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
 
 
@@ -75,20 +101,23 @@ class Analyser:
     """
 
     def __init__(
-        self, model: Model, recording: Recording, *, offset_s: float = 0.0, top: int = DEFAULT_TOP
+        self,
+        model: Model,
+        recording: Recording,
+        *,
+        selection: Selection = EVERYTHING,
+        offset_s: float = 0.0,
     ) -> None:
         self.model = model
         self.recording = recording
         self.warning = band_warning(model, recording)
         self._offset_s = offset_s
-        self._top = top
+        self._top = selection.top
         self._n_samples = 0
-        self._names: list[tuple[str, str | None, str | None]] = [
-            (each.label, each.scientific_name, each.common_name)
-            for each in (model.species.classes if model.species else ())
-        ]
+        self._catalogue = selection.catalogue(model)
         self._channels = [
-            _Channel(model, index + 1, recording.rate_hz) for index in range(recording.channels)
+            _Channel(model, index + 1, recording.rate_hz, self._catalogue.classes)
+            for index in range(recording.channels)
         ]
 
     @property
@@ -102,11 +131,7 @@ class Analyser:
 
     def open_peaks_s(self) -> list[tuple[float, float]]:
         """The best windows of the detections that are yet to be reported."""
-        return [
-            (self._offset_s + start_s, self._offset_s + end_s)
-            for channel in self._channels
-            for start_s, end_s in channel.detector.open_peaks_s()
-        ]
+        return [span for channel in self._channels for span in channel.detector.open_peaks_s()]
 
     def push(self, block: Floats) -> list[Finding]:
         """Take float32 samples shaped (samples, channels)."""
@@ -143,52 +168,55 @@ class Analyser:
         if channel.cutter:
             units = channel.cutter.push(frames[-1]) if len(frames[-1]) else []
             for unit in units + channel.cutter.finish() if last else units:
-                where = self._where(channel, unit.start_s, unit.end_s)
-                yield unit.end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector)
+                end_s = self._offset_s + unit.end_s
+                where = self._where(channel, self._offset_s + unit.start_s, end_s)
+                yield end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector)
 
     def _rank(
         self, channel: _Channel, windows: Windows, *, last: bool
     ) -> Iterator[tuple[float, Finding]]:
-        spans_s, scores = windows
-        duration_s = self.position_s - self._offset_s
+        spans_s = [(self._offset_s + start, self._offset_s + end) for start, end in windows.spans_s]
         if last and spans_s:  # frames stop a little short of the samples
-            spans_s[-1] = (spans_s[-1][0], duration_s)
-        best = np.argsort(-scores, kind="stable")[:, : self._top]
-        best_scores = np.take_along_axis(scores, best, axis=1).astype(float).round(4).tolist()
-        for (start_s, end_s), row, indices, values in zip(
-            spans_s, scores, best.tolist(), best_scores, strict=True
-        ):
-            species = [
-                Score(*self._names[index], score)
-                for index, score in zip(indices, values, strict=True)
-            ]
-            yield end_s, Ranking(**self._where(channel, start_s, end_s), species=species)
+            spans_s[-1] = (spans_s[-1][0], self.position_s)
+        scores = windows.values[:, self._catalogue.columns]
+        for (start_s, end_s), row, species in zip(spans_s, scores, self._best(scores), strict=True):
+            if self._top:
+                yield end_s, Ranking(**self._where(channel, start_s, end_s), species=species)
             for stretch in channel.detector.push(start_s, end_s, row):
                 yield end_s, self._detection(channel, stretch)
         for stretch in channel.detector.finish() if last else ():
-            yield duration_s, self._detection(channel, stretch)
+            yield self.position_s, self._detection(channel, stretch)
+
+    def _best(self, scores: Floats) -> list[list[Score]]:
+        best = (-scores).argsort(kind="stable")[:, : self._top]
+        best_scores = scores[np.arange(len(scores))[:, None], best].astype(float).round(4)
+        names = self._catalogue.names
+        return [
+            [Score(*names[index], score) for index, score in zip(*row, strict=True)]
+            for row in zip(best.tolist(), best_scores.tolist(), strict=True)
+        ]
 
     def _detection(self, channel: _Channel, stretch: Stretch) -> Detection:
-        label, scientific_name, common_name = self._names[stretch.class_index]
+        label, scientific_name, common_name = self._catalogue.names[stretch.class_index]
         return Detection(
             **self._where(channel, stretch.start_s, stretch.end_s),
             label=label,
             scientific_name=scientific_name,
             common_name=common_name,
             score=round(stretch.score, 4),
-            peak_start_s=round(self._offset_s + stretch.peak_span_s[0], 4),
-            peak_end_s=round(self._offset_s + stretch.peak_span_s[1], 4),
+            peak_start_s=round(stretch.peak_span_s[0], 4),
+            peak_end_s=round(stretch.peak_span_s[1], 4),
         )
 
     def _where(self, channel: _Channel, start_s: float, end_s: float) -> dict[str, Any]:
-        recording, start_s = self.recording, round(self._offset_s + start_s, 4)
+        recording, start_s = self.recording, round(start_s, 4)
         start_time = recording.start_time
         return {
             "source": recording.source,
             "file": recording.file,
             "channel": channel.number,
             "start_s": start_s,
-            "end_s": round(min(self._offset_s + end_s, self.position_s), 4),
+            "end_s": round(min(end_s, self.position_s), 4),
             "time": start_time and start_time.astimezone(UTC) + timedelta(seconds=start_s),
             "time_source": recording.time_source,
             "model": self.model.name,

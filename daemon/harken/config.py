@@ -2,8 +2,10 @@
 
 import difflib
 import functools
+import re
 import tomllib
 import typing
+from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -60,6 +62,8 @@ class Config(Section, frozen=True, kw_only=True):
 
     model: str = "birds"
     top: Positive = 5
+    species: tuple[str, ...] = ()
+    threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
     state: Path | None = None
     clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0
     bind: str = DEFAULT_ENDPOINT
@@ -83,12 +87,16 @@ class Config(Section, frozen=True, kw_only=True):
         return self.latitude, self.longitude
 
     @property
-    def zone(self) -> ZoneInfo | None:
+    def zone(self) -> tzinfo | None:
         return time_zone(self.timezone) if self.timezone else None
 
 
 @functools.cache
-def time_zone(name: str) -> ZoneInfo:
+def time_zone(name: str) -> tzinfo:
+    """A place such as Europe/Paris, or a fixed offset such as UTC+2 or -03:30."""
+    if offset := re.fullmatch(r"(?:UTC|GMT)?\s*([+-])(0?\d|1[0-4])(?::?([0-5]\d))?", name.upper()):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(-size if offset[1] == "-" else size)
     zones = {zone.lower(): zone for zone in available_timezones()}
     if name.lower() not in zones:
         raise HarkenError(f"unknown time zone {name!r}{_suggestion(name, zones)}")
@@ -124,7 +132,12 @@ def read_config(path: Path) -> Config:
         )
         for each in config.sources
     ]
-    return msgspec.structs.replace(config, model=model(config.model), sources=tuple(sources))
+    species = [
+        str(file) if (file := _beside(path, each)).is_file() else each for each in config.species
+    ]
+    return msgspec.structs.replace(
+        config, model=model(config.model), sources=tuple(sources), species=tuple(species)
+    )
 
 
 def _beside(config_path: Path, text: str) -> Path:

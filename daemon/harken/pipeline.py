@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harken.analysis import DEFAULT_TOP, Analyser, Finding, HeardUnit
+from harken.analysis import Analyser, Finding, HeardUnit
 from harken.audio.recording import Recording
 from harken.clusters import Assignment, OnlineCRP, RunJoiner
 from harken.errors import AudioError, HarkenError
 from harken.messages import Cluster, ClusterChange, Numbering, Sound
 from harken.model.file import Model, fingerprint
+from harken.selection import DEFAULT_TOP, Selection
 
 
 class Clusterer:
@@ -94,6 +95,8 @@ class Pipeline:
         source: str = "array",
         start_time: datetime | None = None,
         top: int = DEFAULT_TOP,
+        species: Sequence[str] = (),
+        threshold: float | None = None,
         clusterer: Clusterer | None = None,
     ) -> None:
         recording = Recording(
@@ -104,7 +107,8 @@ class Pipeline:
             time_source="given" if start_time else None,
         )
         self.clusterer = clusterer or Clusterer(model)
-        self._analyser = Analyser(model, recording, top=top)
+        selection = Selection(top=top, species=tuple(species), threshold=threshold)
+        self._analyser = Analyser(model, recording, selection=selection)
         self.warning = self._analyser.warning
         self._numbering = Numbering()
         self._finished = False

@@ -1,7 +1,12 @@
 """Find audio files and read them in blocks."""
 
+import functools
+import logging
 import os
-from collections.abc import Iterable, Iterator
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from datetime import tzinfo
 from pathlib import Path
 from typing import Self
@@ -11,6 +16,9 @@ import soundfile
 
 from harken.arrays import Floats
 from harken.audio.recording import Recording, path_text
+from harken.audio.start_time import StartTime, find_start_time
+from harken.audio.triggered import Stretch, find_stretches, is_triggered
+from harken.audio.wav import DataOnly, WavLayout, read_layout
 from harken.errors import AudioError
 
 AUDIO_SUFFIXES = frozenset(
@@ -19,6 +27,10 @@ AUDIO_SUFFIXES = frozenset(
 )
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
+MAX_TRIGGERED_DAYS = 31
+UNKNOWN_LENGTH = 1 << 62  # `n_samples` is at least this when the header does not say
+_RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+_COMPRESSED_FORMATS = ("FLAC", "MP3", "OGG")
 
 
 def is_audio_name(name: str) -> bool:
@@ -26,13 +38,25 @@ def is_audio_name(name: str) -> bool:
     return not name.startswith(".") and Path(name).suffix.lower() in AUDIO_SUFFIXES
 
 
-def scan_folder(folder: Path) -> list[Path]:
+def scan_folder(folder: Path, on_error: Callable[[OSError], None] | None = None) -> list[Path]:
     """Return the audio files at any depth under `folder`, in name order."""
     found: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    visited = {os.path.realpath(folder)}
+
+    def is_new(path: Path) -> bool:
+        """Links to folders are followed, but never round in a circle."""
+        n_before = len(visited)
+        visited.add(os.path.realpath(path))
+        return len(visited) > n_before
+
+    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
+        folders[:] = [n for n in sorted(folders) if n[0] != "." and is_new(Path(parent, n))]
         found += [Path(parent, name) for name in names if is_audio_name(name)]
     return sorted(found)
+
+
+def _warn_unreadable(error: OSError) -> None:
+    logging.getLogger(__name__).warning("%s: %s", error.filename, error.strerror)
 
 
 def find_audio(paths: Iterable[Path]) -> list[Path]:
@@ -41,7 +65,7 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise AudioError(f"{path}: no such file or folder")
-        files = scan_folder(path) if path.is_dir() else [path]
+        files = scan_folder(path, _warn_unreadable) if path.is_dir() else [path]
         if not files:
             raise AudioError(f"{path}: no audio files in this folder")
         found += files
@@ -49,60 +73,164 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
 
 
 class AudioFile:
-    """An open audio file. Samples are float32, full scale 1, shaped (samples, channels)."""
+    """An open audio file. Samples are float32, full scale 1, shaped (samples, channels).
+
+    `n_samples` is what the header claims, which may be wrong. `note` describes a flaw that did
+    not stop the reading.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.note: str | None = None
+        self._resources = ExitStack()
+        self._position = 0
+        self._stretches = [Stretch(0, 0, sys.maxsize)]
         try:
-            with path.open("rb") as file:  # libsndfile would say only "System error"
-                if not file.read(1):
-                    raise AudioError(f"{path}: the file is empty")
-            self._sound = soundfile.SoundFile(os.fsencode(path))
-        except OSError as error:
-            raise AudioError(f"{path}: {error.strerror}") from error
-        except (soundfile.LibsndfileError, TypeError) as error:
-            raise AudioError(
-                f"{path}: not audio, or in a format that harken cannot read"
-            ) from error
-        self.rate_hz: int = self._sound.samplerate
-        self.channels: int = self._sound.channels
+            self._open()
+        except (OSError, soundfile.LibsndfileError, TypeError) as error:
+            self._resources.close()
+            unknown = "not audio, or in a format that harken cannot read"
+            raise AudioError(f"{path}: {getattr(error, 'strerror', unknown)}") from error
+
+    def _open(self) -> None:
+        if not stat.S_ISREG(self.path.stat().st_mode):
+            raise AudioError(f"{self.path}: not a regular file")
+        with self.path.open("rb") as file:
+            if not file.read(1):
+                raise AudioError(f"{self.path}: the file is empty")
+            layout = read_layout(file)
+            sound = self._resources.enter_context(soundfile.SoundFile(os.fsencode(self.path)))
+            self.rate_hz: int = sound.samplerate
+            self.channels: int = sound.channels
+            self._comment, self._date = sound.comment, sound.date
+            self._chunks = layout.chunks if layout else {}
+            self._sound = self._whole(sound, layout) if layout else sound
+            self.n_samples: int = self._sound.frames
+            is_audiomoth_format = (sound.subtype, sound.channels) == ("PCM_16", 1)
+            if layout and is_audiomoth_format and is_triggered(self.path.name, self._comment):
+                self._stretches = find_stretches(file, layout)
+                self.n_samples = self._stretches[-1].true_start + self._stretches[-1].n_samples
+        if self.has_gaps and self.n_samples > MAX_TRIGGERED_DAYS * 86_400 * self.rate_hz:
+            self._resources.close()
+            raise AudioError(f"{self.path}: claims over {MAX_TRIGGERED_DAYS} days of quiet")
+
+    def _whole(self, sound: soundfile.SoundFile, layout: WavLayout) -> soundfile.SoundFile:
+        """`sound`, or if its header undercounts, the same file read as raw samples."""
+        if layout.present_bytes < layout.declared_bytes:
+            self.note = "it ends before its header says it should"
+        if layout.present_bytes <= layout.declared_bytes or sound.subtype not in _RAW_SUBTYPES:
+            return sound
+        self.note = "its header was never completed; all of its audio was read"
+        data = self._resources.enter_context(DataOnly(self.path))
+        data.data_offset = layout.data_offset
+        data.seek(0)
+        shape = (sound.samplerate, sound.channels, sound.subtype)
+        return self._resources.enter_context(
+            soundfile.SoundFile(data, "r", *shape, "LITTLE", "RAW")
+        )
+
+    @property
+    def has_gaps(self) -> bool:
+        return len(self._stretches) > 1
+
+    @functools.cached_property
+    def start_time(self) -> StartTime | None:
+        return find_start_time(
+            self.path, chunks=self._chunks, comment=self._comment, date=self._date
+        )
 
     def recording(self, source: str, *, timezone: tzinfo | None = None) -> Recording:
+        """`timezone` applies only to a start time that has no zone of its own."""
+        start = self.start_time
+        start_time, time_source = start.in_utc(timezone) if start else (None, None)
         return Recording(
-            source=source, file=path_text(self.path), rate_hz=self.rate_hz, channels=self.channels
+            source=source,
+            file=path_text(self.path),
+            rate_hz=self.rate_hz,
+            channels=self.channels,
+            start_time=start_time,
+            time_source=time_source,
         )
 
     def seek(self, sample: int) -> None:
-        """Make `blocks` start at this sample."""
-        try:
-            self._sound.seek(sample)
-        except soundfile.LibsndfileError as error:
-            raise AudioError(f"{self.path}: no audio at {sample / self.rate_hz:.1f} s") from error
+        """Make reading start at this sample."""
+        self._position = sample
 
-    def blocks(self, block_samples: int | None = None) -> Iterator[Floats]:
-        """Yield the audio until it really ends: headers often claim another length.
+    def blocks(
+        self, block_samples: int = BLOCK_SAMPLES, *, stop_sample: int = sys.maxsize
+    ) -> Iterator[Floats]:
+        """Yield unbroken audio, with silence for what a triggered recording left out."""
+        position = self._position
+        for first_sample, block in self.timed_blocks(block_samples, stop_sample=stop_sample):
+            for start in range(position, first_sample, block_samples):
+                yield np.zeros((min(block_samples, first_sample - start), 1), np.float32)
+            position = first_sample + len(block)
+            yield block
 
-        Damage raises `AudioError` after the blocks that precede it.
+    def timed_blocks(
+        self, block_samples: int = BLOCK_SAMPLES, *, stop_sample: int = sys.maxsize
+    ) -> Iterator[tuple[int, Floats]]:
+        """Yield blocks, each with its first sample's number, until the audio really ends.
+
+        Damage raises `AudioError` after all the audio that precedes it.
         """
-        block_samples = block_samples or max(1, BLOCK_SAMPLES // self.channels)
-        n_read = 0
-        try:
-            while len(block := self._sound.read(block_samples, "float32", always_2d=True)):
-                n_read += len(block)
-                yield block
-        except soundfile.LibsndfileError as error:
-            raise AudioError(f"{self.path}: damaged after {n_read / self.rate_hz:.1f} s") from error
-        if not n_read:
+        block_samples = max(1, min(block_samples, BLOCK_SAMPLES // self.channels))
+        for true_start, stored_start, n_samples in self._stretches:
+            start, stop = max(self._position, true_start), min(stop_sample, true_start + n_samples)
+            if start < stop:
+                self._position = start
+                yield from self._read(stored_start + start - true_start, stop, block_samples)
+        if not (self._position or self.has_gaps):
             raise AudioError(f"{self.path}: the file holds no audio")
+
+    def _read(
+        self, stored_start: int, stop: int, block_samples: int
+    ) -> Iterator[tuple[int, Floats]]:
+        damage = None
+        try:
+            if stored_start:
+                self._sound.seek(stored_start)
+        except soundfile.LibsndfileError as error:
+            damage = error
+        while self._position < stop and not damage:
+            block = np.empty((min(block_samples, stop - self._position), self.channels), np.float32)
+            # A decoder that fails does not say how far it got; the NaNs that remain do.
+            compressed = self._sound.format in _COMPRESSED_FORMATS
+            if compressed:
+                block.fill(np.nan)
+            try:
+                block = self._sound.read(out=block)
+            except soundfile.LibsndfileError as error:
+                damage = error
+                block = block[: np.count_nonzero(~np.isnan(block[:, -1])) if compressed else 0]
+            if not len(block):
+                break
+            self._position += len(block)
+            yield self._position - len(block), block
+        # libsndfile also fails at the true end of a FLAC whose length was never written.
+        if damage and self.n_samples < UNKNOWN_LENGTH:
+            heard_s = self._position / self.rate_hz
+            raise AudioError(f"{self.path}: damaged or cut at {heard_s:.1f} s") from damage
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._sound.close()
+        self._resources.close()
 
 
 def read_audio(path: Path) -> tuple[Floats, int]:
     """Return a whole file, shaped (samples, channels), and its rate. For short files."""
     with AudioFile(path) as audio:
         return np.concatenate(list(audio.blocks())), audio.rate_hz
+
+
+def read_span(path: Path, start_s: float, end_s: float, *, channel: int) -> Floats:
+    """What a file really holds of a span of one channel (from 0), which may be nothing."""
+    pieces = [np.empty(0, np.float32)]
+    with suppress(AudioError), AudioFile(path) as audio:
+        first, stop = (max(0, round(time_s * audio.rate_hz)) for time_s in (start_s, end_s))
+        audio.seek(first)
+        for block in audio.blocks(stop_sample=stop):
+            pieces.append(block[:, channel])
+    return np.concatenate(pieces)

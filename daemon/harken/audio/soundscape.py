@@ -7,7 +7,7 @@ import numpy as np
 from harken.arrays import Doubles, Floats
 
 RATE_HZ = 44_100
-_SCENE_S = 6
+SCENE_SAMPLES = 6 * RATE_HZ
 # For each singer: the notes of its phrase (start Hz, end Hz, seconds, pause after), and repeats.
 _SINGERS = [
     ([(5600, 5400, 0.11, 0.07), (3700, 3600, 0.14, 0.10)], 6),  # a see-saw
@@ -22,7 +22,7 @@ def synthesise(seed: int = 0) -> Iterator[Floats]:
     random = np.random.default_rng(seed)
     while True:
         for notes, repeats in _SINGERS:
-            scene = random.normal(0, 0.001, _SCENE_S * RATE_HZ)
+            scene = random.normal(0, 0.001, SCENE_SAMPLES)
             position = int(random.uniform(0.6, 1.2) * RATE_HZ)
             for start_hz, end_hz, duration_s, pause_s in notes * repeats:
                 pitch = random.normal(1, 0.01)

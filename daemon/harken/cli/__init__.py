@@ -26,7 +26,7 @@ COMMANDS = {
 _EXTRAS = dict.fromkeys(
     ["jinja2", "joblib", "matplotlib", "numba", "onnx", "sklearn", "threadpoolctl", "torch"],
     "offline",
-)
+) | {"distributed": "archive"}
 
 log = logging.getLogger("harken")
 

@@ -3,27 +3,30 @@
 import argparse
 import sqlite3
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
 
 from harken.atomic import replacing
-from harken.cli.options import utc_time
+from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
-from harken.messages import encode
+from harken.messages import Detection, Event, encode
+from harken.outputs.destination import check_not_audio, open_destination
 from harken.outputs.store import queries
 from harken.outputs.store.database import open_for_reading
-from harken.outputs.tables import EFFORT_COLUMNS, EVENT_COLUMNS, csv_line, csv_row
+from harken.outputs.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
+from harken.species_list import class_keys, name_keys, read_species
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--state", type=Path, required=True, metavar="DIR", help="the daemon's state folder")
-    add("--format", choices=["jsonl", "csv"], default="jsonl")
-    add("--type", choices=["detection", "cluster", "effort"], help="default: all but effort")
+    add("--format", choices=FORMATS, default="jsonl")
+    add("--type", choices=["detection", "cluster", "effort"], help="write only these")
     add("--since", type=utc_time, metavar="TIME", help="from this time (UTC unless it says)")
     add("--until", type=utc_time, metavar="TIME", help="up to, but not including, this time")
-    add("-o", "--output", type=Path, help="write here, not to standard output")
+    add_filter_arguments(parser)
+    add("-o", "--output", help="a file, or a folder for a table for each recording")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,23 +34,51 @@ def run(arguments: argparse.Namespace) -> int:
         if not (database := open_for_reading(arguments.state)):
             raise HarkenError(f"{arguments.state}: no daemon has stored anything here")
         with closing(database):
-            _write(database, arguments)
+            (_write_effort if arguments.type == "effort" else _write_events)(database, arguments)
     except sqlite3.Error as error:
         raise HarkenError(f"{arguments.state}: cannot read the store: {error}") from error
     return 0
 
 
-def _write(database: sqlite3.Connection, arguments: argparse.Namespace) -> None:
-    records: Iterable[object]
-    if arguments.type == "effort":
-        records = queries.effort_between(database, arguments.since, arguments.until)
-    else:
-        events = queries.events_between(database, arguments.since, arguments.until)
-        records = (each for each in events if each.topic.startswith(arguments.type or ""))
-    columns = EFFORT_COLUMNS if arguments.type == "effort" else EVENT_COLUMNS
-    with replacing(arguments.output) if arguments.output else nullcontext(sys.stdout.buffer) as out:
-        if arguments.format == "csv":
-            out.write(csv_line(columns))
-            out.writelines(csv_row(record, columns) for record in records)
+def _write_events(database: sqlite3.Connection, arguments: argparse.Namespace) -> None:
+    kind, is_wanted = FORMATS[arguments.format], _filter(arguments)
+    recordings = queries.events_by_recording(database, arguments.since, arguments.until)
+    with open_destination(kind, arguments.output, n_recordings=len(recordings)) as sink:
+        if isinstance(sink, JsonLines | Csv):  # their rows stand alone, so sources may interleave
+            everything = queries.events_between(database, arguments.since, arguments.until)
+            for event in filter(is_wanted, everything):
+                sink.write([event])
+            return
+        for recording, duration_s, events in recordings:
+            sink.begin(recording)
+            for event in filter(is_wanted, events()):
+                sink.write([event])
+            sink.end(duration_s)
+
+
+def _filter(arguments: argparse.Namespace) -> Callable[[Event], bool]:
+    types = (arguments.type,) if arguments.type else FORMATS[arguments.format].default_types
+    listed = set().union(*map(name_keys, read_species(arguments.species or ())))
+
+    def is_wanted(event: Event) -> bool:
+        if isinstance(event, Detection) and (
+            event.score < (arguments.threshold or 0) or (listed and not class_keys(event) & listed)
+        ):
+            return False
+        return event.type.startswith(types)
+
+    return is_wanted
+
+
+def _write_effort(database: sqlite3.Connection, arguments: argparse.Namespace) -> None:
+    if arguments.format not in ("jsonl", "csv"):
+        raise HarkenError("effort comes as jsonl or csv")
+    spans = queries.effort_between(database, arguments.since, arguments.until)
+    if path := arguments.output and Path(arguments.output):
+        check_not_audio(path)
+    with replacing(path) if path else nullcontext(sys.stdout.buffer) as out:
+        if arguments.format == "jsonl":
+            out.writelines(encode(span) + b"\n" for span in spans)
         else:
-            out.writelines(encode(record) + b"\n" for record in records)
+            rows = ([getattr(span, column) for column in EFFORT_COLUMNS] for span in spans)
+            out.write(csv_lines([EFFORT_COLUMNS, *rows]))

@@ -4,11 +4,10 @@ import argparse
 import logging
 import signal
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from harken.cli.options import positive_int
+from harken.cli.options import add_analysis_arguments, given, positive_int, with_arguments
 from harken.config import Config, SourceConfig, read_config
 
 log = logging.getLogger(__name__)
@@ -24,14 +23,12 @@ def add_station_arguments(parser: argparse.ArgumentParser) -> None:
         help="mic, mic:NAME, a file, a folder, a stream's URL, or - for raw PCM (default: mic)",
     )
     add("--config", type=Path, metavar="FILE", help="a TOML file of settings")
-    add("--model", help="a model file or a shipped name (default: birds)")
+    add_analysis_arguments(parser)
     add("--watch", action="append", default=[], metavar="DIR", help="analyse files as they arrive")
     add("--state", type=Path, metavar="DIR", help="keep events, clips and clusters here")
     add("--bind", metavar="ENDPOINT", help="publish here (default: tcp://127.0.0.1:5556)")
     add("--keys", type=Path, metavar="DIR", help="admit only the subscribers of `harken keys DIR`")
     add("--allow-unencrypted", action="store_true", help="publish to other machines without keys")
-    add("--top", type=positive_int, metavar="N", help="species in each ranking (default: 5)")
-    add("--timezone", metavar="ZONE", help="of file times that lack one, such as Europe/Paris")
     add("--rate", type=positive_int, metavar="HZ", help="of a microphone or of raw PCM")
     add("--channels", type=positive_int, metavar="N", help="of a microphone or of raw PCM")
     add("--sample-format", choices=["s16le", "s32le", "f32le"], help="of raw PCM (default: s16le)")
@@ -44,23 +41,15 @@ def station_config(arguments: argparse.Namespace) -> Config:
     inputs = [*arguments.sources, *["demo:"] * arguments.demo]
     sources = [SourceConfig(input=each) for each in inputs]
     sources += [SourceConfig(input=each, watch=True) for each in arguments.watch]
-    capture = _given(
+    capture = given(
         rate_hz=arguments.rate,
         channels=arguments.channels,
         sample_format=arguments.sample_format,
         realtime=arguments.realtime,
     )
     sources = sources or list(config.sources) or [SourceConfig(input="mic")]
-    names = ("model", "state", "bind", "keys", "allow_unencrypted", "top", "timezone")
-    return replace(
-        config,
-        sources=tuple(replace(each, **capture) for each in sources),
-        **_given(**{name: getattr(arguments, name) for name in names}),
-    )
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value}
+    config = replace(config, sources=tuple(replace(each, **capture) for each in sources))
+    return with_arguments(config, arguments)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,36 +1,160 @@
-"""Messages as CSV."""
+"""Results in the formats of other tools: JSON Lines, CSV, Raven, Audacity and BirdNET's CSV."""
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import BinaryIO, ClassVar
 
-_WHERE = ("type", "source", "file", "channel", "start_s", "end_s", "time", "time_source", "model")
-EVENT_COLUMNS = (
-    *_WHERE,
+from harken.audio.recording import Recording
+from harken.messages import Cluster, Detection, Sound, encode
+from harken.outputs.annotations import (
+    AUDACITY_SUFFIX,
+    RAVEN_HEADER,
+    RAVEN_SUFFIX,
+    Annotation,
+    audacity_line,
+    raven_line,
+)
+
+EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model")
+_EVENT_COLUMNS = (
+    *("type", "source", "file", "channel", "start_s", "end_s", "time", "time_source", "model"),
     *("label", "scientific_name", "common_name", "score"),
     *("cluster", "probability", "new", "low_hz", "high_hz", "change", "other", "mixture"),
 )
-EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model")
 
 
-def cell(value: object) -> object:
+def cell(value: object) -> str:
     """A value as a spreadsheet should see it: text that starts like a formula stays text."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip(' \t\r\n"').startswith(("=", "+", "-", "@")) else value
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+    return "" if value is None else str(value).lower()
 
 
-def csv_line(values: Iterable[object]) -> bytes:
+def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerow(map(cell, values))
+    csv.writer(text).writerows(map(cell, row) for row in rows)
     return text.getvalue().encode()
 
 
-def csv_row(record: object, columns: Sequence[str]) -> bytes:
-    """A column that this kind of record lacks is left empty."""
-    return csv_line(getattr(record, column, None) for column in columns)
+def _tab_cell(value: object) -> str:
+    """Tab-separated tables have no quoting, though their readers may look for it."""
+    return " ".join(cell(value).replace('"', "'").splitlines()).replace("\t", " ")
+
+
+class Table:
+    """Takes recordings one after another: `begin`, any number of `write`, then `end`."""
+
+    suffix: ClassVar[str]
+    header: ClassVar[bytes] = b""
+    default_types: ClassVar[tuple[str, ...]] = ("detection",)
+
+    def __init__(self, out: BinaryIO) -> None:
+        self._out = out
+        out.write(self.header)
+
+    def begin(self, recording: Recording) -> None:
+        self._recording = recording
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        raise NotImplementedError
+
+    def end(self, duration_s: float) -> None:
+        self._out.flush()
+
+    def _annotation(self, message: Detection | Cluster, *, shift_s: float = 0.0) -> Annotation:
+        """A detection has no band of its own, so its box spans the whole spectrogram."""
+        if isinstance(message, Cluster):
+            low_hz, high_hz, label = message.low_hz, message.high_hz, f"cluster {message.cluster}"
+        else:
+            low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, _tab_cell(message.label)
+        start_s, end_s = message.start_s + shift_s, message.end_s + shift_s
+        return Annotation(start_s, end_s, low_hz, high_hz, label, message.channel)
+
+
+class JsonLines(Table):
+    suffix = ".jsonl"
+    default_types = ("ranking", "detection", "cluster")
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        self._out.write(b"".join([encode(message) + b"\n" for message in messages]))
+
+
+class Csv(Table):
+    suffix = ".csv"
+    header = csv_lines([_EVENT_COLUMNS])
+    default_types = ("detection", "cluster")
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        rows = ([getattr(each, column, None) for column in _EVENT_COLUMNS] for each in messages)
+        self._out.write(csv_lines(rows))
+
+
+class BirdnetCsv(Table):
+    suffix = ".birdnet.csv"
+    header = b"Start (s),End (s),Scientific name,Common name,Confidence,File\r\n"
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        for each in messages:
+            if isinstance(each, Detection):
+                names = (each.scientific_name or each.label, each.common_name or each.label)
+                row = (each.start_s, each.end_s, *names, each.score, each.file or each.source)
+                self._out.write(csv_lines([row]))
+
+
+class Raven(Table):
+    """Times run on across files, and each row also has its file and its offset into it.
+
+    Raven trusts the one or the other, depending on how the table is opened.
+    """
+
+    suffix = RAVEN_SUFFIX
+    _EXTRA = "Common Name\tScientific Name\tScore\tUTC Time\tBegin Path\tFile Offset (s)"
+    header = f"{RAVEN_HEADER.rstrip()}\t{_EXTRA}\n".encode()
+    _n_rows = 0
+    _elapsed_s = 0.0
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        for each in messages:
+            if isinstance(each, Detection):
+                details = (each.common_name, each.scientific_name, each.score)
+            elif isinstance(each, Cluster):
+                details = (None, None, each.probability)
+            else:
+                continue
+            self._n_rows += 1
+            row = raven_line(self._n_rows, self._annotation(each, shift_s=self._elapsed_s))
+            path = os.path.abspath(each.file) if each.file else each.source  # noqa: PTH100
+            extra = map(_tab_cell, (*details, each.time, path, each.start_s))
+            self._out.write("\t".join([row.removesuffix("\n"), *extra]).encode() + b"\n")
+
+    def end(self, duration_s: float) -> None:
+        self._elapsed_s += duration_s
+        super().end(duration_s)
+
+
+class Audacity(Table):
+    """A label track belongs to one recording."""
+
+    suffix = AUDACITY_SUFFIX
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        for each in messages:
+            if isinstance(each, Detection | Cluster):
+                span = self._annotation(each)
+                if self._recording.channels > 1:
+                    span = span._replace(label=f"{span.label} (channel {span.channel})")
+                self._out.write(audacity_line(span).encode())
+
+
+FORMATS: dict[str, type[Table]] = {
+    "jsonl": JsonLines,
+    "csv": Csv,
+    "raven": Raven,
+    "audacity": Audacity,
+    "birdnet": BirdnetCsv,
+}

@@ -22,6 +22,7 @@ from harken.outputs.publisher import Publisher
 from harken.outputs.store.writer import Store, lock_state
 from harken.outputs.systemd import Notifier
 from harken.outputs.text import status_text
+from harken.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.listener import Listener, LoadedModel
 from harken.service.sources import make_source, named_sources
@@ -115,6 +116,7 @@ class Daemon:
 
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         models, sources = _load_models(config), named_sources(config)
+        selection = Selection.of(config)
         for name, settings in sources.items():
             loaded = models[name]
             rate_hz = max(each.rate_hz for each in front_ends(loaded.model))
@@ -129,7 +131,7 @@ class Daemon:
             listener = self._listeners[name] = Listener(
                 feed,
                 loaded,
-                top=config.top,
+                selection=selection,
                 publish=self._publish,
                 store=self._store,
                 clusterers=clusterers,

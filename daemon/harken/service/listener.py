@@ -14,6 +14,7 @@ from harken.outputs.store.entries import Finished, Heard, Hearing
 from harken.outputs.store.recent_audio import MAX_CLIP_S
 from harken.outputs.store.writer import Store
 from harken.pipeline import mixture_id
+from harken.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.signal_meter import SignalMeter
 
@@ -54,7 +55,7 @@ class Listener:
         feed: Feed,
         loaded: LoadedModel,
         *,
-        top: int,
+        selection: Selection,
         publish: Callable[[Message], None],
         store: Store | None,
         clusterers: Clusterers,
@@ -62,16 +63,18 @@ class Listener:
         self.feed = feed
         self.loaded = loaded
         self.repeatable = False
-        self._top = top
+        self._selection = selection
         self._publish = publish
         self._store = store
         self._clusterers = clusterers
         self._run: _Run | None = None
         self._status = SourceStatus(source=feed.name)
         self._refusal: str | None = None
+        self.check_model(loaded)
 
     def check_model(self, loaded: LoadedModel) -> None:
-        """Raise if `loaded` could not use what this source is capturing."""
+        """Raise if `loaded` has none of the chosen species, or could not use this source."""
+        self._selection.catalogue(loaded.model)
         if self._run and self._run.analyser and not self._run.recording.file:
             band_warning(loaded.model, self._run.recording)
 
@@ -138,11 +141,14 @@ class Listener:
             same_model = recording.file or run.loaded.model_id == self.loaded.model_id
             if unbroken and same_model and recording.channels == run.recording.channels:
                 return run
-            self._end(End(run.recording))
+            self._finish(run)
+        loaded = run.loaded if run and recording.file else self.loaded
         analyser, self._refusal = None, None
         try:
             offset_s = block.first_sample / recording.rate_hz
-            analyser = Analyser(self.loaded.model, recording, offset_s=offset_s, top=self._top)
+            analyser = Analyser(
+                loaded.model, recording, selection=self._selection, offset_s=offset_s
+            )
             if analyser.warning and analyser.warning != self._status.warning:
                 self.feed.notice(f"{recording.name}: {analyser.warning}")
             self._status.warning = analyser.warning
@@ -150,8 +156,10 @@ class Listener:
             self._refusal = str(error)
             self.feed.fail(self._refusal)
         self._status.rate_hz, self._status.channels = recording.rate_hz, recording.channels
-        meter, hearing = SignalMeter(recording.channels), self._begin(recording)
-        self._run = _Run(recording, self.loaded, analyser, hearing, meter, block.first_sample)
+        # The stretches of a triggered file are one recording.
+        hearing = run.hearing if run and recording.file else self._begin(recording)
+        meter = SignalMeter(recording.channels)
+        self._run = _Run(recording, loaded, analyser, hearing, meter, block.first_sample)
         return self._run
 
     def _begin(self, recording: Recording) -> Hearing | None:
@@ -170,11 +178,17 @@ class Listener:
         run, self._run = self._run, None
         watched = end.recording.revision is not None
         # The next daemon will take an interrupted file again, so it must not be cut short here.
-        if run and run.analyser and (end.complete or not (watched and self._store)):
-            self._emit(run, run.analyser.finish())
+        if run and (end.complete or not (watched and self._store)):
+            self._finish(run)
         hearing = run.hearing if run else self._begin(end.recording) if watched else None
-        if self._store and hearing and watched and end.complete:
-            self._store.add(Finished(hearing, self._clusterers.checkpoint(hearing.mixture)))
+        if self._store and hearing and end.complete:
+            duration_s = run.next_sample / run.recording.rate_hz if run else 0.0
+            checkpoint = self._clusterers.checkpoint(hearing.mixture) if watched else None
+            self._store.add(Finished(hearing, duration_s, checkpoint))
+
+    def _finish(self, run: _Run) -> None:
+        if run.analyser:
+            self._emit(run, run.analyser.finish())
 
     def _emit(self, run: _Run, findings: list[Finding]) -> None:
         if not findings:

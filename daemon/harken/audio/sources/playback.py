@@ -1,5 +1,6 @@
 """Audio that already exists, played as fast as the pipeline takes it or at its own pace."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,6 +16,8 @@ from harken.errors import AudioError
 
 _MIN_PACED_S = 0.005
 _MAX_PACED_S = 0.5
+
+TimedBlock = tuple[int, Floats]
 
 
 class FileSource:
@@ -45,7 +48,8 @@ class DemoSource:
             time_source="clock",
         )
         feed.report("listening")
-        _play(recording, _paced(soundscape.synthesise(), recording, feed), feed)
+        scenes = zip(itertools.count(0, soundscape.SCENE_SAMPLES), soundscape.synthesise())
+        _play(recording, _paced(scenes, recording, feed), feed)
         feed.put(End(recording))
 
 
@@ -62,28 +66,28 @@ def play_file(
     try:
         with AudioFile(path) as audio:
             recording = replace(audio.recording(feed.name, timezone=timezone), revision=revision)
+            if audio.note:
+                feed.notice(f"{recording.file}: {audio.note}")
             if realtime:
-                _play(recording, _paced(audio.blocks(audio.rate_hz), recording, feed), feed)
+                _play(recording, _paced(audio.timed_blocks(audio.rate_hz), recording, feed), feed)
             else:
-                _play(recording, audio.blocks(), feed)
+                _play(recording, audio.timed_blocks(), feed)
     except AudioError as error:
         feed.fail(str(error))
     feed.put(End(recording, complete=not feed.stop.is_set()))
 
 
-def _play(recording: Recording, blocks: Iterable[Floats], feed: Feed) -> None:
-    n_samples = 0
-    for samples in blocks:
+def _play(recording: Recording, blocks: Iterable[TimedBlock], feed: Feed) -> None:
+    for first_sample, samples in blocks:
         if feed.stop.is_set():
             return
-        feed.put(Block(recording, n_samples, samples))
-        n_samples += len(samples)
+        feed.put(Block(recording, first_sample, samples))
 
 
-def _paced(blocks: Iterable[Floats], recording: Recording, feed: Feed) -> Iterator[Floats]:
+def _paced(blocks: Iterable[TimedBlock], recording: Recording, feed: Feed) -> Iterator[TimedBlock]:
     """Release each piece when its last sample is due, cutting pieces where a hop completes."""
     due = time.monotonic()
-    for block in blocks:
+    for first_sample, block in blocks:
         while len(block):
             missing_s = feed.missing_s()
             piece_s = min(max(missing_s, _MIN_PACED_S), _MAX_PACED_S) if missing_s > 0 else 0.25
@@ -91,4 +95,5 @@ def _paced(blocks: Iterable[Floats], recording: Recording, feed: Feed) -> Iterat
             piece, block = block[:n_samples], block[n_samples:]
             due += len(piece) / recording.rate_hz
             time.sleep(max(0.0, due - time.monotonic()))
-            yield piece
+            yield first_sample, piece
+            first_sample += len(piece)

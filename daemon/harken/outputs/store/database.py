@@ -13,7 +13,8 @@ _SCHEMA = """
 CREATE TABLE runs (run TEXT PRIMARY KEY, base_id INTEGER NOT NULL, last_id INTEGER NOT NULL);
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY, run TEXT NOT NULL, number INTEGER NOT NULL, source TEXT NOT NULL,
-    file TEXT, revision TEXT, finished INTEGER NOT NULL DEFAULT 0, channels INTEGER NOT NULL,
+    file TEXT, revision TEXT, finished INTEGER NOT NULL DEFAULT 0, duration_s REAL,
+    rate_hz INTEGER NOT NULL, channels INTEGER NOT NULL,
     time_source TEXT, model TEXT NOT NULL, model_id TEXT NOT NULL, mixture TEXT NOT NULL,
     UNIQUE (run, number)
 );

@@ -58,9 +58,10 @@ class Checkpoint(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """A watched file is done. With it goes the CRP's state, so that the two never disagree."""
+    """A recording is over. With a watched file goes the CRP's state, so the two never disagree."""
 
     hearing: Hearing
+    duration_s: float
     checkpoint: Checkpoint | None
 
 
@@ -100,8 +101,9 @@ class Transaction:
                 self._execute("INSERT OR REPLACE INTO effort VALUES (?, ?, ?, ?)", row)
             case Checkpoint():
                 self._execute("INSERT OR REPLACE INTO mixtures VALUES (?, ?)", entry)
-            case Finished(hearing, checkpoint):
-                self._recording_id(hearing)
+            case Finished(hearing, duration_s, checkpoint):
+                query = "UPDATE recordings SET duration_s = ? WHERE id = ?"
+                self._execute(query, (duration_s, self._recording_id(hearing)))
                 self._execute(
                     "UPDATE recordings SET finished = 1 WHERE file = ? AND revision = ?",
                     (hearing.recording.file, hearing.recording.revision),
@@ -151,6 +153,7 @@ class Transaction:
             "source": recording.source,
             "file": recording.file,
             "revision": recording.revision,
+            "rate_hz": recording.rate_hz,
             "channels": recording.channels,
             "time_source": recording.time_source,
             "model": hearing.model,

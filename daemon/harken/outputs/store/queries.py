@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
+from harken.audio.recording import Recording
 from harken.messages import Event, Position
 
 SELECT_EVENTS = """
@@ -69,11 +71,41 @@ def events_between(
 ) -> Iterator[Event]:
     """Events that start in the range, in time order. With no range: all, as published."""
     if start is None and end is None:
-        rows = database.execute(f"{SELECT_EVENTS} ORDER BY events.id")
-    else:
-        condition = "WHERE time >= ? AND time < ? ORDER BY time, events.id"
-        rows = database.execute(f"{SELECT_EVENTS} {condition}", _bounds(start, end))
-    return map(event_of, rows)
+        return map(event_of, database.execute(f"{SELECT_EVENTS} ORDER BY events.id"))
+    condition = "WHERE time >= ? AND time < ? ORDER BY time, events.id"
+    return map(event_of, database.execute(f"{SELECT_EVENTS} {condition}", _bounds(start, end)))
+
+
+def events_by_recording(
+    database: sqlite3.Connection, start: datetime | None, end: datetime | None
+) -> list[tuple[Recording, float, Callable[[], Iterator[Event]]]]:
+    """Each recording that reaches into the range: its length, and a reader of its events there."""
+    earliest, latest = _bounds(start, end)
+    bounds = {"all": start is None and end is None, "earliest": earliest, "latest": latest}
+    # A station's one capture may last months, so a range goes by the index of times.
+    ours = "events.recording IN (SELECT value FROM json_each(:ids))"
+    in_range = "time >= max(:earliest, :first) AND time < min(:latest, :last)"
+    condition = f"{ours} ORDER BY events.id" if bounds["all"] else f"+{ours} AND {in_range}"
+
+    def read(row: sqlite3.Row) -> Iterator[Event]:
+        query = f"{SELECT_EVENTS} WHERE {condition}"
+        return map(event_of, database.execute(query, bounds | dict(row)))
+
+    # The attempts at one watched file count as one recording.
+    rows = database.execute(
+        """SELECT source, file, rate_hz, channels, json_group_array(DISTINCT id) AS ids,
+            coalesce(max(duration_s), max(end_s), 0) AS duration_s,
+            min(time - start_s) - 60 AS first, max(time + end_s - start_s) + 60 AS last
+        FROM recordings LEFT JOIN effort ON recording = id
+        GROUP BY coalesce(file || revision, id)
+        HAVING :all OR (last > :earliest AND first < :latest) ORDER BY min(id)""",
+        bounds,
+    ).fetchall()
+    names = ("source", "file", "rate_hz", "channels")
+    return [
+        (Recording(**{name: row[name] for name in names}), row["duration_s"], partial(read, row))
+        for row in rows
+    ]
 
 
 def effort_between(

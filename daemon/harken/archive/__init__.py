@@ -1,0 +1,1 @@
+"""`harken analyze` at scale: files are cut into sections, which workers share."""

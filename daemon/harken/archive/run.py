@@ -1,0 +1,123 @@
+"""Share a plan's sections among workers, and take their results in order through the CRP."""
+
+import itertools
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harken.archive.journal import Journal
+from harken.archive.plan import SECTION_S, PlannedFile, Section, sections_of
+from harken.archive.section import SectionResult, decode_result
+from harken.archive.workers import Pending, Workers
+from harken.messages import Sound
+from harken.pipeline import Clusterer
+
+_MAX_BATCH_SECTIONS = 100
+# Smaller batches near the end keep every worker busy to the last.
+_BATCHES_LEFT_PER_SLOT = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class FileOutcome:
+    file: PlannedFile
+    duration_s: float = 0.0
+    heard_s: list[tuple[float, float]] = field(default_factory=list)
+    warnings: dict[str, None] = field(default_factory=dict)  # an ordered set
+    problem: str | None = None
+
+
+class ArchiveRun:
+    def __init__(
+        self,
+        files: Sequence[PlannedFile],
+        *,
+        workers: Workers,
+        clusterer: Clusterer,
+        journal: Journal | None,
+        on_progress: Callable[[float], object],
+    ) -> None:
+        self.n_resumed = 0
+        self._files = files
+        self._workers = workers
+        self._clusterer = clusterer
+        self._journal = journal
+        self._on_progress = on_progress
+
+    def __iter__(self) -> Iterator[tuple[FileOutcome, Iterator[list[Sound]]]]:
+        """Each file with its messages. Its outcome is complete once they have been read."""
+        results = self._results()
+        for file in self._files:
+            outcome = FileOutcome(file, problem=file.problem)
+            yield outcome, self._messages(outcome, itertools.islice(results, file.n_sections))
+
+    def _messages(
+        self, outcome: FileOutcome, results: Iterable[SectionResult]
+    ) -> Iterator[list[Sound]]:
+        for result in results:
+            outcome.duration_s = max(outcome.duration_s, result.end_s)
+            outcome.heard_s += result.heard_s
+            outcome.warnings |= dict.fromkeys(result.warnings)
+            outcome.problem = outcome.problem or result.problem
+            yield self._clusterer.resolve(result.findings)
+
+    def _results(self) -> Iterator[SectionResult]:
+        """In the plan's order, with a bounded number of batches under way."""
+        n_slots = self._workers.batches_in_flight()
+        under_way: deque[tuple[list[Section], Pending | None]] = deque()
+        for batch, is_done in self._batches(n_slots):
+            under_way.append((batch, None if is_done else self._workers.submit(batch)))
+            if len(under_way) >= n_slots:
+                yield from self._collect(*under_way.popleft())
+                n_slots = self._workers.batches_in_flight()  # a cluster may grow or shrink
+        while under_way:
+            yield from self._collect(*under_way.popleft())
+
+    def _batches(self, n_slots: int) -> Iterator[tuple[list[Section], bool]]:
+        """Short files go together. A section that the journal has is a batch that is done."""
+        left_s = sum(section.audio_s for section in sections_of(self._files))
+        batch: list[Section] = []
+        batch_s = 0.0
+        for section in sections_of(self._files):
+            if self._journal is not None and section in self._journal:
+                yield from [(batch, False)] * bool(batch) + [([section], True)]
+                batch, batch_s, left_s = [], 0.0, left_s - batch_s - section.audio_s
+                continue
+            batch.append(section)
+            batch_s += section.audio_s
+            enough_s = min(SECTION_S, left_s / (_BATCHES_LEFT_PER_SLOT * n_slots))
+            if batch_s >= enough_s or len(batch) >= _MAX_BATCH_SECTIONS:
+                yield batch, False
+                batch, batch_s, left_s = [], 0.0, left_s - batch_s
+        if batch:
+            yield batch, False
+
+    def _collect(self, batch: list[Section], pending: Pending | None) -> Iterator[SectionResult]:
+        if pending is None:
+            assert self._journal is not None
+            self.n_resumed += 1
+            self._on_progress(batch[0].audio_s)
+            yield decode_result(self._journal.get(batch[0]))
+            return
+        try:
+            encoded: Iterable[bytes | None] = pending.result()
+        except self._workers.deaths:
+            encoded = map(self._retry, batch)
+        for section, data in zip(batch, encoded, strict=True):
+            crash = f"{section.file.recording.name}: reading it crashed the worker"
+            result = decode_result(data) if data else SectionResult(problem=crash)
+            if self._journal is not None and data and not result.problem:  # a fault may pass
+                self._journal.put(section, data)
+            self._on_progress(section.audio_s)
+            yield result
+
+    def _retry(self, section: Section) -> bytes | None:
+        """A worker's death takes innocent sections with it; only a repeat offender is given up."""
+        for _ in range(3):
+            try:
+                return self._workers.submit([section]).result()[0]
+            except self._workers.deaths:
+                continue
+        return None

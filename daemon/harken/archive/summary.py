@@ -1,0 +1,44 @@
+"""What to tell the user when a run ends."""
+
+import logging
+from collections import defaultdict
+
+from harken.archive.run import FileOutcome
+
+_TIME_WARNINGS = {
+    "no_zone": "the start time has no zone, so `time` is null; give --timezone",
+    "ambiguous": "the clocks changed at this local time, so `time` is null; "
+    "give the recorder's fixed offset, as in --timezone UTC+1",
+}
+_NAMED_FILES = 3
+
+log = logging.getLogger(__name__)
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self._n_files = 0
+        self._heard_s = 0.0
+        self._warned: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, outcome: FileOutcome) -> None:
+        recording = outcome.file.recording
+        self._n_files += 1
+        self._heard_s += sum(end_s - start_s for start_s, end_s in outcome.heard_s)
+        self.problems += filter(None, [outcome.problem])
+        time_warning = _TIME_WARNINGS.get((recording.time_source or "").partition("+")[2])
+        for warning in filter(None, [*outcome.warnings, time_warning]):
+            self._warned[warning].append(recording.name)
+
+    def log(self, *, n_resumed: int) -> None:
+        for warning, files in self._warned.items():
+            more = f" and {len(files) - _NAMED_FILES} more" if len(files) > _NAMED_FILES else ""
+            log.warning("%s%s: %s", ", ".join(files[:_NAMED_FILES]), more, warning)
+        for problem in self.problems:
+            log.error("%s", problem)
+        if n_resumed:
+            log.info("resumed: %d finished file(s) or section(s) were not read again", n_resumed)
+        if self._n_files > 1:
+            counts = (self._n_files, self._heard_s / 3600, len(self.problems))
+            log.info("%d files, %.2f hours analysed, %d with problems", *counts)

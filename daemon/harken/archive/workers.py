@@ -1,0 +1,130 @@
+"""Run batches of sections here, on local processes or on a Dask cluster."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, Protocol
+
+from harken.archive.plan import Section
+from harken.archive.section import Job
+from harken.errors import HarkenError
+
+_CONNECT_TIMEOUT_S = 15
+_job_of_this_worker: list[Job] = []
+
+
+class Pending(Protocol):
+    def result(self) -> list[bytes]: ...
+
+
+class Workers:
+    """This process alone. `deaths` are the errors that mean a worker died on a batch."""
+
+    deaths: tuple[type[Exception], ...] = ()
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def batches_in_flight(self) -> int:
+        return 1
+
+    def submit(self, sections: Sequence[Section]) -> Pending:
+        done: Future[list[bytes]] = Future()
+        done.set_result(self._job.run(sections))
+        return done
+
+    def close(self) -> None:
+        pass
+
+
+class LocalWorkers(Workers):
+    deaths = (BrokenExecutor,)
+
+    def __init__(self, job: Job, n_workers: int) -> None:
+        super().__init__(job)
+        self._n_workers = n_workers
+        self._start()
+
+    def _start(self) -> None:
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        # A forked worker has the libraries and the model already.
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+        self._pool = ProcessPoolExecutor(self._n_workers, context, _become_worker, (self._job,))
+
+    def batches_in_flight(self) -> int:
+        return 2 * self._n_workers + 1
+
+    def submit(self, sections: Sequence[Section]) -> Pending:
+        try:
+            return self._pool.submit(_run_in_worker, sections)
+        except BrokenExecutor:
+            self._start()
+            return self._pool.submit(_run_in_worker, sections)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+def _become_worker(job: Job) -> None:
+    import multiprocessing
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    _job_of_this_worker.append(job)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _run_in_worker(sections: Sequence[Section]) -> list[bytes]:
+    return _job_of_this_worker[0].run(sections)
+
+
+class DaskWorkers(Workers):
+    """Every worker needs the same harken, and the files under the same paths."""
+
+    def __init__(self, job: Job, address: str) -> None:
+        import distributed
+
+        self.deaths = (distributed.KilledWorker,)
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_TIMEOUT_S)
+        except (OSError, ValueError) as error:
+            raise HarkenError(f"no Dask scheduler answers at {address}") from error
+        # The result of a task, not scattered data: if its worker dies, Dask makes it again.
+        self._shared_job: Any = self._client.submit(_identity, job, pure=False)
+
+    def batches_in_flight(self) -> int:
+        return 3 * sum(self._client.nthreads().values()) + 1
+
+    def submit(self, sections: Sequence[Section]) -> Pending:
+        return self._client.submit(_BatchTask(sections), self._shared_job, pure=False)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _identity(job: Job) -> Job:
+    return job
+
+
+class _BatchTask:
+    """Hides the sections from Dask, which would search them for tasks."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self._sections = sections
+
+    def __call__(self, job: Job) -> list[bytes]:
+        return job.run(self._sections)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

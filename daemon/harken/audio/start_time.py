@@ -1,0 +1,156 @@
+"""When a recording started, from what its recorder wrote. docs/archive.md lists the forms."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from pathlib import Path
+from typing import NamedTuple
+
+_YEARS = range(1970, 2100)
+_MAX_LOG_BYTES = 1 << 20
+_WAMD_START_TIME = 5
+_AUDIOMOTH_HEX_YEARS = range(2016, 2036)
+
+_OFFSET = r"(?P<sign>[+-])(?P<zone_h>\d\d?)(?::?(?P<zone_m>[0-5]\d))?"
+_AUDIOMOTH_COMMENT = re.compile(
+    r"Recorded at (?P<H>\d\d?):(?P<M>\d\d):(?P<S>\d\d)(?P<fraction>\.\d{1,6})? "
+    rf"(?P<d>\d\d?)/(?P<m>\d\d?)/(?P<Y>\d{{4}})(?: \(UTC(?:{_OFFSET})?\))?"
+)
+# Year first, as every recorder writes it. Day-first dates are ambiguous, and are not guessed at.
+_DATED = re.compile(
+    r"(?<!\d)(?P<Y>19[7-9]\d|20\d\d)(?P<dash>[-_.]?)(?P<m>\d\d)(?P=dash)(?P<d>\d\d)[-_T$ .]{0,3}"
+    r"(?P<H>\d\d)[-_.:h]?(?P<M>\d\d)(?:[-_.:m]?(?P<S>\d\d)(?P<fraction>\.\d{1,6}(?=[Z+-]))?s?)?(?!\d)"
+    r"(?:(?P<utc>Z(?![a-z])|[_ ]?(?:UTC|GMT)(?![a-z+-]))"
+    r"|(?P<lead>[_ ]?(?:UTC|GMT)?)(?P<sign>[+-])(?P<zone_h>0?\d|1[0-4])"
+    r"(?P<minutes>:?(?P<zone_m>00|30|45))?(?!\d))?",
+    re.IGNORECASE | re.ASCII,
+)
+_SOUNDTRAP_NAME = re.compile(r"(?:^|\D)\d{3,10}\.(\d{12})(?!\d)", re.ASCII)
+_SOUNDTRAP_LOG = re.compile(rb'SamplingStartTimeUTC="([^"]{1,40})"')
+
+
+class StartTime(NamedTuple):
+    """`time` has no zone if the recorder gave none. `source` says where it was written."""
+
+    time: datetime
+    source: str
+
+    def in_utc(self, zone: tzinfo | None) -> tuple[datetime | None, str]:
+        """The UTC time, if it can be known, and the `time_source` for messages."""
+        if self.time.tzinfo:
+            return self.time.astimezone(UTC), self.source
+        if zone is None:
+            return None, f"{self.source}+no_zone"
+        first, second = (self.time.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+        if first.utcoffset() != second.utcoffset():  # in the hour of a change of the clocks
+            return None, f"{self.source}+ambiguous"
+        return first.astimezone(UTC), f"{self.source}+timezone"
+
+
+def find_start_time(
+    path: Path, *, chunks: Mapping[bytes, bytes], comment: str = "", date: str = ""
+) -> StartTime | None:
+    """A time with a zone wins over one without; after that, metadata wins over the name."""
+    found = [
+        StartTime(time, source)
+        for source, time in _candidates(path, chunks, comment, date)
+        if time and time.year in _YEARS
+    ]
+    return min(found, key=lambda each: each.time.tzinfo is None, default=None)
+
+
+def _candidates(
+    path: Path, chunks: Mapping[bytes, bytes], comment: str, date: str
+) -> Iterator[tuple[str, datetime | None]]:
+    if b"guan" in chunks:
+        yield "guano", _guano(chunks[b"guan"])
+    if match := _AUDIOMOTH_COMMENT.match(comment):
+        yield "audiomoth", _assemble(match.groupdict(), default_zone=UTC)
+    if b"wamd" in chunks:
+        yield "wamd", _wamd(chunks[b"wamd"])
+    if _SOUNDTRAP_NAME.search(path.name):
+        yield "soundtrap_log", _soundtrap_log(path.with_suffix(".log.xml"))
+    yield "name", time_in_name(path.name)
+    # Editors write these two as well, with the time of saving, so they come after the name.
+    yield "date_tag", _iso_time(date)
+    if b"bext" in chunks:
+        yield "bext", _dated(chunks[b"bext"][320:338].decode("latin-1"))
+
+
+def time_in_name(name: str) -> datetime | None:
+    if match := _SOUNDTRAP_NAME.search(name):
+        return _dated(f"20{match[1]}")
+    if match := re.fullmatch(r"([0-9A-F]{8})\.(?:WAV|wav|flac)", name):
+        time = datetime.fromtimestamp(int(match[1], 16), UTC)
+        # Digits alone are more likely a serial number, unless the name is just as AudioMoth wrote it.
+        if time.year in _AUDIOMOTH_HEX_YEARS and (name.endswith("WAV") or not match[1].isdigit()):
+            return time
+    return _dated(name, default_zone=UTC if name.startswith("MARS_") else None)
+
+
+def _dated(text: str, *, default_zone: tzinfo | None = None) -> datetime | None:
+    for match in _DATED.finditer(text):
+        fields = match.groupdict()
+        if not (fields["S"] or fields["dash"] or "T" in match[0].upper()):
+            continue  # in 20220719_0001, the last part is as likely a counter
+        # "-02" is more likely a counter than a zone; so is "-0100" unless the form is ISO's.
+        is_iso = "T" in match[0].upper() or fields["sign"] == "+" or fields["lead"]
+        if not (is_iso and (fields["minutes"] or len(fields["lead"] or "") > 1)):
+            fields["sign"] = None
+        if time := _assemble(fields, default_zone=UTC if fields["utc"] else default_zone):
+            return time
+    return None
+
+
+def _assemble(fields: Mapping[str, str | None], *, default_zone: tzinfo | None) -> datetime | None:
+    year, month, day, hour, minute, second, zone_h, zone_m = (
+        int(fields[name] or 0) for name in (*"YmdHMS", "zone_h", "zone_m")
+    )
+    if hour > 24 or minute > 59 or second > 60:  # recorders do write hour 24 and second 60
+        return None
+    try:
+        offset = timedelta(hours=zone_h, minutes=zone_m) * (-1 if fields["sign"] == "-" else 1)
+        zone = timezone(offset) if fields["sign"] else default_zone
+        seconds = second + float(fields["fraction"] or 0)
+        since_midnight = timedelta(hours=hour, minutes=minute, seconds=seconds)
+        return datetime(year, month, day, tzinfo=zone) + since_midnight
+    except (ValueError, OverflowError):
+        return None
+
+
+def _iso_time(text: str) -> datetime | None:
+    """None for a date alone, which would pass for midnight."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.strip()) if ":" in text else None
+    return None
+
+
+def _guano(chunk: bytes) -> datetime | None:
+    import guano
+
+    # Only this line: the library gives up on a whole chunk for one bad line, and logs others.
+    line = re.search(rb"(?m)^Timestamp:[ -~]*", chunk)
+    with suppress(ValueError, OverflowError):
+        time = guano.parse_timestamp(line[0].decode().partition(":")[2].strip()) if line else None
+        return time and time.replace(tzinfo=time.tzinfo and timezone(time.utcoffset()))
+    return None
+
+
+def _wamd(chunk: bytes) -> datetime | None:
+    position = 0
+    while position + 6 <= len(chunk):
+        kind, size = struct.unpack_from("<HI", chunk, position)
+        position += 6 + size
+        if kind == _WAMD_START_TIME:
+            return _iso_time(chunk[position - size : position].decode("latin-1").strip("\0"))
+    return None
+
+
+def _soundtrap_log(path: Path) -> datetime | None:
+    with suppress(OSError, ValueError), path.open("rb") as log:
+        if match := _SOUNDTRAP_LOG.search(log.read(_MAX_LOG_BYTES)):
+            time = _iso_time(match[1].decode())
+            return time and time.replace(tzinfo=UTC)
+    return None

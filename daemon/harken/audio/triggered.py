@@ -1,0 +1,55 @@
+"""AudioMoth's triggered recordings, in which one marker stands for each quiet stretch."""
+
+import re
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from harken.audio.wav import WavLayout
+
+_MARKER_BYTES = 512
+_MARKER_SAMPLES = 256
+_COUNT_BITS = 32
+_SCAN_BYTES = 1 << 20
+
+
+class Stretch(NamedTuple):
+    """Unbroken audio: where it starts in the recording and in the file, in samples."""
+
+    true_start: int
+    stored_start: int
+    n_samples: int
+
+
+def is_triggered(name: str, comment: str) -> bool:
+    """The comment shows it even after a file has been renamed."""
+    by_comment = "AudioMoth" in comment and re.search("threshold|trigger", comment, re.IGNORECASE)
+    return bool(by_comment or re.search(r"\d_?T\.WAV$", name, re.IGNORECASE))
+
+
+def find_stretches(file: BinaryIO, layout: WavLayout) -> list[Stretch]:
+    """The audio between the markers of a mono 16-bit file. The last stretch may be empty."""
+    # Markers lie on 512-byte boundaries of the file or, once a header is rewritten, of the audio.
+    alignments = {0, -layout.data_offset % _MARKER_BYTES}
+    markers = max((_find_markers(file, layout, skip) for skip in alignments), key=len)
+    stretches, true_start, stored_start = [], 0, 0
+    for marker_start, n_quiet in [*markers, (layout.present_bytes // 2, 0)]:
+        stretches.append(Stretch(true_start, stored_start, marker_start - stored_start))
+        true_start += marker_start - stored_start + n_quiet
+        stored_start = marker_start + _MARKER_SAMPLES
+    return stretches
+
+
+def _find_markers(file: BinaryIO, layout: WavLayout, skip_bytes: int) -> list[tuple[int, int]]:
+    """Each marker's first sample, and the number of samples that it stands for."""
+    markers = []
+    for position in range(skip_bytes, layout.present_bytes, _SCAN_BYTES):
+        file.seek(layout.data_offset + position)
+        data = file.read(min(_SCAN_BYTES, layout.present_bytes - position))
+        n_samples = len(data) // _MARKER_BYTES * _MARKER_SAMPLES
+        blocks = np.frombuffer(data, "<i2", n_samples).reshape(-1, _MARKER_SAMPLES)
+        bits, rest = blocks[:, :_COUNT_BITS], blocks[:, _COUNT_BITS:]
+        for row in np.flatnonzero((np.abs(bits) == 1).all(axis=1) & ~rest.any(axis=1)).tolist():
+            if n_blocks := sum(1 << bit for bit in np.flatnonzero(bits[row] == 1).tolist()):
+                markers.append((position // 2 + row * _MARKER_SAMPLES, n_blocks * _MARKER_SAMPLES))
+    return markers

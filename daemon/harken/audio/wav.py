@@ -1,0 +1,86 @@
+"""What libsndfile does not tell about a WAV file: its other chunks, and where its audio ends."""
+
+import io
+import struct
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+_METADATA_CHUNKS = (b"guan", b"wamd", b"bext", b"ds64")
+_MAX_METADATA_BYTES = 1 << 16
+_MAX_CHUNKS = 256
+_SIZE_ELSEWHERE = 0xFFFFFFFF
+# Less than this after the audio is a tag or padding, not audio that the header forgot.
+_MAX_TRAILER_BYTES = 512
+
+
+@dataclass
+class WavLayout:
+    data_offset: int = 0
+    declared_bytes: int = 0
+    present_bytes: int = 0
+    chunks: dict[bytes, bytes] = field(default_factory=dict)  # the start of each metadata chunk
+
+
+def read_layout(file: BinaryIO) -> WavLayout | None:
+    """None unless this is a WAV file with a data chunk."""
+    file_bytes = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    opening = file.read(12)
+    if opening[:4] not in (b"RIFF", b"RF64") or opening[8:] != b"WAVE":
+        return None
+    layout, position = WavLayout(), 12
+    for _ in range(_MAX_CHUNKS):
+        name, size = _chunk_header(file, position)
+        position += 8
+        if not name:
+            break
+        if name == b"data" and not layout.data_offset:
+            _measure_data(file, layout, offset=position, size=size, file_bytes=file_bytes)
+            size = layout.present_bytes
+        elif name in _METADATA_CHUNKS:
+            layout.chunks[name] = file.read(min(size, _MAX_METADATA_BYTES))
+        position += size
+        # Odd chunks should be padded, but not every recorder does it.
+        if size % 2 and not _starts_chunk(file, position, file_bytes):
+            position += 1
+    return layout if layout.data_offset else None
+
+
+def _measure_data(
+    file: BinaryIO, layout: WavLayout, *, offset: int, size: int, file_bytes: int
+) -> None:
+    """A recorder that loses power leaves the size at zero, or at its last update."""
+    available = file_bytes - offset
+    if size == _SIZE_ELSEWHERE:
+        large_size = layout.chunks.get(b"ds64", b"")[8:16]
+        size = int.from_bytes(large_size, "little") if large_size else available
+    end = offset + size
+    continues = available - size > (_MAX_TRAILER_BYTES if size else 0) and not any(
+        _starts_chunk(file, position, file_bytes) for position in (end, end + size % 2)
+    )
+    layout.data_offset, layout.declared_bytes = offset, size
+    layout.present_bytes = available if continues else min(size, available)
+
+
+def _chunk_header(file: BinaryIO, position: int) -> tuple[bytes, int]:
+    file.seek(position)
+    header = file.read(8)
+    return struct.unpack("<4sI", header) if len(header) == 8 else (b"", 0)
+
+
+def _starts_chunk(file: BinaryIO, position: int, file_bytes: int) -> bool:
+    name, size = _chunk_header(file, position)
+    return name.strip(b" _").isalnum() and position + 8 + size <= file_bytes + _MAX_TRAILER_BYTES
+
+
+class DataOnly(io.FileIO):
+    """A WAV file that seems to start at its first sample, to be read as raw audio."""
+
+    data_offset = 0
+
+    def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
+        shift = self.data_offset if whence == io.SEEK_SET else 0
+        return super().seek(position + shift, whence) - self.data_offset
+
+    def tell(self) -> int:
+        return super().tell() - self.data_offset

@@ -1,0 +1,252 @@
+"""`harken analyze` on a season in small: dated files, a long one, and damage."""
+
+import csv
+import io
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import crowsetta
+import numpy as np
+import pytest
+import soundfile
+from msgspec.structs import replace
+
+import harken
+from harken.model.file import save_model
+from tests.audio.test_files import triggered_file
+from tests.support import HARKEN, free_port, json_lines, run_harken, wait_until
+
+
+@pytest.fixture(scope="module")
+def cards(chorus, tmp_path_factory):
+    """Name order is not time order, and no length is a whole number of seconds."""
+    folder = tmp_path_factory.mktemp("cards")
+    for index in range(12):
+        path = (
+            folder / f"site{index % 2}/{'ZA'[index % 2]}_202705{index + 1:02}_0{index % 5}5958.wav"
+        )
+        path.parent.mkdir(exist_ok=True)
+        samples = chorus[index * 110_000 :][: 300_000 + 1237 * index]
+        soundfile.write(path, samples * (index != 3), 44_100)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def long_file(chorus, tmp_path_factory):
+    """Just long enough to be cut in two."""
+    path = tmp_path_factory.mktemp("long") / "long.wav"
+    soundfile.write(path, np.resize(chorus, 905 * 44_100), 44_100)
+    return path
+
+
+@pytest.fixture(scope="module")
+def one_process(cards, long_file):
+    return run_harken("analyze", cards, long_file, "--workers", 1).stdout
+
+
+def test_sections_give_what_an_unbroken_run_gives(birds, long_file, one_process):
+    pipeline = harken.Pipeline(birds, rate_hz=44_100)
+    unbroken = pipeline.push(soundfile.read(long_file, dtype="int16")[0]) + pipeline.finish()
+    for kind in ("ranking", "detection", "cluster"):
+        cut = [each for each in json_lines(one_process, kind) if each["source"] == "long.wav"]
+        whole = [each for each in unbroken if each.type == kind]
+        assert len(cut) == len(whole) > 10
+        np.testing.assert_allclose(
+            sorted(
+                [m["start_s"], m["end_s"], m.get("species", [m])[0].get("score", 0)] for m in cut
+            ),
+            sorted(
+                [m.start_s, m.end_s, getattr(getattr(m, "species", [m])[0], "score", 0)]
+                for m in whole
+            ),
+            atol=2e-4,
+        )
+
+
+def test_files_are_taken_in_time_order(one_process):
+    files = list(dict.fromkeys(Path(each["file"]).name for each in json_lines(one_process)))
+    assert [name[8:10] for name in files[:-1]] == [f"{day:02}" for day in range(1, 13)]
+
+
+def test_workers_change_nothing(cards, long_file, one_process):
+    assert run_harken("analyze", cards, long_file, "--workers", 3).stdout == one_process
+
+
+def test_a_killed_local_worker_changes_nothing(cards, long_file, one_process):
+    command = [*HARKEN, "analyze", cards, long_file, "--workers", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+        children = Path(f"/proc/{run.pid}/task/{run.pid}/children")
+        os.kill(int(wait_until(children.read_text).split()[0]), signal.SIGKILL)
+        assert run.stdout.read() == one_process and run.wait() == 0
+
+
+def test_a_dask_cluster_that_loses_a_worker_changes_nothing(
+    cards, long_file, one_process, tmp_path
+):
+    import distributed
+
+    port, dask = free_port(), [sys.executable, "-m", "dask"]
+    address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
+    local += ["--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as cluster:
+
+        def start(*command, **options):
+            process = cluster.enter_context(subprocess.Popen([*map(str, command)], **options))
+            cluster.callback(process.kill)
+            return process
+
+        start(*dask, "scheduler", "--port", port, *local, stderr=subprocess.DEVNULL)
+        worker = [*dask, "worker", address, "--no-nanny", "--nthreads", 1, *local]
+        workers = {n: start(*worker, "--name", n, stderr=subprocess.DEVNULL) for n in "ab"}
+        client = cluster.enter_context(distributed.Client(address, timeout=120))
+        client.wait_for_workers(2, timeout=120)
+        output = tmp_path / "out.jsonl"
+        run = start(*HARKEN, "analyze", cards, long_file, "--scheduler", address, "-o", output)
+        busy = wait_until(
+            lambda: [w for w, tasks in client.processing().items() if "Batch" in str(tasks)]
+        )
+        workers[client.scheduler_info()["workers"][busy[0]]["name"]].kill()
+        assert run.wait(200) == 0
+    assert output.read_text() == one_process
+
+
+def test_an_interrupted_run_resumes_and_never_mixes_settings(
+    cards, long_file, one_process, tmp_path
+):
+    output, journal = tmp_path / "out.jsonl", tmp_path / "out.jsonl.resume"
+    output.write_text("last season")
+    command = ["analyze", cards, long_file, "--workers", "1", "-o", output]
+    with subprocess.Popen([*HARKEN, *command]) as run:
+        draft = tmp_path / "out.jsonl.partial"
+        wait_until(lambda: draft.exists() and b"20270510" in draft.read_bytes())
+        run.terminate()
+    assert output.read_text() == "last season"
+    shutil.copy(journal, tmp_path / "kept")
+    with sqlite3.connect(tmp_path / "kept") as kept:
+        assert (n_done := kept.execute("SELECT count(*) FROM sections").fetchone()[0]) >= 9
+
+    assert f"resumed: {n_done} " in run_harken(*command).stderr
+    assert output.read_text() == one_process
+    assert sorted(path.name for path in tmp_path.glob("out*")) == ["out.jsonl"]
+
+    shutil.copy(tmp_path / "kept", journal)
+    assert "resumed" not in run_harken("analyze", cards, "-o", output, "--top", 2).stderr
+    assert {len(each["species"]) for each in json_lines(output.read_text(), "ranking")} == {2}
+
+
+def test_bad_files_are_listed_and_stop_nothing(clip, tmp_path):
+    flac = clip.read_bytes()
+    bad = {"a.wav": b"", "b.mp3": b"words", "c.flac": flac[: len(flac) // 2]}
+    for name, content in {**bad, "._d.flac": b"\0", "d é 鳥.flac": flac}.items():
+        (tmp_path / name).write_bytes(content)
+    soundfile.write(tmp_path / "compass.wav", np.zeros(100), 10)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = run_harken(
+        "analyze", tmp_path, tmp_path / "gone.wav", env=os.environ | {"LC_ALL": "C"}
+    )
+    assert result.returncode == 1 and "._d" not in result.stderr
+    for name in (*bad, "compass.wav", "gone.wav"):
+        assert result.stderr.count(name) == 1
+    heard = {Path(each["file"]).name for each in json_lines(result.stdout)}
+    assert heard == {"c.flac", "d é 鳥.flac"}
+    assert run_harken("analyze", tmp_path, "-o", tmp_path / "c.flac").returncode == 1
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_triggered_file_gives_true_times(chorus, tmp_path):
+    path = tmp_path / "20270501_040000T.WAV"
+    resumes_s = triggered_file(path, chorus[:132_300], chorus[:132_300], 100_000) / 44_100
+    rankings = json_lines(run_harken("analyze", path, "--timezone", "UTC").stdout, "ranking")
+    assert [each["end_s"] for each in rankings] == pytest.approx(
+        [1, 2, 3, resumes_s + 1, resumes_s + 2, resumes_s + 3], abs=0.03
+    )
+    assert rankings[3]["time"].startswith("2027-05-01T04:09:43.")
+
+
+def test_raven_times_agree_both_ways_and_load_in_crowsetta(cards, one_process, tmp_path):
+    run_harken("analyze", cards, "--format", "raven", "-o", tmp_path / "all.txt")
+    table = crowsetta.formats.bbox.Raven.from_file(tmp_path / "all.txt")
+    expected = [m for m in json_lines(one_process, "detection") if m["source"] == cards.name]
+    assert [box.label for box in table.to_bbox()] == [each["label"] for each in expected] != []
+    files = sorted(cards.glob("*/*"), key=lambda path: path.name[2:])
+    starts_s = np.cumsum([0, *(soundfile.info(path).duration for path in files)])
+    for row, detection in zip(table.df.to_dict("records"), expected, strict=True):
+        assert (row["Begin Path"], row["File Offset (s)"]) == (
+            detection["file"],
+            detection["start_s"],
+        )
+        file_start_s = starts_s[files.index(Path(row["Begin Path"]))]
+        assert row["begin_time_s"] == pytest.approx(file_start_s + detection["start_s"], abs=1e-3)
+
+
+def test_audacity_labels_for_each_file_load_in_crowsetta(cards, one_process, tmp_path):
+    assert "-o FOLDER" in run_harken("analyze", cards, "--format", "audacity").stderr
+    run_harken("analyze", cards, "--format", "audacity", "--type", "cluster", "-o", tmp_path / "l")
+    assert len(list(tmp_path.glob("l/site?/*.audacity.txt"))) == 12
+    labels = crowsetta.formats.bbox.AudBBox.from_file(
+        tmp_path / "l/site0/Z_20270501_005958.audacity.txt"
+    )
+    assert [(box.onset, box.low_freq, box.label) for box in labels.to_bbox()] == [
+        (each["start_s"], each["low_hz"], f"cluster {each['cluster']}")
+        for each in json_lines(one_process, "cluster")
+        if "20270501" in each["file"]
+    ]
+
+
+def test_species_lists_and_thresholds_filter(cards, tmp_path):
+    def rows(*options):
+        result = run_harken("analyze", cards, "--format", "birdnet", *options)
+        return list(csv.DictReader(io.StringIO(result.stdout)))
+
+    everything = rows("--threshold", 0.02)
+    assert (
+        ",".join(everything[0]) == "Start (s),End (s),Scientific name,Common name,Confidence,File"
+    )
+    (tmp_path / "list.csv").write_text("My birds\r\n\r\nBUTEO  buteo;seen\r\nDodo;\r\n")
+    buzzards = [each for each in everything if each["Scientific name"] == "Buteo buteo"]
+    assert rows("--threshold", 0.02, "--species", tmp_path / "list.csv") == buzzards != []
+    confident = rows("--threshold", 0.5)
+    assert min(float(each["Confidence"]) for each in confident) >= 0.5
+    assert min(float(each["Confidence"]) for each in everything) < 0.5
+    assert "none of the listed" in run_harken("analyze", cards, "--species", "Dodo").stderr
+
+
+@pytest.mark.parametrize("kind", ["csv", "birdnet", "raven", "audacity"])
+def test_formulas_stay_text_and_export_writes_the_same(birds, clip, tmp_path, kind):
+    classes = tuple(
+        replace(each, label=f'"=1+{n}\tЇжак', common_name="@x", scientific_name="-y")
+        for n, each in enumerate(birds.species.classes)
+    )
+    save_model(replace(birds, species=replace(birds.species, classes=classes)), tmp_path / "m")
+    shutil.copy(clip, tmp_path / "=cmd.flac")
+    options = ("=cmd.flac", "--model", "m")
+    table = run_harken("analyze", *options, "--format", kind, cwd=tmp_path).stdout
+    rows = list(
+        csv.reader(
+            io.StringIO(table), delimiter="," if "Time" not in table and "\\" not in table else "\t"
+        )
+    )
+    cells = [cell for row in rows for cell in row]
+    assert any(cell.startswith("'") for cell in cells)
+    assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
+    run_harken("listen", *options, "--state", "s", "--bind", "tcp://127.0.0.1:*", cwd=tmp_path)
+    assert run_harken("export", "--state", "s", "--format", kind, cwd=tmp_path).stdout == table
+
+
+def test_the_report_counts_what_the_table_lists(cards, one_process, tmp_path):
+    (tmp_path / "<script>.wav").touch()
+    options = ("--timezone", "Europe/Paris", "--report", tmp_path / "r", "--format", "csv")
+    run_harken("analyze", cards, tmp_path / "<script>.wav", *options, "--species", "Buteo buteo")
+    page = (tmp_path / "r/index.html").read_text()
+    n_buzzards = sum(
+        each["label"] == "Butbut_call" and each["source"] == cards.name
+        for each in json_lines(one_process, "detection")
+    )
+    assert f"<b>{n_buzzards}</b>detections" in page and "in Europe/Paris" in page
+    assert "data:audio/" in page and "&lt;script&gt;" in page and "<script>" not in page
