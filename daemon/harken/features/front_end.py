@@ -10,12 +10,10 @@ from harken.audio.resample import Resampler
 from harken.errors import AudioError
 from harken.features.frames import Frames, join_frames
 from harken.features.mel import cepstral_matrix
-from harken.features.noise_floor import NoiseFloor
+from harken.features.noise_floor import MIN_POWER, NoiseFloor
 from harken.features.settings import FrontEndSettings
 from harken.features.spectrum import shared_spectrum
 
-# Below the rounding noise of 24-bit audio; keeps the log of digital silence finite.
-MIN_POWER = 1e-8
 _NO_SAMPLES = np.empty(0, np.float32)
 
 

@@ -33,6 +33,8 @@ class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     lifter: int = 0
     floor_hops: int = 8
     floor_quantile: float = 0.2
+    # How far, in natural logs of power, a band's floor may lie under that of the louder bands.
+    floor_depth: float | None = None
 
     def __post_init__(self) -> None:
         sizes = (self.step_samples, self.hop_frames, self.n_bands, self.floor_hops)
@@ -48,6 +50,7 @@ class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
             "octave bands need low_hz above 0": self.band_scale != "octave" or self.low_hz > 0,
             "n_mfcc must not exceed n_bands": 0 <= self.n_mfcc <= self.n_bands,
             "floor_quantile must be 0 to 1": 0 <= self.floor_quantile <= 1,
+            "floor_depth must not be negative": (self.floor_depth or 0) >= 0,
             f"a hop must span at most {MAX_HOP_VALUES} values": (
                 max(self.hop_frames, self.n_bands) * self.n_fft <= MAX_HOP_VALUES
             ),
