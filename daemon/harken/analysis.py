@@ -5,6 +5,7 @@ These stages have a finite memory and share nothing between recordings.
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, timedelta
+from math import inf
 from typing import Any
 
 import msgspec
@@ -14,15 +15,18 @@ from harken.arrays import Floats
 from harken.audio.recording import Recording
 from harken.clusters import UnitCutter
 from harken.errors import AudioError
-from harken.features import FrontEnd, FrontEndSettings
+from harken.features import FrontEnd
 from harken.messages import Detection, Ranking, Score
 from harken.model.file import Model
 from harken.selection import EVERYTHING, Selection
-from harken.species import Detector, Ranker, SoundClass, Stretch, Windows
+from harken.species import Detector, SoundClass, Stretch
+from harken.species.range import week_of
+from harken.species.stage import Needs, Scored, needs_of, open_stage
 
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.
 _MAX_PIECE_S = 12
 _MAX_UPSAMPLING = 16
+_OUT_OF_RANGE = -1
 
 
 class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
@@ -41,37 +45,32 @@ class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
 Finding = Ranking | Detection | HeardUnit
 
 
-def front_ends(model: Model) -> list[FrontEndSettings]:
-    """The distinct front ends of a model: parts with equal settings share their frames."""
-    return list(dict.fromkeys(part.front_end for part in (model.species, model.clusters) if part))
-
-
-def hop_s(model: Model) -> float:
-    return front_ends(model)[0].hop_s
-
-
-def memory_s(model: Model) -> float:
-    """Started on a hop this long before a result ends, an analyser gives what any other would."""
-    memories_s = [model.clusters.lead_in_s] if model.clusters else []
-    if species := model.species:
-        settings = species.front_end
-        n_hops = settings.floor_hops + species.window_hops
-        memories_s.append(n_hops * settings.hop_s + settings.frames_to_seconds(species.span_frames))
-    return max(memories_s)
+def model_needs(model: Model) -> Needs:
+    """What both parts ask of the pipeline. Parts with equal front ends share their frames."""
+    needs = [needs_of(model.species)] if model.species else []
+    if model.clusters:
+        settings, memory_s = model.clusters.front_end, model.clusters.lead_in_s
+        band_hz = (settings.low_hz, settings.high_hz)
+        needs.append(Needs((settings,), settings.rate_hz, band_hz, settings.hop_s, memory_s))
+    return needs[0]._replace(
+        front_ends=tuple(dict.fromkeys(each for part in needs for each in part.front_ends)),
+        memory_s=max(part.memory_s for part in needs),
+    )
 
 
 def lookahead_s(model: Model) -> float:
     """How much later audio a result can depend on: a unit ends only once a pause is sure."""
-    unit_s = model.clusters.lead_in_s if model.clusters else 0.0
-    floor_s = model.clusters.front_end.floor_hops * hop_s(model) if model.clusters else 0.0
-    return max(0.0, unit_s - floor_s) + 2 * hop_s(model)
+    hops_s = [each.hop_s for each in model_needs(model).front_ends]
+    segmenter_s = 0.0
+    if clusters := model.clusters:
+        segmenter_s = clusters.lead_in_s - clusters.front_end.floor_hops * clusters.front_end.hop_s
+    return segmenter_s + 2 * max(hops_s, default=model_needs(model).hop_s)
 
 
 def band_warning(model: Model, recording: Recording) -> str | None:
     """Say if the recording's rate cuts off part of the model's band; refuse if it cuts off all."""
     covered_hz = recording.rate_hz / 2
-    low_hz = min(settings.low_hz for settings in front_ends(model))
-    high_hz = max(settings.high_hz for settings in front_ends(model))
+    low_hz, high_hz = model_needs(model).band_hz
     shortfall = (
         f"{recording.rate_hz} Hz audio holds nothing above {covered_hz:.0f} Hz, "
         f"and the model {model.name} listens from {low_hz:.0f} to {high_hz:.0f} Hz"
@@ -88,8 +87,9 @@ class _Channel:
         self, model: Model, number: int, rate_hz: int, classes: Sequence[SoundClass]
     ) -> None:
         self.number = number
-        self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in front_ends(model)]
-        self.ranker = Ranker(model.species) if model.species else None
+        settings = model_needs(model).front_ends
+        self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in settings]
+        self.species = open_stage(model.species, source_rate_hz=rate_hz) if model.species else None
         self.detector = Detector(classes)
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
 
@@ -113,6 +113,7 @@ class Analyser:
         self.warning = band_warning(model, recording)
         self._offset_s = offset_s
         self._top = selection.top
+        self._week = selection.week
         self._n_samples = 0
         self._catalogue = selection.catalogue(model)
         self._channels = [
@@ -127,7 +128,9 @@ class Analyser:
 
     def seconds_to_next_hop(self) -> float:
         """How much more audio brings a result; pushing less than this only buffers it."""
-        return min(each.seconds_to_next_hop() for each in self._channels[0].front_ends)
+        channel = self._channels[0]
+        waits_s = [each.seconds_to_next_hop() for each in channel.front_ends]
+        return min([*waits_s, channel.species.seconds_to_next_window() if channel.species else inf])
 
     def open_peaks_s(self) -> list[tuple[float, float]]:
         """The best windows of the detections that are yet to be reported."""
@@ -158,41 +161,50 @@ class Analyser:
 
     def _hear(self, channel: _Channel, samples: Floats | None) -> Iterator[tuple[float, Finding]]:
         last = samples is None
-        frames = [
-            each.finish() if samples is None else each.push(samples) for each in channel.front_ends
-        ]
-        if not (last or any(frames)):
-            return
-        if channel.ranker:
-            yield from self._rank(channel, channel.ranker.push(frames[0], last=last), last=last)
-        if channel.cutter:
-            units = channel.cutter.push(frames[-1]) if len(frames[-1]) else []
+        frames = {
+            each.settings: each.finish() if samples is None else each.push(samples)
+            for each in channel.front_ends
+        }
+        if channel.species:
+            samples = np.empty(0, np.float32) if samples is None else samples
+            windows = channel.species.push(samples, frames, last=last)
+            yield from self._rank(channel, windows, last=last)
+        for stretch in channel.detector.finish() if last else ():
+            yield self.position_s, self._detection(channel, stretch)
+        if channel.cutter and self.model.clusters:
+            units = channel.cutter.push(frames[self.model.clusters.front_end])
             for unit in units + channel.cutter.finish() if last else units:
                 end_s = self._offset_s + unit.end_s
                 where = self._where(channel, self._offset_s + unit.start_s, end_s)
                 yield end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector)
 
     def _rank(
-        self, channel: _Channel, windows: Windows, *, last: bool
+        self, channel: _Channel, windows: Scored, *, last: bool
     ) -> Iterator[tuple[float, Finding]]:
         spans_s = [(self._offset_s + start, self._offset_s + end) for start, end in windows.spans_s]
-        if last and spans_s:  # frames stop a little short of the samples
+        if not spans_s:
+            return
+        if last:  # frames stop a little short of the samples
             spans_s[-1] = (spans_s[-1][0], self.position_s)
-        scores = windows.values[:, self._catalogue.columns]
+        scores = windows.scores[:, self._catalogue.columns]
+        if (expected := self._catalogue.expected) is not None:
+            scores[~expected[[self._week_at(start_s) for start_s, _ in spans_s]]] = _OUT_OF_RANGE
         for (start_s, end_s), row, species in zip(spans_s, scores, self._best(scores), strict=True):
             if self._top:
                 yield end_s, Ranking(**self._where(channel, start_s, end_s), species=species)
             for stretch in channel.detector.push(start_s, end_s, row):
                 yield end_s, self._detection(channel, stretch)
-        for stretch in channel.detector.finish() if last else ():
-            yield self.position_s, self._detection(channel, stretch)
+
+    def _week_at(self, time_s: float) -> int:
+        start_time = self.recording.start_time
+        return self._week or (week_of(start_time + timedelta(seconds=time_s)) if start_time else 0)
 
     def _best(self, scores: Floats) -> list[list[Score]]:
-        best = (-scores).argsort(kind="stable")[:, : self._top]
+        best = (-scores).argsort()[:, : self._top]
         best_scores = scores[np.arange(len(scores))[:, None], best].astype(float).round(4)
         names = self._catalogue.names
         return [
-            [Score(*names[index], score) for index, score in zip(*row, strict=True)]
+            [Score(*names[index], score) for index, score in zip(*row, strict=True) if score >= 0]
             for row in zip(best.tolist(), best_scores.tolist(), strict=True)
         ]
 

@@ -64,6 +64,8 @@ class Config(Section, frozen=True, kw_only=True):
     top: Positive = 5
     species: tuple[str, ...] = ()
     threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+    names: Path | None = None
+    week: Annotated[int, Meta(ge=1, le=48)] | None = None
     state: Path | None = None
     clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0
     bind: str = DEFAULT_ENDPOINT

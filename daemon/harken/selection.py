@@ -8,12 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec.structs import replace
 
-from harken.arrays import Integers
+from harken.arrays import Booleans, Integers
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.model.file import Model
 from harken.species import SoundClass
-from harken.species_list import class_keys, name_keys, read_species
+from harken.species.range import expected_classes
+from harken.species_list import class_keys, name_key, name_keys, read_common_names, read_species
 
 DEFAULT_TOP = 5
 
@@ -26,6 +27,7 @@ class Catalogue(NamedTuple):
     classes: list[SoundClass]
     names: list[tuple[str, str | None, str | None]]
     columns: Integers
+    expected: Booleans | None  # by week, where a range model limits the classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,9 @@ class Selection:
     top: int = DEFAULT_TOP
     species: tuple[str, ...] = ()
     threshold: float | None = None
+    place: tuple[float, float] | None = None
+    week: int | None = None  # by default that of the audio or, if unknown, the whole year
+    common_names: dict[str, str] = field(default_factory=dict)
     # The last few models' catalogues: a season of short files must not rebuild one for each.
     _catalogues: list[tuple[Model, Catalogue]] = field(
         default_factory=list, compare=False, repr=False
@@ -42,7 +47,14 @@ class Selection:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        return cls(top=config.top, species=read_species(config.species), threshold=config.threshold)
+        return cls(
+            top=config.top,
+            species=read_species(config.species),
+            threshold=config.threshold,
+            place=config.place,
+            week=config.week,
+            common_names=read_common_names(config.names) if config.names else {},
+        )
 
     def catalogue(self, model: Model) -> Catalogue:
         for known, catalogue in self._catalogues:
@@ -53,10 +65,28 @@ class Selection:
         chosen = [classes[column] for column in columns]
         if self.threshold is not None:
             chosen = [replace(each, threshold=self.threshold) for each in chosen]
-        names = [(each.label, each.scientific_name, each.common_name) for each in chosen]
-        catalogue = Catalogue(chosen, names, np.array(columns, np.int64))
+        names = [(each.label, each.scientific_name, self._common_name(each)) for each in chosen]
+        expected = self._expected(model)
+        catalogue = Catalogue(
+            chosen,
+            names,
+            np.array(columns, np.int64),
+            None if expected is None else expected[:, columns],
+        )
         self._catalogues[:] = [(model, catalogue), *self._catalogues[:7]]
         return catalogue
+
+    def _common_name(self, named: SoundClass) -> str | None:
+        if not self.common_names:
+            return named.common_name
+        return self.common_names.get(name_key(named.scientific_name or ""), named.common_name)
+
+    def _expected(self, model: Model) -> Booleans | None:
+        if not (self.place and model.species):
+            return None
+        if (expected := expected_classes(model.species, self.place)) is None:
+            log.info("%s has no range model, so the place limits no species", model.name)
+        return expected
 
     def _listed(self, classes: Sequence[SoundClass], model_name: str) -> list[int]:
         wanted = set().union(*map(name_keys, self.species))

@@ -30,31 +30,49 @@ def read_species(entries: Iterable[str]) -> tuple[str, ...]:
                 raise HarkenError(f"{entry}: no such species list")
             names.append(entry)
             continue
-        if path.stat().st_size > MAX_LIST_BYTES:
-            raise HarkenError(
-                f"{entry}: a species list may have {MAX_LIST_BYTES >> 20} MiB at most"
-            )
-        try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError as error:
-            raise HarkenError(f"{entry}: save this list as UTF-8") from error
-        if not (listed := [line for line in lines if name_keys(line) and line[0] != "#"]):
+        if not (
+            listed := [line for line in read_lines(path) if name_keys(line) and line[0] != "#"]
+        ):
             raise HarkenError(f"{entry}: this list names no species")
         names += listed
     return tuple(names)
+
+
+def read_common_names(path: Path) -> dict[str, str]:
+    """Common names by the key of their scientific name, from a label file of BirdNET's."""
+    pairs = [re.split(r"[_\t;,]", line, maxsplit=1) for line in read_lines(path)]
+    names = {name_key(pair[0]): pair[1].strip(' "') for pair in pairs if len(pair) == 2}
+    if not names:
+        raise HarkenError(f"{path}: no line is like `Scientific name_Common name`")
+    return names
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not empty."""
+    try:
+        if path.stat().st_size > MAX_LIST_BYTES:
+            raise HarkenError(f"{path}: a list may have {MAX_LIST_BYTES >> 20} MiB at most")
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise HarkenError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise HarkenError(f"{path}: save this list as UTF-8") from error
+    return [line.strip() for line in lines if line.strip()]
 
 
 def name_keys(line: str) -> set[str]:
     """Whatever on a line could name a class: any cell, and either half of `Scientific_Common`."""
     cells = [line, *re.split(r"[,;\t|]", line)]
     halves = [half for cell in cells if " " in cell.strip() for half in cell.split("_", 1)]
-    return set(map(_key, cells + halves)) - {""}
+    return set(map(name_key, cells + halves)) - {""}
 
 
 def class_keys(named: Named) -> set[str]:
-    return {_key(name) for name in (named.label, named.scientific_name, named.common_name) if name}
+    return {
+        name_key(name) for name in (named.label, named.scientific_name, named.common_name) if name
+    }
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """Ignores case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())

@@ -220,7 +220,7 @@ def test_species_lists_and_thresholds_filter(cards, tmp_path):
 @pytest.mark.parametrize("kind", ["csv", "birdnet", "raven", "audacity"])
 def test_formulas_stay_text_and_export_writes_the_same(birds, clip, tmp_path, kind):
     classes = tuple(
-        replace(each, label=f'"=1+{n}\tЇжак', common_name="@x", scientific_name="-y")
+        replace(each, label=f'"=1+{n}\tЇж', common_name="@x", scientific_name="-y")
         for n, each in enumerate(birds.species.classes)
     )
     save_model(replace(birds, species=replace(birds.species, classes=classes)), tmp_path / "m")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from harken.analysis import Analyser, Finding, hop_s, lookahead_s, memory_s
+from harken.analysis import Analyser, Finding, lookahead_s, model_needs
 from harken.archive.plan import SECTION_S, Section
 from harken.audio.files import AudioFile
 from harken.errors import AudioError
@@ -69,7 +69,8 @@ class _SectionRun:
     def _read(self, audio: AudioFile) -> None:
         model, rate_hz = self._job.model, audio.rate_hz
         # Starting on a hop of the whole file puts the windows where an unbroken run has them.
-        first_s = max(0, (self._start_s - memory_s(model)) // hop_s(model)) * hop_s(model)
+        needs = model_needs(model)
+        first_s = max(0, (self._start_s - needs.memory_s) // needs.hop_s) * needs.hop_s
         stop_sample = min(sys.maxsize, (self._end_s + lookahead_s(model)) * rate_hz)
         audio.seek(expected := round(first_s * rate_hz))
         for first_sample, block in audio.timed_blocks(stop_sample=int(stop_sample)):

@@ -18,6 +18,7 @@ COMMANDS = {
     "export": ("harken.cli.export", "write what a daemon has stored"),
     "keys": ("harken.cli.keys", "make keys for subscribers on other machines"),
     "doctor": ("harken.cli.doctor", "test a station from microphone to subscriber"),
+    "import": ("harken.cli.import_model", "make a model of BirdNET or of an ONNX network"),
     "train": ("harken_offline.cli.train", "train a species model on labelled audio"),
     "evaluate": ("harken_offline.cli.evaluate", "score a recipe or a model on labelled audio"),
     "discover": ("harken_offline.cli.discover", "find the kinds of sound in unlabelled audio"),
@@ -26,7 +27,7 @@ COMMANDS = {
 _EXTRAS = dict.fromkeys(
     ["jinja2", "joblib", "matplotlib", "numba", "onnx", "sklearn", "threadpoolctl", "torch"],
     "offline",
-) | {"distributed": "archive"}
+) | {"distributed": "archive", "ai_edge_litert": "birdnet"}
 
 log = logging.getLogger("harken")
 

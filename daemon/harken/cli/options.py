@@ -1,12 +1,16 @@
 """Arguments that several commands share."""
 
 import argparse
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from harken.config import Config
+from harken.errors import HarkenError
 
 
 def positive_int(text: str) -> int:
@@ -25,13 +29,18 @@ def utc_time(text: str) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def score(text: str) -> float:
-    try:
-        if 0 < (value := float(text)) <= 1:
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a score above 0 and up to 1, such as 0.8")
+def _number(low: float, high: float, meaning: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if low <= (value := float(text)) <= high:
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} is not {meaning}")
+
+    return parse
+
+
+score = _number(1e-9, 1, "a score above 0 and up to 1, such as 0.8")
+seconds = _number(1e-3, 600, "a time from 0.001 to 600 seconds")
 
 
 def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +60,10 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", help="a model file or a shipped name (default: birds)")
     add("--top", type=positive_int, metavar="N", help="species in each ranking (default: 5)")
     add_filter_arguments(parser)
+    add("--names", type=Path, metavar="FILE", help="common names, from a BirdNET label file")
+    add("--latitude", type=_number(-90, 90, "from -90 to 90"), help="for a model's range model")
+    add("--longitude", type=_number(-180, 180, "from -180 to 180"))
+    add("--week", type=int, choices=range(1, 49), metavar="1..48", help="default: the audio's own")
     add("--timezone", metavar="ZONE", help="of file times that lack one: Europe/Paris, UTC+2")
 
 
@@ -63,4 +76,7 @@ def given(**settings: Any) -> dict[str, Any]:
 def with_arguments(config: Config, arguments: argparse.Namespace) -> Config:
     """`config`, overridden by the arguments that share a name with one of its settings."""
     names = set(Config.__struct_fields__) - {"sources"}
-    return replace(config, **given(**{name: getattr(arguments, name, None) for name in names}))
+    try:
+        return replace(config, **given(**{name: getattr(arguments, name, None) for name in names}))
+    except ValueError as error:
+        raise HarkenError(str(error)) from error

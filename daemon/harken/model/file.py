@@ -5,6 +5,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from harken.atomic import replacing
 from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
 from harken.model.graph import Graph
-from harken.species.part import SpeciesPart
+from harken.model.lite_graph import LiteGraph
+from harken.species.stage import AnySpecies
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2 << 30
@@ -31,7 +33,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     """A species part, a cluster part or both."""
 
     name: str
-    species: SpeciesPart | None = None
+    species: AnySpecies | None = None
     clusters: ClusterPart | None = None
 
     def __post_init__(self) -> None:
@@ -52,6 +54,15 @@ def save_model(model: Model, path: Path) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in {_MANIFEST: msgspec.json.format(manifest), **members}.items():
             archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to write a model over any other kind of file."""
+    if path.is_file() and path.stat().st_size:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            if _MANIFEST in archive.namelist():
+                return
+        raise HarkenError(f"{path}: exists, and is not a harken model; choose another -o")
 
 
 def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
@@ -97,8 +108,8 @@ def _encode(value: msgspec.Struct, members: dict[str, bytes]) -> bytes:
     """Return `value` as JSON, moving its graphs and arrays to `members`, named by content."""
 
     def detach(attachment: Any) -> str:
-        if isinstance(attachment, Graph):
-            content, suffix = attachment.content, "onnx"
+        if isinstance(attachment, Graph | LiteGraph):
+            content, suffix = attachment.content, attachment.suffix
         elif isinstance(attachment, np.ndarray):
             buffer = io.BytesIO()
             np.save(buffer, attachment, allow_pickle=False)
@@ -115,6 +126,8 @@ def _encode(value: msgspec.Struct, members: dict[str, bytes]) -> bytes:
 def _reader(archive: zipfile.ZipFile) -> Callable[[type, Any], Any]:
     def attach(kind: type, name: Any) -> Any:
         content = archive.read(name)
-        return Graph(content) if kind is Graph else np.load(io.BytesIO(content), allow_pickle=False)
+        if kind in (Graph, LiteGraph):
+            return kind(content)
+        return np.load(io.BytesIO(content), allow_pickle=False)
 
     return attach

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 class Graph:
     """A serialised ONNX graph. Its session opens on first use and is shared by all streams."""
 
+    suffix = "onnx"
+
     def __init__(self, content: bytes) -> None:
         self.content = content
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 
 from harken.access import Gate
-from harken.analysis import front_ends
+from harken.analysis import model_needs
 from harken.audio.sources.feed import Feed, Source
 from harken.config import Config
 from harken.errors import HarkenError
@@ -119,7 +119,7 @@ class Daemon:
         selection = Selection.of(config)
         for name, settings in sources.items():
             loaded = models[name]
-            rate_hz = max(each.rate_hz for each in front_ends(loaded.model))
+            rate_hz = model_needs(loaded.model).rate_hz
             source = make_source(settings, config, model_rate_hz=rate_hz, ledger=self._store)
             feed = Feed(
                 name,

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from harken.analysis import front_ends
+from harken.analysis import model_needs
 from harken.archive.plan import PlannedFile
 from harken.arrays import Doubles
+from harken.features import NIPS4B
 from harken.model.file import Model
 from harken_offline.discovery.tracks import Track
 from harken_offline.reports.archive_tally import Candidate, Slot, Tally
@@ -81,7 +82,7 @@ class ArchiveReport(Tally):
     def _example(self, best: Candidate) -> Example | None:
         track = Track(best.path, best.path.name, best.channel - 1, best.channel, best.rate_hz, 0)
         window_s = min(_MAX_EXAMPLE_S, best.end_s - best.start_s + 0.5)
-        front_end = front_ends(self._model)[0]
+        front_end = next(iter(model_needs(self._model).front_ends), NIPS4B)
         return make_example(track, best.start_s, best.end_s, window_s=window_s, front_end=front_end)
 
     def _timeline(self, clusters: Sequence[int]) -> str:
