@@ -61,10 +61,8 @@ def test_awkward_data_break_nothing_in_single_precision(method, name):
 
 @pytest.mark.parametrize("method", ESTIMATORS)
 def test_columns_in_other_units_or_repeated_change_nothing(method):
-    noise = np.random.default_rng(0).normal(size=240) * 1e6
-    for extra in (noise, MATRIX[:, 0] - MATRIX[:, 1]):
-        labels = ESTIMATORS[method]("VVV").fit_predict(np.column_stack([MATRIX, extra]))
-        assert adjusted_rand_score(TRUTH, labels) == 1
+    for matrix in (MATRIX * [1, 1e6, 1e-3], np.column_stack([MATRIX, MATRIX @ [1, -1, 0]])):
+        assert adjusted_rand_score(TRUTH, ESTIMATORS[method]("VVV").fit_predict(matrix)) == 1
 
 
 def test_a_wild_value_gets_a_component_of_its_own():

@@ -41,6 +41,14 @@ def test_clusters_with_one_centre_are_told_apart_by_their_spread():
     assert adjusted_rand_score(np.arange(1000) // 500, labels) > 0.95
 
 
+def test_a_rounded_gaussian_is_one_cluster_but_a_recurring_row_is_its_own():
+    rng = np.random.default_rng(0)
+    model = InfiniteMixture(n_sweeps=20, random_state=0)
+    assert model.fit(np.rint(2 * rng.normal(size=(3000, 2))) / 10).n_components_ == 1
+    labels = model.fit_predict(np.vstack([rng.normal(size=(300, 4)), np.full((900, 4), -3.0)]))
+    assert labels.tolist() == [1] * 300 + [0] * 900
+
+
 def test_the_best_chain_gives_the_result():
     matrix = np.random.default_rng(0).random((300, 2))
     model = InfiniteMixture(n_sweeps=25, burn_in=5, n_chains=3, random_state=0).fit(matrix)

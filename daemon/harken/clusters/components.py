@@ -23,7 +23,7 @@ def cholesky(matrices: Doubles) -> Doubles:
     size = matrices.shape[-1]
     if size == 1:
         return np.sqrt(matrices)
-    return np.linalg.cholesky(matrices * (1 + _RELATIVE_JITTER * np.eye(size)))
+    return np.asarray(np.linalg.cholesky(matrices * (1 + _RELATIVE_JITTER * np.eye(size))))
 
 
 def log_diagonal_sum(roots: Doubles) -> Doubles:

@@ -73,7 +73,7 @@ class Mixture(DensityMixin, BaseEstimator):
 
     @property
     def precisions_(self) -> Doubles:
-        return np.linalg.inv(self.covariances_)
+        return np.asarray(np.linalg.inv(self.covariances_))
 
     @property
     def prior_(self) -> NormalInverseWishart | None:

@@ -36,7 +36,7 @@ class Shapes:
         if self.diagonal:
             return 1 / self.roots
         if self.roots.shape[1] <= _BATCHED_INVERSE_SIZE:
-            return np.linalg.inv(self.roots)
+            return np.asarray(np.linalg.inv(self.roots))
         return np.array([dtrtri(root, lower=True)[0] for root in self.roots])
 
     @cached_property

@@ -12,11 +12,8 @@ from harken_offline.mixtures.chain import Chain
 from harken_offline.mixtures.covariance import CovarianceModel
 from harken_offline.mixtures.gaussians import Gaussians
 from harken_offline.mixtures.points import Points
-from harken_offline.mixtures.priors import learn_prior
-from harken_offline.mixtures.search import burn_in, merge_greedily, stage_sizes
-from harken_offline.mixtures.seeding import seed_labels
+from harken_offline.mixtures.search import burn_in, first_chain, merge_greedily
 
-_MAX_FIRST_CLUSTERS = 32
 _POLISH_ITERATIONS = 3
 
 
@@ -41,14 +38,9 @@ def run_chain(
 ) -> ChainResult:
     """Sample under the model's prior or, if it has none, under one learnt during burn-in."""
     points = points.subset(rng.permutation(len(points)), points.centre)
-    first = points.subset(slice(stage_sizes(len(points))[0]), points.centre)
-    # Too many clusters at first: they show how wide a cluster is, and merging is the easier way.
-    n_seeds = min(math.isqrt(len(first)), _MAX_FIRST_CLUSTERS, max_clusters or len(first))
-    labels = seed_labels(first, n_seeds, rng)
-    if learns_prior := model.flat:
-        model = learn_prior(model, first.statistics(labels, n_seeds)[np.unique(labels)])
-    chain = Chain(first, model, labels, rng, concentration=concentration, max_clusters=max_clusters)
-    burn_in(chain, points, n_burn_in, learns_prior=learns_prior)
+    new_chain = partial(Chain, rng=rng, concentration=concentration, max_clusters=max_clusters)
+    chain = first_chain(points, model, new_chain, rng, max_clusters)
+    burn_in(chain, points, n_burn_in, learns_prior=model.flat)
 
     n_clusters, concentrations, best = [], [], -math.inf
     for _ in range(n_kept):

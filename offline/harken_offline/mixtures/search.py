@@ -4,13 +4,19 @@ An exact sampler needs very long to undo a needless split of a large cluster. Th
 takes every split and merge that raises an estimate of the evidence with the labels summed out.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
-from harken.arrays import Booleans
+from harken.arrays import Booleans, Integers
 from harken.clusters.components import Statistics
+from harken_offline.mixtures.allocation import normalise
 from harken_offline.mixtures.chain import Chain
+from harken_offline.mixtures.covariance import CovarianceModel
 from harken_offline.mixtures.points import Points
 from harken_offline.mixtures.priors import learn_prior
+from harken_offline.mixtures.seeding import seed_labels
 from harken_offline.mixtures.splitting import log_odds, log_proposal
 
 _FIRST_STAGE_POINTS = 1500
@@ -18,9 +24,13 @@ _FIRST_STAGE_SWEEPS = 40
 _GROWTH = 4
 _QUIET_ROUNDS = 2
 _MERGE_CANDIDATES = 2
+_MAX_SEEDS = 32
+_OVERLAP_PER_POINT = 0.03  # nats
+
+NewChain = Callable[[Points, CovarianceModel, Integers], Chain]
 
 
-def stage_sizes(n_points: int) -> list[int]:
+def _stage_sizes(n_points: int) -> list[int]:
     """The search starts on a sample, where it is cheap and the chain moves freely."""
     sizes = [n_points]
     while sizes[0] >= _GROWTH * _FIRST_STAGE_POINTS:
@@ -28,15 +38,40 @@ def stage_sizes(n_points: int) -> list[int]:
     return sizes
 
 
-def burn_in(chain: Chain, points: Points, n_sweeps: int, *, learns_prior: bool) -> None:
-    """Settle a chain that holds the first stage of `points`, and grow it to hold them all."""
-    if (model := chain.model).shares != "nothing":
+def first_chain(
+    points: Points,
+    model: CovarianceModel,
+    new_chain: NewChain,
+    rng: np.random.Generator,
+    max_clusters: int | None,
+) -> Chain:
+    """A settled chain on the first stage of the points. A model with no prior learns one."""
+    first = points.subset(slice(_stage_sizes(len(points))[0]), points.centre)
+
+    def settled(labels: Integers) -> Chain:
+        statistics = first.statistics(labels, labels.max() + 1)[np.unique(labels)]
         # Small clusters make a shared covariance small, which in turn keeps them from merging.
-        chain.set_model(model.unshared())
-        _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=learns_prior)
-        chain.set_model(learn_prior(model, chain.statistics) if learns_prior else model)
-    _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=learns_prior)
-    later = stage_sizes(len(points))[1:]
+        free = model.unshared()
+        chain = new_chain(first, learn_prior(free, statistics) if model.flat else free, labels)
+        _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=model.flat)
+        if model.shares != "nothing":
+            chain.set_model(learn_prior(model, chain.statistics) if model.flat else model)
+            _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=model.flat)
+        return chain
+
+    # Too many clusters at first: they show how wide a cluster is, and merging is the easier way.
+    n_seeds = min(math.isqrt(len(first)), _MAX_SEEDS, max_clusters or _MAX_SEEDS)
+    merged = settled(seed_labels(first, n_seeds, rng))
+    if _total_label_cost(merged) < _OVERLAP_PER_POINT * len(first):
+        return merged
+    # Clusters that overlap may be tiles of one, no two of which are worth merging alone.
+    divided = settled(np.zeros(len(first), dtype=np.int64))
+    return max(merged, divided, key=lambda chain: chain.log_posterior() + _total_label_cost(chain))
+
+
+def burn_in(chain: Chain, points: Points, n_sweeps: int, *, learns_prior: bool) -> None:
+    """Grow the first chain, stage by stage, to hold all the points."""
+    later = _stage_sizes(len(points))[1:]
     share = max(n_sweeps // len(later), 1) if later else 0
     for size in later:
         chain.points = points if size == len(points) else points.subset(slice(size), points.centre)
@@ -67,6 +102,12 @@ def _settle(chain: Chain, max_sweeps: int, *, learns_prior: bool) -> int:
 def _label_cost(chain: Chain, members: Points, halves: Statistics, second: Booleans) -> float:
     """What the posterior pays for naming each member's half, which summing out refunds."""
     return -log_proposal(log_odds(members, chain.typical(halves)), second)
+
+
+def _total_label_cost(chain: Chain) -> float:
+    table = chain.points.table(chain.typical(chain.statistics))
+    own = table[chain.labels, np.arange(len(chain.labels))]
+    return float((normalise(table) - own).sum())
 
 
 def split_greedily(chain: Chain) -> int:

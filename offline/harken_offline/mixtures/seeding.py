@@ -1,65 +1,15 @@
 """First guesses at a partition, by k-means on a sample."""
 
-import math
-
 import numpy as np
 
 from harken.arrays import Doubles, Integers
 from harken.clusters.components import Statistics
+from harken_offline.mixtures.k_means import draw, k_means
 from harken_offline.mixtures.points import Points
 
 _MIN_SAMPLE = 2000
-_MAX_ROUNDS = 30
 # A column whose deviation is this many times the median one may be in other units.
 _SAME_UNITS_RATIO = 5
-
-
-def _draw(weights: Doubles, count: int, rng: np.random.Generator) -> Integers:
-    totals = weights.cumsum(dtype=np.float64)
-    return totals.searchsorted(rng.random(count) * totals[-1]).clip(max=len(weights) - 1)
-
-
-def k_means(
-    rows: Doubles,
-    n_clusters: int,
-    rng: np.random.Generator,
-    *,
-    weights: Doubles | None = None,
-    max_rounds: int = _MAX_ROUNDS,
-) -> Integers:
-    """Labels for rows near the origin, by greedy k-means++ and Lloyd's iterations.
-
-    scikit-learn's KMeans spends longer on its checks than this does on a small sample.
-    """
-    weights = np.ones(len(rows)) if weights is None else weights
-    norms = np.einsum("nd,nd->n", rows, rows)
-
-    def distances(seeds: Integers) -> Doubles:
-        table = (-2 * rows[seeds]) @ rows.T
-        table += norms
-        table += norms[seeds, None]
-        return table
-
-    seeds, n_trials = _draw(weights, 1, rng).repeat(n_clusters), 2 + int(3 * math.log(n_clusters))
-    nearest = distances(seeds[:1])[0]
-    for k in range(1, n_clusters):
-        trials = _draw(weights * np.maximum(nearest, 0), n_trials, rng)
-        outcomes = np.minimum(distances(trials), nearest)
-        best = (outcomes @ weights).argmin()
-        seeds[k], nearest = trials[best], outcomes[best]
-
-    centres, labels = rows[seeds], np.full(len(rows), -1)
-    for _ in range(max_rounds):
-        closeness = rows @ centres.T
-        closeness -= np.einsum("kd,kd->k", centres, centres) / 2
-        last, labels = labels, closeness.argmax(axis=1)
-        if np.count_nonzero(labels != last) <= len(rows) // 100:
-            break
-        members = np.zeros((n_clusters, len(rows)))
-        members[labels, np.arange(len(rows))] = weights
-        counts = members.sum(axis=1, keepdims=True)
-        np.divide(members @ rows, counts, out=centres, where=counts > 0)
-    return labels
 
 
 def seed_labels(
@@ -67,9 +17,10 @@ def seed_labels(
 ) -> Integers:
     """k-means in the data's units or, if that gives tighter clusters, in standard units."""
     rows = points.matrix - points.centre
+    weights = np.ones(len(rows)) if weights is None else weights
     deviations = np.sqrt(np.einsum("nd,nd->d", rows, rows) / len(rows))
     varied = np.sort(deviations[deviations > 0])
-    labels = k_means(rows, n_clusters, rng, weights=weights)
+    labels = k_means(rows, n_clusters, rng, weights)
     if len(varied) == 0 or varied[-1] < _SAME_UNITS_RATIO * varied[(len(varied) - 1) // 2]:
         return labels
 
@@ -80,20 +31,20 @@ def seed_labels(
         return float(count @ np.log(count) - len(rows) / 2 * np.log(variances).sum())
 
     standard = rows / np.where(deviations > 0, deviations, 1)
-    return max(labels, k_means(standard, n_clusters, rng, weights=weights), key=log_likelihood)
+    return max(labels, k_means(standard, n_clusters, rng, weights), key=log_likelihood)
 
 
 def seed_statistics(points: Points, n_clusters: int, rng: np.random.Generator) -> Statistics:
     """The statistics of a k-means partition, estimated from a sample if the data are many."""
     n_features = len(points.centre)
-    size = max(_MIN_SAMPLE, n_clusters * (200 if points.diagonal else max(200, 5 * n_features)))
+    size = max(_MIN_SAMPLE, n_clusters * max(100, 0 if points.diagonal else 10 * n_features))
     if len(points) < 2 * size or n_clusters == 1:
         labels = seed_labels(points, n_clusters, rng) if n_clusters > 1 else np.zeros(len(points))
         return points.statistics(labels, n_clusters)
     # Far points are drawn more often and weigh less, so that a rare cluster is not missed.
     distances = points.squared_distances()
     chances = 1 + distances / max(float(distances.mean()), 1e-300)
-    chosen = _draw(chances, size, rng)
+    chosen = draw(chances, size, rng)
     weights = chances.sum() / size / chances[chosen]
     sample = points.subset(chosen, points.centre)
     labels = seed_labels(sample, n_clusters, rng, weights)

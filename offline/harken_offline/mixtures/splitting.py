@@ -9,8 +9,8 @@ from harken.clusters.components import Statistics
 from harken_offline.mixtures.allocation import Responsibilities
 from harken_offline.mixtures.covariance import CovarianceModel
 from harken_offline.mixtures.gaussians import Gaussians
+from harken_offline.mixtures.k_means import halve
 from harken_offline.mixtures.points import Points
-from harken_offline.mixtures.seeding import k_means
 
 _EM_ITERATIONS = 3
 _MIN_SAMPLE, _MAX_SAMPLE = 512, 2048
@@ -33,7 +33,7 @@ def propose_halves(
         radii = np.einsum("nd,nd->n", rows, rows)
         labels = radii > radii.mean()
     else:
-        labels = k_means(rows, 2, rng, max_rounds=4)
+        labels = halve(rows, np.ones(len(rows)), rng)[0]
     halves, precision = estimate(members.statistics(labels, 2)), None
     for _ in range(_EM_ITERATIONS if len(members) > 4 * _EM_ITERATIONS else 0):
         _, halves, precision = members.refit(halves, Responsibilities(), estimate, precision)
