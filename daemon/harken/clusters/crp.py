@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.arrays import Floats
+from harken.arrays import Floats, Integers
 from harken.clusters.components import Statistics
 from harken.clusters.memory import RECENT_VECTORS, Memory, dump_memory, parse_memory
 from harken.clusters.part import ClusterPart
+from harken.clusters.repeats import RepeatFinder
 from harken.clusters.scoring import best_rows, predictive_densities, score_table, with_empty_cluster
 from harken.clusters.upkeep import Change, make_room, review
 
 # A cluster lighter than this learns from each vector at once.
 _YOUNG_COUNT = 4
+_NEW = -1
 
 
 class _Pace(NamedTuple):
@@ -49,16 +51,18 @@ class OnlineCRP:
         self._mixture = mixture = part.mixture
         self._pace = _UNIT_PACE if part.units else _FRAME_PACE
         self._memory = Memory.initial(mixture) if state is None else parse_memory(state, mixture)
-        # The last row of the table is for a new cluster. Lists beat arrays one item at a time.
+        # The last row of the table is for a new cluster.
         clusters = self._memory.clusters
         self._table = score_table(predictive_densities(mixture, with_empty_cluster(clusters)))
-        self._numbers: list[int] = self._memory.numbers.tolist()
-        self._is_young = _young_rows(clusters)
+        self._label_rows()
+        self._repeat_finder = (
+            RepeatFinder(mixture, max_vectors=self._pace.batch) if part.units else None
+        )
 
     @property
     def numbers(self) -> list[int]:
         """The clusters that now exist."""
-        return list(self._numbers)
+        return self._memory.numbers.tolist()
 
     @property
     def n_heard(self) -> int:
@@ -86,55 +90,67 @@ class OnlineCRP:
 
     def _assign_some(self, vectors: Floats) -> list[Assignment]:
         """Assign vectors up to the first that changes a cluster."""
-        memory, numbers, is_young = self._memory, self._numbers, self._is_young
-        assignments: list[Assignment] = []
-        for row, probability in zip(*best_rows(self._table, vectors), strict=True):
-            new = row == len(numbers)
-            number = memory.next_number if new else numbers[row]
-            memory.recent_numbers[(memory.n_heard + len(assignments)) % RECENT_VECTORS] = number
-            assignments.append(Assignment(number, probability, new))
-            if is_young[row]:
-                break
+        memory = self._memory
+        rows, scores, probabilities = best_rows(self._table, vectors)
+        is_young = self._is_young[rows]
+        n_taken = int(is_young.argmax()) + 1 if is_young.any() else len(rows)
+        numbers = self._numbers[rows[:n_taken]]
+        repeats = self._repeat_finder and self._repeat_finder.first(
+            memory, vectors[:n_taken], numbers, scores[:n_taken]
+        )
+        if repeats:
+            n_taken = repeats[0] + 1
+        assignments = list(map(Assignment, numbers[:n_taken].tolist(), probabilities))
+
         slot = memory.n_heard % RECENT_VECTORS  # a batch never wraps round the ring
-        memory.recent[slot : slot + len(assignments)] = vectors[: len(assignments)]
-        memory.n_heard += len(assignments)
-        if is_young[row] or memory.n_heard % self._pace.batch == 0:
-            changes = self._learn(opening=new)
-            assignments[-1] = assignments[-1]._replace(changes=changes)
+        memory.recent[slot : slot + n_taken] = vectors[:n_taken]
+        memory.recent_numbers[slot : slot + n_taken] = numbers[:n_taken]
+        memory.n_heard += n_taken
+        if repeats or is_young[n_taken - 1] or memory.n_heard % self._pace.batch == 0:
+            assignments[-1] = self._settle(assignments[-1], repeats[1] if repeats else None)
         return assignments
 
-    def _learn(self, *, opening: bool) -> tuple[Change, ...]:
-        """Add the vectors heard since the last time to their clusters."""
-        memory, pace = self._memory, self._pace
-        if opening:
-            memory.add(memory.clusters[0].scaled(0))
+    def _settle(self, last: Assignment, repeat_slots: Integers | None) -> Assignment:
+        """Bring the clusters up to date, and return what becomes of the last vector's assignment."""
+        memory, (number, probability, _, changes) = self._memory, last
+        new = number == _NEW or repeat_slots is not None
+        if new:
+            number = memory.add(memory.clusters[0].scaled(0))
+            memory.recent_numbers[(memory.n_heard - 1) % RECENT_VECTORS] = number
+        changed = self._learn()
+        if repeat_slots is not None:
+            memory.clusters[-1] = memory.clusters[-1] + Statistics.of(memory.recent[repeat_slots])
+            memory.recent_numbers[repeat_slots] = number
+            changes += (Change("split", last.cluster, number),)
+        if self._pace.review and memory.n_heard % self._pace.review == 0:
+            changes += review(memory, self._mixture)
+        changes += make_room(memory, self._mixture)
+        self._update_table([*changed, *(each for change in changes for each in change[1:])])
+        return Assignment(number, probability, new, changes)
+
+    def _learn(self) -> list[int]:
+        """Add the vectors heard since the last time to their clusters; return their numbers."""
+        memory = self._memory
         slot = memory.n_learned % RECENT_VECTORS
         slots = slice(slot, slot + memory.n_heard - memory.n_learned)
         members = memory.numbers[:, None] == memory.recent_numbers[slots]
         rows = members.any(axis=1).nonzero()[0]
         heard = Statistics.of(memory.recent[slots], members[rows])
         grown = memory.clusters[rows] + heard
-        memory.clusters[rows] = grown.scaled(np.minimum(1, pace.memory / grown.count))
+        memory.clusters[rows] = grown.scaled(np.minimum(1, self._pace.memory / grown.count))
         memory.last_heard[rows] = memory.n_learned = memory.n_heard
         memory.unreviewed[rows] += heard.count.astype(np.int64)
-        changed = memory.numbers[rows].tolist()
+        return memory.numbers[rows].tolist()
 
-        is_review_due = pace.review and memory.n_heard % pace.review == 0
-        changes = review(memory, self._mixture) if is_review_due else ()
-        changes += make_room(memory, self._mixture)
-        self._update_table({*changed, *(number for change in changes for number in change[1:])})
-        return changes
-
-    def _update_table(self, changed: set[int]) -> None:
+    def _update_table(self, changed: list[int]) -> None:
         """Follow the memory, working out only the rows of the `changed` clusters again."""
-        clusters, numbers = self._memory.clusters, self._memory.numbers.tolist()
-        if numbers != self._numbers:
-            self._table = self._table[[*np.searchsorted(self._numbers, numbers), -1]]
-            self._numbers = numbers
-        rows = np.array([row for row, number in enumerate(numbers) if number in changed], np.int64)
+        clusters, numbers = self._memory.clusters, self._memory.numbers
+        if not np.array_equal(numbers, self._numbers[:-1]):
+            self._table = self._table[np.append(self._numbers[:-1].searchsorted(numbers), -1)]
+        rows = (numbers[:, None] == changed).any(axis=1).nonzero()[0]
         self._table[rows] = score_table(predictive_densities(self._mixture, clusters[rows]))
-        self._is_young = _young_rows(clusters)
+        self._label_rows()
 
-
-def _young_rows(clusters: Statistics) -> list[bool]:
-    return [*(clusters.count < _YOUNG_COUNT).tolist(), True]
+    def _label_rows(self) -> None:
+        self._numbers = np.append(self._memory.numbers, _NEW)
+        self._is_young = np.append(self._memory.clusters.count < _YOUNG_COUNT, True)

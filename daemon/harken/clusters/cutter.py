@@ -12,11 +12,13 @@ from harken.clusters.part import ClusterPart, UnitSpace
 from harken.clusters.segmenter import Segmenter, Span
 from harken.clusters.spectrogram import Spectrogram
 from harken.features import Frames, FrontEndSettings, band_edges_hz
-from harken.features.front_end import MIN_POWER
+from harken.features.noise_floor import MIN_POWER
 
 # The share of a unit's power that may lie below its low edge, and above its high edge.
 _BAND_TAIL = 0.05
 _SILENT_LOG_ENERGY = math.log(MIN_POWER) + 1
+# Fewer are only the edge of a constant.
+_MIN_AUDIBLE_FRAMES = 5
 
 
 class Unit(NamedTuple):
@@ -63,7 +65,11 @@ def audible_stretches(hop_mfcc: Floats) -> list[Span]:
     audible[1:-2] &= changes
     audible[2:-1] &= changes
     edges = (audible[1:] != audible[:-1]).nonzero()[0]
-    return [(first, stop) for first, stop in edges.reshape(-1, 2).tolist()]
+    return [
+        (first, stop)
+        for first, stop in edges.reshape(-1, 2).tolist()
+        if stop - first >= _MIN_AUDIBLE_FRAMES
+    ]
 
 
 class UnitCutter:

@@ -71,7 +71,6 @@ class ClusterPart(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def lead_in_s(self) -> float:
         """A cutter that starts on a hop this long before a unit ends cuts it like any other."""
-        frames = self.units.segmenter.memory_frames if self.units else 0
-        return self.front_end.floor_hops * self.front_end.hop_s + self.front_end.frames_to_seconds(
-            frames
-        )
+        floor_frames = self.front_end.floor_hops * self.front_end.hop_frames
+        unit_frames = self.units.segmenter.memory_frames if self.units else 0
+        return self.front_end.frames_to_seconds(floor_frames + unit_frames)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harken.arrays import Doubles, Floats
+from harken.arrays import Doubles, Floats, Integers
 from harken.clusters.components import NormalInverseWishart, Statistics, StudentT
 from harken.clusters.part import Mixture
 
@@ -41,12 +41,13 @@ def score_table(densities: StudentT) -> Doubles:
     return table
 
 
-def best_rows(table: Doubles, vectors: Floats) -> tuple[list[int], list[float]]:
-    """The most probable row of `table` for each vector, and its probability."""
+def best_rows(table: Doubles, vectors: Floats) -> tuple[Integers, Doubles, list[float]]:
+    """The most probable row of `table` for each vector, with its score and its probability."""
     padded = np.ones((len(vectors), vectors.shape[1] + 1))
     padded[:, :-1] = vectors
     products = (padded[:, :, None] * padded[:, None]).reshape(len(vectors), -1)
     scores = table[:, 0] - table[:, 1] * np.log(products @ table[:, 2:].T)
+    best = scores.max(axis=1)
     # Single precision is enough here, and its exponential is several times faster.
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float32)
-    return scores.argmax(axis=1).tolist(), (1 / odds.sum(axis=1)).tolist()
+    odds = np.exp(scores - best[:, None], dtype=np.float32)
+    return scores.argmax(axis=1), best, (1 / odds.sum(axis=1)).tolist()

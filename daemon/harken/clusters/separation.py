@@ -5,6 +5,9 @@ import numpy as np
 from harken.arrays import Booleans, Doubles
 from harken.clusters.components import Statistics, cholesky, log_diagonal_sum
 
+# Online, the gap between these keeps a borderline pair from splitting and merging by turns.
+SPLIT_ABOVE = 1.3
+MERGE_BELOW = 0.9
 _TWO_MEANS_STEPS = 4
 
 

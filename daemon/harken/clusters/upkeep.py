@@ -7,12 +7,9 @@ import numpy as np
 from harken.clusters.components import Statistics
 from harken.clusters.memory import Memory
 from harken.clusters.part import Mixture
-from harken.clusters.separation import bisect, separation
+from harken.clusters.separation import MERGE_BELOW, SPLIT_ABOVE, bisect, separation
 
 MAX_LEARNED_CLUSTERS = 100
-# The gap between these keeps a borderline pair from splitting and merging by turns.
-_SPLIT_ABOVE = 1.3
-_MERGE_BELOW = 0.9
 # The model's own clusters were judged on more evidence, and users may have named them.
 _MERGE_MODEL_CLUSTERS_BELOW = 0.4
 _MIN_SPLIT_UNITS = 12
@@ -58,17 +55,15 @@ def _try_merge(memory: Memory, mixture: Mixture, row: int) -> Change | None:
     others = nearest[nearest != row][:_NEIGHBOURS]
     if not len(others):
         return None
-    from_model = np.maximum(memory.numbers[others], memory.numbers[row]) <= len(
-        mixture.clusters.count
-    )
-    margins = separation(clusters[others], clusters[row], resolution=mixture.resolution) - np.where(
-        from_model, _MERGE_MODEL_CLUSTERS_BELOW, _MERGE_BELOW
-    )
+    n_from_model = len(mixture.clusters.count)
+    from_model = np.maximum(memory.numbers[others], memory.numbers[row]) <= n_from_model
+    limits = np.where(from_model, _MERGE_MODEL_CLUSTERS_BELOW, MERGE_BELOW)
+    margins = separation(clusters[others], clusters[row], resolution=mixture.resolution) - limits
     if margins.min() >= 0:
         return None
     pair = sorted([row, int(others[margins.argmin()])])
     # The model's number survives, or else the one that has been given to more units.
-    if memory.numbers[pair[0]] > len(mixture.clusters.count):
+    if memory.numbers[pair[0]] > n_from_model:
         pair.sort(key=lambda each: -clusters.count[each])
     kept, lost = pair
     change = Change("merge", int(memory.numbers[kept]), int(memory.numbers[lost]))
@@ -89,7 +84,7 @@ def _try_split(memory: Memory, mixture: Mixture, row: int) -> Change | None:
     if np.count_nonzero(leaving) < _MIN_SPLIT_UNITS:
         return None
     sides = Statistics.of(points, [~leaving, leaving])
-    if separation(sides[0], sides[1], resolution=mixture.resolution) <= _SPLIT_ABOVE:
+    if separation(sides[0], sides[1], resolution=mixture.resolution) <= SPLIT_ABOVE:
         return None
     # The number stays with the side that is more like what it first stood for.
     if number <= len(mixture.clusters.count):

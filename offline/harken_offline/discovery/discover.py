@@ -48,7 +48,6 @@ class Labelled:
 class Discovery:
     part: ClusterPart
     fit: Fit
-    n_observations: int
     observe: Callable[[], Iterator[tuple[Track, Iterator[Observations]]]]
 
     def labelled(self) -> list[Labelled]:
@@ -114,7 +113,6 @@ class _Heard:
                     self._kept = []
                 else:
                     self._kept[index].append(block)
-        self._n_seen = sample.n_seen
         if sample.n_seen < MIN_OBSERVATIONS:
             raise HarkenError(
                 f"found {sample.n_seen} {noun} in the audio; clusters need at least "
@@ -128,7 +126,7 @@ class _Heard:
     ) -> Discovery:
         graph = export_mixture(fit.mixture, vectors)
         part = ClusterPart(front_end=front_end, units=space, mixture=fit.mixture, graph=graph)
-        return Discovery(part, fit, self._n_seen, self._again)
+        return Discovery(part, fit, self._again)
 
     def _again(self) -> Iterator[tuple[Track, Iterator[Observations]]]:
         for index, track in enumerate(progress(self._tracks, "labelling", unit="track")):

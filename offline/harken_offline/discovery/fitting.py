@@ -13,7 +13,7 @@ from harken.clusters.scoring import predictive_densities
 from harken.clusters.separation import separation
 from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 
-# Unit vectors have a total variance of 1.
+# Unit vectors have a total variance of at most 1.
 UNIT_RESOLUTION = 0.007
 _UNIT_RIDGE = 2e-4
 _FRAME_RIDGE = 1e-3
@@ -111,7 +111,7 @@ def _fit(points: Floats, estimator: _Estimator, settings: FitSettings, *, resolu
     clusters = clusters[np.argsort(-clusters.count, kind="stable")]
     mixture = Mixture(
         clusters=clusters,
-        prior=_prior(clusters, points),
+        prior=_prior(clusters, points, max_variance=resolution or np.inf),
         concentration=_UNIT_CONCENTRATION if resolution else _FRAME_CONCENTRATION,
         resolution=resolution,
     )
@@ -144,11 +144,15 @@ def _estimator(
     )
 
 
-def _prior(clusters: Statistics, points: Floats) -> NormalInverseWishart:
-    """A new cluster is as wide as the known ones are, and lies anywhere that they might."""
+def _prior(clusters: Statistics, points: Floats, *, max_variance: float) -> NormalInverseWishart:
+    """A new cluster is shaped like the known ones, and lies anywhere that they might.
+
+    Clusters of field recordings hold many sounds each; a new one starts no wider than one sound.
+    """
     size = clusters.mean.shape[1]
     everything = Statistics.of(points)
     within = clusters.scatter.sum(axis=0) / clusters.count.sum()
+    within *= min(1, max_variance * size / np.trace(within))
     widening = np.trace(np.linalg.solve(within, everything.scatter / everything.count)) / size
     return NormalInverseWishart(
         mean=everything.mean,

@@ -12,14 +12,15 @@ _PART_WEIGHTS = (0.4, 1.0, 0.6)
 _PRINCIPAL_AXES = 40
 _NEIGHBOURS = 10
 _MAX_NEIGHBOUR_UNITS = 3000
-# Units that are all alike must not have their rounding errors magnified into differences.
-_MIN_PART_SPREAD = 0.1
+# About the least that a whole repertoire spreads. Units that are more alike than this are not
+# magnified further, or the renditions of a single sound would be taken for kinds.
+_MIN_PART_SPREADS = (0.6, 0.3, 0.2)
 # Added to the relative variance among neighbours, so that no direction is stretched far.
 _SHRINK_DAMPING = 0.3
 
 
 def fit_projection(descriptions: Floats, *, n_bands: int) -> tuple[Floats, Floats]:
-    """Return the matrix and offset that make vectors of mean 0 and a total variance of about 1.
+    """Return the matrix and offset that make vectors of mean 0 and a total variance of at most 1.
 
     A unit's nearest neighbours are mostly renditions of the same sound. The directions in which
     they differ are shrunk before the principal axes are taken, which needs no labels.
@@ -29,7 +30,7 @@ def fit_projection(descriptions: Floats, *, n_bands: int) -> tuple[Floats, Float
     sizes = part_sizes(n_bands)
     variances = np.add.reduceat(centred.var(axis=0), np.cumsum([0, *sizes[:-1]]))
     spreads = np.sqrt(variances)
-    weights = np.repeat(_PART_WEIGHTS / np.maximum(spreads, _MIN_PART_SPREAD), sizes)
+    weights = np.repeat(_PART_WEIGHTS / np.maximum(spreads, _MIN_PART_SPREADS), sizes)
     weighted = centred * weights.astype(np.float32)
 
     axes = _principal_axes(weighted, _PRINCIPAL_AXES)
@@ -37,7 +38,8 @@ def fit_projection(descriptions: Floats, *, n_bands: int) -> tuple[Floats, Float
     shrink = _shrink_neighbour_differences(points)
     projection = shrink @ _principal_axes(points @ shrink, N_DIMENSIONS)
     spread = np.sqrt((points @ projection).var(axis=0).sum())
-    projection = weights[:, None] * (axes @ projection) / max(spread, _MIN_PART_SPREAD)
+    wanted_spread = np.sqrt(weighted.var(axis=0).sum()) / np.linalg.norm(_PART_WEIGHTS)
+    projection = weights[:, None] * (axes @ projection) * (wanted_spread + 1e-6) / (spread + 1e-6)
     return projection.astype(np.float32), (-centre @ projection).astype(np.float32)
 
 
