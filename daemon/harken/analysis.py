@@ -204,7 +204,7 @@ class Analyser:
         best_scores = scores[np.arange(len(scores))[:, None], best].astype(float).round(4)
         names = self._catalogue.names
         return [
-            [Score(*names[index], score) for index, score in zip(*row, strict=True) if score >= 0]
+            [Score(*names[int(at)], score) for at, score in zip(*row, strict=True) if score >= 0]
             for row in zip(best.tolist(), best_scores.tolist(), strict=True)
         ]
 

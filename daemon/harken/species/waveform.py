@@ -46,7 +46,7 @@ class WaveformPart(msgspec.Struct, frozen=True, kw_only=True, tag="waveform", ta
         """The scores and the embedding, which is empty if the network gives none."""
         scores, embedding = self._raw(window)
         if self.activation == "sigmoid":
-            scores = 0.5 + 0.5 * np.tanh(scores / 2)  # cannot overflow
+            scores = np.reciprocal(1 + np.exp(-scores.clip(min=-80)))
         elif self.activation == "softmax":
             scores = np.exp(scores - scores.max())
             scores /= scores.sum()

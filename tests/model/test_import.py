@@ -1,0 +1,161 @@
+"""Other people's models, through the same doors as our own."""
+
+import csv
+import json
+import signal
+
+import numpy as np
+import onnx.parser
+import pytest
+import soundfile
+import soxr
+from ai_edge_litert.interpreter import Interpreter
+
+import harken
+from harken.species.stage import score_signal
+from tests.support import json_lines, run_harken
+from tests.test_pipeline import hear, only
+
+
+@pytest.fixture(scope="module")
+def marsh_tit(shared_data):
+    return shared_data / "xeno-canto/xc26578.flac"
+
+
+def test_scores_equal_the_bare_interpreters(birdnet, birdnet_files, marsh_tit):
+    samples, rate_hz = soundfile.read(marsh_tit, dtype="float32")
+    samples = soxr.resample(samples, rate_hz, 48_000)[: 7 * 48_000]
+    interpreter = Interpreter(str(birdnet_files["network"]), num_threads=1)
+    interpreter.allocate_tensors()
+    expected = []
+    for window in np.pad(samples, (0, 2 * 48_000)).reshape(3, 1, -1):
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], window)
+        interpreter.invoke()
+        logits = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])[0]
+        expected.append(1 / (1 + np.exp(-logits)))
+
+    model = harken.load_model(birdnet)
+    scored = score_signal(model.species, samples, rate_hz=48_000)
+    assert scored.spans_s == [(0, 3), (3, 6), (6, 7)] and scored.features.shape == (3, 1024)
+    np.testing.assert_allclose(scored.scores, expected, atol=1e-5)
+    messages = hear(model, samples, rate_hz=48_000, cuts=[1, 100_000, 144_000])
+    published = [each.species[0] for each in only(harken.Ranking, messages)]
+    np.testing.assert_allclose([each.score for each in published], np.max(expected, 1), atol=1e-4)
+    assert (published[0].scientific_name, published[0].common_name) == (
+        "Poecile palustris",
+        "Marsh Tit",
+    )
+    assert only(harken.Cluster, messages) and only(harken.Detection, messages)
+
+
+def test_place_week_and_language(birdnet, shared_data, tmp_path):
+    with (shared_data / "xeno-canto/recordings.csv").open() as table:
+        files = {row["scientific_name"]: row["file"] for row in csv.DictReader(table)}
+    oriole = tmp_path / "20270110_060000Z.flac"
+    oriole.symlink_to(shared_data / "xeno-canto" / files["Oriolus oriolus"])
+    (tmp_path / "fr.txt").write_text("Oriolus oriolus_Loriot d'Europe\n", encoding="utf-8-sig")
+
+    def detected(*options):
+        result = run_harken(
+            "analyze", oriole, "--model", birdnet, "--names", tmp_path / "fr.txt", *options
+        )
+        return {each["common_name"] for each in json_lines(result.stdout, "detection")}
+
+    france = ("--latitude", 47, "--longitude", 2)
+    assert "Loriot d'Europe" in detected(*france, "--week", 20)
+    assert "Loriot d'Europe" not in detected(*france)  # in January it is in Africa
+    assert "Loriot d'Europe" not in detected("--latitude", 42, "--longitude", -76, "--week", 20)
+
+
+def test_each_source_chooses_its_model_and_reloads(start_daemon, birdnet, tmp_path):
+    config = tmp_path / "harken.toml"
+    sources = '[[sources]]\ninput = "demo:"\nname = "a"\n[[sources]]\ninput = "demo:"\nname = "b"\n'
+    config.write_text(f"{sources}model = {json.dumps(str(birdnet))}")
+    daemon = start_daemon("--config", config, "--state", tmp_path / "state")
+
+    def wait_for_models(**models):
+        after = daemon.seq()
+        for source, model in models.items():
+            pair = (source, model)
+            daemon.wait_for(
+                "ranking", lambda m, p=pair: (m["source"], m["model"]) == p, after=after
+            )
+
+    wait_for_models(a="birds", b="birdnet")
+    config.write_text(f'model = {json.dumps(str(birdnet))}\n{sources}model = "birds"')
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_for_models(a="birdnet", b="birds")
+
+
+@pytest.mark.parametrize(
+    ("network", "n_labels", "complaint"),
+    [
+        ("network", 6521, "6521 labels, but the network has 6522"),
+        ("range", 6522, "--range-model"),
+        ("labels", 1, "not a TensorFlow Lite"),
+    ],
+)
+def test_the_wrong_files_are_refused(birdnet_files, tmp_path, network, n_labels, complaint):
+    lines = birdnet_files["labels"].read_bytes().splitlines(keepends=True)
+    (tmp_path / "labels.txt").write_bytes(b"".join(lines[:n_labels]))
+    files = (birdnet_files[network], "--labels", tmp_path / "labels.txt", "-o", tmp_path / "m")
+    result = run_harken("import", "birdnet", *files)
+    assert result.returncode == 1 and complaint in result.stderr and not (tmp_path / "m").exists()
+
+
+@pytest.fixture
+def level_meter(tmp_path):
+    """An ONNX network whose two logits are a window's highest and lowest sample."""
+    graph = """<ir_version: 8, opset_import: ["" : 13]>
+    meter (float[n, t] audio) => (float[n, 3] summary, float[n, 2] logits) {
+        high = ReduceMax<axes = [1]>(audio)
+        low = ReduceMin<axes = [1]>(audio)
+        logits = Concat<axis = 1>(high, low)
+        summary = Concat<axis = 1>(high, low, high)
+    }"""
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "meter.onnx")
+    (tmp_path / "labels.txt").write_text("class_high\r\n\r\nclass_low\r\n")
+    files = (tmp_path / "meter.onnx", "--labels", tmp_path / "labels.txt", "-o", tmp_path / "m")
+    return lambda *options: run_harken("import", "onnx", *files, "--rate", 8000, *options)
+
+
+@pytest.mark.parametrize(
+    ("activation", "expected"),
+    [("sigmoid", 1 / (1 + np.exp(-0.5))), ("softmax", 1 / (1 + np.exp(-0.75)))],
+)
+def test_an_onnx_network_with_overlapping_windows(level_meter, tmp_path, activation, expected):
+    options = ("--window", 2, "--hop", 1, "--activation", activation, "--clusters", "none")
+    assert level_meter(*options).returncode == 0
+    model, samples = harken.load_model(tmp_path / "m"), np.zeros(44_000, np.float32)
+    samples[20_000:20_002] = 0.5, -0.25
+    rankings = only(harken.Ranking, hear(model, samples, rate_hz=8000, cuts=[7, 19_000, 20_001]))
+    assert [(each.start_s, each.end_s) for each in rankings] == [
+        (0, 2),
+        (1, 3),
+        (2, 4),
+        (3, 5),
+        (4, 5.5),
+    ]
+    scores = [each.species[0].score for each in rankings]
+    assert scores == pytest.approx([0.5, expected, expected, 0.5, 0.5], abs=1e-4)
+    assert rankings[1].species[0] == harken.messages.Score("class_high", None, None, scores[1])
+    assert score_signal(model.species, samples, rate_hz=8000).features[1].tolist() == [
+        0.5,
+        -0.25,
+        0.5,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--window", 1], "--activation"),
+        (["--activation", "sigmoid"], "give --window"),
+        (["--window", 1, "--activation", "none"], "needs an activation"),
+        (["--window", 1, "--activation", "sigmoid", "--scores", "summary"], "2 labels"),
+        (["--window", 1, "--activation", "sigmoid", "--scores", "x"], "only summary, logits"),
+    ],
+)
+def test_an_onnx_import_says_what_it_lacks(level_meter, options, complaint):
+    result = level_meter(*options)
+    assert result.returncode == 1 and complaint in result.stderr
