@@ -1,0 +1,117 @@
+"""The field recipe's encoder: five convolutions over the bands' height above their floor."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+N_BANDS = 64
+PATCH = 5
+N_FILTERS = 16
+N_TOP_CHANNELS = 256
+STRIDE_FRAMES = 20
+# The convolutions of one step see 73 frames, and each of those looks around it for the peak.
+_CONVOLVED_FRAMES = 73
+_PEAK_BEFORE_FRAMES, _PEAK_AFTER_FRAMES = 34, 13
+SPAN_FRAMES = _PEAK_BEFORE_FRAMES + _CONVOLVED_FRAMES + _PEAK_AFTER_FRAMES
+# Levels are natural logs of power: 4.5 is 20 dB.
+_RANGE = 4.5
+_LEAST_LEVEL = 0.3
+
+
+def crop_frames(n_steps: int) -> int:
+    """The length of a training crop that gives this many steps."""
+    return _CONVOLVED_FRAMES + (n_steps - 1) * STRIDE_FRAMES
+
+
+def limit_range(above_floor: Tensor) -> Tensor:
+    """Keep the top 20 dB under the nearby peak, so that near and far singers look alike.
+
+    (crops, frames, bands) in; the frames that only give context are dropped.
+    """
+    n_context = _PEAK_BEFORE_FRAMES + _PEAK_AFTER_FRAMES
+    peak = functional.max_pool1d(above_floor.amax(2)[:, None], n_context + 1, 1).transpose(1, 2)
+    inner = above_floor[:, _PEAK_BEFORE_FRAMES:-_PEAK_AFTER_FRAMES]
+    return (inner - (peak - _RANGE).clamp(min=_LEAST_LEVEL)).relu()
+
+
+def limit_crop_range(crops: Tensor) -> Tensor:
+    """`limit_range` for crops that come without their context."""
+    return limit_range(functional.pad(crops, (0, 0, _PEAK_BEFORE_FRAMES, _PEAK_AFTER_FRAMES)))
+
+
+class _PitchBias(nn.Module):
+    """A smooth bias along the bands: filters are shared by all pitches, yet can prefer one."""
+
+    basis: Tensor
+
+    def __init__(self, n_channels: int, n_rows: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.25 * torch.randn(n_channels, 4))
+        angles = (torch.arange(n_rows) + 0.5) * math.pi / n_rows
+        self.register_buffer("basis", torch.cos(torch.arange(1, 5)[:, None] * angles))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + (self.weight @ self.basis)[:, None]
+
+
+def _convolution(
+    n_in: int, n_out: int, size: int, *, stride: tuple[int, int] = (1, 1)
+) -> nn.Sequential:
+    """Padded along the bands but not in time, so that a stream can be cut anywhere."""
+    convolution = nn.Conv2d(n_in, n_out, size, stride, padding=(0, size // 2), bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(n_out))
+
+
+class SoundNetwork(nn.Module):
+    """About eight million multiplications for each hundred frames."""
+
+    def __init__(self, first_filters: Tensor) -> None:
+        """`first_filters` are the autoencoder's, shaped (N_FILTERS, PATCH * PATCH)."""
+        super().__init__()
+        first = _convolution(1, N_FILTERS, PATCH, stride=(2, 2))
+        first[0].weight = nn.Parameter(
+            0.6 * functional.normalize(first_filters).view(-1, 1, PATCH, PATCH)
+        )
+        self.shapes = nn.Sequential(
+            first,
+            nn.ReLU(inplace=True),
+            _convolution(N_FILTERS, 32, 3, stride=(2, 2)),
+            _PitchBias(32, N_BANDS // 4),
+            nn.ReLU(inplace=True),
+            _convolution(32, 48, 3, stride=(1, 2)),
+            nn.MaxPool2d((5, 1)),
+            nn.ReLU(inplace=True),
+            _convolution(48, 96, 3),
+            _PitchBias(96, N_BANDS // 8),
+            nn.ReLU(inplace=True),
+        )
+        self.top = nn.Sequential(
+            _convolution(96, N_TOP_CHANNELS, 1), nn.MaxPool2d((1, N_BANDS // 8)), nn.ReLU()
+        )
+
+    def forward(self, limited: Tensor) -> Tensor:
+        """(crops, frames, bands) to (crops, channels, steps) of the top layer."""
+        return self.top(self.shapes(limited[:, None]))[..., 0]
+
+    def steps(self, limited: Tensor) -> Tensor:
+        """(crops, steps, features): the top layer, then the one under it at each of its pitches."""
+        shapes = self.shapes(limited[:, None])
+        top = self.top(shapes)
+        return torch.cat([maps.permute(0, 2, 3, 1).flatten(2) for maps in (top, shapes)], dim=2)
+
+
+class StreamEncoder(nn.Module):
+    """What the daemon runs: frames of (above the floor, floor) to steps of (sound, spectrum)."""
+
+    def __init__(self, network: SoundNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, frames: Tensor) -> Tensor:
+        above_floor, floor = frames[:, :N_BANDS], frames[:, N_BANDS:]
+        sound = self.network.steps(limit_range(above_floor[None]))[0]
+        # The floor hides steady song, such as a cicada's, so the spectrum goes round the network.
+        newest = slice(SPAN_FRAMES - 1, None, STRIDE_FRAMES)
+        return torch.cat([sound, floor[newest]], dim=1)

@@ -1,0 +1,49 @@
+"""Both heads and their calibration as the one graph that the daemon runs."""
+
+import torch
+from torch import Tensor, nn
+
+from harken_offline.recipes.field.calibration import Calibration
+from harken_offline.recipes.field.heads import likeness
+from harken_offline.recipes.field.space import (
+    N_LEADING,
+    Projection,
+    leading_length,
+    spectrum_shape,
+    split_pooled,
+)
+
+
+class Classifier(nn.Module):
+    """Pooled steps to a probability for each class."""
+
+    def __init__(
+        self,
+        *,
+        sound: Projection,
+        spectrum: Projection,
+        sound_weights: Tensor,
+        known_gists: Tensor,
+        known_spectra: Tensor,
+        memory_weights: Tensor,
+        calibration: Calibration,
+    ) -> None:
+        super().__init__()
+        gains = torch.from_numpy(calibration.gains).float()
+        of_sound, of_memory, of_any = calibration.weights.tolist()
+        weights = gains * (of_sound * sound_weights[:, :-1] + of_any * sound_weights[:, -1:])
+        # Folded into the projection, of which only the leading dimensions then remain.
+        matrix = torch.cat([sound.matrix[:, :N_LEADING], sound.matrix @ weights], dim=1)
+        self._sound = Projection(sound.centre, matrix)
+        self._spectrum = spectrum
+        self._known = (known_gists.contiguous(), known_spectra)
+        self._memory_weights = gains * of_memory * memory_weights
+        self._biases = torch.from_numpy(calibration.biases).float()
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        features, spectra = split_pooled(pooled)
+        projected = self._sound(features.sqrt())
+        projected = projected / leading_length(projected)
+        gist, heard = projected[:, :N_LEADING], projected[:, N_LEADING:]
+        alike = likeness(gist, self._spectrum(spectrum_shape(spectra)), *self._known)
+        return torch.sigmoid(heard + alike @ self._memory_weights + self._biases)

@@ -1,0 +1,93 @@
+"""Choose the front end and the window for whatever animal the data holds."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from scipy.fft import next_fast_len
+
+from harken.errors import HarkenError
+from harken.features import FrontEndSettings, band_edges_hz
+from harken.features.noise_floor import LOUD_BANDS_QUANTILE
+from harken_offline.datasets import Clip, clip_frames
+from harken_offline.datasets.survey import Survey
+from harken_offline.encoders.field import N_BANDS, STRIDE_FRAMES
+
+# Recorders and resamplers roll off differently above this share of the rate.
+_USABLE_SHARE = 0.41
+_FRAME_RATES_HZ = np.array([5, 10, 20, 40, 60, 100, 200, 400])
+_STEPS_PER_FRAME = 1.74
+_MAX_WINDOW_FRAMES = 500
+_MAX_WINDOW_HOPS = 5
+_FLOOR_MARGIN = 0.8
+_N_FLOOR_CLIPS = 100
+
+
+def choose_front_end(
+    found: Survey,
+    *,
+    rate_hz: int | None,
+    low_hz: float | None,
+    high_hz: float | None,
+    frame_rate_hz: float | None,
+) -> FrontEndSettings:
+    """Settings that are None come from the survey."""
+    top_hz = high_hz or min(found.high_hz, round(_USABLE_SHARE * (rate_hz or found.rate_hz)))
+    low_hz = min(found.low_hz, top_hz / 4) if low_hz is None else low_hz
+    if rate_hz is None:
+        rate_hz = found.rate_hz
+        while rate_hz % 2 == 0 and top_hz <= _USABLE_SHARE * rate_hz / 2:
+            rate_hz //= 2
+    if not low_hz < top_hz <= rate_hz / 2:
+        raise HarkenError(
+            f"a band of {low_hz:g} to {top_hz:g} Hz does not fit audio at {rate_hz} Hz: "
+            "low_hz must be under high_hz, and high_hz at most half the rate"
+        )
+    frame_rate_hz = frame_rate_hz or _frame_rate_hz(math.sqrt(low_hz * top_hz), found.sound_s)
+    step_samples = max(1, round(rate_hz / frame_rate_hz))
+    frame_samples = next_fast_len(round(_STEPS_PER_FRAME * step_samples), real=True)
+    try:
+        settings = FrontEndSettings(
+            rate_hz=rate_hz,
+            step_samples=step_samples,
+            frame_samples=frame_samples,
+            hop_frames=STRIDE_FRAMES * max(1, round(frame_rate_hz / STRIDE_FRAMES)),
+            n_bands=N_BANDS,
+            low_hz=low_hz,
+            high_hz=top_hz,
+        )
+        # A band that fell between two bins would be empty.
+        least_fft = math.ceil(rate_hz / (1.2 * np.diff(band_edges_hz(settings)).min()))
+        if least_fft <= frame_samples:
+            return settings
+        return msgspec.structs.replace(settings, fft_samples=next_fast_len(least_fft, real=True))
+    except ValueError as error:
+        raise HarkenError(f"the band is too narrow for this rate: {error}") from error
+
+
+def _frame_rate_hz(centre_hz: float, sound_s: float | None) -> float:
+    """Higher voices move faster. A timed sound should last 8 to 50 frames."""
+    wanted_hz = 2.3 * math.sqrt(centre_hz)
+    if sound_s:
+        wanted_hz = min(max(wanted_hz, 8 / sound_s), 50 / sound_s, max(centre_hz / 8, wanted_hz))
+    return float(_FRAME_RATES_HZ[np.abs(np.log(_FRAME_RATES_HZ / max(wanted_hz, 1))).argmin()])
+
+
+def with_floor_depth(settings: FrontEndSettings, clips: Sequence[Clip]) -> FrontEndSettings:
+    """Let the floor dip a little further than it usually does in these clips."""
+    dips = []
+    for clip in clips[:: math.ceil(len(clips) / _N_FLOOR_CLIPS)]:
+        floor = clip_frames(clip, settings).floor[-1]
+        dips.append(np.quantile(floor, LOUD_BANDS_QUANTILE) - np.quantile(floor, 0.1))
+    depth = round(float(np.median(dips)) + _FLOOR_MARGIN, 1)
+    return msgspec.structs.replace(settings, floor_depth=depth)
+
+
+def choose_window_hops(found: Survey, clips: Sequence[Clip], settings: FrontEndSettings) -> int:
+    """As long as a clip, within limits; as long as a sound, where sounds leave no gaps."""
+    timed_s = sum(event.end_s - event.start_s for clip in clips for event in clip.events)
+    is_crowded = timed_s > 0.8 * sum(clip.duration_s for clip in clips)
+    wanted_s = found.sound_s if found.sound_s and is_crowded else found.clip_s
+    longest = min(_MAX_WINDOW_HOPS, _MAX_WINDOW_FRAMES // settings.hop_frames)
+    return max(1, min(round(wanted_s / settings.hop_s), longest))

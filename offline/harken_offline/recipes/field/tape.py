@@ -1,0 +1,69 @@
+"""All the training audio end to end, split into what stands out and the background behind it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from harken.arrays import Doubles, Integers
+from harken.features import Frames, FrontEndSettings
+from harken_offline.recipes.field.noises import white_frames
+
+# Bands further above their floor than this (87 dB) were cut out of digital silence.
+_HIGHEST_LEVEL = 20.0
+_GATE_DEVIATIONS = 3.2
+_LEAST_DEVIATION = 0.25
+_LEAST_SALIENCE = 0.02
+
+
+@dataclass(frozen=True)
+class Tape:
+    """Powers relative to the floor, shaped (frames, bands), in 16 bits to halve the memory."""
+
+    sound: Tensor
+    background: Tensor
+    edges: Integers  # track `n` runs from frame `edges[n]` to `edges[n + 1]`
+    salience: Doubles  # how far sound stands out, summed over all earlier frames
+
+    @classmethod
+    def record(
+        cls, tracks: Iterable[Frames], settings: FrontEndSettings, *, max_frames: int
+    ) -> "Tape":
+        white = _smoothed(_power(white_frames(settings)))
+        usual, deviation = white.mean(0), white.std(0).clamp(min=_LEAST_DEVIATION)
+        sound, background = torch.empty(2, max_frames, settings.n_bands, dtype=torch.bfloat16)
+        edges, saliences = [0], [np.zeros(1)]
+        for frames in tracks:
+            power = _power(frames)
+            excess = (_smoothed(power) - usual) / deviation - _GATE_DEVIATIONS
+            gate = torch.sigmoid(3 * excess) * (excess > -1.2)
+            track = slice(edges[-1], edges[-1] + len(frames))
+            sound[track] = standing_out = (power - usual.exp()).relu() * gate
+            background[track] = (power - standing_out).clamp(min=1e-3)
+            peaks = (excess.amax(1) / 3).clamp(0, 3)
+            saliences.append(functional.avg_pool1d(peaks[None], 21, 1, 10)[0].numpy())
+            edges.append(track.stop)
+        salience = np.cumsum(np.concatenate(saliences) + _LEAST_SALIENCE)
+        return cls(sound[: edges[-1]], background[: edges[-1]], np.array(edges), salience)
+
+    def salient_frames(self, first: Integers, end: Integers, rng: np.random.Generator) -> Integers:
+        """A random frame of each stretch, most often where something stands out."""
+        drawn = rng.uniform(self.salience[first], self.salience[end])
+        return np.clip(np.searchsorted(self.salience, drawn) - 1, first, end - 1)
+
+    def bounds(self, frames: Integers) -> tuple[Integers, Integers]:
+        """The first frame and the end of the track that holds each frame."""
+        track = np.searchsorted(self.edges, frames, side="right") - 1
+        return self.edges[track], self.edges[track + 1]
+
+
+def _power(frames: Frames) -> Tensor:
+    return torch.from_numpy(frames.log_bands - frames.floor).clamp(max=_HIGHEST_LEVEL).exp()
+
+
+def _smoothed(power: Tensor) -> Tensor:
+    padded = functional.pad(power[None], (1, 1, 1, 1), mode="replicate")
+    return functional.avg_pool2d(padded, 3, 1)[0].log()

@@ -1,0 +1,169 @@
+"""The step that uses labels: fit the heads, and calibrate them on clips that they did not see."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor
+
+from harken.arrays import Booleans, Doubles, Floats, Integers
+from harken.errors import HarkenError
+from harken.species import SpeciesPart
+from harken_offline.datasets import Clip, ClipKey, Dataset
+from harken_offline.evaluation.folds import MAX_GROUPED_RECORDINGS, automatic_folds
+from harken_offline.export import export_module
+from harken_offline.progress import progress
+from harken_offline.recipes.field.calibration import USUAL_WEIGHTS, Calibration, choose_thresholds
+from harken_offline.recipes.field.classifier import Classifier
+from harken_offline.recipes.field.examples import Examples
+from harken_offline.recipes.field.heads import Moments, likeness, memory_weights
+from harken_offline.recipes.field.noises import N_NOISES
+from harken_offline.recipes.field.space import N_LEADING, Projection
+
+N_INNER_FOLDS = 8
+MAX_REMEMBERED = 1200
+MAX_CLIP_CLASS_PAIRS = 10_000_000
+
+
+@dataclass(frozen=True)
+class FieldTrainer:
+    """All that was learned without labels. Tracks are the noises, then the prepared clips."""
+
+    unfitted: SpeciesPart
+    track_of: dict[ClipKey, int]
+    crops: Examples
+    windows: Examples
+    spectra: Tensor  # of the windows, projected
+    sound_projection: Projection
+    spectrum_projection: Projection
+    pooled_examples: Floats  # for checking the exported graph
+    seed: int
+
+    def fit(self, dataset: Dataset) -> SpeciesPart:
+        if not dataset.classes:
+            raise HarkenError("no clip to train on has a label")
+        if len(dataset.clips) * len(dataset.classes) > MAX_CLIP_CLASS_PAIRS:
+            raise HarkenError(f"clips times classes must not exceed {MAX_CLIP_CLASS_PAIRS:,}")
+        heads = _Heads(self, dataset)
+        calibration, thresholds = heads.calibrate()
+        classifier = Classifier(
+            sound=self.sound_projection,
+            spectrum=self.spectrum_projection,
+            sound_weights=heads.moments.weights(),
+            known_gists=self.windows.sound[heads.known, :N_LEADING],
+            known_spectra=self.spectra[heads.known],
+            memory_weights=memory_weights(heads.kernel, heads.known_targets),
+            calibration=calibration,
+        )
+        examples = [self.pooled_examples, self.pooled_examples[:1]]
+        return msgspec.structs.replace(
+            self.unfitted,
+            classifier=export_module(classifier, examples, name="classifier", tolerance=0.01),
+            classes=tuple(
+                msgspec.structs.replace(name, threshold=threshold)
+                for name, threshold in zip(dataset.classes, thresholds.tolist(), strict=True)
+            ),
+        )
+
+
+class _Heads:
+    """One fit. Nothing is read from a track that is neither a noise nor a clip of `dataset`."""
+
+    def __init__(self, trainer: FieldTrainer, dataset: Dataset) -> None:
+        self._trainer, self._dataset = trainer, dataset
+        self._rng = np.random.default_rng(trainer.seed)
+        clips = {trainer.track_of[clip.key]: clip for clip in dataset.clips}
+        # Rows of the held-out results: the noises, then the clips.
+        self._tracks = np.array(
+            [*range(N_NOISES), *(trainer.track_of[c.key] for c in dataset.clips)]
+        )
+        self._targets = np.pad(dataset.targets(), ((N_NOISES, 0), (0, 0)))
+        crops, windows = trainer.crops, trainer.windows
+        self._crop_targets = crops.labels(clips, dataset.labels)
+        self.moments = self._moments_of(self._tracks)
+
+        window_targets = windows.labels(clips, dataset.labels)
+        self.known = self._windows_to_remember(window_targets)
+        self.known_targets = torch.from_numpy(window_targets[self.known]).float()
+        self.kernel = self._likeness(self.known)
+
+    def calibrate(self) -> tuple[Calibration, Doubles]:
+        """A model meets both new places and new recordings of known ones, so hold out each."""
+        clips = self._dataset.clips
+        partitions = [self._by_recording(clips)]
+        if 1 < len(clips) <= MAX_GROUPED_RECORDINGS:
+            partitions.append(np.array(automatic_folds(self._dataset, N_INNER_FOLDS), np.int64))
+        noise_folds = np.arange(N_NOISES) // 6 % N_INNER_FOLDS
+        rounds = [self._held_out(np.concatenate([noise_folds, folds])) for folds in partitions]
+        evidence = [each for by_row, _ in rounds for each in by_row]
+        known = np.concatenate([is_known for _, is_known in rounds])
+        targets = np.tile(self._targets, (len(rounds), 1))
+
+        classes = np.arange(targets.shape[1])
+        peaks = np.array(
+            [each[(each @ USUAL_WEIGHTS).argmax(axis=0), classes] for each in evidence]
+        )
+        calibration = Calibration.fit(peaks.astype(np.float64), targets, known=known)
+        scores = np.array([calibration(each).max(axis=0) for each in evidence]) * known
+        is_noise = np.tile(self._tracks < N_NOISES, len(rounds))
+        return calibration, choose_thresholds(
+            scores[~is_noise],
+            (targets & known)[~is_noise],
+            is_empty=np.tile([clip.is_empty for clip in clips], len(rounds)),
+            noise_scores=scores[is_noise],
+        )
+
+    def _by_recording(self, clips: tuple[Clip, ...]) -> Integers:
+        number = {path: at for at, path in enumerate(dict.fromkeys(clip.path for clip in clips))}
+        if len(number) < N_INNER_FOLDS:  # too few to spare one, so cut them into runs of clips
+            return np.arange(len(clips)) // max(1, len(clips) // 40) % N_INNER_FOLDS
+        folds = self._rng.permutation(len(number)) % N_INNER_FOLDS
+        return folds[[number[clip.path] for clip in clips]]
+
+    def _held_out(self, folds: Integers) -> tuple[list[Floats], Booleans]:
+        """Each row's evidence, shaped (windows, classes, kinds), from heads fitted without its
+        fold; and whether those heads had an example of each class."""
+        windows = self._trainer.windows
+        evidence: dict[int, Floats] = {}
+        is_known = np.zeros(self._targets.shape, np.bool_)
+        for fold in progress(np.unique(folds), "calibration", unit="fold"):
+            tracks = self._tracks[folds == fold]
+            is_known[folds == fold] = self._targets[folds != fold].any(axis=0)
+            weights = (self.moments - self._moments_of(tracks)).weights()
+            kept = np.flatnonzero(~np.isin(windows.tracks[self.known], tracks))
+            memory = torch.zeros_like(self.known_targets)
+            memory[kept] = memory_weights(self.kernel[kept][:, kept], self.known_targets[kept])
+
+            rows = np.flatnonzero(np.isin(windows.tracks, tracks))
+            heard = windows.sound[rows] @ weights
+            kinds = torch.broadcast_tensors(
+                heard[:, :-1], self._likeness(rows) @ memory, heard[:, -1:]
+            )
+            numbers, firsts = np.unique(windows.tracks[rows], return_index=True)
+            by_track = np.split(torch.stack(kinds, dim=2).numpy(), firsts[1:])
+            evidence.update(zip(numbers.tolist(), by_track, strict=True))
+        return [evidence[track] for track in self._tracks], is_known
+
+    def _moments_of(self, tracks: Integers) -> Moments:
+        crops = self._trainer.crops
+        return Moments.of(crops.sound, self._crop_targets, np.isin(crops.tracks, tracks))
+
+    def _likeness(self, rows: Integers) -> Tensor:
+        gists, spectra = self._trainer.windows.sound[:, :N_LEADING], self._trainer.spectra
+        return likeness(gists[rows], spectra[rows], gists[self.known], spectra[self.known])
+
+    def _windows_to_remember(self, targets: Booleans) -> Integers:
+        """Windows that tile each track from its end. Past the limit, rare classes go first."""
+        tracks, n_hops = self._trainer.windows.tracks, self._trainer.unfitted.window_hops
+        rows = np.arange(len(tracks))
+        n_before = rows - np.searchsorted(tracks, tracks)
+        n_after = np.searchsorted(tracks, tracks, side="right") - 1 - rows
+        is_tile = (n_after % n_hops == 0) & ((n_after == 0) | (n_before >= n_hops - 1))
+        is_tile &= (tracks >= N_NOISES) | (n_after == 0)
+        rows = rows[is_tile & np.isin(tracks, self._tracks)]
+        if len(rows) <= MAX_REMEMBERED:
+            return rows
+        kinds = np.column_stack([targets[rows], ~targets[rows].any(axis=1)])
+        rarity = (kinds / np.maximum(kinds.sum(axis=0), 1)).max(axis=1)
+        return np.sort(self._rng.choice(rows, MAX_REMEMBERED, False, rarity / rarity.sum()))
