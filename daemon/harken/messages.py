@@ -78,6 +78,9 @@ class Cluster(Sound, kw_only=True, tag="cluster"):
     new: bool
     low_hz: float
     high_hz: float
+    name: str | None = None
+    noise: bool = False
+    merged_from: int | None = None
 
 
 class ClusterChange(Sound, kw_only=True, tag="cluster_change"):

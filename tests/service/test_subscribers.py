@@ -93,7 +93,14 @@ def test_a_stuck_subscriber_blocks_nothing_and_catches_up(tmp_path):
     publisher = Publisher(gate, f"tcp://127.0.0.1:{free_port()}")
     store = Store(tmp_path, run=numbering.run, clip_quota_bytes=0)
     history = HistoryServer(gate, publisher.endpoint, store, port=0)
-    store.begin(Recording(source="s", rate_hz=1), model="m", model_id="", mixture="x", keep_s=0)
+    store.begin(
+        Recording(source="s", rate_hz=1),
+        model="m",
+        model_id="",
+        mixture="x",
+        band_hz=(0, 1),
+        keep_s=0,
+    )
     where = dict(source="s", file=None, channel=1, time=None, time_source=None, model="m")
     unit = Cluster(
         **where,

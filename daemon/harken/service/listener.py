@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from harken.analysis import Analyser, Finding, HeardUnit, band_warning
+from harken.analysis import Analyser, Finding, HeardUnit, band_warning, model_needs
 from harken.audio.recording import Recording
 from harken.audio.sources.feed import Block, End, Feed
 from harken.errors import AudioError
 from harken.messages import Message, SourceStatus
 from harken.model.file import Model, fingerprint, load_model
-from harken.outputs.store.entries import Finished, Heard, Hearing
+from harken.outputs.store.entries import Finished, Heard, Hearing, Labels
 from harken.outputs.store.recent_audio import MAX_CLIP_S
 from harken.outputs.store.writer import Store
 from harken.pipeline import mixture_id
@@ -70,6 +70,7 @@ class Listener:
         self._run: _Run | None = None
         self._status = SourceStatus(source=feed.name)
         self._refusal: str | None = None
+        self._labelled: LoadedModel | None = None
         self.check_model(loaded)
 
     def check_model(self, loaded: LoadedModel) -> None:
@@ -166,11 +167,16 @@ class Listener:
         loaded = self.loaded
         if self._store is None:
             return None
+        if loaded is not self._labelled:
+            self._labelled = loaded
+            names = self._selection.catalogue(loaded.model).names
+            self._store.add_labels(self.feed.name, Labels(names))
         return self._store.begin(
             recording,
             model=loaded.model.name,
             model_id=loaded.model_id,
             mixture=loaded.mixture,
+            band_hz=model_needs(loaded.model).band_hz,
             keep_s=MAX_CLIP_S,
         )
 
@@ -197,6 +203,8 @@ class Listener:
             messages = clusterer.resolve(findings)
         else:
             messages = [each for each in findings if not isinstance(each, HeardUnit)]
+        if self._store:
+            self._store.naming.apply(messages)
         if not self.repeatable:
             self._clusterers.save_if_due(run.loaded.mixture, messages)
         for message in messages:

@@ -7,7 +7,9 @@ daemon dies, every file that it wrote is in the table, and it deletes no file th
 import io
 import shutil
 import sqlite3
+from collections.abc import Mapping, Set
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -17,6 +19,9 @@ from harken.messages import Cluster, Detection
 from harken.outputs.store.recent_audio import Excerpt
 
 EXAMPLES_PER_CLUSTER = 24
+# Bits of `keep`, any of which exempts a clip from deletion. 1 is for users to set themselves.
+KEEP_REVIEWED = 2
+KEEP_NAMED = 4
 _MAX_FLAC_RATE_HZ = 655_350
 # Clips leave this much of the disk to the database: the lesser of the two.
 _RESERVE_BYTES = 256 << 20
@@ -28,21 +33,41 @@ def cluster_subject(mixture: str, cluster: int) -> str:
 
 
 class ClipBatch:
-    """The clips of one transaction: `offer` inside it, `write` after its commit."""
+    """The clips of one transaction: `offer` inside it, `write` after its commit.
 
-    def __init__(self, database: sqlite3.Connection, state: Path, *, quota_bytes: int) -> None:
+    The clusters in `marked`, by mixture, go on collecting their best examples outside the quota.
+    """
+
+    def __init__(
+        self,
+        database: sqlite3.Connection,
+        state: Path,
+        *,
+        quota_bytes: int,
+        marked: Mapping[str, Set[int]],
+    ) -> None:
+        self._marked = marked
         self._database = database
         self._state = state
         self._quota_bytes = quota_bytes
         self._usage: dict[str, int] | None = None
         self._unwritten: dict[str, bytes] = {}
 
-    def offer(self, event_id: int, message: Detection | Cluster, excerpt: Excerpt) -> None:
+    def offer(
+        self,
+        event_id: int,
+        message: Detection | Cluster,
+        excerpt: Excerpt,
+        *,
+        capture: str,
+        band_hz: tuple[float, float],
+    ) -> None:
+        """`capture` names live audio, and `band_hz` is where the model listens."""
         samples = finite_samples(excerpt.samples())
         if isinstance(message, Detection):
             subject, merit = f"label {message.label}", 0.0  # equal merit: the oldest goes first
         else:
-            subject = cluster_subject(message.mixture, message.cluster)
+            subject = cluster_subject(message.mixture, message.merged_from or message.cluster)
             merit = message.probability * _clarity(samples, excerpt, message)
             count, worst = self._database.execute(
                 "SELECT count(*), min(merit) FROM clips WHERE keep = 0 AND subject = ?", (subject,)
@@ -56,16 +81,25 @@ class ClipBatch:
         buffer = io.BytesIO()
         soundfile.write(buffer, samples.clip(-1, 1), excerpt.rate_hz, "PCM_24", format=suffix)
         content = buffer.getvalue()
-        if not self._make_room(len(content)):
+        if not self._make_room(len(content), exempt=self._is_exempt(subject)):
             return
         day = f"{message.time:%Y-%m-%d}" if message.time else "undated"
         path = f"clips/{day}/{message.run}-{message.seq}.{suffix}"
-        self._database.execute(
-            "INSERT INTO clips (event, path, bytes, start_s, subject, merit) VALUES (?,?,?,?,?,?)",
-            (event_id, path, len(content), excerpt.start_s, subject, merit),
-        )
-        usage = self._bytes_by_subject()
-        usage[subject] = usage.get(subject, 0) + len(content)
+        row = _description(message, excerpt.start_s, len(samples) / excerpt.rate_hz) | {
+            "event": event_id,
+            "path": path,
+            "bytes": len(content),
+            "subject": subject,
+            "merit": merit,
+            "recording": message.file or capture,
+            "band_low_hz": band_hz[0],
+            "band_high_hz": min(band_hz[1], excerpt.rate_hz / 2),
+        }
+        query = f"INSERT INTO clips ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+        self._database.execute(query, row)
+        if not self._is_exempt(subject):
+            usage = self._bytes_by_subject()
+            usage[subject] = usage.get(subject, 0) + len(content)
         self._unwritten[path] = content
 
     def remove(self, condition: str, parameters: tuple[object, ...]) -> None:
@@ -75,7 +109,7 @@ class ClipBatch:
             if self._unwritten.pop(path, None) is None:
                 (self._state / path).unlink(missing_ok=True)
             self._database.execute("DELETE FROM clips WHERE event = ?", (event,))
-            if self._usage is not None:
+            if self._usage and subject in self._usage:
                 self._usage[subject] -= n_bytes
 
     def write(self) -> None:
@@ -88,10 +122,12 @@ class ClipBatch:
                 file.unlink(missing_ok=True)
                 raise
 
-    def _make_room(self, n_bytes: int) -> bool:
+    def _make_room(self, n_bytes: int, *, exempt: bool) -> bool:
         """Take from whichever species or cluster holds most, so that rare ones keep their clips."""
         usage, disk = self._bytes_by_subject(), shutil.disk_usage(self._state)
         spare = disk.free - min(_RESERVE_BYTES, _RESERVE_SHARE * disk.total)
+        if exempt and spare >= n_bytes:
+            return True
         # Something else filling the disk costs old clips only one for one.
         on_disk = sum(usage.values()) - sum(map(len, self._unwritten.values()))
         limit = min(self._quota_bytes, on_disk + max(0, spare))
@@ -108,8 +144,41 @@ class ClipBatch:
     def _bytes_by_subject(self) -> dict[str, int]:
         if self._usage is None:
             query = "SELECT subject, sum(bytes) FROM clips WHERE keep = 0 GROUP BY subject"
-            self._usage = dict(self._database.execute(query))
+            usage = self._database.execute(query)
+            self._usage = {subject: n for subject, n in usage if not self._is_exempt(subject)}
         return self._usage
+
+    def _is_exempt(self, subject: str) -> bool:
+        if not (self._marked and subject.startswith("cluster ")):
+            return False
+        _, mixture, cluster = subject.split()
+        return int(cluster) in self._marked.get(mixture, ())
+
+
+def _description(message: Detection | Cluster, start_s: float, duration_s: float) -> dict[str, Any]:
+    """A clip describes itself: a reviewed one outlives its event if a file is analysed again."""
+    particular: dict[str, Any]
+    if isinstance(message, Detection):
+        sound_s = (message.peak_start_s, message.peak_end_s)
+        particular = {"label": message.label, "score": message.score}
+    else:
+        sound_s = (message.start_s, message.end_s)
+        particular = {
+            "mixture": message.mixture,
+            "cluster": message.merged_from or message.cluster,
+            "score": message.probability,
+            "low_hz": message.low_hz,
+            "high_hz": message.high_hz,
+        }
+    return particular | {
+        "source": message.source,
+        "channel": message.channel,
+        "time": message.time and message.time.timestamp(),
+        "start_s": start_s,
+        "duration_s": duration_s,
+        "sound_start_s": max(0.0, sound_s[0] - start_s),
+        "sound_end_s": min(duration_s, sound_s[1] - start_s),
+    }
 
 
 def _clarity(samples: np.ndarray, excerpt: Excerpt, unit: Cluster) -> float:

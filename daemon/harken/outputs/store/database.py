@@ -1,5 +1,6 @@
 """Open the database, and set a damaged one aside. docs/store.md describes the tables."""
 
+import os
 import sqlite3
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,15 +32,41 @@ CREATE TABLE events (
     label TEXT, scientific_name TEXT, common_name TEXT, score REAL,
     peak_start_s REAL, peak_end_s REAL,
     cluster INTEGER, probability REAL, new INTEGER, low_hz REAL, high_hz REAL,
-    change TEXT, other INTEGER
+    name TEXT, noise INTEGER, merged_from INTEGER, change TEXT, other INTEGER
 );
 CREATE INDEX events_by_recording ON events (recording);
 CREATE INDEX events_by_time ON events (time);
+CREATE INDEX detections_by_time ON events (time, score, recording) WHERE label IS NOT NULL;
+CREATE INDEX detections_by_label ON events (label, time, score, recording) WHERE label IS NOT NULL;
 CREATE TABLE clips (
     event INTEGER PRIMARY KEY, path TEXT NOT NULL, bytes INTEGER NOT NULL, start_s REAL NOT NULL,
-    subject TEXT NOT NULL, merit REAL NOT NULL, keep INTEGER NOT NULL DEFAULT 0
+    subject TEXT NOT NULL, merit REAL NOT NULL, keep INTEGER NOT NULL DEFAULT 0,
+    source TEXT NOT NULL, recording TEXT NOT NULL, channel INTEGER NOT NULL, time REAL,
+    duration_s REAL NOT NULL, sound_start_s REAL NOT NULL, sound_end_s REAL NOT NULL,
+    band_low_hz REAL NOT NULL, band_high_hz REAL NOT NULL, score REAL NOT NULL,
+    label TEXT, mixture TEXT, cluster INTEGER, low_hz REAL, high_hz REAL
 );
 CREATE INDEX clips_by_subject ON clips (keep, subject, merit, bytes);
+CREATE INDEX clips_by_label ON clips (label, score) WHERE label IS NOT NULL;
+CREATE INDEX clips_by_cluster ON clips (mixture, cluster, merit) WHERE mixture IS NOT NULL;
+CREATE TABLE reviews (
+    event INTEGER PRIMARY KEY, verdict TEXT NOT NULL, new_label TEXT, review_time REAL NOT NULL
+);
+CREATE TABLE labels (label TEXT PRIMARY KEY, scientific_name TEXT, common_name TEXT) WITHOUT ROWID;
+CREATE TABLE clusters (
+    mixture TEXT, cluster INTEGER, n_units INTEGER NOT NULL, sum_s REAL NOT NULL,
+    sum_low_hz REAL NOT NULL, sum_high_hz REAL NOT NULL, first_time REAL, last_time REAL,
+    PRIMARY KEY (mixture, cluster)
+) WITHOUT ROWID;
+CREATE TABLE cluster_merges (mixture TEXT, survivor INTEGER, other INTEGER, UNIQUE (mixture, other));
+CREATE TABLE cluster_notes (
+    mixture TEXT, cluster INTEGER, name TEXT, noise INTEGER NOT NULL DEFAULT 0, merged_into INTEGER,
+    PRIMARY KEY (mixture, cluster)
+) WITHOUT ROWID;
+CREATE TABLE tallies (
+    kind TEXT, scope TEXT, day INTEGER, subject TEXT, slots BLOB NOT NULL,
+    PRIMARY KEY (kind, scope, day, subject)
+) WITHOUT ROWID;
 CREATE TABLE mixtures (mixture TEXT PRIMARY KEY, state BLOB NOT NULL);
 """
 
@@ -62,9 +89,20 @@ def open_for_writing(state: Path) -> sqlite3.Connection:
 
 def open_for_reading(state: Path) -> sqlite3.Connection | None:
     """None if nothing has been stored yet."""
+    # On a read-only card SQLite cannot make its log, and with no log there is no writer.
+    frozen = not (os.access(state, os.W_OK) or (state / f"{DATABASE_NAME}-wal").exists())
+    return _open_existing(state, "ro&immutable=1" if frozen else "ro")
+
+
+def open_for_notes(state: Path) -> sqlite3.Connection | None:
+    """For a person's names and reviews, beside the daemon's own writing."""
+    return _open_existing(state, "rw")
+
+
+def _open_existing(state: Path, mode: str) -> sqlite3.Connection | None:
     if not (state / DATABASE_NAME).is_file():
         return None
-    database = _connect(state, "ro")
+    database = _connect(state, mode)
     try:
         if _version(database, state):
             return database

@@ -2,21 +2,26 @@
 
 import sqlite3
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
 from harken.audio.recording import Recording
-from harken.messages import Cluster, Detection, Event
+from harken.messages import ClusterChange, Event
 from harken.outputs.store.clips import ClipBatch
+from harken.outputs.store.naming import Note
 from harken.outputs.store.recent_audio import Excerpt, RecentAudio
+from harken.outputs.store.tallies import Tallies
 
 _EVENT_COLUMNS = (
     *("id", "recording", "type", "topic_seq", "channel", "start_s", "end_s", "time"),
     *("label", "scientific_name", "common_name", "score", "peak_start_s", "peak_end_s"),
-    *("cluster", "probability", "new", "low_hz", "high_hz", "change", "other"),
+    *("cluster", "probability", "new", "low_hz", "high_hz", "name", "noise", "merged_from"),
+    *("change", "other"),
 )
+_INSERT_MERGE = "INSERT OR IGNORE INTO cluster_merges VALUES (?, ?, ?)"
 _INSERT_EVENT = (
     f"INSERT INTO events ({', '.join(_EVENT_COLUMNS)}) "
     f"VALUES ({', '.join('?' * len(_EVENT_COLUMNS))})"
@@ -32,6 +37,7 @@ class Hearing:
     model: str
     model_id: str
     mixture: str
+    band_hz: tuple[float, float]
     audio: RecentAudio | None = None
     # Of an interrupted file: the events, by type, that an earlier run has stored.
     already_stored: Counter[str] = field(default_factory=Counter)
@@ -70,7 +76,20 @@ class Forget(NamedTuple):
     revision: str
 
 
-Entry = Saved | Heard | Checkpoint | Finished | Forget
+class Labels(NamedTuple):
+    """A model's classes, each as its label, scientific name and common name."""
+
+    names: Sequence[tuple[str, str | None, str | None]]
+
+
+class CarriedOver(NamedTuple):
+    """What a new database must know of the clusters of the one that it replaces."""
+
+    notes: list[Note]
+    merges: list[tuple[str, int, int]]
+
+
+Entry = Saved | Heard | Checkpoint | Finished | Forget | Labels | CarriedOver
 
 
 class Transaction:
@@ -84,6 +103,9 @@ class Transaction:
         self._run = run
         self._clips = clips
         self._execute = database.execute
+        self._execute_many = database.executemany
+        self._tallies = Tallies(database)
+        self._efforts: dict[tuple[int, float], Heard] = {}
         self._recording_ids: dict[int, int] = {}
         # An event's id is its `seq` above a base, so ids follow the order of publishing.
         newest = "(SELECT coalesce(max(last_id), 0) FROM runs)"
@@ -96,9 +118,9 @@ class Transaction:
         match entry:
             case Saved(hearing, event, excerpt):
                 self._save_event(hearing, event, excerpt)
-            case Heard(hearing, start_s, end_s, unix_time):
-                row = (self._recording_id(hearing), start_s, end_s, unix_time)
-                self._execute("INSERT OR REPLACE INTO effort VALUES (?, ?, ?, ?)", row)
+            case Heard(hearing, start_s):
+                key = (self._recording_id(hearing), start_s)
+                self._efforts[key] = entry
             case Checkpoint():
                 self._execute("INSERT OR REPLACE INTO mixtures VALUES (?, ?)", entry)
             case Finished(hearing, duration_s, checkpoint):
@@ -112,6 +134,26 @@ class Transaction:
                     self.save(checkpoint)
             case Forget():
                 self._delete_recordings("file = ? AND revision = ?", entry)
+            case Labels(names):
+                self._execute_many("INSERT OR REPLACE INTO labels VALUES (?, ?, ?)", names)
+            case CarriedOver(notes, merges):
+                self._execute_many("INSERT OR IGNORE INTO cluster_notes VALUES (?,?,?,?,?)", notes)
+                self._execute_many(_INSERT_MERGE, merges)
+
+    def finish(self) -> None:
+        """Write what has been gathered. Call it before the commit."""
+        self._save_efforts()
+        self._tallies.write()
+
+    def _save_efforts(self) -> None:
+        query = "SELECT end_s FROM effort WHERE recording = ? AND start_s = ?"
+        for key, (hearing, start_s, end_s, time) in self._efforts.items():
+            if time is not None:
+                (counted_to_s,) = self._execute(query, key).fetchone() or (start_s,)
+                span = (time + (counted_to_s - start_s), time + (end_s - start_s))
+                self._tallies.add_effort(hearing.recording.source, *span)
+            self._execute("INSERT OR REPLACE INTO effort VALUES (?, ?, ?, ?)", (*key, end_s, time))
+        self._efforts.clear()
 
     def _save_event(self, hearing: Hearing, event: Event, excerpt: Excerpt | None) -> None:
         event_id = self._base_id + event.seq
@@ -123,8 +165,13 @@ class Transaction:
         }
         self._execute(_INSERT_EVENT, [fields.get(column) for column in _EVENT_COLUMNS])
         self._execute("UPDATE runs SET last_id = ? WHERE run = ?", (event_id, self._run))
-        if excerpt and isinstance(event, Detection | Cluster):
-            self._clips.offer(event_id, event, excerpt)
+        self._tallies.add_event(fields)
+        if isinstance(event, ClusterChange):
+            if event.change == "merge":
+                self._execute(_INSERT_MERGE, (event.mixture, event.cluster, event.other))
+        elif excerpt:
+            capture = f"{self._run}-{hearing.number}"
+            self._clips.offer(event_id, event, excerpt, capture=capture, band_hz=hearing.band_hz)
 
     def _recording_id(self, hearing: Hearing) -> int:
         if hearing.number not in self._recording_ids:
@@ -142,11 +189,7 @@ class Transaction:
                 f"{interrupted} AND (revision != ? OR model_id != ?)",
                 (recording.file, recording.revision, hearing.model_id),
             )
-            self._execute(
-                f"DELETE FROM effort WHERE recording IN "
-                f"(SELECT id FROM recordings WHERE {interrupted})",
-                (recording.file,),
-            )
+            self._delete_effort(interrupted, (recording.file,))
         row = {
             "run": self._run,
             "number": hearing.number,
@@ -167,4 +210,23 @@ class Transaction:
         recordings = f"SELECT id FROM recordings WHERE {condition}"
         events = f"SELECT id FROM events WHERE recording IN ({recordings})"
         self._clips.remove(f"event IN ({events})", parameters)
+        self._delete_effort(condition, parameters)
+        for event in self._execute(
+            "SELECT events.*, source, mixture "
+            f"FROM recordings CROSS JOIN events ON recording = recordings.id WHERE {condition}",
+            parameters,
+        ):
+            self._tallies.add_event(event, sign=-1)
         self._execute(f"DELETE FROM recordings WHERE {condition}", parameters)
+
+    def _delete_effort(self, condition: str, parameters: tuple[object, ...]) -> None:
+        """`condition` is on `recordings`."""
+        self._save_efforts()
+        for source, start_time, end_time in self._execute(
+            "SELECT source, time, time + (end_s - start_s) FROM recordings "
+            f"CROSS JOIN effort ON recording = id WHERE time IS NOT NULL AND {condition}",
+            parameters,
+        ):
+            self._tallies.add_effort(source, start_time, end_time, sign=-1)
+        recordings = f"SELECT id FROM recordings WHERE {condition}"
+        self._execute(f"DELETE FROM effort WHERE recording IN ({recordings})", parameters)

@@ -62,7 +62,7 @@ def remembered(database: sqlite3.Connection) -> Remembered:
 def event_of(row: sqlite3.Row) -> Event:
     """The message of a row of `SELECT_EVENTS`."""
     fields = dict(zip(row.keys(), row, strict=True))
-    fields.update(time=_time(fields["time"]), new=bool(fields["new"]))
+    fields.update(time=_time(fields["time"]), new=bool(fields["new"]), noise=bool(fields["noise"]))
     return msgspec.convert(fields, Event)
 
 

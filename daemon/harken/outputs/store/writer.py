@@ -19,15 +19,18 @@ from harken.outputs.store import database as db
 from harken.outputs.store import queries
 from harken.outputs.store.clips import ClipBatch
 from harken.outputs.store.entries import (
+    CarriedOver,
     Checkpoint,
     Entry,
     Finished,
     Forget,
     Heard,
     Hearing,
+    Labels,
     Saved,
     Transaction,
 )
+from harken.outputs.store.naming import Naming, read_merges, read_notes
 from harken.outputs.store.recent_audio import RecentAudio
 
 # What waits in memory while the disk fails. Past these, clips go first and then new events.
@@ -62,6 +65,9 @@ class Store(Output):
         super().__init__("store")
         self.state = state
         self.remembered: queries.Remembered | None = None
+        self.naming = Naming()
+        self._data_version: int | None = None
+        self._labels: dict[str, Labels] = {}
         self._run = run
         self._clip_quota_bytes = clip_quota_bytes
         self._numbers = itertools.count(1)
@@ -86,7 +92,14 @@ class Store(Output):
         threading.Thread(target=self._check_now_and_then, name="store check", daemon=True).start()
 
     def begin(
-        self, recording: Recording, *, model: str, model_id: str, mixture: str, keep_s: float
+        self,
+        recording: Recording,
+        *,
+        model: str,
+        model_id: str,
+        mixture: str,
+        band_hz: tuple[float, float],
+        keep_s: float,
     ) -> Hearing:
         """The events of this source belong to `recording` from now on."""
         hearing = self._hearings[recording.source] = Hearing(
@@ -95,6 +108,7 @@ class Store(Output):
             model=model,
             model_id=model_id,
             mixture=mixture,
+            band_hz=band_hz,
         )
         if self._clip_quota_bytes:
             hearing.audio = RecentAudio(rate_hz=recording.rate_hz, keep_s=keep_s)
@@ -122,6 +136,12 @@ class Store(Output):
             self._urgent |= not isinstance(entry, Heard)
         if self._behind() and not self._failing:
             self._wake.set()
+
+    def add_labels(self, source: str, labels: Labels) -> None:
+        """Tell the dashboard what a source's model calls its classes."""
+        with self._mutex:
+            self._labels[source] = labels
+        self.add(labels)
 
     def finished_files(self) -> dict[str, str] | None:
         return self.remembered.finished_files if self.remembered else None
@@ -174,6 +194,8 @@ class Store(Output):
                 self._save_pending()
             if last_round:
                 return self._disconnect()
+            with suppress(*_FAILURES):  # the next save meets the same failure, and reports it
+                self._read_new_notes()
             self._wake.wait(_COMMIT_EVERY_S)
             self._wake.clear()
 
@@ -194,11 +216,13 @@ class Store(Output):
         database = self._connection()
         with self._mutex:
             batch = self._pending[:_BATCH_ENTRIES]
-        clips = ClipBatch(database, self.state, quota_bytes=self._clip_quota_bytes)
         database.execute("BEGIN IMMEDIATE")
+        marked = self.naming.marked_clusters()
+        clips = ClipBatch(database, self.state, quota_bytes=self._clip_quota_bytes, marked=marked)
         transaction = Transaction(database, self._run, clips)
         for entry in batch:
             transaction.save(entry)
+        transaction.finish()
         database.execute("COMMIT")
         with self._mutex:
             del self._pending[: len(batch)]
@@ -216,6 +240,14 @@ class Store(Output):
             self._report(None)
         return len(batch) == _BATCH_ENTRIES
 
+    def _read_new_notes(self) -> None:
+        """The version changes only when another process, such as the dashboard, has written."""
+        if self._database and not self._failing:
+            (version,) = self._database.execute("PRAGMA data_version").fetchone()
+            if version != self._data_version:
+                self.naming.update(read_notes(self._database))
+                self._data_version = version
+
     def _connection(self) -> sqlite3.Connection:
         path = self.state / db.DATABASE_NAME
         if self._database and not (path.exists() and path.stat().st_ino == self._inode):
@@ -230,12 +262,14 @@ class Store(Output):
     def _disconnect(self) -> None:
         if self._database:
             self._database.close()  # rolls back what was begun
-        self._database = None
+        self._database = self._data_version = None
 
     def _remember(self) -> None:
         if database := db.open_for_reading(self.state):
             with closing(database):
-                self.remembered = queries.remembered(database)
+                remembered = queries.remembered(database)
+                self.naming.update(read_notes(database), merges=read_merges(database))
+                self.remembered = remembered
         else:
             self.remembered = queries.Remembered()
         self._checkpoints = {
@@ -244,8 +278,9 @@ class Store(Output):
 
     def _carry_over_clusters(self) -> None:
         """A new database starts with the clusters of the old, so their numbers keep meaning."""
+        names = CarriedOver(self.naming.notes, list(self.naming.merges))
         with self._mutex:
-            self._pending[:0] = self._checkpoints.values()
+            self._pending[:0] = [*self._checkpoints.values(), names, *self._labels.values()]
 
     def _recover(self, error: Exception) -> None:
         self._failing = True

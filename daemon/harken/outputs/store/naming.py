@@ -1,0 +1,132 @@
+"""What a person has said about clusters, and how that carries through merges."""
+
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harken.messages import Cluster, ClusterChange, Sound
+
+
+class Note(NamedTuple):
+    """A row of `cluster_notes`."""
+
+    mixture: str
+    cluster: int
+    name: str | None
+    noise: bool
+    merged_into: int | None
+
+
+@dataclass(eq=False)
+class Group:
+    """Clusters that count as one, under the number `cluster`."""
+
+    mixture: str
+    cluster: int
+    members: list[int]
+    name: str | None = None
+    noise: bool = False
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.name or self.noise)
+
+    def disagrees_with(self, other: "Group") -> bool:
+        both = self.is_marked and other.is_marked
+        return both and (self.name, self.noise) != (other.name, other.noise)
+
+
+class Groups:
+    """Joins clusters by a person's merges, and then by the CRP's: (mixture, survivor, other).
+
+    A name passes to whatever its cluster joins. Where a person has told two clusters apart by
+    name, a merge by the CRP does not join them.
+    """
+
+    def __init__(self, notes: Iterable[Note], merges: Iterable[tuple[str, int, int]]) -> None:
+        self._groups: dict[tuple[str, int], Group] = {}
+        self.notes = {(note.mixture, note.cluster): note for note in notes}
+        for (mixture, number), note in self.notes.items():
+            self._groups[mixture, number] = Group(mixture, number, [number], note.name, note.noise)
+        for note in self.notes.values():
+            if note.merged_into is not None:
+                self._join(self.of(note.mixture, note.merged_into), self.of(*note[:2]))
+        for merge in merges:
+            self.merge(*merge)
+
+    def of(self, mixture: str, cluster: int) -> Group:
+        return self._groups.get((mixture, cluster)) or Group(mixture, cluster, [cluster])
+
+    def marked(self) -> set[Group]:
+        return {group for key in self.notes if (group := self._groups[key]).is_marked}
+
+    def merge(self, mixture: str, survivor: int, other: int) -> None:
+        kept, lost = self.of(mixture, survivor), self.of(mixture, other)
+        if not kept.disagrees_with(lost):
+            # If a person had merged `other` into a third cluster, that one's number stands.
+            self._join(*((kept, lost) if lost.cluster == other else (lost, kept)))
+
+    def _join(self, kept: Group, lost: Group) -> None:
+        if kept.cluster == lost.cluster:
+            return
+        marked = kept if kept.is_marked else lost
+        number, name, noise = kept.cluster, marked.name, marked.noise
+        small, large = sorted((kept, lost), key=lambda group: len(group.members))
+        large.cluster, large.name, large.noise = number, name, noise
+        large.members += small.members
+        for member in (large.members[0], *small.members):
+            self._groups[kept.mixture, member] = large
+
+
+def read_notes(database: sqlite3.Connection) -> list[Note]:
+    rows = database.execute("SELECT * FROM cluster_notes ORDER BY mixture, cluster")
+    return [Note(mixture, n, name, bool(noise), into) for mixture, n, name, noise, into in rows]
+
+
+def read_merges(database: sqlite3.Connection) -> list[tuple[str, int, int]]:
+    query = "SELECT mixture, survivor, other FROM cluster_merges ORDER BY rowid"
+    return [(mixture, survivor, other) for mixture, survivor, other in database.execute(query)]
+
+
+def read_groups(database: sqlite3.Connection) -> Groups:
+    return Groups(read_notes(database), read_merges(database))
+
+
+class Naming:
+    """The daemon's copy: the store's thread brings it notes, and the analysis brings it merges."""
+
+    def __init__(self) -> None:
+        self.notes: list[Note] = []
+        self.merges: list[tuple[str, int, int]] = []
+        self._groups = Groups((), ())
+        self._mutex = threading.Lock()
+
+    def update(self, notes: list[Note], *, merges: Iterable[tuple[str, int, int]] = ()) -> None:
+        with self._mutex:
+            self.notes = notes
+            self.merges += merges
+            self._groups = Groups(notes, self.merges)
+
+    def apply(self, messages: Iterable[Sound]) -> None:
+        """Give cluster messages their names, marks and merged numbers."""
+        with self._mutex:
+            for message in messages:
+                if isinstance(message, Cluster) and self.notes:
+                    group = self._groups.of(message.mixture, message.cluster)
+                    message.name, message.noise = group.name, group.noise
+                    if group.cluster != message.cluster:
+                        message.cluster, message.merged_from = group.cluster, message.cluster
+                elif isinstance(message, ClusterChange) and message.change == "merge":
+                    self.merges.append((message.mixture, message.cluster, message.other))
+                    self._groups.merge(*self.merges[-1])
+
+    def marked_clusters(self) -> dict[str, set[int]]:
+        """By mixture, the clusters that have a name or a noise mark."""
+        marked: dict[str, set[int]] = defaultdict(set)
+        with self._mutex:
+            for group in self._groups.marked():
+                marked[group.mixture].update(group.members)
+        return marked
