@@ -1,6 +1,6 @@
 """Repeat the cross-validation rows of the bird paper's Table 1, and print them as Markdown.
 
-    python benchmarks/table1.py [NIPS4B_FOLDER]
+    python -m benchmarks.table1 [NIPS4B_FOLDER]
 
 Each learner is trained once for each fold and shared by the rows that merge it. Times are CPU
 seconds on one thread, for a mean fold of `random_fold`.

@@ -123,3 +123,9 @@ def test_read_events_sorts_needs_no_labels_and_names_missing_audio(tmp_path):
         read_events(table, audio_folder=tmp_path / "none" / "here")
     (tmp_path / "a.wav").touch()
     assert read_events(table) == {tmp_path / "a.wav": [Event(1, 2), Event(3, 4)]}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_channels_count_from_1_unless_there_is_a_0(tmp_path, first):
+    text = f"file,start_s,end_s,channel\na.wav,0,1,{first}\na.wav,0,1,{first + 1}\n"
+    assert [event.channel for event in parse(tmp_path, text)["a.wav"]] == [0, 1]

@@ -174,3 +174,9 @@ def test_the_survey_finds_the_band_of_any_taxon(tmp_path, rate_hz, pitch_hz):
     assert found.rate_hz == rate_hz
     assert found.low_hz < pitch_hz < found.high_hz <= rate_hz / 2
     assert found.high_hz / found.low_hz < 9
+
+
+def test_a_clip_of_many_blocks_is_read_whole(tmp_path):
+    write_sound(tmp_path / "owl/a.wav", rate_hz=48_000, duration_s=25)
+    [clip] = load_dataset(tmp_path).clips
+    assert len(clip_samples(clip)) == 25 * 48_000

@@ -55,22 +55,20 @@ class Ensemble:
 
         Checked as a whole, rounding that swaps two near-equal labels would look like a fault.
         """
-        alone = [
-            check_graph(
-                self._graph([learner], merged=False),
-                partial(self._alone, learner),
-                examples,
-                name=type(learner).__name__,
-            )
-            for learner in self.learners
-        ]
+        alone = [self._checked_scores(learner, examples) for learner in self.learners]
+        by_example = dict(zip(map(id, examples), zip(*alone, strict=True), strict=True))
 
         def reference(features: Floats) -> Doubles:
-            return self._merge([graph(features) for graph in alone], features)
+            return self._merge(by_example[id(features)], features)
 
         return check_graph(
             self._graph(self.learners, merged=True), reference, examples, name="classifier"
         )
+
+    def _checked_scores(self, learner: Learner, examples: Sequence[Floats]) -> list[Doubles]:
+        graph = self._graph([learner], merged=False)
+        check_graph(graph, partial(self._alone, learner), examples, name=type(learner).__name__)
+        return [graph(features) for features in examples]
 
     def _merge(self, scores: Sequence[Doubles], features: Floats) -> Doubles:
         rank = mean_rank(scores, self.priors)

@@ -80,10 +80,15 @@ class PairwiseSVM:
     def add_to(self, builder: GraphBuilder, distances: str) -> str:
         op, n_labels = builder.op, len(self.priors)
         kernel = op("Exp", op("Mul", distances, -self.gamma))
-        terms = op("Mul", op("Gather", kernel, self.support.astype(np.int32), axis=1), self.weights)
-        sums = op("CumSum", terms, np.int64(1))
-        ends = op("Gather", sums, self.bounds[1:] - 1, axis=1)
-        starts = op("Gather", sums, self.bounds[:-1] - 1, axis=1)
+        rows = op("Concat", op("Shape", kernel, end=1), [1], axis=0)
+
+        def columns(values: str, chosen: Integers) -> str:
+            # GatherElements is several times faster than Gather for single values.
+            indices = op("Expand", chosen.astype(np.int32).reshape(1, -1), rows)
+            return op("GatherElements", values, indices, axis=1)
+
+        sums = op("CumSum", op("Mul", columns(kernel, self.support), self.weights), np.int64(1))
+        ends, starts = columns(sums, self.bounds[1:] - 1), columns(sums, self.bounds[:-1] - 1)
         wins = op("Greater", op("Add", op("Sub", ends, starts), self.intercepts), 0.0)
         pair = np.zeros((n_labels, n_labels), np.int32)
         pair[np.triu_indices(n_labels, 1)] = np.arange(len(self.intercepts))

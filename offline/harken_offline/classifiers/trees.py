@@ -72,11 +72,19 @@ class RandomTrees:
         feature, threshold, left = map(builder.constant, (self.feature, self.threshold, self.left))
         n_rows = op("Shape", features, end=1)
         node = op("Expand", self.roots, op("Concat", n_rows, [1], axis=0))
+
+        def look_up(table: str, node: str) -> str:
+            # GatherElements is several times faster than Gather for single values.
+            found = op("GatherElements", table, op("Reshape", node, [-1]))
+            return op("Reshape", found, [-1, len(self.roots)])
+
         for _ in range(self.max_depth):
-            value = op("GatherElements", features, op("Gather", feature, node), axis=1)
-            goes_right = builder.cast(op("Greater", value, op("Gather", threshold, node)), np.int32)
-            node = op("Add", op("Gather", left, node), goes_right)
-        members = builder.cast(op("Gather", self.members, op("Gather", self.leaf, node)), np.int32)
+            value = op("GatherElements", features, look_up(feature, node), axis=1)
+            goes_right = builder.cast(op("Greater", value, look_up(threshold, node)), np.int32)
+            node = op("Add", look_up(left, node), goes_right)
+        members = builder.cast(
+            op("Gather", self.members, look_up(builder.constant(self.leaf), node)), np.int32
+        )
         is_clip = builder.cast(op("Less", members, np.int32(n_clips)), np.float32)
         shares = op("Div", is_clip, op("ReduceSum", is_clip, [2]))
         weights = op(

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from harken.arrays import Floats
-from harken.audio.files import AudioFile
+from harken.audio.files import AudioFile, read_span
+from harken.errors import AudioError
 from harken.features import Frames, FrontEndSettings, signal_frames
 from harken_offline.datasets.records import Clip
 
@@ -44,13 +45,10 @@ def probe(path: Path) -> Probe:
 
 def clip_samples(clip: Clip) -> Floats:
     """The clip's mono samples at `clip.rate_hz`, finite, with full scale 1."""
-    first = round(clip.start_s * clip.rate_hz)
-    n_samples = max(1, round(clip.end_s * clip.rate_hz) - first)
-    with AudioFile(clip.path) as audio:
-        if first:
-            audio.seek(first)
-        block = next(audio.blocks(n_samples))
-    return _finite(block[:, clip.channel])
+    samples = read_span(clip.path, clip.start_s, clip.end_s, channel=clip.channel)
+    if not len(samples):
+        raise AudioError(f"{clip.name}: can no longer be read")
+    return _finite(samples)
 
 
 def clip_frames(clip: Clip, settings: FrontEndSettings) -> Frames:

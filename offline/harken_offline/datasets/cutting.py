@@ -35,7 +35,7 @@ def cut_recording(recording: Recording, audio: Probe, *, clip_s: float) -> Itera
             # The labels of a whole file are the truth for it, even where its events differ.
             own = labels if stays_whole and labels else labels | timed
             fragment = [f"t={start_s:.3f},{end_s:.3f}"] * (len(cuts_s) > 2)
-            fragment += [f"channel={channel}"] * (len(channels) > 1)
+            fragment += [f"channel={channel + 1}"] * (len(channels) > 1)
             yield Clip(
                 path=recording.path,
                 name="#".join([recording.name, "&".join(fragment)]) if fragment else recording.name,

@@ -53,7 +53,7 @@ def read_events(path: Path, *, audio_folder: Path | None = None) -> dict[Path, l
     Raises `HarkenError` when a recording is missing.
     """
     locator = AudioLocator(audio_folder or path.parent)
-    events = defaultdict(list)
+    events: dict[Path, list[Event]] = defaultdict(list)
     for name, found in read_annotations(path).events.items():
         try:
             events[locator.locate(name)] += found
@@ -120,8 +120,8 @@ def table_annotations(table: Table, *, label_column: str | None = None) -> Annot
         meaning = table.header[column or 0]
         return numbers.number(row[column], line=row.line, meaning=meaning)
 
-    # Raven counts channels from 1.
-    first_channel = 1 if table.column(["Begin Time (s)"]) is not None else 0
+    # Raven and harken count channels from 1; a table with a channel 0 plainly does not.
+    first_channel = int(all(number(row, channel) for row in table.rows if row[channel]))
     own_name = recording_name(table.path)
     events: dict[str, list[Event]] = {} if file is not None else {own_name: []}
     columns: dict[str, dict[str, str]] = {}

@@ -14,7 +14,10 @@ ClipKey = tuple[Path, int, float, float]
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A timed sound. Times count from the start of the file, or of the clip that holds it."""
+    """A timed sound. Times count from the start of the file, or of the clip that holds it.
+
+    Channels count from 0 here and in `Clip`, and from 1 in what users see.
+    """
 
     start_s: float
     end_s: float

@@ -12,7 +12,7 @@ import numpy as np
 
 from harken.errors import HarkenError
 from harken.model.file import Model, load_model, save_model
-from harken.species import SpeciesPart
+from harken.species.stage import AnySpecies
 from harken_offline.datasets import Dataset
 from harken_offline.evaluation.folds import fold_name
 from harken_offline.evaluation.scoring import Evaluation, score_clips
@@ -42,7 +42,7 @@ def cross_validate(
         raise HarkenError(f"no fold {min(missing)!r}; there are {', '.join(in_order(folds))}")
     trainer = cache(lambda: recipe.prepare(dataset.without_labels()))
 
-    def train(training: Dataset) -> SpeciesPart:
+    def train(training: Dataset) -> AnySpecies:
         if cache_folder is None:
             return trainer().fit(training)
         path = cache_folder / f"{_digest(recipe, dataset, training)}.harken"
@@ -63,7 +63,7 @@ def cross_validate(
             raise HarkenError(f"fold {fold} holds every labelled clip, leaving none to train on")
         part = train(training)
         rows = np.flatnonzero(fold_of_clip == fold)
-        cells = np.ix_(rows, [column[name.label] for name in part.classes])
+        cells = np.ix_(rows, np.array([column[name.label] for name in part.classes]))
         scores[cells], detected[cells] = score_clips(part, [dataset.clips[row] for row in rows])
 
     rows = np.flatnonzero(np.isin(fold_of_clip, chosen))

@@ -16,6 +16,8 @@ from harken_offline.progress import progress
 MAX_FOLDS = 100
 MAX_GROUPED_RECORDINGS = 20_000
 _GROUPS_PER_FOLD = 8
+# A class that lies in one group cannot be scored. Past this share of them, groups are divided.
+_MAX_CONFINED_SHARE = 0.2
 
 
 def column_folds(dataset: Dataset, column: str) -> list[str]:
@@ -58,11 +60,17 @@ def automatic_folds(dataset: Dataset, n_folds: int = 5) -> list[str]:
 
     targets = dataset.targets()
     # Being empty is spread among the folds as a class is, and so is being a clip at all.
-    kinds = np.column_stack([targets, ~targets.any(axis=1), np.ones(len(targets))])
+    kinds = np.column_stack([targets, ~targets.any(axis=1), np.ones(len(targets))]).astype(
+        np.float64
+    )
     counts = _sum_by(recording, kinds)
     firsts = [dataset.clips[row] for row in np.unique(recording, return_index=True)[1]]
     n_groups = min(max(len(number) // 3, n_folds), _GROUPS_PER_FOLD * n_folds, len(number))
-    group = _group(_backgrounds(firsts), counts, n_groups)
+    merges = linkage(_backgrounds(firsts), "ward")[: len(number) - n_groups, :2].astype(np.int64)
+    group = _group(merges, counts, confining=True)
+    is_confined = (_sum_by(group, counts) > 0).sum(axis=0) == 1
+    if (is_confined & ((counts > 0).sum(axis=0) > 1))[:-2].mean() > _MAX_CONFINED_SHARE:
+        group = _group(merges, counts, confining=False)
     fold_of_group = _spread(_sum_by(group, counts), n_folds)
     return [str(fold) for fold in fold_of_group[group[recording]]]
 
@@ -92,17 +100,16 @@ def _backgrounds(clips: list[Clip]) -> Doubles:
     return np.array(spectra, np.float64)
 
 
-def _group(backgrounds: Doubles, counts: Doubles, n_groups: int) -> Integers:
-    """Ward's clustering, but no merge gathers all of a class, which could then not be scored."""
-    n_recordings, totals = len(backgrounds), counts.sum(axis=0)
+def _group(merges: Integers, counts: Doubles, *, confining: bool) -> Integers:
+    """Follow a linkage. Unless `confining`, leave out merges that gather all of a class."""
+    n_recordings, totals = len(counts), counts.sum(axis=0)
     group = np.arange(n_recordings)
     mergeable = dict(enumerate(counts))
-    merges = linkage(backgrounds, "ward")[: n_recordings - n_groups, :2].astype(int)
     for merged, (first, second) in enumerate(merges, start=n_recordings):
         if first not in mergeable or second not in mergeable:
             continue
         one, other = mergeable.pop(first), mergeable.pop(second)
-        if not ((one > 0) & (other > 0) & (one + other == totals)).any():
+        if confining or not ((one > 0) & (other > 0) & (one + other == totals)).any():
             mergeable[merged] = one + other
             group[(group == first) | (group == second)] = merged
     return np.unique(group, return_inverse=True)[1]

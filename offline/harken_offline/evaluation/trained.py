@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from harken.errors import HarkenError
-from harken.species import SoundClass, SpeciesPart
+from harken.species import SoundClass
+from harken.species.stage import AnySpecies
 from harken_offline.datasets import Dataset
 from harken_offline.datasets.spelling import MIN_LETTERS_TO_MERGE, spelling_key
 from harken_offline.evaluation.scoring import Evaluation, narrow_band_problems, score_clips
 
 
-def evaluate_model(part: SpeciesPart, dataset: Dataset) -> Evaluation:
+def evaluate_model(part: AnySpecies, dataset: Dataset) -> Evaluation:
     """Match by label, scientific name or common name, whichever finds most of the data's labels.
 
     By name, the classes of one species, such as its call and its song, count as one.
@@ -39,7 +40,7 @@ def evaluate_model(part: SpeciesPart, dataset: Dataset) -> Evaluation:
     )
 
 
-def _match(part: SpeciesPart, dataset: Dataset, field: str) -> dict[SoundClass, list[int]]:
+def _match(part: AnySpecies, dataset: Dataset, field: str) -> dict[SoundClass, list[int]]:
     """The model's columns for each class to be ranked, which is the data's where it has one."""
     groups = defaultdict(list)
     for column, own in enumerate(part.classes):

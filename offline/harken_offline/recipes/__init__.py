@@ -19,7 +19,7 @@ _CLASS_NAMES = {"field": "FieldRecipe", "paper": "PaperRecipe"}
 
 def load_recipe(name_or_path: str, *, seed: int | None = None) -> Recipe:
     """A named recipe, or a TOML file with `recipe = NAME` and the settings to change."""
-    settings = (
+    settings: dict[str, object] = (
         {"recipe": name_or_path} if name_or_path in _CLASS_NAMES else _read_toml(name_or_path)
     )
     name = str(settings.pop("recipe", DEFAULT_RECIPE)).strip().lower()

@@ -173,11 +173,11 @@ class PaperTrainer:
         scaled = scale(features)
         distances = Distances(scaled)
         # A single class leaves nothing to rank, and no pair for an SVM.
-        names = dict.fromkeys(self.recipe.learners if targets.shape[1] > 1 else ["network"])
+        names: Sequence[LearnerName] = self.recipe.learners if targets.shape[1] > 1 else ["network"]
         ensemble = Ensemble(
             scale,
             distances,
-            [self.recipe.fit_learner(name, scaled, targets) for name in names],
+            [self.recipe.fit_learner(name, scaled, targets) for name in dict.fromkeys(names)],
             Presence.fit(distances(scaled), targets),
             targets.mean(axis=0),
         )

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from harken.arrays import Doubles, Floats
 from harken.atomic import replacing
 from harken.species import SpeciesPart
+from harken.species.stage import AnySpecies
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.scoring import Evaluation
 from harken_offline.evaluation.summary import Summary
@@ -43,8 +44,10 @@ def write_report(folder: Path, evaluation: Evaluation, summary: Summary, *, titl
         file.write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
 
-def first_filters(part: SpeciesPart) -> Floats | None:
+def first_filters(part: AnySpecies) -> Floats | None:
     """The encoder's first convolution, as (filters, rows, columns), if it has one."""
+    if not isinstance(part, SpeciesPart):
+        return None
     graph = onnx.load_from_string(part.encoder.content).graph
     weights = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
