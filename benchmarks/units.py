@@ -5,7 +5,6 @@ python -m benchmarks.units [--seeds 5]
 
 import argparse
 import csv
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.workloads import DATA, cost_of
+from benchmarks.workloads import DATA, HARKEN, cost_of
 
 FINCHES = ("finch-gy6or6", "finch-katahira2")
 MIN_EXAMPLES = 20
@@ -50,7 +49,7 @@ def ari(pairs):
 
 def discover(*arguments):
     """Run the command on one thread and return the CPU seconds of the whole process."""
-    return cost_of([sys.executable, "-m", "harken", "discover", *arguments]).cpu_s
+    return cost_of([*HARKEN, "discover", *arguments]).cpu_s
 
 
 def score(name, folder, *, seeds, events):

@@ -151,6 +151,7 @@ def test_every_covariance_model_of_the_paper_is_offered():
     [
         ("silence.wav -o m.harken", "found 0 sound units"),
         ("silence.wav --frames -o m.harken", "found 0 frames"),
+        ("header.wav -o m.harken", "holds no audio"),
         ("text.wav -o m.harken", "not audio"),
         ("silence.wav -o silence.wav", "-o names the model"),
         ("silence.wav -o .", "is a folder"),
@@ -164,6 +165,7 @@ def test_every_covariance_model_of_the_paper_is_offered():
 def test_bad_input_names_its_cause(tmp_path, monkeypatch, caplog, arguments, cause):
     monkeypatch.chdir(tmp_path)
     soundfile.write("silence.wav", np.zeros(3 * RATE_HZ), RATE_HZ)
+    soundfile.write("header.wav", np.zeros(0), RATE_HZ)
     (tmp_path / "text.wav").write_text("not audio")
     (tmp_path / "units.csv").write_text("file,start_s,end_s\nsilence.wav,1000,1200\n")
     (tmp_path / "other.csv").write_text("file,start_s,end_s\nelsewhere.wav,1,2\n")

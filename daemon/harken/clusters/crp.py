@@ -111,7 +111,7 @@ class OnlineCRP:
         return assignments
 
     def _settle(self, last: Assignment, repeat_slots: Integers | None) -> Assignment:
-        """Bring the clusters up to date, and return what becomes of the last vector's assignment."""
+        """Bring the clusters up to date, and return the last vector's final assignment."""
         memory, (number, probability, _, changes) = self._memory, last
         new = number == _NEW or repeat_slots is not None
         if new:

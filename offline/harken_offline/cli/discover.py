@@ -47,10 +47,12 @@ def run(args: argparse.Namespace) -> int:
 
     from harken.audio.recording import path_text
     from harken.model.file import Model, load_model, save_model
+    from harken.species.stage import needs_of
     from harken_offline.discovery.tracks import open_tracks
 
-    base = load_model(args.model) if args.model else None
-    species = base.species if base else None
+    species = load_model(args.model).species if args.model else None
+    if args.model and not species:
+        raise HarkenError(f"{args.model}: has no species part to keep; leave out --model")
     tracks = open_tracks(args.paths, events=args.events)
 
     from harken_offline.discovery.discover import discover_frames, discover_units
@@ -65,7 +67,9 @@ def run(args: argparse.Namespace) -> int:
         seed=args.seed,
     )
     discover = discover_frames if args.frames else discover_units
-    discovery = discover(tracks, settings, front_end=species.front_end if species else None)
+    # An imported network takes samples, and has no frames to share.
+    front_end = next(iter(needs_of(species).front_ends), None) if species else None
+    discovery = discover(tracks, settings, front_end=front_end)
     name = path_text(args.output.stem)
     args.output.parent.mkdir(parents=True, exist_ok=True)
     save_model(Model(name=name, species=species, clusters=discovery.part), args.output)

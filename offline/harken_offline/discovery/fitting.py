@@ -11,6 +11,7 @@ from harken.clusters.components import NormalInverseWishart, Statistics, Student
 from harken.clusters.part import Mixture
 from harken.clusters.scoring import predictive_densities
 from harken.clusters.separation import separation
+from harken.errors import HarkenError
 from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 
 # Unit vectors have a total variance of at most 1.
@@ -133,6 +134,8 @@ def _estimator(
             reg_covar=ridge,
             random_state=settings.seed,
         )
+    if (settings.n_components or 0) > n_points:
+        raise HarkenError(f"{n_points} sounds cannot fill {settings.n_components} clusters")
     sizes = [size for size in _EM_SIZES if size <= max(1, n_points // _ROWS_PER_EM_COMPONENT)]
     return FiniteMixture(
         settings.n_components or sizes,

@@ -62,7 +62,7 @@ def segmenter_for(unit_s: float, front_end: FrontEndSettings) -> SegmenterSettin
     """Lengths in proportion to a typical unit, and thresholds that noise does not reach."""
     # The floor must still be catching up with a lasting change when this has passed.
     floor_lag_frames = (1 - front_end.floor_quantile) * front_end.floor_hops * front_end.hop_frames
-    longest_frames = max(8, round(0.6 * floor_lag_frames))
+    longest_frames = max(8, round(floor_lag_frames - 1.5 * front_end.hop_frames))
     unit_frames = min(unit_s * front_end.frame_rate_hz, longest_frames)
     smooth_frames = max(round(unit_frames / 40), int(unit_frames >= 6))
     noise_db, spread_db = _noise_level_db(front_end, smooth_frames)
@@ -97,7 +97,7 @@ def _noise_level_db(front_end: FrontEndSettings, smooth_frames: int) -> tuple[fl
     """The mean and the standard deviation of the level that this front end gives steady noise."""
     n_frames = min(_CALIBRATION_FRAMES, 60 * front_end.hop_frames) + 2 * smooth_frames
     n_samples = n_frames * front_end.step_samples + front_end.frame_samples
-    noise = np.random.default_rng(0).standard_normal(n_samples, np.float32) / 100
+    noise = np.random.default_rng(0).normal(0, 0.01, n_samples).astype(np.float32)
     frames = signal_frames(noise, front_end, rate_hz=front_end.rate_hz)
     levels_db = 10 * np.log10(smoothed(Spectrogram(front_end).push(frames), smooth_frames))
     return float(levels_db.mean()), float(levels_db.std())

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from harken.arrays import Floats
-from harken.audio.files import AudioFile, find_audio
+from harken.audio.files import AudioFile, find_audio, read_span
 from harken.audio.recording import path_text
 from harken.audio.resample import finite_samples
 from harken.clusters.cutter import centre_lag_frames
@@ -25,8 +24,8 @@ from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 log = logging.getLogger(__name__)
 
 SpanS = tuple[float, float]
-# Bounds the work that a header with an absurd length can cause; longer files are still read whole.
-_MAX_CLAIMED_S = 7 * 86_400.0
+# A header that claims nothing, or more than this, is checked by reading the file.
+_MAX_CLAIMED_S = 86_400
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +42,7 @@ class Track:
 
     def samples(self, start_s: float, end_s: float) -> Floats:
         """What the file really holds of that stretch, which may be nothing."""
-        first, stop = (max(0, round(time_s * self.rate_hz)) for time_s in (start_s, end_s))
-        try:
-            block, _ = soundfile.read(
-                os.fsencode(self.path), start=first, stop=stop, dtype="float32", always_2d=True
-            )
-        except soundfile.LibsndfileError:
-            return np.empty(0, np.float32)
-        return finite_samples(block[:, self.channel])
+        return finite_samples(read_span(self.path, start_s, end_s, channel=self.channel))
 
     def frames(self, settings: FrontEndSettings) -> Iterator[Frames]:
         """The daemon's frames, a block at a time. Of a damaged file, those before the damage."""
@@ -76,10 +68,10 @@ def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Tr
         try:
             with AudioFile(file) as audio:
                 rate_hz, n_channels = audio.rate_hz, audio.recording(name).channels
+                duration_s = _duration_s(audio)
         except AudioError as error:
             errors.append(error)
             continue
-        duration_s = min(soundfile.info(os.fsencode(file)).duration, _MAX_CLAIMED_S)
         tracks += [
             Track(file, name, channel, n_channels, rate_hz, duration_s)
             for channel in range(n_channels)
@@ -103,6 +95,12 @@ def spans_in_frames(spans_s: Sequence[SpanS], settings: FrontEndSettings) -> lis
         (first, max(stop, first + 1))
         for first, stop in frames.round().clip(min=0).astype(int).tolist()
     ]
+
+
+def _duration_s(audio: AudioFile) -> float:
+    if 0 < audio.n_samples <= _MAX_CLAIMED_S * audio.rate_hz:
+        return audio.n_samples / audio.rate_hz
+    return sum(map(len, audio.blocks())) / audio.rate_hz
 
 
 def _with_events(tracks: Sequence[Track], table: Path, root: Path) -> list[Track]:
