@@ -53,26 +53,29 @@ class _PitchBias(nn.Module):
         self.register_buffer("basis", torch.cos(torch.arange(1, 5)[:, None] * angles))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps + (self.weight @ self.basis)[:, None]
+        return maps + (self.weight @ self.basis)[:, :, None]
 
 
 def _convolution(
     n_in: int, n_out: int, size: int, *, stride: tuple[int, int] = (1, 1)
 ) -> nn.Sequential:
     """Padded along the bands but not in time, so that a stream can be cut anywhere."""
-    convolution = nn.Conv2d(n_in, n_out, size, stride, padding=(0, size // 2), bias=False)
+    convolution = nn.Conv2d(n_in, n_out, size, stride, padding=(size // 2, 0), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(n_out))
 
 
 class SoundNetwork(nn.Module):
-    """About eight million multiplications for each hundred frames."""
+    """About eight million multiplications for each hundred frames.
+
+    Maps are shaped (crops, channels, bands, frames): onnxruntime is fastest along long rows.
+    """
 
     def __init__(self, first_filters: Tensor) -> None:
         """`first_filters` are the autoencoder's, shaped (N_FILTERS, PATCH * PATCH)."""
         super().__init__()
         first = _convolution(1, N_FILTERS, PATCH, stride=(2, 2))
         first[0].weight = nn.Parameter(
-            0.6 * functional.normalize(first_filters).view(-1, 1, PATCH, PATCH)
+            0.6 * functional.normalize(first_filters).view(-1, 1, PATCH, PATCH).mT.contiguous()
         )
         self.shapes = nn.Sequential(
             first,
@@ -80,26 +83,26 @@ class SoundNetwork(nn.Module):
             _convolution(N_FILTERS, 32, 3, stride=(2, 2)),
             _PitchBias(32, N_BANDS // 4),
             nn.ReLU(inplace=True),
-            _convolution(32, 48, 3, stride=(1, 2)),
-            nn.MaxPool2d((5, 1)),
+            _convolution(32, 48, 3, stride=(2, 1)),
+            nn.MaxPool2d((1, 5)),
             nn.ReLU(inplace=True),
             _convolution(48, 96, 3),
             _PitchBias(96, N_BANDS // 8),
             nn.ReLU(inplace=True),
         )
         self.top = nn.Sequential(
-            _convolution(96, N_TOP_CHANNELS, 1), nn.MaxPool2d((1, N_BANDS // 8)), nn.ReLU()
+            _convolution(96, N_TOP_CHANNELS, 1), nn.MaxPool2d((N_BANDS // 8, 1)), nn.ReLU()
         )
 
     def forward(self, limited: Tensor) -> Tensor:
         """(crops, frames, bands) to (crops, channels, steps) of the top layer."""
-        return self.top(self.shapes(limited[:, None]))[..., 0]
+        return self.top(self.shapes(limited.transpose(1, 2)[:, None]))[:, :, 0]
 
     def steps(self, limited: Tensor) -> Tensor:
-        """(crops, steps, features): the top layer, then the one under it at each of its pitches."""
-        shapes = self.shapes(limited[:, None])
+        """(crops, features, steps): the top layer, then the one under it at each of its pitches."""
+        shapes = self.shapes(limited.transpose(1, 2)[:, None])
         top = self.top(shapes)
-        return torch.cat([maps.permute(0, 2, 3, 1).flatten(2) for maps in (top, shapes)], dim=2)
+        return torch.cat([top[:, :, 0], shapes.flatten(1, 2)], dim=1)
 
 
 class StreamEncoder(nn.Module):
@@ -110,8 +113,6 @@ class StreamEncoder(nn.Module):
         self.network = network
 
     def forward(self, frames: Tensor) -> Tensor:
-        above_floor, floor = frames[:, :N_BANDS], frames[:, N_BANDS:]
-        sound = self.network.steps(limit_range(above_floor[None]))[0]
+        sound = self.network.steps(limit_range(frames[None, :, :N_BANDS]))[0].T
         # The floor hides steady song, such as a cicada's, so the spectrum goes round the network.
-        newest = slice(SPAN_FRAMES - 1, None, STRIDE_FRAMES)
-        return torch.cat([sound, floor[newest]], dim=1)
+        return torch.cat([sound, frames[SPAN_FRAMES - 1 :: STRIDE_FRAMES, N_BANDS:]], dim=1)

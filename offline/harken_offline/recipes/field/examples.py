@@ -94,7 +94,7 @@ def encode_crops(
         crops = augmenter.cut(anchors[rows], _CROP_FRAMES)
         spans[rows] = crops.frames[:, [_EDGE_FRAMES, -_EDGE_FRAMES]]
         steps = network.steps(augmenter.hear(crops).to(device))
-        return torch.cat([steps.mean(1), steps.amax(1)], dim=1).cpu()
+        return torch.cat([steps.mean(2), steps.amax(2)], dim=1).cpu()
 
     def batches(rows: Integers) -> Iterable[Integers]:
         return progress(np.split(rows, range(_BATCH, len(rows), _BATCH)), "crops", unit="batch")
