@@ -186,23 +186,14 @@ class AudioFile:
     def _read(
         self, stored_start: int, stop: int, block_samples: int
     ) -> Iterator[tuple[int, Floats]]:
-        damage = None
+        damage: Exception | None = None
         try:
             if stored_start:
                 self._sound.seek(stored_start)
         except soundfile.LibsndfileError as error:
             damage = error
         while self._position < stop and not damage:
-            block = np.empty((min(block_samples, stop - self._position), self.channels), np.float32)
-            # A decoder that fails does not say how far it got; the NaNs that remain do.
-            compressed = self._sound.format in _COMPRESSED_FORMATS
-            if compressed:
-                block.fill(np.nan)
-            try:
-                block = self._sound.read(out=block)
-            except soundfile.LibsndfileError as error:
-                damage = error
-                block = block[: np.count_nonzero(~np.isnan(block[:, -1])) if compressed else 0]
+            block, damage = self._decode(min(block_samples, stop - self._position))
             if not len(block):
                 break
             self._position += len(block)
@@ -211,6 +202,20 @@ class AudioFile:
         if damage and self.n_samples < UNKNOWN_LENGTH:
             heard_s = self._position / self.rate_hz
             raise AudioError(f"{self.path}: damaged or cut at {heard_s:.1f} s") from damage
+
+    def _decode(self, n_samples: int) -> tuple[Floats, Exception | None]:
+        """The next samples, and the error that cut them short if there was one."""
+        block = np.empty((n_samples, self.channels), np.float32)
+        if compressed := self._sound.format in _COMPRESSED_FORMATS:
+            block.fill(np.nan)  # a decoder that fails does not say how far it got; these do
+        try:
+            if self._sound.subtype == "PCM_16" and not compressed:
+                # NumPy converts four times as fast as libsndfile does.
+                whole = self._sound.read(n_samples, "int16", always_2d=True)
+                return np.multiply(whole, np.float32(2**-15), out=block[: len(whole)]), None
+            return self._sound.read(out=block), None
+        except soundfile.LibsndfileError as error:
+            return block[: np.count_nonzero(~np.isnan(block[:, -1])) if compressed else 0], error
 
     def __enter__(self) -> Self:
         return self

@@ -11,7 +11,7 @@ MAX_AMPLITUDE = 1e6
 
 def finite_samples(samples: Floats) -> Floats:
     """The one gate against NaN and infinity, which become silence."""
-    if not samples.size or (samples.min() >= -MAX_AMPLITUDE and samples.max() <= MAX_AMPLITUDE):
+    if np.vdot(samples, samples) <= MAX_AMPLITUDE**2:  # one quick pass, which NaN fails too
         return samples
     return np.nan_to_num(samples, posinf=0, neginf=0).clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
 

@@ -11,7 +11,7 @@ from harken.features.settings import FrontEndSettings
 
 FULL_SCALE = 32768
 # A band touches few bins, so several narrow products beat one that is mostly zeros.
-_BANDS_PER_PRODUCT = 16
+_BANDS_PER_PRODUCT = 8
 
 
 class Spectrum(threading.local):
