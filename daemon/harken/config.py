@@ -21,6 +21,8 @@ MAX_SOURCES = 1000
 STREAM_SCHEMES = ("rtsp://", "rtsps://", "http://", "https://")
 
 Positive = Annotated[int, Meta(gt=0)]
+Port = Annotated[int, Meta(ge=1, le=65_535)]
+_Short = Annotated[str, Meta(max_length=1000)]
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -57,6 +59,24 @@ class Period(Section, frozen=True, kw_only=True):
     end: str
 
 
+class MqttConfig(Section, frozen=True, kw_only=True):
+    host: Annotated[str, Meta(min_length=1, max_length=253)]
+    port: Port | None = None
+    username: _Short | None = None
+    password: _Short | None = None
+    tls: bool = False
+    ca_file: Path | None = None
+    station: _Short | None = None
+    topic: _Short = "harken"
+    discovery_prefix: _Short = "homeassistant"
+
+    def __post_init__(self) -> None:
+        if re.search(r"[/@\s]", self.host) or self.host.count(":") == 1:
+            raise ValueError("the broker's host is a name or address alone; port is its own key")
+        if not self.topic or re.search(r"[+#\0]", self.topic + self.discovery_prefix):
+            raise ValueError("an MQTT topic cannot be empty, or hold + or #")
+
+
 class Config(Section, frozen=True, kw_only=True):
     """systemd/harken.toml explains every key."""
 
@@ -77,6 +97,7 @@ class Config(Section, frozen=True, kw_only=True):
     longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
     sources: Annotated[tuple[SourceConfig, ...], Meta(max_length=MAX_SOURCES)] = ()
     schedule: tuple[Period, ...] = ()
+    mqtt: MqttConfig | None = None
 
     def __post_init__(self) -> None:
         if (self.latitude is None) != (self.longitude is None):

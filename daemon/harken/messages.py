@@ -46,9 +46,14 @@ class Sound(Message, kw_only=True):
 
     @property
     def topic(self) -> str:
-        # A slash in a name would let one source's topic be a prefix of another's.
-        family = "cluster" if isinstance(self, ClusterChange) else self.type
-        return f"{family}/{self.source.replace('%', '%25').replace('/', '%2F')}/"
+        return source_topic(
+            "cluster" if isinstance(self, ClusterChange) else self.type, self.source
+        )
+
+
+def source_topic(family: str, source: str) -> str:
+    # A slash in a name would let one source's topic be a prefix of another's.
+    return f"{family}/{source.replace('%', '%25').replace('/', '%2F')}/"
 
 
 class Score(msgspec.Struct, gc=False):
@@ -92,6 +97,17 @@ class ClusterChange(Sound, kw_only=True, tag="cluster_change"):
     other: int
 
 
+class Spectrogram(Sound, kw_only=True, tag="spectrogram"):
+    """Columns of one byte for each band, from a socket of their own."""
+
+    bands_hz: list[float]
+    levels: bytes
+
+    @property
+    def topic(self) -> str:
+        return f"{source_topic(self.type, self.source)}{self.channel}/"
+
+
 class SourceStatus(msgspec.Struct, kw_only=True):
     source: str
     state: SourceState = "starting"
@@ -119,6 +135,7 @@ class Status(Message, kw_only=True, tag="status"):
     outputs: list[OutputStatus] = []
     notices: list[str] = []
     history: str | None = None
+    spectrograms: str | None = None
 
 
 AnyMessage = Ranking | Detection | Cluster | ClusterChange | Status
@@ -155,6 +172,13 @@ def decode(payload: bytes) -> AnyMessage | None:
         return _decoder.decode(payload)
     except msgspec.ValidationError:
         return None
+
+
+def companion_endpoint(endpoint: str, name: str, port: int | str) -> str:
+    """Where the daemon at `endpoint` has another socket: on the same host, or in a like file."""
+    if endpoint.startswith("tcp"):
+        return f"{endpoint.rpartition(':')[0]}:{port or '*'}"
+    return f"{endpoint}.{name}"
 
 
 class Numbering:

@@ -19,6 +19,7 @@ from harken.messages import (
     HistoryRequest,
     Position,
     Status,
+    companion_endpoint,
     decode,
     encode,
 )
@@ -95,7 +96,7 @@ class _Follower:
                     yield message
 
     def _live(self, timeout_s: float | None) -> Iterator[tuple[Position, AnyMessage | None]]:
-        with self._connect(zmq.SUB, self._endpoint) as socket:
+        with connect(self._context, zmq.SUB, self._endpoint, keys=self._keys) as socket:
             socket.subscribe(b"")
             while True:
                 self._await_message(socket, timeout_s)
@@ -140,11 +141,9 @@ class _Follower:
         return True
 
     def _stored(self, history: str) -> Iterator[tuple[Position, AnyMessage | None]]:
-        if history.startswith("tcp"):  # the daemon does not know by which address we reach it
-            history = f"{self._endpoint.rpartition(':')[0]}:{history.rpartition(':')[2]}"
-        else:
-            history = f"{self._endpoint}.history"
-        with self._connect(zmq.REQ, history) as socket:
+        # The daemon does not know by which address we reach it.
+        history = companion_endpoint(self._endpoint, "history", history.rpartition(":")[2])
+        with connect(self._context, zmq.REQ, history, keys=self._keys) as socket:
             reply = HistoryReply(more=True)
             while reply.more:
                 socket.send(encode(HistoryRequest(after=self.position, since=self.since)))
@@ -157,20 +156,21 @@ class _Follower:
                 for payload in payloads:
                     yield msgspec.json.decode(payload, type=Position), decode(payload)
 
-    def _connect(self, kind: int, endpoint: str) -> Socket:
-        socket = self._context.socket(kind)
-        socket.linger = 0
-        socket.ipv6 = "[" in endpoint
-        # A station that loses power closes nothing; without these we would wait on it for ever.
-        socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl = 1, 30, 10
-        try:
-            if self._keys:
-                present_key(socket, self._keys)
-            socket.connect(endpoint)
-        except zmq.ZMQError as error:
-            socket.close()
-            raise HarkenError(f"{endpoint!r} is not an endpoint like {DEFAULT_ENDPOINT}") from error
-        except HarkenError:
-            socket.close()
-            raise
-        return socket
+
+def connect(context: zmq.Context[Socket], kind: int, endpoint: str, *, keys: Path | None) -> Socket:
+    socket = context.socket(kind)
+    socket.linger = 0
+    socket.ipv6 = "[" in endpoint
+    # A station that loses power closes nothing; without these we would wait on it for ever.
+    socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl = 1, 30, 10
+    try:
+        if keys:
+            present_key(socket, keys)
+        socket.connect(endpoint)
+    except zmq.ZMQError as error:
+        socket.close()
+        raise HarkenError(f"{endpoint!r} is not an endpoint like {DEFAULT_ENDPOINT}") from error
+    except HarkenError:
+        socket.close()
+        raise
+    return socket

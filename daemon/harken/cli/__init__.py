@@ -13,6 +13,7 @@ from harken.errors import HarkenError
 COMMANDS = {
     "listen": ("harken.cli.listen", "analyse live audio and publish the results"),
     "subscribe": ("harken.cli.subscribe", "print what a daemon publishes"),
+    "web": ("harken.cli.web", "serve the dashboard: live view, history, clusters and review"),
     "analyze": ("harken.cli.analyze", "analyse audio files and folders"),
     "devices": ("harken.cli.devices", "list microphones"),
     "export": ("harken.cli.export", "write what a daemon has stored"),
@@ -27,7 +28,8 @@ COMMANDS = {
 _EXTRAS = dict.fromkeys(
     ["jinja2", "joblib", "matplotlib", "numba", "onnx", "sklearn", "threadpoolctl", "torch"],
     "offline",
-) | {"distributed": "archive", "ai_edge_litert": "birdnet"}
+) | {"distributed": "archive", "ai_edge_litert": "birdnet", "paho": "mqtt"}
+_EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "web")
 
 log = logging.getLogger("harken")
 

@@ -3,14 +3,26 @@
 import argparse
 import logging
 import signal
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from harken.cli.options import add_analysis_arguments, given, positive_int, with_arguments
-from harken.config import Config, SourceConfig, read_config
+from harken.config import Config, MqttConfig, SourceConfig, read_config
 
 log = logging.getLogger(__name__)
+
+
+def _broker(text: str) -> MqttConfig:
+    with suppress(ValueError):
+        address = urlsplit(text if "//" in text else f"mqtt://{text}")
+        if address.hostname and address.scheme in ("mqtt", "mqtts") and not address.username:
+            return MqttConfig(
+                host=address.hostname, port=address.port, tls=address.scheme == "mqtts"
+            )
+    raise argparse.ArgumentTypeError("give HOST or HOST:PORT; a user and password go in --config")
 
 
 def add_station_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +41,13 @@ def add_station_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bind", metavar="ENDPOINT", help="publish here (default: tcp://127.0.0.1:5556)")
     add("--keys", type=Path, metavar="DIR", help="admit only the subscribers of `harken keys DIR`")
     add("--allow-unencrypted", action="store_true", help="publish to other machines without keys")
+    add(
+        "--mqtt",
+        dest="broker",
+        type=_broker,
+        metavar="HOST[:PORT]",
+        help="also send to this broker",
+    )
     add("--rate", type=positive_int, metavar="HZ", help="of a microphone or of raw PCM")
     add("--channels", type=positive_int, metavar="N", help="of a microphone or of raw PCM")
     add("--sample-format", choices=["s16le", "s32le", "f32le"], help="of raw PCM (default: s16le)")
@@ -49,6 +68,8 @@ def station_config(arguments: argparse.Namespace) -> Config:
     )
     sources = sources or list(config.sources) or [SourceConfig(input="mic")]
     config = replace(config, sources=tuple(replace(each, **capture) for each in sources))
+    if arguments.broker:  # the file's password is for the file's broker
+        config = replace(config, mqtt=arguments.broker)
     return with_arguments(config, arguments)
 
 

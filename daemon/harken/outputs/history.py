@@ -9,7 +9,7 @@ import zmq
 
 from harken.access import Gate
 from harken.errors import HarkenError
-from harken.messages import Event, HistoryReply, HistoryRequest, encode
+from harken.messages import Event, HistoryReply, HistoryRequest, companion_endpoint, encode
 from harken.outputs.store import queries
 from harken.outputs.store.database import open_for_reading
 from harken.outputs.store.writer import Store
@@ -21,10 +21,7 @@ class HistoryServer:
     """A REP socket beside the publisher, served by its own thread. Port 0 is any free one."""
 
     def __init__(self, gate: Gate, publisher_endpoint: str, store: Store, *, port: int) -> None:
-        if publisher_endpoint.startswith("tcp"):
-            endpoint = f"{publisher_endpoint.rpartition(':')[0]}:{port or '*'}"
-        else:
-            endpoint = f"{publisher_endpoint}.history"
+        endpoint = companion_endpoint(publisher_endpoint, "history", port)
         self._store = store
         self._socket = gate.bind(zmq.REP, endpoint, sndhwm=2)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -14,9 +14,9 @@ _LINGER_S = 1.0
 class Publisher(Output):
     """An XPUB socket: to subscribers a PUB, but it sees them arrive. For one thread only."""
 
-    def __init__(self, gate: Gate, endpoint: str) -> None:
+    def __init__(self, gate: Gate, endpoint: str, *, max_queued: int = MAX_QUEUED_MESSAGES) -> None:
         super().__init__("zeromq")
-        self._socket = gate.bind(zmq.XPUB, endpoint, sndhwm=MAX_QUEUED_MESSAGES, xpub_verbose=1)
+        self._socket = gate.bind(zmq.XPUB, endpoint, sndhwm=max_queued, xpub_verbose=1)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         self.subscriptions: set[bytes] = set()
 

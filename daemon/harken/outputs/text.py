@@ -52,8 +52,9 @@ def _finding(message: Sound) -> str:
         case Detection():
             return f"DETECTION  {_scored(message)}, for {duration_s:.0f} s"
         case Cluster():
+            remark = message.name or ("noise" if message.noise else "new" if message.new else "")
             return (
-                f"cluster    #{message.cluster}{' (new)' if message.new else ''}: "
+                f"cluster    #{message.cluster}{f' ({remark})' if remark else ''}: "
                 f"{duration_s:.2f} s, {message.low_hz:.0f}-{message.high_hz:.0f} Hz, "
                 f"probability {message.probability:.2f}"
             )

@@ -15,7 +15,7 @@ from harken.analysis import model_needs
 from harken.audio.sources.feed import Feed, Source
 from harken.config import Config
 from harken.errors import HarkenError
-from harken.messages import Message, Numbering, Status
+from harken.messages import Message, Numbering, Status, companion_endpoint
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
@@ -26,9 +26,11 @@ from harken.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.listener import Listener, LoadedModel
 from harken.service.sources import make_source, named_sources
+from harken.service.spectrograms import Spectrograms
 
 STATUS_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.25
+_MAX_QUEUED_SPECTROGRAMS = 32
 # A subscriber that is already waiting retries every 0.2 s at most; a short file could be over
 # before it connects.
 _SUBSCRIBER_GRACE_S = 0.25
@@ -57,6 +59,7 @@ class Daemon:
         self._threads: list[threading.Thread] = []
         self._store: Store | None = None
         self._history: str | None = None
+        self._spectrograms: Spectrograms
         self._notices: list[str] = []
         self._next_status = 0.0
 
@@ -103,6 +106,14 @@ class Daemon:
             self._outputs.insert(0, self._store)
             server = HistoryServer(gate, publisher.endpoint, self._store, port=config.history_port)
             self._history = server.endpoint
+        endpoint = companion_endpoint(publisher.endpoint, "spectrograms", 0)
+        pictures = Publisher(gate, endpoint, max_queued=_MAX_QUEUED_SPECTROGRAMS)
+        cleanup.callback(pictures.close, 0)
+        self._spectrograms = Spectrograms(pictures, run=self._numbering.run)
+        if config.mqtt:
+            from harken.outputs.mqtt import Mqtt
+
+            self._outputs.append(Mqtt(config.mqtt, list(named_sources(config))))
         return publisher
 
     def _close_outputs(self) -> None:
@@ -135,6 +146,7 @@ class Daemon:
                 publish=self._publish,
                 store=self._store,
                 clusterers=clusterers,
+                spectrograms=self._spectrograms,
             )
             listener.repeatable = settings.kind == "watch" and len(sources) == 1
             run = partial(self._run_source, source, feed)
@@ -160,6 +172,7 @@ class Daemon:
         while not (self._stop.is_set() or self._stop_requested):
             if publisher.has_newcomer():  # greeted soon, but a crowd cannot cause a flood
                 self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
+            self._spectrograms.publisher.has_newcomer()
             if time.monotonic() >= self._next_status:
                 self._next_status = time.monotonic() + STATUS_EVERY_S
                 status = self._status()
@@ -224,6 +237,7 @@ class Daemon:
             outputs=outputs,
             notices=notices,
             history=self._history,
+            spectrograms=self._spectrograms.publisher.endpoint,
         )
 
 

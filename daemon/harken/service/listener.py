@@ -17,6 +17,7 @@ from harken.pipeline import mixture_id
 from harken.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.signal_meter import SignalMeter
+from harken.service.spectrograms import Spectrograms
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,12 @@ class LoadedModel:
     model: Model
     model_id: str
     mixture: str
+    band_hz: tuple[float, float]
 
     @classmethod
     def load(cls, name: str) -> Self:
         model = load_model(name)
-        return cls(model, fingerprint(model), mixture_id(model))
+        return cls(model, fingerprint(model), mixture_id(model), model_needs(model).band_hz)
 
 
 @dataclass
@@ -59,6 +61,7 @@ class Listener:
         publish: Callable[[Message], None],
         store: Store | None,
         clusterers: Clusterers,
+        spectrograms: Spectrograms,
     ) -> None:
         self.feed = feed
         self.loaded = loaded
@@ -67,6 +70,7 @@ class Listener:
         self._publish = publish
         self._store = store
         self._clusterers = clusterers
+        self._spectrograms = spectrograms
         self._run: _Run | None = None
         self._status = SourceStatus(source=feed.name)
         self._refusal: str | None = None
@@ -131,6 +135,7 @@ class Listener:
             run.hearing.audio.add(block.first_sample, block.samples, held_s=held_s)
         self._emit(run, run.analyser.push(block.samples))
         self._note_effort(run, block)
+        self._spectrograms.draw(block, model=run.loaded.model.name, band_hz=run.loaded.band_hz)
         self._status.analysed_s += block.duration_s
         self._status.lag_s = block.age_s()
 
@@ -145,6 +150,7 @@ class Listener:
             self._finish(run)
         loaded = run.loaded if run and recording.file else self.loaded
         analyser, self._refusal = None, None
+        self._spectrograms.restart(recording.source)
         try:
             offset_s = block.first_sample / recording.rate_hz
             analyser = Analyser(
@@ -176,7 +182,7 @@ class Listener:
             model=loaded.model.name,
             model_id=loaded.model_id,
             mixture=loaded.mixture,
-            band_hz=model_needs(loaded.model).band_hz,
+            band_hz=loaded.band_hz,
             keep_s=MAX_CLIP_S,
         )
 

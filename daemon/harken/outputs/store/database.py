@@ -58,7 +58,9 @@ CREATE TABLE clusters (
     sum_low_hz REAL NOT NULL, sum_high_hz REAL NOT NULL, first_time REAL, last_time REAL,
     PRIMARY KEY (mixture, cluster)
 ) WITHOUT ROWID;
-CREATE TABLE cluster_merges (mixture TEXT, survivor INTEGER, other INTEGER, UNIQUE (mixture, other));
+CREATE TABLE cluster_merges (
+    mixture TEXT, survivor INTEGER, other INTEGER, UNIQUE (mixture, other)
+);
 CREATE TABLE cluster_notes (
     mixture TEXT, cluster INTEGER, name TEXT, noise INTEGER NOT NULL DEFAULT 0, merged_into INTEGER,
     PRIMARY KEY (mixture, cluster)

@@ -1,0 +1,187 @@
+"""How long each page's data takes with millions of stored rows, and what that costs the daemon.
+
+python -m benchmarks.dashboard [--events N] [--state DIR]
+"""
+
+import argparse
+import sqlite3
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from harken.audio.recording import Recording
+from harken.messages import Cluster, ClusterChange, Detection
+from harken.outputs.store.clips import ClipBatch
+from harken.outputs.store.database import DATABASE_NAME, open_for_writing
+from harken.outputs.store.entries import Entry, Heard, Hearing, Saved, Transaction
+from harken.outputs.store.tallies import Tallies
+from tests.web.rigs import RunningDashboard
+
+START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+YEAR_S = 365 * 86_400
+N_LABELS = 87
+LIVE_CLUSTERS, ALL_CLUSTERS = 150, 3000
+ZONE = "Europe/Paris"
+REPEATS = 5
+HEARINGS = [
+    Hearing(
+        number=number,
+        recording=Recording(source=source, rate_hz=44_100),
+        model="birds",
+        model_id="model",
+        mixture="mixture",
+        band_hz=(150, 18_000),
+    )
+    for number, source in enumerate(["meadow", "pond"])
+]
+# One event in 100 gets a clip's row, which is about 5 GB of clips; one clip in 4 is reviewed.
+ADD_CLIPS = """
+INSERT INTO clips SELECT events.id, 'clips/none.flac', 1, start_s, '', random() / 1e19, 0, source,
+    run, channel, time, 3, 0, 3, 150, 18000, coalesce(score, probability), label,
+    iif(cluster, mixture, NULL), cluster, low_hz, high_hz
+FROM events JOIN recordings ON recordings.id = recording
+WHERE events.id % 100 = 0 AND change IS NULL;
+INSERT INTO reviews SELECT event, iif(event % 3, 'confirmed', 'rejected'), NULL, 0
+FROM clips WHERE event % 400 = 0 AND label IS NOT NULL;
+INSERT INTO cluster_notes SELECT mixture, cluster, 'Sound ' || cluster, 0, NULL
+FROM clusters WHERE cluster % 30 = 0;
+"""
+
+
+def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Entry]:
+    """Half detections and half units, spread evenly over hours and classes: the worst case."""
+    draws = np.random.default_rng(0).random((n_events, 4))
+    oldest_cluster = 1
+    for index in range(n_events):
+        is_detection, which, score, side = draws[index].tolist()
+        time_s, hearing = start_s + span_s * index / n_events, HEARINGS[side < 0.5]
+        where = {
+            "seq": index + 1,
+            "source": hearing.recording.source,
+            "file": None,
+            "channel": 1,
+            "start_s": time_s,
+            "end_s": time_s + 3,
+            "time": datetime.fromtimestamp(START + time_s, UTC),
+            "time_source": "clock",
+            "model": "birds",
+        }
+        if (time_s - start_s) / YEAR_S * ALL_CLUSTERS > oldest_cluster:
+            pair = {"cluster": oldest_cluster + 1 + index % 100, "other": oldest_cluster}
+            change = "merge" if oldest_cluster % 2 else "retire"
+            event = ClusterChange(**where, mixture="mixture", change=change, **pair)
+            oldest_cluster += 1
+        elif is_detection < 0.5:
+            names = {"scientific_name": None, "common_name": None}
+            peak = {"peak_start_s": time_s, "peak_end_s": time_s + 3}
+            label = f"class {int(which * N_LABELS)}"
+            event = Detection(**where, **names, **peak, label=label, score=0.5 + 0.44 * score)
+        else:
+            number = oldest_cluster + int(which * LIVE_CLUSTERS)
+            unit = {"probability": score, "new": False, "low_hz": 2e3, "high_hz": 4e3}
+            event = Cluster(**where, **unit, mixture="mixture", cluster=number)
+        yield Saved(hearing, event, None)
+        if index % 10 == 0:
+            yield Heard(hearing, start_s, time_s, START + start_s)
+
+
+def save(database: sqlite3.Connection, run: str, source: Iterator[Entry], *, batch: int) -> None:
+    while some := list(islice(source, batch)):
+        database.execute("BEGIN IMMEDIATE")
+        transaction = Transaction(
+            database, run, ClipBatch(database, Path(), quota_bytes=0, marked={})
+        )
+        for entry in some:
+            transaction.save(entry)
+        transaction.finish()
+        database.execute("COMMIT")
+
+
+def time_pages(state: Path) -> None:
+    year = {"start": START, "end": START + YEAR_S}
+    views = {
+        "Live": ("station", {}),
+        "History, a week": ("history", {"days": 7}),
+        "History, a season": ("history", {"days": 90}),
+        "History, a year": ("history", {"days": 365}),
+        "History, a year of one species and source": (
+            "history",
+            {"days": 365, "label": "class 3", "source": "pond"},
+        ),
+        "Its list": ("detections", year),
+        "Its list, one species and source": (
+            "detections",
+            year | {"label": "class 3", "source": "pond"},
+        ),
+        "Its list, with a clip": ("detections", year | {"show": "audio"}),
+        "Its list, a score that nothing reaches": ("detections", year | {"min_score": 0.95}),
+        "Clusters": ("clusters", {}),
+        "Clusters, the newest unnamed": ("clusters", {"order": "newest", "show": "unnamed"}),
+        "Review": ("review", {}),
+    }
+    print("| Data | First, ms | Median, ms |\n| --- | ---: | ---: |")
+    with RunningDashboard("--state", state) as dashboard:
+        for title, (name, query) in views.items():
+            times_ms = []
+            for _ in range(REPEATS):
+                started = time.perf_counter()
+                dashboard.get(name, zone=ZONE, **query)
+                times_ms.append(1000 * (time.perf_counter() - started))
+            print(f"| {title} | {times_ms[0]:.0f} | {statistics.median(times_ms):.0f} |")
+
+
+def time_writing(folder: Path, *, for_dashboard: bool) -> str:
+    """A busy station's commits: ten events each second."""
+    n_commits = 1000
+    folder.mkdir()
+    nothing = {name: lambda *_, **__: None for name in ("add_event", "add_effort")}
+    with (
+        closing(open_for_writing(folder)) as database,
+        mock.patch.multiple(Tallies, **({"write": Tallies.write} if for_dashboard else nothing)),
+    ):
+        if not for_dashboard:
+            database.executescript("DROP INDEX detections_by_time; DROP INDEX detections_by_label")
+        save(database, "earlier", entries(40_000, start_s=0, span_s=86_400), batch=2000)
+        database.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA wal_autocheckpoint = 0")
+        later = list(entries(10 * n_commits, start_s=86_400, span_s=n_commits))
+        started = time.process_time()
+        save(database, "later", iter(later), batch=11)
+        cpu_ms = 1000 * (time.process_time() - started) / n_commits
+        written_kib = (folder / f"{DATABASE_NAME}-wal").stat().st_size / 1024 / n_commits
+    return f"{cpu_ms:.2f} ms of CPU and {written_kib:.0f} KiB of log"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=2_000_000)
+    parser.add_argument("--state", type=Path, help="keep the store here, or use the one here")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        state = arguments.state or Path(scratch)
+        state.mkdir(exist_ok=True)
+        if not (state / DATABASE_NAME).exists():
+            with closing(open_for_writing(state)) as database:
+                save(
+                    database,
+                    "run",
+                    entries(arguments.events, start_s=0, span_s=YEAR_S),
+                    batch=50_000,
+                )
+                database.executescript(ADD_CLIPS)
+        print(f"The store holds {(state / DATABASE_NAME).stat().st_size / 1e6:.0f} MB.\n")
+        time_pages(state)
+        for word, for_dashboard in (("with", True), ("without", False)):
+            cost = time_writing(Path(scratch, word), for_dashboard=for_dashboard)
+            print(f"A commit {word} the dashboard's totals and indexes: {cost}")
+
+
+if __name__ == "__main__":
+    main()

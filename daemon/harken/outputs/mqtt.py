@@ -1,0 +1,151 @@
+"""Send detections, named sounds and health to an MQTT broker. docs/integrations.md has the topics."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from harken.config import MqttConfig
+from harken.errors import HarkenError
+from harken.messages import Cluster, Detection, Message, Status, encode
+from harken.outputs.base import Output
+from harken.outputs.home_assistant import Topics, discovery
+
+MAX_WAITING_MESSAGES = 5_000
+_CONGESTED_MESSAGES = 1_000
+_KEEP_ALIVE_S = 15
+_PATIENCE_S = 3.0
+_STATUS_EVERY_S = 30.0
+_SAME_SOUND_EVERY_S = 10.0
+
+
+class Mqtt(Output):
+    """paho's thread does all the waiting. Events are held, up to a limit, until the broker acks."""
+
+    def __init__(self, config: MqttConfig, sources: Sequence[str]) -> None:
+        super().__init__("mqtt")
+        station = config.station or socket.gethostname()
+        self._config = config
+        self._topics = Topics(config, station)
+        expiry_s = round(3 * _STATUS_EVERY_S)
+        entities = discovery(config, station, sources, expire_after_s=expiry_s)
+        self._discovery = list(entities) if config.discovery_prefix else []
+        self._counting = threading.Lock()
+        self._n_waiting = 0
+        self._last_answer = time.monotonic()
+        self._refusal: str | None = None
+        self._health: object = None
+        self._next_status = 0.0
+        self._last_sounds: dict[tuple[str, str], float] = {}
+        self._disconnected = threading.Event()
+
+        client = self._client = Client(CallbackAPIVersion.VERSION2, f"harken-{os.urandom(6).hex()}")
+        client.on_connect, client.on_message = self._on_connect, self._on_message
+        client.on_publish = lambda *_: self._count(-1)
+        client.on_disconnect = lambda *_: self._disconnected.set()
+        client.will_set(self._topics.availability, "offline", qos=1, retain=True)
+        client.reconnect_delay_set(1, 15)
+        client.username_pw_set(config.username, config.password)
+        try:
+            config.host.encode("idna")  # paho's thread would die of it
+            if config.tls or config.ca_file:
+                client.tls_set(config.ca_file and str(config.ca_file))
+        except (OSError, UnicodeError) as error:
+            raise HarkenError(f"mqtt: {config.ca_file or config.host}: {error}") from error
+        self._port = config.port or (8883 if config.tls or config.ca_file else 1883)
+        client.connect_async(config.host, self._port, _KEEP_ALIVE_S)
+        client.loop_start()
+
+    def send(self, message: Message) -> None:
+        if isinstance(message, Status):
+            self._send_status(message)
+        elif isinstance(message, Detection) or (
+            isinstance(message, Cluster) and self._is_news(message)
+        ):
+            if self._n_waiting >= MAX_WAITING_MESSAGES:
+                self.status.dropped += 1
+            else:
+                self._publish(self._topics.of(message.source, message.type), encode(message))
+
+    def congested(self) -> bool:
+        return self._n_waiting > _CONGESTED_MESSAGES and self.busy()
+
+    def busy(self) -> bool:
+        return self._n_waiting > 0 and time.monotonic() - self._last_answer < _PATIENCE_S
+
+    def close(self, timeout_s: float) -> None:
+        deadline = time.monotonic() + min(timeout_s, 1.0)
+        if self._client.is_connected():
+            self._publish(self._topics.availability, b"offline", retain=True)
+            while self._n_waiting and time.monotonic() < deadline:
+                time.sleep(0.01)
+            if not self._n_waiting:  # otherwise the process's end sets off the last will
+                self._disconnected.clear()
+                self._client.disconnect()
+                self._disconnected.wait(max(0.0, deadline - time.monotonic()))
+        if self._n_waiting:
+            self.notice(f"{self._n_waiting} messages did not reach the broker")
+
+    def _is_news(self, unit: Cluster) -> bool:
+        """A song is many units, and an automation wants to hear of it once."""
+        if not unit.name:
+            return False
+        key = (unit.source, unit.name)
+        now = unit.time.timestamp() if unit.time else time.monotonic()
+        if abs(now - self._last_sounds.get(key, -inf)) < _SAME_SOUND_EVERY_S:
+            return False
+        self._last_sounds[key] = now
+        return True
+
+    def _send_status(self, status: Status) -> None:
+        now, connected = time.monotonic(), self._client.is_connected()
+        if (self._n_waiting or not connected) and now - self._last_answer > _PATIENCE_S:
+            silence = f"no answer from {self._config.host}:{self._port}"
+            return self._report(self._refusal or silence)
+        self._report(None)
+        health = (status.state, [(each.state, each.problem) for each in status.sources])
+        if connected and (health != self._health or now >= self._next_status):
+            self._health, self._next_status = health, now + _STATUS_EVERY_S
+            # Again, in case the will of a run that lost its power has come late.
+            self._publish(self._topics.availability, b"online", retain=True)
+            self._publish(self._topics.status, encode(status))
+            for source in status.sources:
+                self._publish(self._topics.of(source.source, "status"), encode(source))
+        return None
+
+    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
+        self._refusal = f"the broker refuses: {reason}" if reason.is_failure else None
+        if not self._refusal:
+            self._last_answer = time.monotonic()
+            if self._discovery:
+                client.subscribe(f"{self._config.discovery_prefix}/status")
+            self._announce()
+
+    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        if message.payload == b"online" and not message.retain:  # Home Assistant has started
+            self._announce()
+
+    def _announce(self) -> None:
+        if self._n_waiting < MAX_WAITING_MESSAGES + len(self._discovery):
+            for topic, entity in self._discovery:
+                self._publish(topic, encode(entity), retain=True)
+            self._publish(self._topics.availability, b"online", retain=True)
+        self._next_status = 0.0
+
+    def _publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
+        self._count(1)
+        self._client.publish(topic, payload, qos=1, retain=retain)
+
+    def _count(self, change: int) -> None:
+        with self._counting:
+            # The wait for an answer starts when there is something to answer.
+            if change < 0 or (not self._n_waiting and self._client.is_connected()):
+                self._last_answer = time.monotonic()
+            self._n_waiting += change

@@ -1,0 +1,49 @@
+// Talking to `harken web`.
+
+import { fill, h } from "./dom.js";
+
+export const NEEDS_TOKEN = 401;
+export const NOTHING_STORED = 409;
+
+export function address(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return `api/${path}?${new URLSearchParams(given)}`;
+}
+
+async function request(url, options) {
+  const response = await fetch(url, options).catch(() => {
+    throw new Error("The dashboard cannot be reached. Is the station on?");
+  });
+  const content = await response.json().catch(() => ({ error: response.statusText }));
+  if (response.ok) return content;
+  const text = `${content.error[0]?.toUpperCase()}${content.error.slice(1)}.`;
+  throw Object.assign(new Error(text), { status: response.status });
+}
+
+export const get = (path, query) => request(address(path, query));
+
+export const post = (path, body) =>
+  request(address(path), {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(body),
+  });
+
+/** A `get` whose answer never comes once a newer one has been asked for. */
+export function latest(path) {
+  let count = 0;
+  return async (query) => {
+    const number = ++count;
+    const answer = await get(path, query);
+    return number === count ? answer : new Promise(() => {});
+  };
+}
+
+/** A box for a species or a name, which suggests those that the station knows. */
+export function nameInput(attributes) {
+  const suggest = async () => {
+    const options = (await get("labels")).map((value) => h("option", { value }));
+    fill(document.getElementById("names"), options);
+  };
+  return h("input", { list: "names", maxlength: 100, autocomplete: "off", onfocus: suggest, ...attributes });
+}

@@ -1,0 +1,61 @@
+// A clip's spectrogram, which plays when pressed. One clip sounds at a time.
+
+import { address } from "./api.js";
+import { frequencyTicks } from "./charts.js";
+import { h, percent, toast } from "./dom.js";
+import { frequency } from "./format.js";
+
+const audio = new Audio();
+let playing = null;
+
+export const clipAddress = (clip, form) => address(`clips/${clip.event}/${form}`, { v: clip.version });
+
+export function stopPlaying() {
+  audio.pause();
+  playing?.setAttribute("aria-pressed", false);
+  playing = null;
+}
+
+audio.addEventListener("ended", stopPlaying);
+
+function followPlayback(button, clip) {
+  if (playing !== button) return;
+  button.style.setProperty("--played", percent((audio.currentTime * clip.speed) / clip.duration_s));
+  requestAnimationFrame(() => followPlayback(button, clip));
+}
+
+async function toggle(button, clip) {
+  const wasPlaying = playing === button;
+  stopPlaying();
+  if (wasPlaying) return;
+  playing = button;
+  button.setAttribute("aria-pressed", true);
+  audio.src = clipAddress(clip, "sound");
+  followPlayback(button, clip);
+  try {
+    await audio.play();
+  } catch (error) {
+    if (playing !== button) return;
+    stopPlaying();
+    if (error.name !== "NotAllowedError") toast("This clip cannot be played.", { problem: true });
+  }
+}
+
+/** `marked` brackets the sound that the clip is about, and `scale` adds frequencies. */
+export function clipButton(clip, label, { marked = false, scale = false } = {}) {
+  const [start, end] = [clip.sound_start_s, clip.sound_end_s].map((s) => s / clip.duration_s);
+  const ticks = scale && frequencyTicks(clip.bands_hz).map(({ hz, height }) =>
+    h("span.tick", { style: { bottom: percent(height) } }, frequency(hz)));
+  const speed = clip.speed < 1 ? `${1 / clip.speed}× slower` : `${clip.speed}× faster`;
+  const button = h("button.clip",
+    { "aria-label": `Play ${label}`, "aria-pressed": false, onclick: () => toggle(button, clip) },
+    h("img", { src: clipAddress(clip, "picture"), alt: "", loading: "lazy" }),
+    marked && h("span.bracket", { style: { left: percent(start), width: percent(end - start) } }),
+    ticks,
+    clip.speed !== 1 && h("span.speed", speed),
+    h("span.play"));
+  return button;
+}
+
+export const downloadLink = (clip) =>
+  h("a.button.quiet", { href: clipAddress(clip, "download"), download: true }, "Download");

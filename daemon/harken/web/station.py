@@ -1,0 +1,103 @@
+"""What the dashboard hears from the daemon: its health for every page, and streams for Live."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any, cast
+
+import zmq
+import zmq.asyncio
+
+from harken.errors import HarkenError
+from harken.messages import Cluster, Detection, Status, companion_endpoint, source_topic
+from harken.subscriber import connect, subscribe
+
+SILENT_AFTER_S = 10.0
+MAX_STREAMS = 32
+_RECENT = 12
+_POLL_MS = 500
+
+log = logging.getLogger(__name__)
+
+
+class Station:
+    """Follows the daemon from a thread, for as long as the process lives."""
+
+    def __init__(self, endpoint: str, *, keys: Path | None) -> None:
+        self.endpoint = endpoint
+        self.status: Status | None = None
+        self.n_streams = 0
+        self.detections: Counter[tuple[str, str]] = Counter()  # by source and label
+        self.units: Counter[tuple[str, str]] = Counter()  # by source and name
+        self.recent: deque[Detection] = deque(maxlen=_RECENT)
+        self.notices: deque[tuple[float, str]] = deque(maxlen=_RECENT)
+        self._heard = 0.0
+        self._keys = keys
+        self._context = zmq.asyncio.Context()
+        self._connect().close()  # a bad endpoint or key is refused now
+        threading.Thread(target=self._follow, name="subscriber", daemon=True).start()
+
+    @property
+    def state(self) -> str:
+        """The daemon's own, or `silent`: down, stuck or out of reach."""
+        if self.status and self.status.state == "stopped":
+            return "stopped"
+        fresh = self.status and time.monotonic() - self._heard < SILENT_AFTER_S
+        return self.status.state if self.status and fresh else "silent"
+
+    async def stream(
+        self, source: str, channel: int, *, closing: Callable[[], bool]
+    ) -> AsyncIterator[bytes]:
+        """Server-sent events of one source. The daemon draws only while one of these lasts."""
+        pictures = None
+        self.n_streams += 1
+        try:
+            with self._connect() as socket:
+                for family in ("ranking", "detection", "cluster"):
+                    socket.subscribe(source_topic(family, source))
+                socket.subscribe(f"{source_topic('spectrogram', source)}{channel}/")
+                yield b"retry: 2000\n\n"
+                while not closing():
+                    if (offered := self._spectrogram_endpoint()) != pictures:
+                        if pictures:
+                            socket.disconnect(pictures)
+                        if pictures := offered:
+                            socket.connect(pictures)
+                    if await socket.poll(_POLL_MS):
+                        payload = (await socket.recv_multipart())[-1]
+                        yield b"data: %b\n\n" % payload.replace(b"\n", b" ")
+                        await asyncio.sleep(0)  # a flood must not starve the other requests
+                    else:
+                        yield b":\n\n"  # so that a browser which has gone is noticed
+        finally:
+            self.n_streams -= 1
+
+    def _spectrogram_endpoint(self) -> str | None:
+        offered = self.status and self.state in ("ok", "degraded") and self.status.spectrograms
+        if not offered:
+            return None
+        return companion_endpoint(self.endpoint, "spectrograms", offered.rpartition(":")[2])
+
+    def _connect(self) -> zmq.asyncio.Socket:
+        socket = connect(cast(Any, self._context), zmq.SUB, self.endpoint, keys=self._keys)
+        return cast(zmq.asyncio.Socket, socket)
+
+    def _follow(self) -> None:
+        while True:
+            try:
+                for message in subscribe(self.endpoint, keys=self._keys):
+                    if isinstance(message, Status):
+                        self.status, self._heard = message, time.monotonic()
+                        self.notices += [(message.time.timestamp(), n) for n in message.notices]
+                    elif isinstance(message, Detection):
+                        self.detections[message.source, message.label] += 1
+                        self.recent.appendleft(message)
+                    elif isinstance(message, Cluster):
+                        self.units[message.source, message.name or ""] += 1
+            except HarkenError as error:
+                log.warning("%s", error)
+                time.sleep(SILENT_AFTER_S)
