@@ -121,7 +121,7 @@ def held_out(frames: np.ndarray) -> None:
         return float(plain.score(unseen))
 
     gibbs = partial(InfiniteMixture, max_components=N_COMPONENTS, random_state=0)
-    ours = curve([gibbs(n_sweeps=n) for n in (2, 5, 10, 20, 40, 100)])
+    ours = curve([gibbs(n_sweeps=n) for n in (10, 15, 20, 30, 40, 60)])
     variational = BayesianGaussianMixture(
         n_components=N_COMPONENTS, tol=0, warm_start=True, random_state=0
     )

@@ -5,6 +5,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from harken.clusters.components import NormalInverseWishart
 from harken_offline.mixtures import PAPER_MODELS, InfiniteMixture
+from harken_offline.mixtures.chain import Chain
+from harken_offline.mixtures.covariance import CovarianceModel
+from harken_offline.mixtures.points import Points
+from harken_offline.mixtures.search import split_greedily
 from tests.mixtures.planted import planted
 
 
@@ -69,6 +73,17 @@ def test_given_settings_are_obeyed():
     assert model.n_components_ == model.n_components_trace_.max() == 4
     assert model.concentration_ == pytest.approx(0.3)
     assert_allclose(model.prior_.scale, prior.scale)
+
+
+def test_at_the_limit_a_better_split_displaces_a_worse():
+    rng = np.random.default_rng(0)
+    blob = np.arange(800) % 4
+    matrix = rng.normal(size=(800, 1)) + np.array([0, 6, 100, 150])[blob, None]
+    model = CovarianceModel("VVV", 1, NormalInverseWishart(np.zeros(1), 1e-4, 3.0, np.eye(1)))
+    points = Points(matrix, np.full(1, 1e-9), diagonal=False)
+    chain = Chain(points, model, np.minimum(blob, 2), rng, max_clusters=3)
+    assert split_greedily(chain) == 1
+    assert adjusted_rand_score(np.maximum(blob, 1), chain.labels) == 1
 
 
 def test_the_learnt_prior_expects_clusters_of_the_width_found():

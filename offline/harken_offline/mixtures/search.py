@@ -5,7 +5,8 @@ takes every split and merge that raises an estimate of the evidence with the lab
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ _MAX_SEEDS = 32
 _OVERLAP_PER_POINT = 0.03  # nats
 
 NewChain = Callable[[Points, CovarianceModel, Integers], Chain]
+
+
+class _Cut(NamedTuple):
+    gain: float
+    cluster: int
+    leaving: Integers
+    halves: Statistics
 
 
 def _stage_sizes(n_points: int) -> list[int]:
@@ -110,43 +118,64 @@ def _total_label_cost(chain: Chain) -> float:
     return float((normalise(table) - own).sum())
 
 
-def split_greedily(chain: Chain) -> int:
-    before = chain.n_clusters
-    for cluster in np.argsort(-chain.statistics.count).tolist():
-        if chain.n_clusters >= chain.max_clusters or chain.statistics.count[cluster] < 2:
-            break
+def _cuts(chain: Chain) -> Iterator[_Cut]:
+    """One attempt to split each cluster; yields those that would raise the evidence."""
+    for cluster in np.flatnonzero(chain.statistics.count >= 2).tolist():
         rows, members = chain.members([cluster])
         second = chain.rng.logistic(size=len(rows)) < chain.propose(members)
-        if second.all() or not second.any():
-            continue
-        halves = members.statistics(second, 2)
-        gain = chain.log_split_gain(halves[:1], halves[1:])[0]
-        if gain > 0 or gain + _label_cost(chain, members, halves, second) > 0:
-            chain.split(cluster, rows[second], halves)
-    return chain.n_clusters - before
+        if second.any() and not second.all():
+            halves = members.statistics(second, 2)
+            gain = chain.log_split_gain(halves[:1], halves[1:])[0]
+            if (gain := gain + _label_cost(chain, members, halves, second)) > 0:
+                yield _Cut(gain, cluster, rows[second], halves)
 
 
-def merge_greedily(chain: Chain) -> int:
+def _joins(chain: Chain, max_loss: float) -> list[tuple[float, list[int]]]:
+    """Disjoint pairs of neighbours whose merging loses less evidence than `max_loss`."""
     statistics, n_clusters = chain.statistics, chain.n_clusters
     if n_clusters < 2:
-        return 0
+        return []
     centres = Points(statistics.mean, chain.points.ridge, diagonal=chain.points.diagonal)
     welcome = centres.table(chain.typical(statistics))
     np.fill_diagonal(welcome, -np.inf)
     hosts = np.argsort(-welcome, axis=0)[: min(_MERGE_CANDIDATES, n_clusters - 1)]
     guests = np.tile(np.arange(n_clusters), len(hosts))
     pairs = np.unique(np.sort(np.column_stack([hosts.ravel(), guests]), axis=1), axis=0)
-    gains = chain.log_split_gain(statistics[pairs[:, 0]], statistics[pairs[:, 1]])
+    least = chain.log_split_gain(statistics[pairs[:, 0]], statistics[pairs[:, 1]])
 
-    accepted: list[list[int]] = []
+    def label_cost(pair: list[int]) -> float:
+        rows, members = chain.members(pair)
+        return _label_cost(chain, members, statistics[pair], chain.labels[rows] == pair[1])
+
+    hopeful = zip(least[least < max_loss], pairs[least < max_loss].tolist(), strict=True)
+    joins: list[tuple[float, list[int]]] = []
     taken: set[int] = set()
-    for index in np.argsort(gains)[: np.count_nonzero(gains < 0)]:
-        pair = pairs[index].tolist()
-        if taken.isdisjoint(pair):
-            rows, members = chain.members(pair)
-            second = chain.labels[rows] == pair[1]
-            if gains[index] + _label_cost(chain, members, statistics[pair], second) < 0:
-                accepted.append(pair)
-                taken.update(pair)
-    chain.merge(accepted)
+    for total, pair in sorted((bound + label_cost(pair), pair) for bound, pair in hopeful):
+        if total < max_loss and taken.isdisjoint(pair):
+            joins.append((total, pair))
+            taken.update(pair)
+    return joins
+
+
+def merge_greedily(chain: Chain) -> int:
+    pairs = [pair for _, pair in _joins(chain, 0)]
+    chain.merge(pairs)
+    return len(pairs)
+
+
+def split_greedily(chain: Chain) -> int:
+    """Best first. At the limit on clusters, a split must pay for a merge elsewhere."""
+    cuts = sorted(_cuts(chain), key=lambda cut: -cut.gain)
+    room = int(min(chain.max_clusters - chain.n_clusters, len(cuts)))
+    accepted, waiting = cuts[:room], cuts[room:]
+    taken, pairs = {cut.cluster for cut in accepted}, []
+    for loss, pair in _joins(chain, waiting[0].gain) if waiting else []:
+        cut = next((cut for cut in waiting if cut.cluster not in {*taken, *pair}), None)
+        if cut and cut.gain > loss and taken.isdisjoint(pair):
+            accepted.append(cut)
+            pairs.append(pair)
+            taken.update([cut.cluster, *pair])
+    for cut in accepted:
+        chain.split(cut.cluster, cut.leaving, cut.halves)
+    chain.merge(pairs)
     return len(accepted)
