@@ -1,15 +1,21 @@
+from functools import partial
+
 import msgspec
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from harken.errors import HarkenError
+from harken.features import NIPS4B
 from harken.model.file import fingerprint
 from harken_offline.datasets import load_dataset
 from harken_offline.encoders.autoencoder import train_autoencoder
-from harken_offline.encoders.paper import PatchSampler, PolarityConvolution
+from harken_offline.encoders.paper import FourierConvolution, PatchSampler, PolarityConvolution
 from harken_offline.evaluation.scoring import score_clips
+from harken_offline.export import export_module
 from harken_offline.recipes import load_recipe
+from harken_offline.reports.species import first_filters
 from tests.labelled_audio import QUICK_RECIPE, write_class_folders, write_sound
 
 
@@ -94,3 +100,18 @@ def test_a_bad_recipe_file_names_its_fault(tmp_path, text, message):
     (tmp_path / "recipe.toml").write_text(text)
     with pytest.raises(HarkenError, match=message):
         load_recipe(str(tmp_path / "recipe.toml"))
+
+
+@pytest.mark.parametrize(("patch_frames", "stride_frames"), [(80, 5), (9, 1), (4, 4)])
+def test_the_exported_fourier_form_equals_the_direct_one(birds, patch_frames, stride_frames):
+    draw = partial(torch.randn, generator=torch.Generator().manual_seed(0))
+    filters = draw(6, 17, patch_frames)
+    direct = PolarityConvolution(filters, draw(6), draw(17), stride_frames=stride_frames)
+    frames = draw(700, 17)
+    graph = export_module(FourierConvolution(direct), [frames[:241].numpy()], name="encoder")
+    for n_frames in (patch_frames, patch_frames + 3, 165, 700):
+        expected = direct(frames[:n_frames])
+        np.testing.assert_allclose(graph(frames[:n_frames].numpy()), expected, atol=2e-3)
+    settings = {"front_end": NIPS4B, "inputs": ("mfcc",), "stride_frames": 1}
+    part = replace(birds.species, encoder=graph, span_frames=patch_frames, **settings)
+    np.testing.assert_array_equal(first_filters(part), filters)

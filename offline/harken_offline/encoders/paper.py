@@ -48,10 +48,48 @@ class PolarityConvolution(nn.Module):
         self.stride_frames = stride_frames
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        centred = (frames - self.centre).T[None]
-        response = nn.functional.conv1d(centred, self.filters, stride=self.stride_frames)
-        response = response.squeeze(0).T
+        response = self.respond(frames - self.centre)
         return torch.relu(torch.cat([self.bias + response, self.bias - response], dim=1))
+
+    def respond(self, centred: torch.Tensor) -> torch.Tensor:
+        return nn.functional.conv1d(centred.T[None], self.filters, stride=self.stride_frames)[0].T
+
+
+class FourierConvolution(PolarityConvolution):
+    """The same steps by overlap-save, with the frames of one stride side by side as channels.
+
+    The transforms are matrix products, since onnxruntime's own DFT is slow. That of the filters is
+    part of the graph, and onnxruntime computes it once, on loading.
+    """
+
+    def __init__(self, direct: PolarityConvolution) -> None:
+        stride = direct.stride_frames
+        super().__init__(direct.filters, direct.bias, direct.centre, stride_frames=stride)
+        self._n_taps = n_taps = direct.filters.shape[2] // stride
+        length, n_bins = 2 * n_taps, n_taps + 1
+        angles = torch.outer(torch.arange(n_bins), torch.arange(length)) * (2 * torch.pi / length)
+        self._transform = torch.stack([angles.cos(), -angles.sin()], dim=1).flatten(0, 1)
+        # Each bin stands for its mirror image too, except the first and the last.
+        shares = torch.tensor([1.0, *[2.0] * (n_bins - 2), 1.0])[:, None] / length
+        cos, sin = (shares * wave[:, :n_bins] for wave in (angles.cos(), angles.sin()))
+        # For the four products of a filter's and a block's real and imaginary parts.
+        self._inverse = torch.stack([cos, -sin, sin, cos], dim=1).flatten(0, 1).T
+
+    def respond(self, centred: torch.Tensor) -> torch.Tensor:
+        n_taps, n_filters, n_bins = self._n_taps, len(self.filters), self._n_taps + 1
+        taps = self.filters.permute(2, 1, 0).reshape(n_taps, -1)
+        filters = (self._transform[:, :n_taps] @ taps).reshape(n_bins, 2, -1, n_filters)
+
+        n_channels = self.stride_frames * len(self.centre)
+        n_rows = centred.shape[0] // self.stride_frames
+        rows = centred[: n_rows * self.stride_frames].reshape(-1, n_channels)
+        n_steps = n_rows - (n_taps - 1)
+        # A block gives as many steps as it has bins. The last repeats its final row.
+        places = torch.arange(2 * n_taps)[:, None] + torch.arange(0, n_steps, n_bins)
+        blocks = rows[places.clamp(max=n_rows - 1)].flatten(1)
+        spectra = (self._transform @ blocks).reshape(n_bins, 1, -1, n_channels)
+        steps = self._inverse @ (spectra @ filters).reshape(4 * n_bins, -1)
+        return steps.reshape(n_bins, -1, n_filters).transpose(0, 1).flatten(0, 1)[:n_steps]
 
 
 class RawWindows(nn.Module):

@@ -22,7 +22,12 @@ from harken_offline.classifiers.svm import PairwiseSVM
 from harken_offline.classifiers.trees import RandomTrees
 from harken_offline.datasets import Clip, ClipKey, Dataset, clip_frames
 from harken_offline.datasets.survey import common_rate_hz
-from harken_offline.encoders.paper import RawWindows, at_least, learn_convolution
+from harken_offline.encoders.paper import (
+    FourierConvolution,
+    RawWindows,
+    at_least,
+    learn_convolution,
+)
 from harken_offline.export import export_module
 from harken_offline.progress import progress
 from harken_offline.recipes.base import Count, Positive, Recipe, Share
@@ -88,7 +93,7 @@ class PaperRecipe(Recipe, frozen=True, kw_only=True):
             n_hops = 1
         else:
             span, stride = self.patch_frames, self.stride_frames
-            module = learn_convolution(
+            convolution = learn_convolution(
                 list(mfccs.values()),
                 n_units=_N_UNITS[self.features],
                 n_patches=self.n_patches,
@@ -98,6 +103,7 @@ class PaperRecipe(Recipe, frozen=True, kw_only=True):
                 learning_rate=self.autoencoder_learning_rate,
                 seed=self.seed,
             )
+            module = FourierConvolution(convolution)
         example = at_least(next(iter(mfccs.values())), 3 * span + 1)
         encoder = export_module(module, [example, example[:span]], name="encoder")
 

@@ -54,6 +54,9 @@ def first_filters(part: AnySpecies) -> Floats | None:
         if node.op_type == "Conv" and node.input[1] in weights:
             filters = onnx.numpy_helper.to_array(weights[node.input[1]])
             return filters.reshape(len(filters), -1, filters.shape[-1])
+    if part.inputs == ("mfcc",) and weights:  # the paper's, which is done by Fourier transform
+        taps = max(map(onnx.numpy_helper.to_array, weights.values()), key=np.size)
+        return taps.reshape(part.span_frames, part.front_end.n_mfcc, -1).transpose(2, 1, 0)
     return None
 
 
