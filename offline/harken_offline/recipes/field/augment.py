@@ -13,13 +13,13 @@ from harken_offline.encoders.field import limit_crop_range
 from harken_offline.recipes.field.tape import Tape
 
 # Levels, pitches and tempos change in natural logs.
-_TEMPO = 0.2
-_PITCH_SD = 0.065
+_TEMPO = 0.35
+_PITCH_SD = 0.1
 _TILT = 0.5
-_GAINS = (-2.0, 4.5)
+_GAINS = (-1.5, 6.0)
 _LEAST_PEAK = 4.0  # a sound is not turned down below this, where it would be lost
-_ECHO_SHARE = 0.5
-_OWN_BACKGROUND_SHARE = 0.3
+_ECHO_SHARE = 0.7
+_OWN_BACKGROUND_SHARE = 0.2
 _CUT_TREBLE_SHARE = 0.3
 
 
@@ -92,9 +92,8 @@ class Augmenter:
 
     def _anywhere(self, n_crops: int, n_frames: int) -> Integers:
         n_recorded = len(self._tape.background)
-        return (
-            self._rng.integers(n_recorded, size=(n_crops, 1)) + np.arange(n_frames)
-        ) % n_recorded
+        firsts = self._rng.integers(n_recorded, size=(n_crops, 1))
+        return (firsts + np.arange(n_frames)) % n_recorded
 
     def _uniform(self, low: float, high: float, n_crops: int) -> Tensor:
         return torch.from_numpy(self._rng.uniform(low, high, (n_crops, 1))).float()

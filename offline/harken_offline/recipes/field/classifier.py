@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from harken_offline.recipes.field.calibration import Calibration
+from harken_offline.recipes.field.calibration import Calibration, Evidence
 from harken_offline.recipes.field.heads import likeness
 from harken_offline.recipes.field.space import (
     N_LEADING,
@@ -29,16 +29,13 @@ class Classifier(nn.Module):
         calibration: Calibration,
     ) -> None:
         super().__init__()
-        gains = torch.from_numpy(calibration.gains).float()
-        of_sound, of_memory, of_any = calibration.weights.tolist()
-        weights = gains * (of_sound * sound_weights[:, :-1] + of_any * sound_weights[:, -1:])
-        # Folded into the projection, of which only the leading dimensions then remain.
-        matrix = torch.cat([sound.matrix[:, :N_LEADING], sound.matrix @ weights], dim=1)
+        # The weights are folded into the projection, of which only the leading part then remains.
+        matrix = torch.cat([sound.matrix[:, :N_LEADING], sound.matrix @ sound_weights], dim=1)
         self._sound = Projection(sound.centre, matrix)
         self._spectrum = spectrum
         self._known = (known_gists.contiguous(), known_spectra)
-        self._memory_weights = gains * of_memory * memory_weights
-        self._biases = torch.from_numpy(calibration.biases).float()
+        self._memory_weights = memory_weights
+        self._calibration = calibration
 
     def forward(self, pooled: Tensor) -> Tensor:
         features, spectra = split_pooled(pooled)
@@ -46,4 +43,5 @@ class Classifier(nn.Module):
         projected = projected / leading_length(projected)
         gist, heard = projected[:, :N_LEADING], projected[:, N_LEADING:]
         alike = likeness(gist, self._spectrum(spectrum_shape(spectra)), *self._known)
-        return torch.sigmoid(heard + alike @ self._memory_weights + self._biases)
+        evidence = Evidence(heard[:, :-1], alike @ self._memory_weights, heard[:, -1:])
+        return self._calibration(evidence)

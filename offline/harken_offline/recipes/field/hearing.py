@@ -20,6 +20,7 @@ _FRAME_RATES_HZ = np.array([5, 10, 20, 40, 60, 100, 200, 400])
 _STEPS_PER_FRAME = 1.74
 _MAX_WINDOW_FRAMES = 500
 _MAX_WINDOW_HOPS = 5
+_FLOOR_HOPS = (8, 40)  # a floor with a short memory would rise to swallow a long call
 _FLOOR_MARGIN = 0.8
 _N_FLOOR_CLIPS = 100
 
@@ -56,6 +57,7 @@ def choose_front_end(
             n_bands=N_BANDS,
             low_hz=low_hz,
             high_hz=top_hz,
+            floor_hops=int(np.clip(20 * (found.sound_s or 40 / frame_rate_hz), *_FLOOR_HOPS)),
         )
         # A band that fell between two bins would be empty.
         least_fft = math.ceil(rate_hz / (1.2 * np.diff(band_edges_hz(settings)).min()))

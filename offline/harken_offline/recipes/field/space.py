@@ -27,12 +27,14 @@ class Projection:
     matrix: Tensor
 
     @classmethod
-    def fit(cls, rows: Tensor, *, scales: Tensor, n_dimensions: int) -> "Projection":
+    def fit(
+        cls, rows: Tensor, *, scales: Tensor, n_dimensions: int, least_variance: float
+    ) -> "Projection":
         centre = rows.mean(0)
         centred = (rows - centre) * scales
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(rows))
         variances, axes = variances.flip(0)[:n_dimensions], axes.flip(1)[:, :n_dimensions]
-        variances = variances.clamp(min=1e-4 * float(variances[0]) + 1e-6)
+        variances = variances.clamp(min=least_variance)
         weights = variances**-0.25 / variances.sqrt().sum().sqrt()
         return cls(centre, scales[:, None] * axes * weights)
 
@@ -46,7 +48,7 @@ def fit_sound_projection(features: Tensor) -> Projection:
     is_top = torch.arange(roots.shape[1]) % (roots.shape[1] // 2) < N_TOP_CHANNELS
     variances = roots.var(0) + 1e-9
     scales = torch.where(is_top, variances[is_top].sum(), variances[~is_top].sum()).rsqrt()
-    return Projection.fit(roots, scales=scales, n_dimensions=N_DIMENSIONS)
+    return Projection.fit(roots, scales=scales, n_dimensions=N_DIMENSIONS, least_variance=1e-5)
 
 
 def project_sound(projection: Projection, features: Tensor) -> Tensor:
@@ -66,7 +68,9 @@ def spectrum_shape(spectra: Tensor) -> Tensor:
 def fit_spectrum_projection(spectra: Tensor) -> Projection:
     """Scaled so that two clips typically lie a distance of 1 apart."""
     shapes = spectrum_shape(spectra)
-    projection = Projection.fit(shapes, scales=torch.ones(N_BANDS), n_dimensions=N_BANDS)
+    projection = Projection.fit(
+        shapes, scales=torch.ones(N_BANDS), n_dimensions=N_BANDS, least_variance=0.02
+    )
     sample = projection(shapes[:: len(shapes) // 1000 + 1])
     typical = functional.pdist(sample).median().clamp(min=0.1) if len(sample) > 1 else 1.0
     return Projection(projection.centre, projection.matrix / typical)

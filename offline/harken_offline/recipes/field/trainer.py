@@ -14,7 +14,7 @@ from harken_offline.datasets import Clip, ClipKey, Dataset
 from harken_offline.evaluation.folds import MAX_GROUPED_RECORDINGS, automatic_folds
 from harken_offline.export import export_module
 from harken_offline.progress import progress
-from harken_offline.recipes.field.calibration import USUAL_WEIGHTS, Calibration, choose_thresholds
+from harken_offline.recipes.field.calibration import Calibration, Evidence, choose_thresholds
 from harken_offline.recipes.field.classifier import Classifier
 from harken_offline.recipes.field.examples import Examples
 from harken_offline.recipes.field.heads import Moments, likeness, memory_weights
@@ -73,12 +73,11 @@ class _Heads:
     def __init__(self, trainer: FieldTrainer, dataset: Dataset) -> None:
         self._trainer, self._dataset = trainer, dataset
         self._rng = np.random.default_rng(trainer.seed)
-        clips = {trainer.track_of[clip.key]: clip for clip in dataset.clips}
         # Rows of the held-out results: the noises, then the clips.
-        self._tracks = np.array(
-            [*range(N_NOISES), *(trainer.track_of[c.key] for c in dataset.clips)]
-        )
+        numbers = [trainer.track_of[clip.key] for clip in dataset.clips]
+        self._tracks = np.array([*range(N_NOISES), *numbers])
         self._targets = np.pad(dataset.targets(), ((N_NOISES, 0), (0, 0)))
+        clips = dict(zip(numbers, dataset.clips, strict=True))
         crops, windows = trainer.crops, trainer.windows
         self._crop_targets = crops.labels(clips, dataset.labels)
         self.moments = self._moments_of(self._tracks)
@@ -96,22 +95,21 @@ class _Heads:
             partitions.append(np.array(automatic_folds(self._dataset, N_INNER_FOLDS), np.int64))
         noise_folds = np.arange(N_NOISES) // 6 % N_INNER_FOLDS
         rounds = [self._held_out(np.concatenate([noise_folds, folds])) for folds in partitions]
+        # Held-out places are often much like the rest, and a user's may be like none.
+        by_row, is_known = rounds[-1]
+        rounds.append(([each._replace(memory=0 * each.memory) for each in by_row], is_known))
         evidence = [each for by_row, _ in rounds for each in by_row]
         known = np.concatenate([is_known for _, is_known in rounds])
         targets = np.tile(self._targets, (len(rounds), 1))
 
-        classes = np.arange(targets.shape[1])
-        peaks = np.array(
-            [each[(each @ USUAL_WEIGHTS).argmax(axis=0), classes] for each in evidence]
-        )
-        calibration = Calibration.fit(peaks.astype(np.float64), targets, known=known)
-        scores = np.array([calibration(each).max(axis=0) for each in evidence]) * known
         is_noise = np.tile(self._tracks < N_NOISES, len(rounds))
+        is_empty = np.tile([False] * N_NOISES + [clip.is_empty for clip in clips], len(rounds))
+        peaks = Evidence(*map(torch.cat, zip(*(each.at_peaks() for each in evidence), strict=True)))
+        calibration = Calibration.fit(peaks, targets, known=known, is_empty=is_empty)
+        scores = torch.stack([calibration(each).amax(0) for each in evidence]).double().numpy()
+        scores *= known
         return calibration, choose_thresholds(
-            scores[~is_noise],
-            (targets & known)[~is_noise],
-            is_empty=np.tile([clip.is_empty for clip in clips], len(rounds)),
-            noise_scores=scores[is_noise],
+            scores, targets & known, is_empty=is_empty, noise_scores=scores[is_noise]
         )
 
     def _by_recording(self, clips: tuple[Clip, ...]) -> Integers:
@@ -121,11 +119,10 @@ class _Heads:
         folds = self._rng.permutation(len(number)) % N_INNER_FOLDS
         return folds[[number[clip.path] for clip in clips]]
 
-    def _held_out(self, folds: Integers) -> tuple[list[Floats], Booleans]:
-        """Each row's evidence, shaped (windows, classes, kinds), from heads fitted without its
-        fold; and whether those heads had an example of each class."""
+    def _held_out(self, folds: Integers) -> tuple[list[Evidence], Booleans]:
+        """Each row's evidence from heads fitted without its fold, and which classes they knew."""
         windows = self._trainer.windows
-        evidence: dict[int, Floats] = {}
+        evidence: dict[int, Evidence] = {}
         is_known = np.zeros(self._targets.shape, np.bool_)
         for fold in progress(np.unique(folds), "calibration", unit="fold"):
             tracks = self._tracks[folds == fold]
@@ -137,11 +134,9 @@ class _Heads:
 
             rows = np.flatnonzero(np.isin(windows.tracks, tracks))
             heard = windows.sound[rows] @ weights
-            kinds = torch.broadcast_tensors(
-                heard[:, :-1], self._likeness(rows) @ memory, heard[:, -1:]
-            )
-            numbers, firsts = np.unique(windows.tracks[rows], return_index=True)
-            by_track = np.split(torch.stack(kinds, dim=2).numpy(), firsts[1:])
+            kinds = (heard[:, :-1], self._likeness(rows) @ memory, heard[:, -1:])
+            numbers, sizes = np.unique(windows.tracks[rows], return_counts=True)
+            by_track = map(Evidence, *(kind.split(sizes.tolist()) for kind in kinds))
             evidence.update(zip(numbers.tolist(), by_track, strict=True))
         return [evidence[track] for track in self._tracks], is_known
 
