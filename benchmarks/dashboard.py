@@ -17,6 +17,7 @@ from unittest import mock
 
 import numpy as np
 
+from benchmarks.workloads import process_cpu_s
 from harken.audio.recording import Recording
 from harken.messages import Cluster, ClusterChange, Detection
 from harken.outputs.store.clips import ClipBatch
@@ -127,15 +128,17 @@ def time_pages(state: Path) -> None:
         "Clusters, the newest unnamed": ("clusters", {"order": "newest", "show": "unnamed"}),
         "Review": ("review", {}),
     }
-    print("| Data | First, ms | Median, ms |\n| --- | ---: | ---: |")
+    print("| Data | Wall, ms | Server CPU, ms |\n| --- | ---: | ---: |")
     with RunningDashboard("--state", state) as dashboard:
+        dashboard.get("station", zone=ZONE)  # waits for the server to start
         for title, (name, query) in views.items():
-            times_ms = []
+            times_ms, cpu_s = [], process_cpu_s(dashboard.process.pid)
             for _ in range(REPEATS):
                 started = time.perf_counter()
                 dashboard.get(name, zone=ZONE, **query)
                 times_ms.append(1000 * (time.perf_counter() - started))
-            print(f"| {title} | {times_ms[0]:.0f} | {statistics.median(times_ms):.0f} |")
+            cpu_ms = 1000 * (process_cpu_s(dashboard.process.pid) - cpu_s) / REPEATS
+            print(f"| {title} | {statistics.median(times_ms):.0f} | {cpu_ms:.0f} |")
 
 
 def time_writing(folder: Path, *, for_dashboard: bool) -> str:

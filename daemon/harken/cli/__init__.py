@@ -21,6 +21,7 @@ COMMANDS = {
     "doctor": ("harken.cli.doctor", "test a station from microphone to subscriber"),
     "import": ("harken.cli.import_model", "make a model of BirdNET or of an ONNX network"),
     "train": ("harken_offline.cli.train", "train a species model on labelled audio"),
+    "rollback": ("harken.cli.rollback", "go back to the model before the last retraining"),
     "evaluate": ("harken_offline.cli.evaluate", "score a recipe or a model on labelled audio"),
     "discover": ("harken_offline.cli.discover", "find the kinds of sound in unlabelled audio"),
 }

@@ -1,4 +1,4 @@
-"""Send detections, named sounds and health to an MQTT broker. docs/integrations.md has the topics."""
+"""Send detections, named sounds and health to an MQTT broker; see docs/integrations.md."""
 
 import os
 import socket

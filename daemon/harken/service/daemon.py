@@ -19,7 +19,8 @@ from harken.messages import Message, Numbering, Status, companion_endpoint
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
-from harken.outputs.store.writer import Store, lock_state
+from harken.outputs.store.folder import lock_state, take_reload_request
+from harken.outputs.store.writer import Store
 from harken.outputs.systemd import Notifier
 from harken.outputs.text import status_text
 from harken.selection import Selection
@@ -172,7 +173,9 @@ class Daemon:
         while not (self._stop.is_set() or self._stop_requested):
             if publisher.has_newcomer():  # greeted soon, but a crowd cannot cause a flood
                 self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
-            self._spectrograms.publisher.has_newcomer()
+            self._spectrograms.publisher.has_newcomer()  # keeps its subscriptions up to date
+            if self._store and take_reload_request(self._store.state):
+                self._reload()
             if time.monotonic() >= self._next_status:
                 self._next_status = time.monotonic() + STATUS_EVERY_S
                 status = self._status()

@@ -21,8 +21,8 @@ from harken.errors import HarkenError
 from harken.messages import SourceStatus, Status
 from harken.outputs.publisher import Publisher
 from harken.outputs.store import database as db
+from harken.outputs.store.folder import lock_state
 from harken.outputs.store.queries import effort_between
-from harken.outputs.store.writer import lock_state
 from harken.service.daemon import Daemon
 from harken.service.signal_meter import NO_SIGNAL_AFTER_S
 from harken.service.sources import make_schedule, named_sources

@@ -4,20 +4,16 @@ import json
 import sqlite3
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
 from math import inf
 from statistics import median
 from typing import Annotated, Any, Literal
 
 import msgspec
-import numpy as np
 from msgspec import Meta
 
-from harken.config import time_zone
 from harken.outputs.store.clips import KEEP_NAMED
 from harken.outputs.store.naming import Group, Groups, read_groups
-from harken.outputs.store.tallies import ALL_SOURCES, SLOT_S
-from harken.web.calendar import Calendar, filled_span
+from harken.web.activity import Activity
 from harken.web.labels import Labels
 from harken.web.media import describe_clip
 
@@ -25,12 +21,7 @@ PAGE_CLUSTERS = 12
 MAX_EXAMPLES = 200
 _CARD_EXAMPLES = 3
 _JUDGED_EXAMPLES = 8
-_ACTIVITY_DAYS = 30
-_MAX_BARS = 32
-# Background is heard at much the same rate day and night, or hardly stands out from its clip.
-_EVEN = 0.85
-_MIN_HOURS_OF_DAY = 18
-_MIN_UNITS = 100
+# A cluster whose best examples stand out less than this from their clips is likely background.
 _FAINT = 0.52
 # A detection is stored when its song ends, at most a minute of events after a unit inside it.
 _EVENTS_AROUND = (20, 400)
@@ -84,7 +75,7 @@ def gallery(database: sqlite3.Connection, wanted: GalleryFilter) -> dict[str, An
     shown.sort(key=keys[wanted.order], reverse=True)
     n_pages = -(-len(shown) // PAGE_CLUSTERS)
     page = max(0, min(wanted.page, n_pages - 1))
-    activity = _Activity(database, mixture, wanted.zone)
+    activity = Activity(database, mixture, wanted.zone)
     return {
         "mixture": mixture,
         "mixtures": [{"mixture": each, "model": model} for each, model in mixtures.items()],
@@ -130,53 +121,8 @@ def _totals(database: sqlite3.Connection, groups: Groups, mixture: str) -> list[
     return list(totals.values())
 
 
-class _Activity:
-    """A mixture's units in the last month that it was used, in bars that suit how long that was."""
-
-    def __init__(self, database: sqlite3.Connection, mixture: str, zone_name: str) -> None:
-        self.axis: dict[str, Any] | None = None
-        if not (span := filled_span(database, "cluster", mixture)):
-            return
-        zone = time_zone(zone_name)
-        last_day = datetime.fromtimestamp(span[1], zone).date()
-        calendar = Calendar(zone, last_day=last_day, n_days=_ACTIVITY_DAYS)
-        first, last = (max(0, time // SLOT_S - int(calendar.edges[0])) for time in span)
-        slots_per_bar = -(-(last + 1 - first) // _MAX_BARS)
-        if slots_per_bar > 24:
-            bars = calendar.day_of_slot - calendar.day_of_slot[first]
-        else:  # the last bar ends with the last unit
-            bars = (np.arange(len(calendar.day_of_slot)) - last - 1) // slots_per_bar + _MAX_BARS
-        n_bars = int(bars[last]) + 1
-        inside = np.flatnonzero((bars >= 0) & (bars < n_bars))
-        bars = np.where((bars >= 0) & (bars < n_bars), bars, n_bars)
-        counts = calendar.read(database, "cluster", mixture)
-        effort = calendar.read(database, "effort", ALL_SOURCES)
-        self._rows = {int(subject): row for row, subject in enumerate(counts.subjects)}
-        self._by_bar = counts.table(bars, n_bars + 1)[:, :n_bars]
-        self._by_hour = counts.table(calendar.hour_of_slot, 24)
-        self._effort_by_hour = effort.total(calendar.hour_of_slot, 24)
-        self.axis = {
-            "start": calendar.span[0] + int(inside[0]) * SLOT_S,
-            "end": calendar.span[0] + int(inside[-1] + 1) * SLOT_S - 1,
-            "hours": (effort.total(bars, n_bars + 1)[:n_bars] / 3.6e6).round(5).tolist(),
-        }
-
-    def of(self, group: Group) -> tuple[list[int] | None, bool]:
-        """The units in each bar, and whether they come evenly round the clock."""
-        if not self.axis:
-            return None, False
-        rows = [self._rows[member] for member in group.members if member in self._rows]
-        by_hour, listened = self._by_hour[rows].sum(axis=0), self._effort_by_hour > 0
-        rates = by_hour[listened] / self._effort_by_hour[listened]
-        is_even = False
-        if by_hour[listened].sum() >= _MIN_UNITS and len(rates) >= _MIN_HOURS_OF_DAY:
-            shares = rates[rates > 0] / rates.sum()
-            is_even = bool(np.exp(-shares @ np.log(shares)) >= _EVEN * len(rates))
-        return self._by_bar[rows].sum(axis=0).astype(int).tolist(), is_even
-
-
 def _card(
-    database: sqlite3.Connection, totals: _Totals, groups: Groups, activity: _Activity
+    database: sqlite3.Connection, totals: _Totals, groups: Groups, activity: Activity
 ) -> dict[str, Any]:
     group, labels = totals.group, Labels(database)
     clips = _best_clips(database, group, _JUDGED_EXAMPLES, rejected=False)
@@ -237,7 +183,8 @@ def _usual_detection(database: sqlite3.Connection, clips: list[sqlite3.Row]) -> 
     found: Counter[str] = Counter()
     for clip in clips:
         rows = database.execute(
-            """SELECT DISTINCT other.label FROM events AS unit CROSS JOIN events AS other NOT INDEXED
+            """SELECT DISTINCT other.label
+            FROM events AS unit CROSS JOIN events AS other NOT INDEXED
             WHERE unit.id = ?1 AND other.id BETWEEN ?1 - ?2 AND ?1 + ?3 AND other.label IS NOT NULL
                 AND (other.recording, other.channel) = (unit.recording, unit.channel)
                 AND other.start_s < unit.end_s AND other.end_s > unit.start_s""",

@@ -10,13 +10,12 @@ from msgspec import Meta
 
 from harken.config import time_zone
 from harken.outputs.store.tallies import ALL_SOURCES, SLOT_S
-from harken.web.calendar import Calendar, Counts, filled_span, read_undated
+from harken.web.calendar import MS_PER_HOUR, Calendar, Counts, filled_span, read_undated
 from harken.web.labels import Labels
 from harken.web.media import describe_clip
 
 PAGE_DETECTIONS = 20
 _MAX_COLUMNS = 92
-_MS_PER_HOUR = 3_600_000
 _SHOWN = {
     "audio": "1",
     "unreviewed": "verdict IS NULL",
@@ -55,43 +54,38 @@ class ListFilter(msgspec.Struct, kw_only=True):
 def summary(database: sqlite3.Connection, period: Period) -> dict[str, Any]:
     zone, listened = time_zone(period.zone), filled_span(database, "effort", period.source)
     undated = read_undated(database, "label", period.source)
-    has_undated = bool(len(undated.amounts))
-    page: dict[str, Any] = {"sources": _sources(database), "has_undated": has_undated}
+    page: dict[str, Any] = {"sources": _sources(database), "has_undated": bool(undated.table.any())}
     if period.undated or not listened:
-        totals = _corrected(database, undated, period, None).table(np.zeros(1, np.int64), 1)
-        return page | {"calendar": None, "species": _species(database, undated.subjects, totals)}
+        rows, totals = _corrected(database, undated, period.source, None)
+        return page | {"calendar": None, "species": _species(database, rows, by_day=totals)}
 
     first_day, last_day = (datetime.fromtimestamp(each, zone).date() for each in listened)
     calendar = Calendar(zone, last_day=period.until or last_day, n_days=period.days)
-    effort = calendar.read(database, "effort", period.source)
-    counts = _corrected(database, calendar.read(database, "label", period.source), period, calendar)
-    day, hour = calendar.day_of_slot, calendar.hour_of_slot
+    hours = calendar.read(database, "effort", period.source).table.sum(axis=0) / MS_PER_HOUR
+    counts = calendar.read(database, "label", period.source)
+    rows, table = _corrected(database, counts, period.source, calendar)
+    chosen = [row for label, row in rows.items() if period.label in (None, label)]
     days_per_column = 1 if period.days <= _MAX_COLUMNS else 7
-    n_columns = -(-period.days // days_per_column)
-    by_day, by_hour = counts.table(day // days_per_column, n_columns), counts.table(hour, 24)
-    if period.label is not None:
-        row = counts.subjects.index(period.label) if period.label in counts.subjects else -1
-        counts = counts._replace(
-            slots=counts.slots[counts.rows == row], amounts=counts.amounts[counts.rows == row]
-        )
 
-    def hours(columns: np.ndarray, n: int) -> list[float]:
-        return (effort.total(columns, n) / _MS_PER_HOUR).round(5).tolist()
+    def by_day(cells: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(cells, range(0, len(hours), 24 * days_per_column), axis=-1)
 
-    cells, n_cells = day * 24 + hour, period.days * 24
+    def by_hour(cells: np.ndarray) -> np.ndarray:
+        return cells.reshape(*cells.shape[:-1], period.days, 24).sum(axis=-2)
+
     return page | {
         "calendar": {
             "days": calendar.days,
-            "midnights": (calendar.edges * SLOT_S).tolist(),
+            "midnights": calendar.midnights,
             "first_day": first_day,
             "last_day": last_day,
-            "detections": counts.total(cells, n_cells).astype(int).tolist(),
-            "hours": hours(cells, n_cells),
+            "detections": table[chosen].sum(axis=0).tolist(),
+            "hours": hours.round(5).tolist(),
             "days_per_column": days_per_column,
-            "hours_by_day": hours(day // days_per_column, n_columns),
-            "hours_by_hour": hours(hour, 24),
+            "hours_by_day": by_day(hours).round(5).tolist(),
+            "hours_by_hour": by_hour(hours).round(5).tolist(),
         },
-        "species": _species(database, counts.subjects, by_day, by_hour),
+        "species": _species(database, rows, by_day=by_day(table), by_hour=by_hour(table)),
     }
 
 
@@ -168,44 +162,39 @@ def _sources(database: sqlite3.Connection) -> list[str]:
 
 
 def _corrected(
-    database: sqlite3.Connection, counts: Counts, period: Period, calendar: Calendar | None
+    database: sqlite3.Connection, counts: Counts, source: str, calendar: Calendar | None
 ) -> Counts:
-    """Leave out rejected detections, and move relabelled ones. Extends `counts.subjects`."""
-    start, end = calendar.span if calendar else (0, 0)
-    rows = {subject: row for row, subject in enumerate(counts.subjects)}
-    changes = []
-    for time, label, new_label in database.execute(
+    """Leave out rejected detections, and move relabelled ones."""
+    start, end = (calendar.midnights[0], calendar.midnights[-1]) if calendar else (0, 0)
+    reviews = database.execute(
         f"""SELECT time, label, new_label FROM reviews CROSS JOIN clips USING (event)
         WHERE verdict != 'confirmed' AND label IS NOT NULL AND :source IN ('', source)
             AND {"time >= :start AND time < :end" if calendar else "time IS NULL"}
             AND EXISTS (SELECT 1 FROM events WHERE id = event)""",
-        {"source": period.source, "start": start, "end": end},
-    ):
-        for subject, amount in ((label, -1), (new_label, 1)):
-            if subject:
-                slot = int((time - start) // SLOT_S) if calendar else 0
-                changes.append((rows.setdefault(subject, len(rows)), slot, amount))
-    if not changes:
-        return counts
-    counts.subjects[:] = rows
-    columns = zip(counts[1:], np.array(changes).T, strict=True)
-    return Counts(counts.subjects, *(np.concatenate(pair) for pair in columns))
+        {"source": source, "start": start, "end": end},
+    ).fetchall()
+    rows, table = counts
+    for _, _, new_label in reviews:
+        if new_label:
+            rows.setdefault(new_label, len(rows))
+    table = np.pad(table, [(0, len(rows) - len(table)), (0, 0)])
+    for time, label, new_label in reviews:
+        cell = calendar.cell_of_slot[int((time - start) // SLOT_S)] if calendar else 0
+        table[rows[label], cell] -= 1
+        if new_label:
+            table[rows[new_label], cell] += 1
+    return Counts(rows, table)
 
 
 def _species(
-    database: sqlite3.Connection,
-    subjects: list[str],
-    by_day: np.ndarray,
-    by_hour: np.ndarray | None = None,
+    database: sqlite3.Connection, rows: dict[str, int], **tables: np.ndarray
 ) -> list[dict[str, Any]]:
-    labels, totals = Labels(database), by_day.sum(axis=1)
+    """The most detected first, each with its row of every table."""
+    labels, totals = Labels(database), tables["by_day"].sum(axis=1).tolist()
     return [
-        labels.describe(subjects[row])
-        | {
-            "total": int(totals[row]),
-            "by_day": by_day[row].astype(int).tolist(),
-            "by_hour": None if by_hour is None else by_hour[row].astype(int).tolist(),
-        }
-        for row in np.argsort(-totals, kind="stable")
+        labels.describe(label)
+        | {"total": totals[row]}
+        | {name: table[row].tolist() for name, table in tables.items()}
+        for label, row in sorted(rows.items(), key=lambda each: -totals[each[1]])
         if totals[row] > 0
     ]

@@ -74,11 +74,13 @@ def clip_picture(path: Path, row: sqlite3.Row) -> bytes:
 def clip_sound(path: Path, row: sqlite3.Row) -> bytes:
     """A WAV at one loudness. Rumble under the model's band goes first, or it would set the gain."""
     samples, rate_hz = read_audio(path)
-    # Mirrored, so that the ends meet without a click.
-    mirrored = np.concatenate([samples[:, 0], samples[::-1, 0]])
-    ratios = np.fft.rfftfreq(len(mirrored), 1 / rate_hz) / max(row["band_low_hz"], 5)
-    spectrum = np.fft.rfft(mirrored) * (ratios**6 / np.sqrt(1 + ratios**12))
-    sound = np.fft.irfft(spectrum)[: len(samples)].astype(np.float32)
+    low_hz, n_samples = max(row["band_low_hz"], 5), len(samples)
+    # Rumble that starts or stops abruptly would pass the filter as a click.
+    from_ends = np.minimum(np.arange(n_samples), np.arange(n_samples)[::-1])
+    fade = np.sin(np.pi / 2 * (from_ends / min(8 * rate_hz / low_hz, n_samples / 8)).clip(max=1))
+    ratios = np.fft.rfftfreq(n_samples, 1 / rate_hz) / low_hz
+    spectrum = np.fft.rfft(samples[:, 0] * fade**2) * (ratios**6 / np.sqrt(1 + ratios**12))
+    sound = np.fft.irfft(spectrum, n_samples).astype(np.float32)
     sound = soxr.resample(sound, rate_hz * playback_speed(row), _PLAYED_RATE_HZ)
     # A few clicks may clip rather than keep all the rest quiet.
     peak = float(np.quantile(np.abs(sound), 0.9995)) if len(sound) else 0.0

@@ -62,7 +62,7 @@ def review_page(database: sqlite3.Connection, wanted: QueueFilter) -> dict[str, 
 
     skipped = set(wanted.skipped.split(","))
     chosen = [label for label, n in waiting.items() if n and wanted.label in (None, label)]
-    # Of classes that are equally unknown, the rarest: it is the likeliest mistake, or the best find.
+    # Of classes that are equally unknown, the rarest: it is the likeliest mistake or best find.
     chosen.sort(key=lambda label: (-records[label].doubt, waiting[label]))
     queue: list[int] = []
     for label in chosen:

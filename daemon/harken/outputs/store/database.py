@@ -77,6 +77,8 @@ def open_for_writing(state: Path) -> sqlite3.Connection:
     """Open the database of a state folder, making it if there is none."""
     database = _connect(state, "rwc")
     try:
+        # Each commit writes a little to many pages, so small ones spare a memory card.
+        database.execute("PRAGMA page_size = 2048")
         database.execute("PRAGMA journal_mode = WAL")  # readers and the writer never wait
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute("PRAGMA foreign_keys = ON")

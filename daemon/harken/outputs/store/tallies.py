@@ -17,6 +17,8 @@ UNDATED_DAY = -1_000_000  # its first slot counts the events of unknown time
 ALL_SOURCES = ""
 
 _SLOT_MS = 1000 * SLOT_S
+# An update rewrites one page, where a replacement would rearrange its neighbours too.
+_SET_SLOTS = "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET slots = ?5"
 _ADD_TO_CLUSTER = """
 INSERT INTO clusters (mixture, cluster, n_units, sum_s, sum_low_hz, sum_high_hz, first_time,
     last_time)
@@ -64,7 +66,7 @@ class Tallies:
             slots = np.frombuffer(bytearray(row[0] if row else 4 * SLOTS_PER_DAY), SLOT_TYPE)
             for slot, change in changes.items():
                 slots[slot] += change
-            execute("INSERT OR REPLACE INTO tallies VALUES (?,?,?,?,?)", (*key, slots.tobytes()))
+            execute(_SET_SLOTS, (*key, slots.tobytes()))
         for cluster, units in self._units.items():
             times = [unit["time"] for _, unit in units if unit["time"] is not None]
             totals = (

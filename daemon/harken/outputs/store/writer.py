@@ -1,9 +1,7 @@
 """The store as an output: a thread that saves what it is handed, and outlasts a failing disk."""
 
-import fcntl
 import itertools
 import logging
-import os
 import sqlite3
 import threading
 import time
@@ -12,7 +10,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from harken.audio.recording import Recording
-from harken.errors import HarkenError
 from harken.messages import Event, Message
 from harken.outputs.base import Output
 from harken.outputs.store import database as db
@@ -44,18 +41,6 @@ _CHECK_EVERY_S = 6 * 3600.0
 _FAILURES = (sqlite3.Error, OSError)
 
 log = logging.getLogger(__name__)
-
-
-def lock_state(state: Path) -> int:
-    """Claim a state folder for as long as the returned descriptor is open."""
-    state.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(state, os.O_RDONLY)  # the folder itself: this works on a full disk
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise HarkenError(f"{state}: another harken daemon is using this state folder") from None
-    return descriptor
 
 
 class Store(Output):

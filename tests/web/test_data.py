@@ -1,0 +1,201 @@
+"""What the pages are told, against stores whose content is known."""
+
+import io
+import tempfile
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from harken import HarkenError
+from harken.outputs.store.database import open_for_notes
+from harken.outputs.store.entries import Forget
+from harken.web import edits, media
+from harken.web.gallery import GalleryFilter, gallery
+from harken.web.history import ListFilter, Period, detections, summary
+from harken.web.labels import Labels
+from harken.web.review import QueueFilter, review_page
+from tests.outputs.stores import MIXTURE, writing
+
+# Paris and Lord Howe Island both change their clocks in the days that follow.
+START = datetime(2027, 3, 27, tzinfo=UTC)
+DAY_S = 86_400
+EVER = {"start": 0, "end": 4e9}
+
+
+def opened(state):
+    return closing(open_for_notes(state))
+
+
+def totals(page):
+    return {each["label"]: each["total"] for each in page["species"]}
+
+
+@settings(max_examples=12)
+@given(
+    st.lists(st.integers(0, 9 * DAY_S - 1), min_size=20, max_size=60),
+    st.sampled_from(["UTC", "Europe/Paris", "Asia/Kathmandu", "Australia/Lord_Howe"]),
+)
+def test_days_and_hours_agree_with_counting_each_event(times_s, zone):
+    with tempfile.TemporaryDirectory() as folder:
+        with writing(Path(folder), START, quota_bytes=0) as scribe:
+            for at_s in sorted(times_s):
+                scribe.detect(at_s)
+                scribe.listen(0, at_s + 1)
+            scribe.listen(0, 9 * DAY_S)
+        with opened(Path(folder)) as database:
+            calendar = summary(database, Period(zone=zone, days=12))["calendar"]
+
+    def cell(at_s):
+        local = (START + timedelta(seconds=at_s)).astimezone(ZoneInfo(zone))
+        return 24 * calendar["days"].index(local.date()) + local.hour
+
+    counts, quarters = Counter(map(cell, times_s)), Counter(map(cell, range(0, 9 * DAY_S, 900)))
+    assert calendar["detections"] == [counts[each] for each in range(12 * 24)]
+    assert calendar["hours"] == [quarters[each] / 4 for each in range(12 * 24)]
+
+
+def test_a_file_that_is_analysed_again_counts_once(tmp_path):
+    for revision in ("1", "1", "2"):  # interrupted, resumed, and then replaced
+        with writing(tmp_path, START, file="a.wav", revision=revision) as scribe:
+            scribe.detect(5)
+            scribe.unit(9, 1)
+            scribe.listen(0, 1800)
+    with opened(tmp_path) as database:
+        page = summary(database, Period())
+        assert (totals(page), sum(page["calendar"]["hours"])) == ({"Parmaj_song": 1}, 0.5)
+        assert gallery(database, GalleryFilter())["clusters"][0]["n_units"] == 1
+        with writing(tmp_path, START) as scribe:
+            scribe.store.add(Forget("a.wav", "2"))
+        assert summary(database, Period())["species"] == []
+        assert gallery(database, GalleryFilter())["clusters"] == []
+
+
+def test_the_list_and_the_counts_follow_filters_and_reviews(tmp_path):
+    with writing(tmp_path, START) as scribe:
+        for index in range(25):
+            scribe.detect(10 * index, score=0.5 + index / 100)
+        scribe.listen(0, 300)
+        scribe.begin(START, source="pond")
+        scribe.detect(500, "Turmer_song")
+        scribe.begin(None, source="card", file="x.wav")
+        scribe.detect(3, "Parmaj_call")
+    with opened(tmp_path) as database:
+
+        def listed(**filters):
+            return [
+                each["event"] for each in detections(database, ListFilter(**filters))["detections"]
+            ]
+
+        edits.review(database, 1, "rejected")
+        edits.review(database, 2, "relabelled", label="Common Blackbird (song)")
+        edits.review(database, 3, "relabelled", label="Great Tit (song)")
+        assert listed(**EVER) + listed(**EVER, skip=20) == list(range(26, 0, -1))
+        assert listed(**EVER, source="pond") == [26] and listed() == [27]
+        assert listed(**EVER, label="Turmer_song") == [26, 2]
+        assert listed(**EVER, label="Parmaj_song", min_score=0.725) == [25, 24]
+        assert listed(**EVER, show="confirmed") == [3, 2] and listed(**EVER, show="rejected") == [1]
+        assert listed(**EVER, show="unreviewed", skip=20) == [6, 5, 4]
+        assert totals(summary(database, Period())) == {"Parmaj_song": 23, "Turmer_song": 2}
+        assert totals(summary(database, Period(undated=True))) == {"Parmaj_call": 1}
+        assert totals(summary(database, Period(until=date(2027, 3, 1)))) == {}
+        page = summary(database, Period(source="meadow", label="Turmer_song"))
+        assert sum(page["calendar"]["detections"]) == 1
+        assert page["sources"] == ["card", "meadow", "pond"]
+
+
+def test_review_goes_to_the_least_known_class_and_homes_in_on_its_boundary(tmp_path):
+    with writing(tmp_path, START) as scribe:
+        for index in range(10):
+            scribe.detect(10 * index, score=0.5 + 0.05 * index)
+        scribe.detect(200, "Turmer_song")
+    with opened(tmp_path) as database:
+
+        def judge_next():
+            first = review_page(database, QueueFilter())["queue"][0]
+            edits.review(
+                database, first["event"], "confirmed" if first["score"] > 0.68 else "rejected"
+            )
+            return round(first["score"], 2)
+
+        assert review_page(database, QueueFilter(skipped="11,1"))["queue"][0]["event"] == 2
+        assert [judge_next() for _ in range(5)] == [0.9, 0.5, 0.75, 0.65, 0.7]
+        tit = review_page(database, QueueFilter())["species"][0]
+    assert (tit["right"], tit["reviewed"], tit["waiting"]) == (2, 4, 6)
+    assert tit["interval"] == [0.15, 0.85]
+
+
+def test_the_gallery_tells_background_from_song(tmp_path):
+    with writing(tmp_path, START, quota_bytes=0) as scribe:
+        for at_s in range(0, 2 * DAY_S, 600):
+            scribe.unit(at_s, 1)
+            for _ in range(6 if 4 <= at_s / 3600 % 24 < 7 else 0):
+                scribe.unit(at_s, 2)
+        scribe.unit(DAY_S, 3)
+        scribe.listen(0, 2 * DAY_S)
+    with opened(tmp_path) as database:
+        edits.merge_clusters(database, MIXTURE, 3, into=2)
+        hum, song = gallery(database, GalleryFilter())["clusters"]
+    assert (hum["background"], song["background"]) == ("even", None)
+    assert (song["n_units"], sum(song["activity"]), song["merged"]) == (217, 217, [3])
+    assert song["first_time"] == START.timestamp() + 4 * 3600
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("great tit (song)", "Parmaj_song"),
+        ("PARMAJ_CALL ", "Parmaj_call"),
+        ("  Me\u0301sange\tbleue", "M\u00e9sange bleue"),
+        ("WREN", "Wren"),
+        ("a\x1b[2J", None),
+        ("x" * 101, None),
+    ],
+)
+def test_what_a_typed_name_means(tmp_path, typed, meant):
+    with writing(tmp_path, START) as scribe:
+        scribe.unit(0, 1)
+    with opened(tmp_path) as database:
+        edits.mark_cluster(database, MIXTURE, 1, name="Wren")
+        if meant:
+            assert Labels(database).meant_by(typed) == meant
+        else:
+            with pytest.raises(HarkenError, match="printable"):
+                Labels(database).meant_by(typed)
+
+
+def test_a_whisper_under_rumble_is_heard_and_seen(tmp_path):
+    with writing(tmp_path, START) as scribe:
+        scribe.detect(0)
+    with opened(tmp_path) as database:
+        row = database.execute("SELECT * FROM clips").fetchone()
+    sound, rate_hz = soundfile.read(io.BytesIO(media.clip_sound(tmp_path / row["path"], row)))
+    assert np.abs(np.fft.rfft(sound)).argmax() * rate_hz / len(sound) == 3000
+    assert np.abs(sound[rate_hz // 2 :][:1000]).max() > 0.3  # from 0.001
+    shades = np.array(Image.open(io.BytesIO(media.clip_picture(tmp_path / row["path"], row))))
+    height = 1 - shades[:, shades.shape[1] // 2].argmax() / len(shades)
+    axis_hz = media.describe_clip(row)["bands_hz"]
+    assert np.interp(height, np.linspace(0, 1, len(axis_hz)), axis_hz) == pytest.approx(
+        3000, rel=0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "tone_hz", "heard_hz"), [(250_000, 45_000, 4500), (500, 20, 160)]
+)
+def test_bats_and_fin_whales_are_brought_into_hearing(tmp_path, rate_hz, tone_hz, heard_hz):
+    soundfile.write(
+        tmp_path / "a.flac", np.sin(2 * np.pi * tone_hz / rate_hz * np.arange(rate_hz)) / 9, rate_hz
+    )
+    row = {"low_hz": None, "high_hz": None, "band_low_hz": tone_hz / 2, "band_high_hz": tone_hz * 2}
+    sound, played_hz = soundfile.read(io.BytesIO(media.clip_sound(tmp_path / "a.flac", row)))
+    assert np.abs(np.fft.rfft(sound)).argmax() * played_hz / len(sound) == heard_hz
+    assert Image.open(io.BytesIO(media.clip_picture(tmp_path / "a.flac", row))).width > 100
