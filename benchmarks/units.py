@@ -1,6 +1,6 @@
 """How well `harken discover` finds the units that people labelled, and how long it takes.
 
-python -m benchmarks.units [--seeds 5]
+python -m benchmarks.units [--seeds 3]
 """
 
 import argparse
@@ -76,7 +76,7 @@ def score(name, folder, *, seeds, events):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     seeds = parser.parse_args().seeds
     print("| Set | Boundaries | ARI | Clusters | Found | Precision | CPU s | With report |")
     print("| --- " * 8 + "|")

@@ -16,6 +16,7 @@ from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 
 # Unit vectors have a total variance of at most 1.
 UNIT_RESOLUTION = 0.007
+_COARSE_SHARE = 0.75
 _UNIT_RIDGE = 2e-4
 _FRAME_RIDGE = 1e-3
 _FRAME_PRIOR_SHARE = 0.004
@@ -82,10 +83,10 @@ def fit_frames(mfcc: Floats, settings: FitSettings) -> Fit:
     return _fit(mfcc, estimator, settings, resolution=0.0)
 
 
-def join_overlapping(components: Statistics, *, resolution: float) -> Statistics:
+def join_overlapping(components: Statistics, *, resolution: float, fewest: int = 1) -> Statistics:
     """Join the least separated pair, again and again, until every pair is apart."""
     groups = components[np.arange(len(components.count))]
-    while (n_groups := len(groups.count)) > 1:
+    while (n_groups := len(groups.count)) > fewest:
         first, second = np.triu_indices(n_groups, 1)
         scores = separation(groups[first], groups[second], resolution=resolution)
         pair = scores.argmin()
@@ -94,6 +95,16 @@ def join_overlapping(components: Statistics, *, resolution: float) -> Statistics
         groups[first[pair]] = groups[first[pair]] + groups[second[pair]]
         groups = groups[np.arange(n_groups) != second[pair]]
     return groups
+
+
+def _kinds_of_unit(components: Statistics, *, resolution: float) -> Statistics:
+    groups = join_overlapping(components, resolution=resolution)
+    groups = groups[groups.count >= min(_MIN_CLUSTER_UNITS, groups.count.sum() / 100)]
+    # Where every kind varies widely, as in whale song, fine differences mean less. Such kinds
+    # shade into each other, so the joining must be stopped before it chains them all.
+    variance = float(groups.scatter.sum(axis=0).diagonal().mean() / groups.count.sum())
+    coarser = max(resolution, _COARSE_SHARE * variance)
+    return join_overlapping(groups, resolution=coarser, fewest=round(2 * len(groups.count) / 3))
 
 
 def _fit(points: Floats, estimator: _Estimator, settings: FitSettings, *, resolution: float) -> Fit:
@@ -107,8 +118,7 @@ def _fit(points: Floats, estimator: _Estimator, settings: FitSettings, *, resolu
     )
     clusters = components[counts > 0]
     if resolution and settings.n_components is None:
-        clusters = join_overlapping(clusters, resolution=resolution)
-        clusters = clusters[clusters.count >= min(_MIN_CLUSTER_UNITS, len(points) / 100)]
+        clusters = _kinds_of_unit(clusters, resolution=resolution)
     clusters = clusters[np.argsort(-clusters.count, kind="stable")]
     mixture = Mixture(
         clusters=clusters,
