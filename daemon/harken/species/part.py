@@ -40,6 +40,10 @@ class SpeciesPart(msgspec.Struct, frozen=True, kw_only=True, tag="frames", tag_f
     # Whether the audio is taken to have nothing above the floor before its start and after its
     # end. Otherwise only steps that lie wholly inside the audio count.
     pad_edges: bool = False
+    # Pooled steps to the space in which added classes compare windows: the sound, and then
+    # `background_width` values for its background. It runs only in a model with added classes.
+    embedder: Graph | None = None
+    background_width: int = 0
 
     def __post_init__(self) -> None:
         labels = [sound_class.label for sound_class in self.classes]

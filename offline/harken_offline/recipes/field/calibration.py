@@ -15,7 +15,7 @@ from harken.arrays import Booleans, Doubles
 _EMPTY_PER_OTHER_CLIP, _MAX_EMPTY_WEIGHT = 4, 30
 
 # The prior. It stands as it is where nothing can be held out.
-_USUAL_SLOPES = torch.tensor([1.0, 8.0, 2.0, 1.0])  # of sound, memory, any sound and rivals
+_USUAL_SLOPES = torch.tensor([1.0, 8.0, 2.0])  # of each kind of evidence
 _USUAL_BIAS, _USUAL_GATE_BIAS = -3.0, 1.0
 _SLOPE_SD, _BIAS_SD = 1.0, 3.0
 _CLASS_GAIN_SD, _CLASS_BIAS_SD = 0.1, 0.2
@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
 
     def at_peaks(self) -> "Evidence":
         """One row: each class's evidence in the window where it is strongest."""
-        strength = sum(slope * kind for slope, kind in zip(_USUAL_SLOPES, self, strict=False))
+        strength = sum(slope * kind for slope, kind in zip(_USUAL_SLOPES, self, strict=True))
         peaks = torch.as_tensor(strength).argmax(0, keepdim=True)
         return Evidence(*(kind.expand_as(self.sound).gather(0, peaks) for kind in self))
 
@@ -49,15 +49,12 @@ class Calibration:
 
     sound_slopes: Tensor
     memory_slopes: Tensor
-    rival_slope: Tensor
     biases: Tensor
     gate_slope: Tensor
     gate_bias: Tensor
 
     def __call__(self, evidence: Evidence) -> Tensor:
         odds = self.sound_slopes * evidence.sound + self.memory_slopes * evidence.memory
-        # Where memory has much to say, it also speaks against the classes that it does not name.
-        odds = odds - self.rival_slope * evidence.memory.sum(1, keepdim=True)
         gate = torch.sigmoid(self.gate_slope * evidence.any_sound + self.gate_bias)
         return gate * torch.sigmoid(odds + self.biases)
 
@@ -77,11 +74,11 @@ class Calibration:
 
         def build(deviations: Tensor) -> "Calibration":
             slopes, bias, gate_bias, gains, biases = deviations.split(sizes)
-            sound, memory, gate, rival = _USUAL_SLOPES * (_SLOPE_SD * slopes).clamp(-5, 5).exp()
+            sound, memory, gate = _USUAL_SLOPES * (_SLOPE_SD * slopes).clamp(-5, 5).exp()
             gains = (_CLASS_GAIN_SD * gains).exp()
             biases = _USUAL_BIAS + _BIAS_SD * bias + _CLASS_BIAS_SD * biases
             gate_bias = _USUAL_GATE_BIAS + _BIAS_SD * gate_bias
-            return cls(gains * sound, gains * memory, rival, biases, gate, gate_bias)
+            return cls(gains * sound, gains * memory, biases, gate, gate_bias)
 
         deviations = torch.zeros(sum(sizes), dtype=torch.float64, requires_grad=True)
         optimiser = torch.optim.LBFGS([deviations], max_iter=100, line_search_fn="strong_wolfe")

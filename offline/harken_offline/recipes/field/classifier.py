@@ -13,6 +13,8 @@ from harken_offline.recipes.field.space import (
     split_pooled,
 )
 
+N_EMBEDDED = 320
+
 
 class Classifier(nn.Module):
     """Pooled steps to a probability for each class."""
@@ -45,3 +47,16 @@ class Classifier(nn.Module):
         alike = likeness(gist, self._spectrum(spectrum_shape(spectra)), *self._known)
         evidence = Evidence(heard[:, :-1], alike @ self._memory_weights, heard[:, -1:])
         return self._calibration(evidence)
+
+
+class Embedder(nn.Module):
+    """Pooled steps to the label-free space, in which classes can be added later."""
+
+    def __init__(self, *, sound: Projection, spectrum: Projection) -> None:
+        super().__init__()
+        self._sound = Projection(sound.centre, sound.matrix[:, :N_EMBEDDED].contiguous())
+        self._spectrum = spectrum
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        features, spectra = split_pooled(pooled)
+        return torch.cat([self._sound(features.sqrt()), self._spectrum(spectrum_shape(spectra))], 1)

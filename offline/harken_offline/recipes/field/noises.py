@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harken.arrays import Doubles
+from harken.arrays import Doubles, Floats
 from harken.features import Frames, FrontEndSettings, signal_frames
 
 N_NOISES = 60
@@ -12,17 +12,22 @@ _N_HOPS = 6
 
 
 def noise_frames(settings: FrontEndSettings, *, seed: int) -> Iterator[Frames]:
+    n_samples = _N_HOPS * settings.hop_frames * settings.step_samples
+    for samples in noise_signals(settings.rate_hz, n_samples, seed=seed):
+        yield signal_frames(samples, settings, rate_hz=settings.rate_hz)
+
+
+def noise_signals(rate_hz: int, n_samples: int, *, seed: int) -> Iterator[Floats]:
     """Digital silence, then hiss, mains hum, gusts, rain and hiss that switches on, in turn."""
     rng = np.random.default_rng(seed)
-    n_samples = _N_HOPS * settings.hop_frames * settings.step_samples
-    times_s = np.arange(n_samples) / settings.rate_hz
+    times_s = np.arange(n_samples) / rate_hz
     kinds = (_hiss, _hum, _gusts, _hum, _rain, _switched)
     for index in range(N_NOISES):
         samples = kinds[index % len(kinds)](times_s, rng) if index else np.zeros(n_samples)
         samples *= 10 ** rng.uniform(-2.5, -0.5) / max(np.abs(samples).max(), 1e-9)
         if rng.random() < 0.5:
             samples = np.round(samples * 32768) / 32768
-        yield signal_frames(samples.astype(np.float32), settings, rate_hz=settings.rate_hz)
+        yield samples.astype(np.float32)
 
 
 def white_frames(settings: FrontEndSettings) -> Frames:

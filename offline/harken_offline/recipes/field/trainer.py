@@ -15,7 +15,7 @@ from harken_offline.evaluation.folds import MAX_GROUPED_RECORDINGS, automatic_fo
 from harken_offline.export import export_module
 from harken_offline.progress import progress
 from harken_offline.recipes.field.calibration import Calibration, Evidence, choose_thresholds
-from harken_offline.recipes.field.classifier import Classifier
+from harken_offline.recipes.field.classifier import Classifier, Embedder
 from harken_offline.recipes.field.examples import Examples
 from harken_offline.recipes.field.heads import Moments, likeness, memory_weights
 from harken_offline.recipes.field.noises import N_NOISES
@@ -56,10 +56,13 @@ class FieldTrainer:
             memory_weights=memory_weights(heads.kernel, heads.known_targets),
             calibration=calibration,
         )
+        embedder = Embedder(sound=self.sound_projection, spectrum=self.spectrum_projection)
         examples = [self.pooled_examples, self.pooled_examples[:1]]
         return msgspec.structs.replace(
             self.unfitted,
             classifier=export_module(classifier, examples, name="classifier", tolerance=0.01),
+            embedder=export_module(embedder, examples, name="embedder"),
+            background_width=self.spectra.shape[1],
             classes=tuple(
                 msgspec.structs.replace(name, threshold=threshold)
                 for name, threshold in zip(dataset.classes, thresholds.tolist(), strict=True)
