@@ -15,6 +15,8 @@ from harken.outputs.store.database import open_for_reading
 from harken.outputs.store.writer import Store
 
 PAGE_EVENTS = 1000
+# ZeroMQ learns late that an answer has left, so a very low limit drops answers to a polite asker.
+_MAX_QUEUED_ANSWERS = 32
 
 
 class HistoryServer:
@@ -23,7 +25,7 @@ class HistoryServer:
     def __init__(self, gate: Gate, publisher_endpoint: str, store: Store, *, port: int) -> None:
         endpoint = companion_endpoint(publisher_endpoint, "history", port)
         self._store = store
-        self._socket = gate.bind(zmq.REP, endpoint, sndhwm=2)
+        self._socket = gate.bind(zmq.REP, endpoint, sndhwm=_MAX_QUEUED_ANSWERS)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         threading.Thread(target=self._serve, name="history", daemon=True).start()
 
