@@ -16,11 +16,16 @@ DEMO_SECONDS ?= $(if $(MAKE_TERMOUT),600,30)
 demo: .venv/daemon.stamp
 	@state=$$(mktemp -d); \
 	$(BIN)/harken listen --demo --quiet --state "$$state" --bind $(DEMO_ENDPOINT) & daemon=$$!; \
-	$(BIN)/harken web --state "$$state" --connect $(DEMO_ENDPOINT) --port $(DEMO_PORT) & web=$$!; \
+	nice $(BIN)/harken web --state "$$state" --connect $(DEMO_ENDPOINT) --port $(DEMO_PORT) & web=$$!; \
 	$(BIN)/harken subscribe $(DEMO_ENDPOINT) & subscriber=$$!; \
 	trap 'kill $$daemon $$web $$subscriber 2>/dev/null; wait; rm -r "$$state"' EXIT; \
 	trap exit INT TERM; \
-	for second in $$(seq $(DEMO_SECONDS)); do sleep 1; kill -0 $$daemon 2>/dev/null || exit 1; done
+	for second in $$(seq $(DEMO_SECONDS)); do \
+		sleep 1; kill -0 $$daemon 2>/dev/null || exit 1; \
+		if [ $$((second % 8)) = 0 ] && kill -0 $$web 2>/dev/null; then \
+			printf '\n>>> Watch this at http://127.0.0.1:%s (Ctrl-C stops)\n\n' $(DEMO_PORT) >&2; \
+		fi; \
+	done
 
 test: .venv/dev.stamp system-packages
 	$(BIN)/pytest --numprocesses 3 --dist worksteal

@@ -62,12 +62,16 @@ def run(arguments: argparse.Namespace) -> int:
     dashboard = Dashboard(station, state=config.state, zone=config.zone, token=token)
 
     listening = _listen(host, arguments.port)
-    quiet = {"log_config": None, "access_log": False, "server_header": False}
-    server = uvicorn.Server(
-        uvicorn.Config(
-            dashboard.app(), lifespan="off", ws="none", timeout_graceful_shutdown=3, **quiet
-        )
+    settings = uvicorn.Config(
+        dashboard.app(),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
     )
+    server = uvicorn.Server(settings)
     dashboard.closing = lambda: server.should_exit
     # uvicorn passes the signal on once it has stopped; a requested stop is a success.
     for number in (signal.SIGINT, signal.SIGTERM):

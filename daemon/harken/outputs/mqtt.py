@@ -56,7 +56,7 @@ class Mqtt(Output):
         try:
             config.host.encode("idna")  # paho's thread would die of it
             if config.tls or config.ca_file:
-                client.tls_set(config.ca_file and str(config.ca_file))
+                client.tls_set(str(config.ca_file) if config.ca_file else None)
         except (OSError, UnicodeError) as error:
             raise HarkenError(f"mqtt: {config.ca_file or config.host}: {error}") from error
         self._port = config.port or (8883 if config.tls or config.ca_file else 1883)

@@ -72,7 +72,8 @@ def read_counts(
         slots = np.frombuffer(b"".join(blobs), SLOT_TYPE).reshape(-1, SLOTS_PER_DAY)
         slots = slots[:, max(0, -offset) :][:, : len(columns)]
         starts = np.flatnonzero(np.diff(columns, prepend=-1))
-        places = np.ix_([rows.setdefault(each, len(rows)) for each in subjects], columns[starts])
+        numbers = np.array([rows.setdefault(each, len(rows)) for each in subjects])
+        places = (numbers[:, None], columns[starts])
         pieces.append((places, np.add.reduceat(slots, starts, axis=1, dtype=np.int64)))
     table = np.zeros((len(rows), n_columns), np.int64)
     for places, sums in pieces:
