@@ -117,11 +117,11 @@ def test_timed_labels_hold_where_they_sound_and_others_all_over():
 def test_taking_crops_out_of_the_moments_equals_never_adding_them():
     random = np.random.default_rng(0)
     sound = torch.tensor(random.standard_normal((200, 6), np.float32))
-    targets, is_out = random.random((200, 3)) < 0.3, random.random(200) < 0.3
-    everything = Moments.of(sound, targets, np.ones(200, bool))
+    targets, is_out = random.random((200, 3)) < 0.3, torch.arange(200) % 3 == 0
+    everything = Moments.of(sound, targets, torch.ones(200))
     torch.testing.assert_close(
-        (everything - Moments.of(sound, targets, is_out)).weights(),
-        Moments.of(sound, targets, ~is_out).weights(),
+        (everything - Moments.of(sound, targets, is_out.float())).weights(),
+        Moments.of(sound, targets, (~is_out).float()).weights(),
     )
 
 

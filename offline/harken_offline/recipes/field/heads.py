@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from harken.arrays import Booleans
+from harken.arrays import Booleans, Integers
 
-_RIDGE = 1.4  # relative to the mean variance
+_RIDGE = 2.0  # relative to the mean variance
 _MEMORY_RIDGE = 0.1
 _SPECTRUM_DECAY = 2.0
 _SOUND_DECAY = 1.5
@@ -15,37 +16,42 @@ _SPECTRUM_ALONE = 0.1
 _ROWS_AT_ONCE = 8192
 
 
+def weigh_crops(tracks: Integers, targets: Booleans) -> Tensor:
+    """A crop with several singers says less about each, and so does one of many that are alike."""
+    kinds = np.column_stack([tracks, np.packbits(targets, axis=1)])
+    _, kind, n_alike = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
+    return torch.from_numpy(n_alike[kind.ravel()] ** -0.7 / targets.sum(axis=1).clip(min=1)).float()
+
+
 @dataclass(frozen=True)
 class Moments:
     """The sums from which the ridge regression on crops follows."""
 
-    n_crops: int
+    total_weight: float
     gram: Tensor
     cross: Tensor
 
     @classmethod
-    def of(cls, sound: Tensor, targets: Booleans, chosen: Booleans) -> "Moments":
+    def of(cls, sound: Tensor, targets: Booleans, crop_weights: Tensor) -> "Moments":
         """The last column of `cross` is for a sound of any class."""
         gram = torch.zeros(sound.shape[1], sound.shape[1])
         cross = torch.zeros(sound.shape[1], targets.shape[1] + 1)
-        for rows in torch.from_numpy(chosen).nonzero()[:, 0].split(_ROWS_AT_ONCE):
+        for rows in crop_weights.nonzero()[:, 0].split(_ROWS_AT_ONCE):
             present = torch.from_numpy(targets)[rows].float()
-            # A crop with several singers says less about each.
-            weighted = sound[rows] / present.sum(1, keepdim=True).clamp(min=1)
+            weighted = sound[rows] * crop_weights[rows, None]
             gram += weighted.T @ sound[rows]
             cross += weighted.T @ torch.cat([present, 2 * present.amax(1, keepdim=True) - 1], 1)
-        return cls(int(chosen.sum()), gram, cross)
+        return cls(float(crop_weights.sum()), gram, cross)
 
     def __sub__(self, other: "Moments") -> "Moments":
-        return Moments(
-            self.n_crops - other.n_crops, self.gram - other.gram, self.cross - other.cross
-        )
+        total_weight = self.total_weight - other.total_weight
+        return Moments(total_weight, self.gram - other.gram, self.cross - other.cross)
 
     def weights(self) -> Tensor:
         """Each class's scores have a unit spread over the crops, so rare classes rank fairly."""
         ridge = _RIDGE * self.gram.diagonal().mean() * torch.eye(len(self.gram))
         weights = torch.cholesky_solve(self.cross, torch.linalg.cholesky(self.gram + ridge))
-        variances = (weights * (self.gram @ weights)).sum(0) / self.n_crops
+        variances = (weights * (self.gram @ weights)).sum(0) / self.total_weight
         return weights / (variances.clamp(min=0) + 1e-8).sqrt()
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from harken_offline.encoders.field import N_BANDS, N_TOP_CHANNELS
 
-N_DIMENSIONS = 768
+N_DIMENSIONS = 512
 # The leading dimensions set a vector's length and say which windows are alike.
 N_LEADING = 128
 

@@ -17,7 +17,7 @@ from harken_offline.progress import progress
 from harken_offline.recipes.field.calibration import Calibration, Evidence, choose_thresholds
 from harken_offline.recipes.field.classifier import Classifier, Embedder
 from harken_offline.recipes.field.examples import Examples
-from harken_offline.recipes.field.heads import Moments, likeness, memory_weights
+from harken_offline.recipes.field.heads import Moments, likeness, memory_weights, weigh_crops
 from harken_offline.recipes.field.noises import N_NOISES
 from harken_offline.recipes.field.space import N_LEADING, Projection
 
@@ -83,6 +83,7 @@ class _Heads:
         clips = dict(zip(numbers, dataset.clips, strict=True))
         crops, windows = trainer.crops, trainer.windows
         self._crop_targets = crops.labels(clips, dataset.labels)
+        self._crop_weights = weigh_crops(crops.tracks, self._crop_targets)
         self.moments = self._moments_of(self._tracks)
 
         window_targets = windows.labels(clips, dataset.labels)
@@ -145,7 +146,8 @@ class _Heads:
 
     def _moments_of(self, tracks: Integers) -> Moments:
         crops = self._trainer.crops
-        return Moments.of(crops.sound, self._crop_targets, np.isin(crops.tracks, tracks))
+        is_chosen = torch.from_numpy(np.isin(crops.tracks, tracks))
+        return Moments.of(crops.sound, self._crop_targets, self._crop_weights * is_chosen)
 
     def _likeness(self, rows: Integers) -> Tensor:
         gists, spectra = self._trainer.windows.sound[:, :N_LEADING], self._trainer.spectra
