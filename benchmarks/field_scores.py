@@ -39,7 +39,7 @@ def show_reliability(evaluation):
 
 
 def compare_unheard(dataset, trainer):
-    """How much does it matter that the encoder heard the held-out clips, though not their labels?"""
+    """Does it matter that the encoder heard the held-out clips, though not their labels?"""
     is_held_out = np.isin(column_folds(dataset, "grouped_fold"), UNHEARD_FOLDS)
     training = dataset.subset(np.flatnonzero(~is_held_out))
     held_out = dataset.subset(np.flatnonzero(is_held_out))

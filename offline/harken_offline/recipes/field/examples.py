@@ -12,7 +12,7 @@ from harken.features import Frames, FrontEndSettings
 from harken.species import SpeciesPart, WindowPool
 from harken_offline.datasets import Clip
 from harken_offline.encoders.autoencoder import training_device
-from harken_offline.encoders.field import SoundNetwork, crop_frames
+from harken_offline.encoders.field import STRIDE_FRAMES, SoundNetwork, crop_frames
 from harken_offline.progress import progress
 from harken_offline.recipes.field.augment import Augmenter
 from harken_offline.recipes.field.space import (
@@ -23,7 +23,7 @@ from harken_offline.recipes.field.space import (
 )
 from harken_offline.recipes.field.tape import Tape
 
-_CROP_FRAMES = crop_frames(7)
+_WINDOW_SHARE = 0.55  # long enough to pool as a window does, short enough to single a call out
 _EDGE_FRAMES = 12  # a sound that is heard only this near a crop's edge does not label it
 _BATCH = 32
 _N_PROJECTION_CROPS = 6400
@@ -78,20 +78,24 @@ def choose_anchors(
 
 def encode_crops(
     network: SoundNetwork,
-    augmenter: Augmenter,
     tape: Tape,
     anchors: Integers,
     settings: FrontEndSettings,
+    rng: np.random.Generator,
+    *,
+    window_hops: int,
 ) -> tuple[Examples, Projection]:
     """Encode an altered crop at each anchor, and learn the projection from a sample of them."""
-    device = training_device()
+    window_steps = window_hops * settings.hop_frames // STRIDE_FRAMES
+    n_frames = crop_frames(int(np.clip(round(_WINDOW_SHARE * window_steps), 1, 25)))
+    augmenter, device = Augmenter(tape, settings, rng), training_device()
     network.to(device)
     anchors = np.sort(anchors)
     tracks = np.searchsorted(tape.edges, anchors, side="right") - 1
     spans = np.empty((len(anchors), 2))
 
     def encode(rows: Integers) -> Tensor:
-        crops = augmenter.cut(anchors[rows], _CROP_FRAMES)
+        crops = augmenter.cut(anchors[rows], n_frames)
         spans[rows] = crops.frames[:, [_EDGE_FRAMES, -_EDGE_FRAMES]]
         steps = network.steps(augmenter.hear(crops).to(device))
         return torch.cat([steps.mean(2), steps.amax(2)], dim=1).cpu()

@@ -11,8 +11,8 @@ from harken.arrays import Booleans, Integers
 _RIDGE = 2.0  # relative to the mean variance
 _MEMORY_RIDGE = 0.1
 _SPECTRUM_DECAY = 2.0
-_SOUND_DECAY = 1.5
-_SPECTRUM_ALONE = 0.1
+_SOUND_DECAY = 1.2
+_SPECTRUM_ALONE = 0.3
 _ROWS_AT_ONCE = 8192
 
 
@@ -56,7 +56,7 @@ class Moments:
 
 
 def likeness(gist: Tensor, spectrum: Tensor, known_gist: Tensor, known_spectrum: Tensor) -> Tensor:
-    """Near 1 for the same sound over the same spectrum; it falls to 0 at an unknown place."""
+    """Highest for the same sound over the same spectrum; it falls to 0 at an unknown place."""
     squares = spectrum.square().sum(1, keepdim=True) + known_spectrum.square().sum(1)
     distances = ((squares - 2 * spectrum @ known_spectrum.T).relu() + 1e-3).sqrt()
     same_sound = (_SOUND_DECAY * (gist @ known_gist.T - 1)).exp()

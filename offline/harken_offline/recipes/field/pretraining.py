@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from harken.arrays import Doubles, Floats, Integers
+from harken.features import FrontEndSettings
 from harken_offline.encoders.autoencoder import train_autoencoder, training_device
 from harken_offline.encoders.field import (
     N_FILTERS,
@@ -35,9 +36,15 @@ _ADAM_RATE, _MUON_RATE = 6e-3, 0.02
 
 
 def pretrain(
-    tape: Tape, augmenter: Augmenter, rng: np.random.Generator, *, first_track: int, n_steps: int
+    tape: Tape,
+    settings: FrontEndSettings,
+    rng: np.random.Generator,
+    *,
+    first_track: int,
+    n_steps: int,
 ) -> SoundNetwork:
     """Learn from the tape from `first_track` on. The result is on the CPU, ready to encode."""
+    augmenter = Augmenter(tape, settings, rng)
     first, end, chances = _passages(tape, first_track, rng)
 
     def draw_batch() -> tuple[Tensor, Tensor]:

@@ -19,7 +19,6 @@ from harken_offline.export import export_module
 from harken_offline.progress import progress
 from harken_offline.recipes.base import Count, Recipe
 from harken_offline.recipes.field import hearing
-from harken_offline.recipes.field.augment import Augmenter
 from harken_offline.recipes.field.examples import choose_anchors, encode_crops, encode_windows
 from harken_offline.recipes.field.noises import N_NOISES, noise_frames
 from harken_offline.recipes.field.pretraining import pretrain
@@ -30,7 +29,7 @@ from harken_offline.recipes.field.trainer import FieldTrainer
 # Amounts of audio are in frames, of which birds have a hundred a second.
 MAX_UNLABELLED_FRAMES = 1_500_000
 _FRAMES_PER_STEP, _STEPS = 45, (200, 20_000)
-_FRAMES_PER_CROP, _CROPS = 10, (1500, 100_000)
+_FRAMES_PER_CROP, _CROPS = 12, (1500, 100_000)
 _NOISE_CROP_SHARE = 0.04
 
 Hertz = Annotated[float, msgspec.Meta(ge=0, le=500_000)]
@@ -55,13 +54,15 @@ class FieldRecipe(Recipe, frozen=True, kw_only=True):
         n_frames = sum(map(len, noises)) + sum(_most_frames(clip, settings) for clip in heard)
         tape = Tape.record(_tracks(noises, heard, settings), settings, max_frames=n_frames)
 
-        augmenter = Augmenter(tape, settings, rng)
         n_heard_frames = tape.edges[-1] - tape.edges[N_NOISES]
         n_steps = self.n_steps or int(np.clip(n_heard_frames // _FRAMES_PER_STEP, *_STEPS))
-        network = pretrain(tape, augmenter, rng, first_track=N_NOISES, n_steps=n_steps)
+        network = pretrain(tape, settings, rng, first_track=N_NOISES, n_steps=n_steps)
+        [rng] = rng.spawn(1)  # so that n_steps does not change which crops are cut
         anchors = self._anchors(tape, audio.clips, settings, rng)
-        crops, sound_projection = encode_crops(network, augmenter, tape, anchors, settings)
-        del tape, augmenter  # most of the memory
+        crops, sound_projection = encode_crops(
+            network, tape, anchors, settings, rng, window_hops=window_hops
+        )
+        del tape  # most of the memory
 
         examples = [clip_frames(audio.clips[0], settings), noises[1]]
         part = _unfitted_part(network, settings, window_hops, examples)
