@@ -44,12 +44,14 @@ def write_audio(
     raise SystemExit(f"no audio matches {DATA / pattern}")
 
 
-def cost_of(command: list[object]) -> Cost:
+def cost_of(command: list[object], *, show: bool = False) -> Cost:
     """Run a command to its end. GNU time starts it, lest it inherit this process's peak memory."""
     with tempfile.NamedTemporaryFile("r") as report:
         timed = ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *map(str, command)]
         started = time.perf_counter()
-        subprocess.run(timed, env=ONE_THREAD, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(
+            timed, env=ONE_THREAD, stdout=None if show else subprocess.DEVNULL, check=True
+        )
         wall_s = time.perf_counter() - started
         user_s, system_s, peak_kib = map(float, report.read().split())
     return Cost(user_s + system_s, wall_s, peak_kib / 1024)

@@ -10,16 +10,25 @@ from harken.species.waveform import WaveformPart
 
 
 class Head(msgspec.Struct, frozen=True, kw_only=True):
-    """graph: the features (windows, width) and the base's scores -> (windows, labels), 0 to 1."""
+    """graph: features, then the scores so far, side by side -> (windows, labels), each 0 to 1.
+
+    `taught_by` names the station's clips that it learnt from, if it came from a state folder.
+    """
 
     labels: tuple[str, ...]
     graph: Graph
+    taught_by: tuple[str, ...] = ()
+
+    @property
+    def input_width(self) -> int:
+        """Scores that were added after it was trained lie beyond this."""
+        return self.graph.session.get_inputs()[0].shape[1]
 
 
 class ExtendedPart(msgspec.Struct, frozen=True, kw_only=True, tag="extended", tag_field="kind"):
     """Each class is scored by the last head that has its label, or else by the base.
 
-    The features are the base's, followed by those of `joined` if there is one.
+    The features are the base's embedding, followed by that of `joined` if there is one.
     """
 
     classes: tuple[SoundClass, ...]
@@ -39,18 +48,19 @@ class ExtendedPart(msgspec.Struct, frozen=True, kw_only=True, tag="extended", ta
         return np.array([places.get(each.label, -1) for each in self.classes], np.int64)
 
     def all_scores(self, features: Floats, base_scores: Floats) -> Floats:
-        scores = [head.graph(features, base_scores) for head in self.heads]
-        return np.concatenate([base_scores, *scores], axis=1)
+        """The base's scores followed by each head's."""
+        row = np.hstack([features, base_scores])
+        for head in self.heads:
+            row = np.hstack([row, head.graph(np.ascontiguousarray(row[:, : head.input_width]))])
+        return row[:, features.shape[1] :]
 
     def check(self) -> None:
-        """Raise `ValueError` unless each head takes the base's scores and fits its labels."""
+        """Raise `ValueError` unless each head runs and fits its labels."""
         for part in filter(None, (self.base, self.joined)):
             part.check()
-        base_scores = np.zeros((1, len(self.base.classes)), np.float32)
         for head in self.heads:
             try:
-                features = np.zeros((1, head.graph.session.get_inputs()[0].shape[1]), np.float32)
-                width = head.graph(features, base_scores).shape[1]
+                width = head.graph(np.zeros((1, head.input_width), np.float32)).shape[1]
             except Exception as error:  # onnxruntime's errors share no narrower base
                 raise ValueError(f"a head does not run: {' '.join(str(error).split())}") from error
             if width != len(head.labels):

@@ -81,6 +81,12 @@ def score_signal(part: AnySpecies, samples: Floats, *, rate_hz: int) -> Scored:
     return open_stage(part, source_rate_hz=rate_hz).push(samples, frames, last=True)
 
 
+def _embedding(part: SpeciesPart | WaveformPart, features: Floats) -> Floats:
+    if isinstance(part, SpeciesPart) and part.embedder and len(features):
+        return part.embedder(features)
+    return features
+
+
 class _FrameStage:
     def __init__(self, part: SpeciesPart) -> None:
         self._part = part
@@ -147,7 +153,9 @@ class _ExtendedStage:
         self._joined: deque[tuple[float, Floats]] = deque()
 
     def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
-        base = self._join(self._base.push(samples, frames, last=last), frames, last=last)
+        base = self._base.push(samples, frames, last=last)
+        base = base._replace(features=_embedding(self._part.base, base.features))
+        base = self._join(base, frames, last=last)
         if not base.spans_s:
             return NOTHING
         scores = self._part.all_scores(base.features, base.scores)
@@ -161,7 +169,8 @@ class _ExtendedStage:
             return base
         settings = self._part.joined.front_end
         spans_s, pooled = self._pool.push(frames[settings], last=last)
-        self._joined += zip([end_s for _, end_s in spans_s], pooled, strict=True)
+        embeddings = _embedding(self._part.joined, pooled)
+        self._joined += zip([end_s for _, end_s in spans_s], embeddings, strict=True)
         self._waiting += zip(*base, strict=True)
         ready = []
         while self._waiting and self._joined:

@@ -11,6 +11,7 @@ from harken.errors import HarkenError
 
 if TYPE_CHECKING:
     from harken_offline.datasets import Dataset
+    from harken_offline.recipes import Recipe
 
 RECIPE_HELP = "field (the default), paper, or a TOML file of settings"
 
@@ -42,6 +43,27 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         help="length of the clips that timed recordings are cut into (default 5)",
     )
     add("--seed", type=between(int, 0, 2**32 - 1), metavar="N", help="random seed (default 0)")
+
+
+def add_base_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--base", metavar="MODEL", help="learn on top of this model, in place of a recipe")
+    add("--join", metavar="MODEL", help="with --base: use this harken model's features as well")
+    add("--keep-base", action="store_true", help="with --base: keep its classes beside the new")
+
+
+def chosen_recipe(args: argparse.Namespace) -> "Recipe":
+    from harken_offline.recipes import DEFAULT_RECIPE, load_recipe
+
+    if not args.base:
+        if args.join or args.keep_base:
+            raise HarkenError("--join and --keep-base go with --base")
+        return load_recipe(args.recipe or DEFAULT_RECIPE, seed=args.seed)
+    if args.recipe:
+        raise HarkenError("--base takes no recipe; to add a recipe's features, use --join MODEL")
+    from harken_offline.extension.teaching import BaseRecipe
+
+    return BaseRecipe.load(args.base, join=args.join, keep_base=args.keep_base, seed=args.seed)
 
 
 def between(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from harken.errors import HarkenError
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
+    add_base_arguments,
     add_data_arguments,
     between,
+    chosen_recipe,
     make_writable,
     print_problems,
     read_data,
@@ -33,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scores", type=Path, metavar="FILE", help="write every clip's scores as CSV")
     add("--report", type=Path, metavar="DIR", help="write index.html and summary.json")
     add("--json", action="store_true", help="print the figures as JSON")
+    add_base_arguments(parser)
     add_data_arguments(parser)
 
 
@@ -50,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     if args.report:
         from harken_offline.reports.species import write_report
 
-        subject = Path(args.model or args.recipe or "field").stem
+        subject = Path(args.model or args.base or args.recipe or "field").stem
         title = f"{subject} {'model' if args.model else 'recipe'} on {args.data.resolve().name}"
         write_report(args.report, evaluation, summary, title=title)
     return 0
@@ -58,7 +61,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     if args.scores:
-        inputs = filter(None, (args.data, args.events, args.classes, args.model, args.recipe))
+        inputs = filter(
+            None, (args.data, args.events, args.classes, args.model, args.recipe, args.base)
+        )
         own = [args.data / "labels.csv", args.data / "events.csv", *map(Path, inputs)]
         if args.scores.is_dir() or args.scores.resolve() in map(Path.resolve, own):
             raise HarkenError(f"{args.scores}: is a folder or an input; choose another --scores")
@@ -70,8 +75,8 @@ def _score_model(args: argparse.Namespace) -> "Evaluation":
     from harken.model.file import load_model
     from harken_offline.evaluation.trained import evaluate_model
 
-    if args.folds or args.n_folds or args.only or args.cache:
-        raise HarkenError("--model scores every clip with one model, so it takes no folds")
+    if args.folds or args.n_folds or args.only or args.cache or args.base:
+        raise HarkenError("--model scores every clip with one model, so it takes no folds or base")
     species = load_model(args.model).species
     if species is None:
         raise HarkenError(f"{args.model}: has no species part")
@@ -84,9 +89,10 @@ def _score_model(args: argparse.Namespace) -> "Evaluation":
 def _cross_validate(args: argparse.Namespace) -> "Evaluation":
     from harken_offline.evaluation.cross_validation import cross_validate
     from harken_offline.evaluation.folds import automatic_folds, column_folds
-    from harken_offline.recipes import DEFAULT_RECIPE, load_recipe
 
-    recipe = load_recipe(args.recipe or DEFAULT_RECIPE, seed=args.seed)
+    if args.keep_base:
+        raise HarkenError("only the data's own classes can be scored, so leave out --keep-base")
+    recipe = chosen_recipe(args)
     dataset = read_data(args)
     if args.folds:
         folds = column_folds(dataset, args.folds)

@@ -3,19 +3,19 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harken.errors import HarkenError
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
+    add_base_arguments,
     add_data_arguments,
+    chosen_recipe,
     make_writable,
     print_problems,
     read_data,
 )
 
-if TYPE_CHECKING:
-    from harken.clusters.part import ClusterPart
+EXIT_KEPT_CURRENT = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,47 +23,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="MODEL", help="the model to write")
     add("--recipe", help=RECIPE_HELP)
     add("--check", action="store_true", help="list the problems in the data, and stop")
+    add_base_arguments(parser)
     add_data_arguments(parser)
+    add("more", nargs="*", type=Path, metavar="STATE", help="DATA may be one or more state folders")
 
 
 def run(args: argparse.Namespace) -> int:
-    from harken.model.file import Model, save_model
-    from harken_offline.evaluation.scoring import narrow_band_problems
-    from harken_offline.recipes import DEFAULT_RECIPE, load_recipe
+    from harken.model.file import check_replaceable
+    from harken.outputs.store.database import DATABASE_NAME
 
-    if args.check:
+    is_state = (args.data / DATABASE_NAME).is_file()
+    if args.more and not is_state:
+        raise HarkenError(f"{args.data}: not a state folder, and only those can be given together")
+    if args.check and not is_state:
         return 1 if read_data(args).problems else 0
     if args.output is None:
         raise HarkenError("name the model to write with -o MODEL")
-    recipe = load_recipe(args.recipe or DEFAULT_RECIPE, seed=args.seed)
-    _existing_clusters(args.output)
+    if args.output.is_dir():
+        raise HarkenError(f"{args.output}: is a folder; name a file, such as my.harken")
+    check_replaceable(args.output)
+    return _retrain(args) if is_state else _train(args)
+
+
+def _train(args: argparse.Namespace) -> int:
+    from harken.model.file import Model, load_model, save_model
+    from harken.species.stage import needs_of
+    from harken_offline.evaluation.scoring import narrow_band_problems
+
+    recipe = chosen_recipe(args)
+    # A cluster part is kept, since stations' cluster numbers and names hang on it.
+    has_content = args.output.is_file() and args.output.stat().st_size
+    donors = filter(None, (has_content and args.output, args.base))
+    clusters = next(filter(None, (load_model(each).clusters for each in donors)), None)
     dataset = read_data(args)
     if dataset.targets().all():
         raise HarkenError(f"{args.data}: every clip has every label; add clips of background")
     make_writable(args.output.parent)
     species = recipe.prepare(dataset.without_labels()).fit(dataset)
     print_problems(narrow_band_problems(dataset.clips, species))
-    clusters = _existing_clusters(args.output)
     save_model(Model(name=args.output.stem, species=species, clusters=clusters), args.output)
-    front_end = species.front_end
+    low_hz, high_hz = needs_of(species).band_hz
     print(
-        f"wrote {args.output}: {len(species.classes)} classes, "
-        f"{front_end.low_hz:.0f} to {front_end.high_hz:.0f} Hz"
+        f"wrote {args.output}: {len(species.classes)} classes, {low_hz:.0f} to {high_hz:.0f} Hz"
         + (", and its cluster part as it was" if clusters else ""),
         file=sys.stderr,
     )
     return 0
 
 
-def _existing_clusters(path: Path) -> "ClusterPart | None":
-    """Retraining keeps a model's cluster part, and never writes over another kind of file."""
-    from harken.model.file import load_model
+def _retrain(args: argparse.Namespace) -> int:
+    from harken.model.file import Model, load_model
+    from harken.model.swap import install
+    from harken.outputs.store.folder import reload_daemon
+    from harken_offline.extension.station import retrain
+    from harken_offline.extension.teaching import species_to_build_on
 
-    if path.is_dir():
-        raise HarkenError(f"{path}: is a folder; name a file, such as {path / 'my.harken'}")
-    if not path.is_file() or not path.stat().st_size:
-        return None
-    try:
-        return load_model(path).clusters
-    except HarkenError as error:
-        raise HarkenError(f"{error}; remove it or choose another -o") from error
+    if args.recipe or args.join or args.events or args.classes or args.check:
+        raise HarkenError("retraining from a state folder takes only --base, --seed and -o")
+    if not (args.base or args.output.is_file()):
+        raise HarkenError("say which model the station runs, as in --base birds")
+    states, base = [args.data, *args.more], load_model(args.base or args.output)
+    make_writable(args.output.parent)
+    result = retrain(species_to_build_on(base), states, seed=args.seed or 0)
+    print(result.comparison())
+    if not result.is_no_worse:
+        print("the candidate does worse, so nothing was changed")
+        return EXIT_KEPT_CURRENT
+    candidate = Model(name=args.output.stem, species=result.candidate, clusters=base.clusters)
+    if not install(candidate, args.output, base=base):
+        print("nothing new was learnt, so nothing was changed")
+        return 0
+    print(f"wrote {args.output}; to undo: harken rollback {args.output} --state {args.data}")
+    for state in filter(reload_daemon, states):
+        print(f"the daemon on {state} is reloading the model that it was started with")
+    return 0

@@ -4,7 +4,7 @@ from typing import Annotated, Protocol
 
 import msgspec
 
-from harken.species import SpeciesPart
+from harken.species.stage import AnySpecies
 from harken_offline.datasets import Dataset
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000_000)]
@@ -15,7 +15,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 class Trainer(Protocol):
     """Holds whatever was learned or cached without labels."""
 
-    def fit(self, dataset: Dataset) -> SpeciesPart:
+    def fit(self, dataset: Dataset) -> AnySpecies:
         """Train on some or all of the prepared clips, which `Clip.key` identifies.
 
         The part has `dataset.classes`, in that order. Cross-validation calls this once for each

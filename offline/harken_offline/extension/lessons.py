@@ -1,0 +1,153 @@
+"""Clips with what is known of them, and their windows as the base model hears them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harken.arrays import Booleans, Floats, Integers
+from harken.species import SpeciesPart
+from harken.species.extended import ExtendedPart, Head
+from harken.species.stage import AnySpecies, Scored, needs_of, score_signal
+from harken_offline.datasets import Clip, clip_samples
+from harken_offline.extension.likeness import Block
+from harken_offline.recipes.field.noises import noise_signals
+
+_N_NOISES = 24
+_NOISE_S = 6
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`clip.labels` sound in the clip. Lessons of one `group` are held out together.
+
+    Unless the lesson `is_complete`, only the labels in `absent` are known not to sound, and with
+    neither labels nor `absent` it is just a sound that nobody has listened to.
+    """
+
+    clip: Clip
+    group: str
+    is_complete: bool = True
+    absent: frozenset[str] = frozenset()
+
+    @property
+    def is_checked(self) -> bool:
+        return self.is_complete or bool(self.clip.labels or self.absent)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A row for each window. After the lessons come synthetic noises, each as a lesson of its own."""
+
+    features: Floats
+    scores: Floats  # a column for each score that the base and its earlier heads give
+    lesson: Integers
+    group: Integers
+    present: Booleans  # (windows, labels)
+    known: Booleans  # (windows, labels): whether `present` is a fact and not an assumption
+    is_checked: Booleans
+    is_noise: Booleans
+
+    def __getitem__(self, rows: Integers) -> "Windows":
+        return Windows(*(column[rows] for column in vars(self).values()))
+
+
+class Ear:
+    """Hears each clip once through a base model and any heads that it is to keep."""
+
+    def __init__(self, part: ExtendedPart) -> None:
+        self.part = part
+        self._heard: dict[object, Scored] = {}
+        rate_hz = needs_of(part).rate_hz
+        signals = noise_signals(rate_hz, _NOISE_S * rate_hz, seed=0)
+        self._noises = [
+            self._hear(samples, rate_hz)
+            for samples, _ in zip(signals, range(_N_NOISES), strict=False)
+        ]
+
+    def blocks(self) -> list[Block]:
+        """The base's background is left out: it would tie a new class to the places it was taught."""
+        width = self._noises[0].features.shape[1]
+        base, joined = self.part.base, self.part.joined
+        if joined is None:
+            return _blocks(base, 0, width)[:1]
+        silence, rate_hz = np.zeros(1, np.float32), needs_of(base).rate_hz
+        middle = score_signal(extended(base), silence, rate_hz=rate_hz).features.shape[1]
+        return _blocks(base, 0, middle)[:1] + _blocks(joined, middle, width)
+
+    def hear(self, clip: Clip) -> Scored:
+        if clip.key not in self._heard:
+            self._heard[clip.key] = self._hear(clip_samples(clip), clip.rate_hz)
+        return self._heard[clip.key]
+
+    def _hear(self, samples: Floats, rate_hz: int) -> Scored:
+        bare = ExtendedPart(
+            classes=self.part.base.classes, base=self.part.base, joined=self.part.joined, heads=()
+        )
+        heard = score_signal(bare, samples, rate_hz=rate_hz)
+        return heard._replace(scores=self.part.all_scores(heard.features, heard.scores))
+
+    def windows(self, lessons: Sequence[Lesson], labels: Sequence[str]) -> Windows:
+        groups = {name: at for at, name in enumerate(dict.fromkeys(each.group for each in lessons))}
+        parts = []
+        for number, lesson in enumerate(lessons):
+            heard = self.hear(lesson.clip)
+            rows, present = _labelled_windows(heard.spans_s, lesson, labels)
+            known = present | [lesson.is_complete or label in lesson.absent for label in labels]
+            facts = (number, groups[lesson.group], lesson.is_checked, False)
+            parts.append(_rows(heard, rows, present[rows], known[rows], *facts))
+        for number, heard in enumerate(self._noises):
+            nothing = np.zeros((1, len(labels)), np.bool_)
+            facts = (len(lessons) + number, len(groups) + number, True, True)
+            parts.append(_rows(heard, np.array([-1]), nothing, ~nothing, *facts))
+        base = self.part.base
+        if isinstance(base, SpeciesPart) and base.references is not None and not self.part.joined:
+            # The base's own audio, as sounds that nobody has checked for the new classes.
+            numbers = len(lessons) + len(self._noises) + np.arange(len(base.references))
+            scores = np.zeros((len(numbers), self._noises[0].scores.shape[1]), np.float32)
+            unknown, no = np.zeros((len(numbers), len(labels)), np.bool_), numbers < 0
+            parts.append((base.references, scores, numbers, numbers, unknown, unknown, no, no))
+        return Windows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def extended(
+    part: AnySpecies, *, joined: SpeciesPart | None = None, heads: tuple[Head, ...] | None = None
+) -> ExtendedPart:
+    """Any part as an extended one. `heads` replaces its heads, and drops their own classes."""
+    if not isinstance(part, ExtendedPart):
+        return ExtendedPart(classes=part.classes, base=part, heads=(), joined=joined)
+    heads = part.heads if heads is None else heads
+    scored = {each.label for each in part.base.classes}.union(*(head.labels for head in heads))
+    classes = tuple(each for each in part.classes if each.label in scored) or part.base.classes
+    return ExtendedPart(classes=classes, base=part.base, heads=heads, joined=part.joined)
+
+
+def _blocks(part: AnySpecies, start: int, stop: int) -> list[Block]:
+    if not (isinstance(part, SpeciesPart) and part.embedder):
+        return [Block(slice(start, stop), "raw")]
+    middle = stop - part.background_width
+    return [Block(slice(start, middle), "prepared"), Block(slice(middle, stop), "background")]
+
+
+def _labelled_windows(
+    spans_s: Sequence[tuple[float, float]], lesson: Lesson, labels: Sequence[str]
+) -> tuple[Integers, Booleans]:
+    """The windows worth learning from, and the labels that sound in each window."""
+    clip, (starts_s, ends_s) = lesson.clip, np.array(spans_s).T
+    present = np.zeros((len(spans_s), len(labels)), np.bool_)
+    for column, label in enumerate(labels):
+        if label in clip.labels:
+            events = [each for each in clip.events if each.label == label]
+            overlaps = [(starts_s < each.end_s) & (each.start_s < ends_s) for each in events]
+            present[:, column] = np.any(overlaps, axis=0) if events else True
+    # A window that is still growing at the start of a clip lies within a later one.
+    is_grown = np.append(starts_s[1:] != starts_s[:-1], True)
+    return np.flatnonzero(is_grown), present
+
+
+def _rows(
+    heard: Scored, rows: Integers, present: Booleans, known: Booleans, *facts: int
+) -> tuple[np.ndarray, ...]:
+    lesson, group, is_checked, is_noise = (np.full(len(rows), fact) for fact in facts)
+    features, scores = heard.features[rows], heard.scores[rows]
+    return features, scores, lesson, group, present, known, is_checked, is_noise

@@ -1,0 +1,140 @@
+"""Turn lessons into heads on a base model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from harken.errors import HarkenError
+from harken.model.file import Model, fingerprint, load_model
+from harken.species import SoundClass, SpeciesPart
+from harken.species.extended import ExtendedPart, Head
+from harken.species.stage import AnySpecies
+from harken.species.waveform import WaveformPart
+from harken.species_list import name_key
+from harken_offline.datasets import Dataset
+from harken_offline.extension.heads import Memory, remembered_rows
+from harken_offline.extension.lessons import Ear, Lesson, Windows, extended
+from harken_offline.progress import progress
+from harken_offline.recipes import Recipe
+
+_MIN_RECORDINGS_TO_GROUP = 4
+
+
+def teach(
+    ear: Ear,
+    lessons: Sequence[Lesson],
+    classes: Sequence[SoundClass],
+    *,
+    keep_base: bool,
+    seed: int = 0,
+    taught_by: tuple[str, ...] = (),
+) -> ExtendedPart:
+    """Add the classes that the model lacks. Those that it keeps are corrected where they err."""
+    part = ear.part
+    kept = {each.label: each for each in part.classes} if keep_base else {}
+    labels = [each.label for each in classes]
+    windows = ear.windows(lessons, labels)
+    windows = windows[remembered_rows(windows, np.random.default_rng(seed))]
+    memory, heads, added = Memory(windows, ear.blocks()), list(part.heads), []
+
+    if new := [column for column, label in enumerate(labels) if label not in kept]:
+        hints = np.array([_same_species(classes[column], part.base.classes) for column in new])
+        graph, thresholds = memory.new_classes(np.array(new), hints)
+        added = [
+            replace(classes[column], threshold=threshold)
+            for column, threshold in zip(new, thresholds.tolist(), strict=True)
+        ]
+        heads.append(Head(labels=tuple(labels[c] for c in new), graph=graph, taught_by=taught_by))
+
+    places = dict(zip(kept, part.columns().tolist(), strict=False))
+    if wrong := [
+        column
+        for column, label in enumerate(labels)
+        if label in kept and _errs(windows, column, places[label], kept[label].threshold)
+    ]:
+        names = tuple(labels[column] for column in wrong)
+        graph = memory.corrections(
+            np.array(wrong),
+            np.array([places[name] for name in names]),
+            np.array([kept[name].threshold for name in names]),
+        )
+        heads.append(Head(labels=names, graph=graph, taught_by=taught_by))
+    return replace(part, classes=(*kept.values(), *added), heads=tuple(heads))
+
+
+def _errs(windows: Windows, column: int, place: int, threshold: float) -> bool:
+    is_wrong = (windows.scores[:, place] >= threshold) != windows.present[:, column]
+    return bool((is_wrong & windows.known[:, column]).any())
+
+
+def _same_species(named: SoundClass, base_classes: Sequence[SoundClass]) -> int:
+    """The one class of the base with this scientific name or, failing that, common name; or -1."""
+    for field in ("scientific_name", "common_name"):
+        key = name_key(getattr(named, field) or named.label)
+        matches = [
+            place
+            for place, each in enumerate(base_classes)
+            if (name := getattr(each, field)) and len(name) < 2 * len(key) and name_key(name) == key
+        ]
+        if len(matches) == 1:
+            return matches[0]
+    return -1
+
+
+def species_to_build_on(model: Model) -> AnySpecies:
+    if (part := model.species) is None:
+        raise HarkenError(f"{model.name}: has no species part to build on")
+    if isinstance(part, WaveformPart) and part.embedding_output is None:
+        raise HarkenError(
+            f"{model.name}: gives no embedding to build on; import it with --embedding"
+        )
+    return part
+
+
+class BaseRecipe(Recipe, frozen=True, kw_only=True):
+    """`harken train --base`: heads on another model's features. Its repr identifies the weights."""
+
+    part: ExtendedPart
+    keep_base: bool
+
+    def __repr__(self) -> str:
+        return f"BaseRecipe({fingerprint(self.part)}, {self.keep_base}, {self.seed})"
+
+    @classmethod
+    def load(
+        cls, base: str, *, join: str | None, keep_base: bool, seed: int | None
+    ) -> "BaseRecipe":
+        part = species_to_build_on(load_model(base))
+        joined = species_to_build_on(load_model(join)) if join else None
+        if not isinstance(joined, SpeciesPart | None) or (
+            joined and isinstance(part, ExtendedPart)
+        ):
+            raise HarkenError(
+                "--join takes a model made by a recipe, and a base without added classes"
+            )
+        part = extended(part, joined=joined, heads=None if keep_base else ())
+        return cls(part=part, keep_base=keep_base, seed=seed or 0)
+
+    def prepare(self, audio: Dataset) -> "BaseTrainer":
+        ear = Ear(self.part)
+        for clip in progress(audio.clips, "embedding", unit="clip"):
+            ear.hear(clip)
+        return BaseTrainer(self, ear)
+
+
+@dataclass(frozen=True)
+class BaseTrainer:
+    recipe: BaseRecipe
+    ear: Ear
+
+    def fit(self, dataset: Dataset) -> ExtendedPart:
+        by_recording = len({clip.path for clip in dataset.clips}) >= _MIN_RECORDINGS_TO_GROUP
+        lessons = [
+            Lesson(clip, str(clip.path if by_recording else clip.key)) for clip in dataset.clips
+        ]
+        settings = self.recipe
+        return teach(
+            self.ear, lessons, dataset.classes, keep_base=settings.keep_base, seed=settings.seed
+        )

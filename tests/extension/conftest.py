@@ -1,0 +1,1 @@
+from tests.web.conftest import browser, page, start_dashboard  # noqa: F401
