@@ -10,7 +10,7 @@ from harken.arrays import Floats
 from harken.features import FrontEndSettings
 from harken.features.mel import band_edges_hz
 
-RANGE_DB = 45
+RANGE_DB = 30
 _DB_PER_LOG = 10 / math.log(10)
 _N_BANDS = 112
 _HOP_S = 0.25

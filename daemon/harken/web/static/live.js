@@ -36,8 +36,11 @@ export function livePage(root, { station, choices, remember, signal }) {
     const message = JSON.parse(data);
     if (message.channel !== watched?.channel) return;
     if (message.type === "spectrogram") scope.addSpectrogram(message);
-    else if (message.type === "ranking") fill(ranking, rankingList(message));
     else if (message.type === "detection" || message.type === "cluster") scope.addMark(message);
+    else if (message.type === "ranking") {
+      scope.addRanking(message);
+      fill(ranking, rankingList(message));
+    }
     if (overlay.firstChild) showOverlay();
   }
 
@@ -78,7 +81,7 @@ export function livePage(root, { station, choices, remember, signal }) {
   }
 
   fill(root,
-    heading("Live", "Green bars are detections. Boxes are single sounds, with their cluster.", h(".controls", picker, pause)),
+    heading("Live", "Bright bars are detections, and dim ones guesses. Boxes are single sounds, with their cluster.", h(".controls", picker, pause)),
     h(".scope", canvas, overlay),
     h(".panels",
       h("section.card", h("h2", "Best guesses now"), ranking),

@@ -9,6 +9,7 @@ const KEPT_S = 60;
 // Audio arrives a second at a time. Staying this far behind it makes the picture glide.
 const DELAY_S = 1.2;
 const FRAME_MS = 33;
+const GUESS_SCORE = 0.5;
 const LANES = 3;
 const LANE_HEIGHT = 22;
 const TOP = LANES * LANE_HEIGHT + 6;
@@ -58,7 +59,17 @@ export class Scope {
     }
   }
 
+  /** A detection comes only once the singing has ended. Until then a strong best guess stands in. */
+  addRanking({ species: [best], ...where }) {
+    if (!best || best.score < GUESS_SCORE) return;
+    const guess = { ...where, ...best, type: "guess" };
+    const earlier = this.#marks.find((mark) => isGuessAt(mark, guess));
+    if (earlier) earlier.end_s = guess.end_s;
+    else this.addMark(guess);
+  }
+
   addMark(message) {
+    if (message.type === "detection") this.#marks = this.#marks.filter((mark) => !isGuessAt(mark, message));
     this.#marks.push(message);
     if (this.#marks.length > 2000) this.#marks.splice(0, 500);
   }
@@ -108,12 +119,14 @@ export class Scope {
       const [left, right] = [Math.round(x(startS)), Math.round(x(endS))];
       if (right > 0) pen.drawImage(image, left, TOP, right - left, height - TOP);
     }
-    const [laneEnds, labels] = [Array(LANES).fill(-Infinity), []];
-    for (const mark of this.#marks) {
-      const [left, right] = this.#span(mark).map(x);
-      if (mark.type === "detection" && right > -width) drawDetection(pen, mark, left, right, laneEnds);
-      else if (mark.type === "cluster" && right > 0) drawUnit(pen, mark, [left, y(mark.high_hz), right, y(mark.low_hz)], labels);
+    const [lanes, labels] = [Array.from({ length: LANES }, () => []), []];
+    const placed = this.#marks.map((mark) => [mark, ...this.#span(mark).map(x)]);
+    for (const [mark, left, right] of placed) {
+      if (mark.type === "cluster" && right > 0) drawUnit(pen, mark, [left, y(mark.high_hz), right, y(mark.low_hz)], labels);
     }
+    // The surest get the lanes.
+    const bars = placed.filter(([mark, , right]) => mark.label && right > -width);
+    for (const bar of bars.sort(([a], [b]) => b.score - a.score)) drawBar(pen, ...bar, lanes);
     for (const { hz } of frequencyTicks(this.#bandsHz)) drawLabel(pen, frequency(hz), 0, y(hz));
     for (let agoS = 5; agoS < windowS - 1; agoS += 5) {
       drawLabel(pen, `${agoS} s ago`, x(this.#nowS - agoS) - 24, height - 10);
@@ -123,6 +136,9 @@ export class Scope {
 
 const bytes = (base64) => Uint8Array.from(atob(base64), (each) => each.charCodeAt(0));
 const recordingOf = (message) => `${message.run} ${message.file}`;
+const isGuessAt = (mark, other) =>
+  mark.type === "guess" && mark.label === other.label && recordingOf(mark) === recordingOf(other) &&
+  mark.end_s >= other.start_s && mark.start_s <= other.end_s;
 
 function drawLabel(pen, text, left, middle, colour = "#d5d9e6") {
   pen.fillStyle = "#0c0e1cb0";
@@ -133,28 +149,28 @@ function drawLabel(pen, text, left, middle, colour = "#d5d9e6") {
 
 /** `labels` holds the right end and height of those already written, which it must not cover. */
 function drawUnit(pen, unit, [left, top, right, bottom], labels) {
-  const colour = `hsl(${150 + ((unit.cluster * 47) % 110)} 85% 74%)`;
-  pen.strokeStyle = unit.noise ? "#ffffff30" : colour;
+  const hue = 150 + ((unit.cluster * 47) % 110);
+  pen.strokeStyle = unit.noise ? "#ffffff30" : `hsl(${hue} 85% 74% / 0.5)`;
   pen.strokeRect(left - 1.5, top - 2, right - left + 3, bottom - top + 4);
   if (unit.noise || labels.some(([end, height]) => end > left - 14 && Math.abs(height - top) < 40)) return;
   const text = unit.name ?? `${unit.cluster}${unit.new ? " new" : ""}`;
   labels.push([left + pen.measureText(text).width, top]);
-  drawLabel(pen, text, left - 2, Math.max(TOP + 8, top - 11), colour);
+  drawLabel(pen, text, left - 2, Math.max(TOP + 8, top - 11), `hsl(${hue} 85% 74%)`);
 }
 
-function drawDetection(pen, detection, left, right, laneEnds) {
-  const text = `${title(detection)}  ${detection.score.toFixed(2)}`;
-  const lane = laneEnds.findIndex((end) => end <= left + 1);
-  if (lane < 0) return;
-  laneEnds[lane] = right;
-  if (right < 0) return;
+function drawBar(pen, mark, left, right, lanes) {
+  const lane = lanes.findIndex((taken) => taken.every(([start, end]) => end <= left + 1 || start >= right - 1));
+  lanes[lane]?.push([left, right]);
+  if (lane < 0 || right < 0) return;
+  const isGuess = mark.type === "guess";
   pen.save();
   pen.beginPath();
   pen.roundRect(left, 5 + lane * LANE_HEIGHT, right - left - 2, LANE_HEIGHT - 4, 5);
-  pen.fillStyle = "#8fe3bf";
+  pen.fillStyle = isGuess ? "#8fe3bf30" : "#8fe3bf";
   pen.fill();
   pen.clip();
-  pen.fillStyle = "#06281c";
+  pen.fillStyle = isGuess ? "#8fe3bf" : "#06281c";
+  const text = isGuess ? `${title(mark)}?` : `${title(mark)}  ${mark.score.toFixed(2)}`;
   pen.fillText(text, Math.max(left, 0) + 7, 4 + (lane + 0.5) * LANE_HEIGHT);
   pen.restore();
 }
