@@ -1,4 +1,4 @@
-"""A station whose model lacks one NIPS4B class: shared by the tests and benchmarks/retraining.py."""
+"""A station whose model lacks one NIPS4B class: for the tests and benchmarks/retraining.py."""
 
 from collections import Counter
 

@@ -101,7 +101,11 @@ def test_a_stuck_subscriber_blocks_nothing_and_catches_up(tmp_path):
         band_hz=(0, 1),
         keep_s=0,
     )
-    where = dict(source="s", file=None, channel=1, time=None, time_source=None, model="m")
+    where = dict.fromkeys(["file", "time", "time_source"]) | {
+        "source": "s",
+        "channel": 1,
+        "model": "m",
+    }
     unit = Cluster(
         **where,
         start_s=0,

@@ -64,7 +64,7 @@ def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp
     ]:
         seq = daemon.seq()
         soundfile.write(path, samples, 44_100)
-        daemon.wait_for("ranking", lambda m, n=len(samples): m["end_s"] == n / 44_100, after=seq)
+        daemon.wait_for("ranking", lambda m, s=samples: m["end_s"] == len(s) / 44_100, after=seq)
         wait_until(lambda expected_s=total_s: heard_s(tmp_path / "state") == expected_s)
 
 

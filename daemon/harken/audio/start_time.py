@@ -84,7 +84,7 @@ def time_in_name(name: str) -> datetime | None:
         return _dated(f"20{match[1]}")
     if match := re.fullmatch(r"([0-9A-F]{8})\.(?:WAV|wav|flac)", name):
         time = datetime.fromtimestamp(int(match[1], 16), UTC)
-        # Digits alone are more likely a serial number, unless the name is just as AudioMoth wrote it.
+        # Digits alone are likelier a serial number, unless the name is as AudioMoth wrote it.
         if time.year in _AUDIOMOTH_HEX_YEARS and (name.endswith("WAV") or not match[1].isdigit()):
             return time
     return _dated(name, default_zone=UTC if name.startswith("MARS_") else None)

@@ -37,7 +37,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Windows:
-    """A row for each window. After the lessons come synthetic noises, each as a lesson of its own."""
+    """A row for each window. After the lessons come synthetic noises, each a lesson of its own."""
 
     features: Floats
     scores: Floats  # a column for each score that the base and its earlier heads give
@@ -66,7 +66,7 @@ class Ear:
         ]
 
     def blocks(self) -> list[Block]:
-        """The base's background is left out: it would tie a new class to the places it was taught."""
+        """The base's background is left out: it would tie a class to the places it was taught."""
         width = self._noises[0].features.shape[1]
         base, joined = self.part.base, self.part.joined
         if joined is None:
