@@ -133,6 +133,7 @@ def test_taking_crops_out_of_the_moments_equals_never_adding_them():
         (Survey(48_000, 10, 100, 12.0, 60), 375, 5),  # blue whales
         (Survey(384_000, 15_000, 120_000, 0.005, 3), 384_000, 400),  # bats
         (Survey(22_050, 300, 4000, None, 3), 11_025, 60),  # frogs, untimed
+        (Survey(48_000, 32, 8585, None, 5), 24_000, 100),  # birds in wind
     ],
 )
 def test_the_front_end_suits_the_taxon(found, rate_hz, frame_rate_hz):

@@ -45,7 +45,8 @@ def choose_front_end(
             f"a band of {low_hz:g} to {top_hz:g} Hz does not fit audio at {rate_hz} Hz: "
             "low_hz must be under high_hz, and high_hz at most half the rate"
         )
-    frame_rate_hz = frame_rate_hz or _frame_rate_hz(math.sqrt(low_hz * top_hz), found.sound_s)
+    centre_hz = math.sqrt(max(low_hz, top_hz / 50) * top_hz)  # wind can drag low_hz far down
+    frame_rate_hz = frame_rate_hz or _frame_rate_hz(centre_hz, found.sound_s)
     step_samples = max(1, round(rate_hz / frame_rate_hz))
     frame_samples = next_fast_len(round(_STEPS_PER_FRAME * step_samples), real=True)
     try:

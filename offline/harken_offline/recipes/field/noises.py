@@ -21,9 +21,9 @@ def noise_signals(rate_hz: int, n_samples: int, *, seed: int) -> Iterator[Floats
     """Digital silence, then hiss, mains hum, gusts, rain and hiss that switches on, in turn."""
     rng = np.random.default_rng(seed)
     times_s = np.arange(n_samples) / rate_hz
-    kinds = (_hiss, _hum, _gusts, _hum, _rain, _switched)
     for index in range(N_NOISES):
-        samples = kinds[index % len(kinds)](times_s, rng) if index else np.zeros(n_samples)
+        make = NOISE_KINDS[index % len(NOISE_KINDS)]
+        samples = make(times_s, rng) if index else np.zeros(n_samples)
         samples *= 10 ** rng.uniform(-2.5, -0.5) / max(np.abs(samples).max(), 1e-9)
         if rng.random() < 0.5:
             samples = np.round(samples * 32768) / 32768
@@ -72,3 +72,6 @@ def _switched(times_s: Doubles, rng: np.random.Generator) -> Doubles:
     on_s, off_s = np.sort(rng.uniform(0, 1.3 * times_s[-1], 2))
     quiet = rng.choice([0, 10 ** rng.uniform(-3, -0.5)])
     return _hiss(times_s, rng) * np.where((times_s > on_s) & (times_s < off_s), 1, quiet)
+
+
+NOISE_KINDS = (_hiss, _hum, _gusts, _hum, _rain, _switched)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from harken.arrays import Floats, Integers
+from harken.errors import HarkenError
 from harken.features import Frames, FrontEndSettings
 from harken.model.graph import Graph
 from harken.species import SoundClass, SpeciesPart, WindowPool
@@ -27,6 +28,7 @@ from harken_offline.recipes.field.tape import Tape
 from harken_offline.recipes.field.trainer import FieldTrainer
 
 # Amounts of audio are in frames, of which birds have a hundred a second.
+MAX_LABELLED_FRAMES = 50_000_000
 MAX_UNLABELLED_FRAMES = 1_500_000
 _FRAMES_PER_STEP, _STEPS = 45, (200, 20_000)
 _FRAMES_PER_CROP, _CROPS = 12, (1500, 100_000)
@@ -49,6 +51,9 @@ class FieldRecipe(Recipe, frozen=True, kw_only=True):
     def prepare(self, audio: Dataset) -> FieldTrainer:
         rng = np.random.default_rng(self.seed)
         settings, window_hops = self._hearing(audio.clips)
+        if sum(_most_frames(clip, settings) for clip in audio.clips) > MAX_LABELLED_FRAMES:
+            hours = settings.frames_to_seconds(MAX_LABELLED_FRAMES) / 3600
+            raise HarkenError(f"the field recipe takes at most {hours:.0f} hours of labelled audio")
         noises = list(noise_frames(settings, seed=self.seed))
         heard = [*audio.clips, *_sample(audio.unlabelled, settings, rng)]
         n_frames = sum(map(len, noises)) + sum(_most_frames(clip, settings) for clip in heard)
@@ -68,7 +73,7 @@ class FieldRecipe(Recipe, frozen=True, kw_only=True):
         part = _unfitted_part(network, settings, window_hops, examples)
         tracks = _tracks(noises, audio.clips, settings)
         windows, spectra = encode_windows(part, tracks, sound_projection)
-        spectrum_projection = fit_spectrum_projection(spectra[windows.tracks >= N_NOISES])
+        spectrum_projection = fit_spectrum_projection(spectra[(windows.tracks < N_NOISES).sum() :])
         return FieldTrainer(
             unfitted=part,
             track_of={clip.key: track for track, clip in enumerate(audio.clips, start=N_NOISES)},

@@ -18,7 +18,7 @@ from harken_offline.recipes.field.calibration import Calibration, Evidence, choo
 from harken_offline.recipes.field.classifier import Classifier, Embedder
 from harken_offline.recipes.field.examples import Examples
 from harken_offline.recipes.field.heads import Moments, likeness, memory_weights, weigh_crops
-from harken_offline.recipes.field.noises import N_NOISES
+from harken_offline.recipes.field.noises import N_NOISES, NOISE_KINDS
 from harken_offline.recipes.field.space import N_LEADING, Projection
 
 N_INNER_FOLDS = 8
@@ -97,7 +97,7 @@ class _Heads:
         partitions = [self._by_recording(clips)]
         if 1 < len(clips) <= MAX_GROUPED_RECORDINGS:
             partitions.append(np.array(automatic_folds(self._dataset, N_INNER_FOLDS), np.int64))
-        noise_folds = np.arange(N_NOISES) // 6 % N_INNER_FOLDS
+        noise_folds = np.arange(N_NOISES) // len(NOISE_KINDS) % N_INNER_FOLDS
         rounds = [self._held_out(np.concatenate([noise_folds, folds])) for folds in partitions]
         # Held-out places are often much like the rest, and a user's may be like none.
         by_row, is_known = rounds[-1]
