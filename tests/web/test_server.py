@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from harken.access import Gate
 from harken.audio.recording import Recording
 from harken.audio.sources.feed import Block
+from harken.messages import Numbering, Status
 from harken.outputs.publisher import Publisher
 from harken.service import spectrograms
 from tests.outputs.stores import MIXTURE, writing
@@ -101,9 +102,18 @@ def test_a_port_in_use_is_named(dashboard):
     assert result.returncode == 1 and "already in use" in result.stderr
 
 
-def test_nothing_is_drawn_for_a_channel_that_nobody_watches(monkeypatch):
-    gate, made = Gate(keys=None, allow_unencrypted=False), []
-    publisher = Publisher(gate, "tcp://127.0.0.1:*")
+@pytest.fixture
+def publishers():
+    gate = Gate(keys=None, allow_unencrypted=False)
+    pair = [Publisher(gate, "tcp://127.0.0.1:*") for _ in range(2)]
+    yield pair
+    for publisher in pair:
+        publisher.close(0)
+    gate.close()
+
+
+def test_nothing_is_drawn_for_a_channel_that_nobody_watches(publishers, monkeypatch):
+    publisher, made = publishers[0], []
     painter = spectrograms._Painter
     monkeypatch.setattr(
         spectrograms, "_Painter", lambda *given: made.append(given[1]) or painter(*given)
@@ -120,8 +130,34 @@ def test_nothing_is_drawn_for_a_channel_that_nobody_watches(monkeypatch):
         publisher.subscriptions = set(subscriptions)
         drawer.draw(block, model="m", band_hz=(0, 4000))
         assert made == channels
-    publisher.close(0)
-    gate.close()
+
+
+def test_the_dashboard_subscribes_only_while_a_page_is_open(publishers, start_dashboard):
+    (main, pictures), numbering = publishers, Numbering()
+    dashboard = start_dashboard(endpoint=main.endpoint)
+
+    def subscriptions():
+        status = Status(
+            time=datetime.now(UTC), state="ok", sources=[], spectrograms=pictures.endpoint
+        )
+        numbering.stamp(status)
+        main.send(status)
+        pictures.has_newcomer()
+        return {each for each in pictures.subscriptions if each.startswith(b"spectrogram")}
+
+    wait_until(lambda: not subscriptions() and dashboard.get("station")["state"] == "ok")
+    with dashboard.stream("a", 2):
+        assert wait_until(subscriptions) == {b"spectrogram/a/2/"}
+    wait_until(lambda: not subscriptions())
+
+
+@pytest.mark.parametrize("rate_hz", [100, 2000, 48_000, 1_000_000])
+@pytest.mark.parametrize("band_hz", [(0, 15_000), (10, 100), (15_000, 125_000)])
+def test_any_rate_and_band_can_be_drawn(rate_hz, band_hz):
+    samples = np.random.default_rng(0).normal(size=(rate_hz + 40_000, 1)).astype(np.float32)
+    block = Block(Recording(source="a", rate_hz=rate_hz), 0, samples[: 10 * rate_hz])
+    picture = spectrograms._Painter(block, 1, band_hz).paint(block, "m")
+    assert any(picture.levels) and picture.bands_hz[-1] < rate_hz / 2
 
 
 def metrics(dashboard):

@@ -126,6 +126,7 @@ class Dashboard:
         def answer(request: Request) -> Response:
             wanted = _parse(request.query_params, query)
             with self._database(open_for_reading) as database:
+                database.execute(f"PRAGMA mmap_size = {1 << 30}")  # spares a call for each page
                 database.execute("BEGIN")  # one page, one moment
                 return _json(read(database, wanted))
 

@@ -64,7 +64,7 @@ def summary(database: sqlite3.Connection, period: Period) -> dict[str, Any]:
     hours = calendar.read(database, "effort", period.source).table.sum(axis=0) / MS_PER_HOUR
     counts = calendar.read(database, "label", period.source)
     rows, table = _corrected(database, counts, period.source, calendar)
-    chosen = [row for label, row in rows.items() if period.label in (None, label)]
+    chosen = table if period.label is None else table[[label == period.label for label in rows]]
     days_per_column = 1 if period.days <= _MAX_COLUMNS else 7
 
     def by_day(cells: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def summary(database: sqlite3.Connection, period: Period) -> dict[str, Any]:
             "midnights": calendar.midnights,
             "first_day": first_day,
             "last_day": last_day,
-            "detections": table[chosen].sum(axis=0).tolist(),
+            "detections": chosen.sum(axis=0).tolist(),
             "hours": hours.round(5).tolist(),
             "days_per_column": days_per_column,
             "hours_by_day": by_day(hours).round(5).tolist(),
@@ -177,7 +177,8 @@ def _corrected(
     for _, _, new_label in reviews:
         if new_label:
             rows.setdefault(new_label, len(rows))
-    table = np.pad(table, [(0, len(rows) - len(table)), (0, 0)])
+    if len(rows) > len(table):
+        table = np.pad(table, [(0, len(rows) - len(table)), (0, 0)])
     for time, label, new_label in reviews:
         cell = calendar.cell_of_slot[int((time - start) // SLOT_S)] if calendar else 0
         table[rows[label], cell] -= 1
