@@ -15,13 +15,14 @@ from harken_offline.evaluation.folds import MAX_GROUPED_RECORDINGS, automatic_fo
 from harken_offline.export import export_module
 from harken_offline.progress import progress
 from harken_offline.recipes.field.calibration import Calibration, Evidence, choose_thresholds
-from harken_offline.recipes.field.classifier import Classifier, Embedder
+from harken_offline.recipes.field.classifier import N_EMBEDDED, Classifier, Embedder
 from harken_offline.recipes.field.examples import Examples
 from harken_offline.recipes.field.heads import Moments, likeness, memory_weights, weigh_crops
 from harken_offline.recipes.field.noises import N_NOISES, NOISE_KINDS
 from harken_offline.recipes.field.space import N_LEADING, Projection
 
 N_INNER_FOLDS = 8
+MAX_REFERENCES = 400
 MAX_REMEMBERED = 1200
 MAX_CLIP_CLASS_PAIRS = 10_000_000
 
@@ -63,11 +64,17 @@ class FieldTrainer:
             classifier=export_module(classifier, examples, name="classifier", tolerance=0.01),
             embedder=export_module(embedder, examples, name="embedder"),
             background_width=self.spectra.shape[1],
+            references=self._references(heads.known),
             classes=tuple(
                 msgspec.structs.replace(name, threshold=threshold)
                 for name, threshold in zip(dataset.classes, thresholds.tolist(), strict=True)
             ),
         )
+
+    def _references(self, rows: Integers) -> Floats:
+        rows = rows[self.windows.tracks[rows] >= N_NOISES]
+        rows = rows[:: -(-len(rows) // MAX_REFERENCES)]
+        return torch.cat([self.windows.sound[rows, :N_EMBEDDED], self.spectra[rows]], 1).numpy()
 
 
 class _Heads:
