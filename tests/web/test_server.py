@@ -188,9 +188,9 @@ def test_the_stream_and_the_metrics_follow_an_encrypted_daemon(
         for picture in pictures(stream):
             levels = np.frombuffer(base64.b64decode(picture["levels"]), np.uint8)
             levels = levels.reshape(-1, len(picture["bands_hz"]))
-            if picture["seq"] > 1 and levels.max() > 150:
+            if picture["seq"] > 1 and (levels == 255).any(axis=1).sum() >= 6:
                 break
-        column, band = np.unravel_index(levels.argmax(), levels.shape)
+        column, band = np.median(np.argwhere(levels == levels.max()), axis=0).astype(int)
         at_s = np.interp(column + 0.5, [0, len(levels)], [picture["start_s"], picture["end_s"]])
         assert abs(at_s % 1 - 0.6) <= 0.1 and abs(picture["bands_hz"][band] - 3000) < 100
 
