@@ -74,7 +74,7 @@ def test_the_page_holds_its_sounds_and_keeps_names_as_text(report):
     assert "<b>$x$" not in page
     assert "&lt;b&gt;$x$" in page
     assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)', page))
-    sounds = re.findall(r"data:audio/wav;base64,([^\"]*)", page)
+    sounds = re.findall(r"data:audio/mpeg;base64,([^\"]*)", page)
     assert len(sounds) == 18
     assert np.abs(soundfile.read(io.BytesIO(base64.b64decode(sounds[0])))[0]).max() > 0.5
     assert 'class="flag"' not in page

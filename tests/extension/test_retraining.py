@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import harken
-from harken.model.file import save_model
+from harken.model.file import fingerprint, save_model
 from harken.outputs.store.database import open_for_notes
 from harken.outputs.store.labelled import stored_clips
 from harken.web.edits import mark_cluster, review
@@ -70,7 +70,7 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
     seq = daemon.seq()
     assert run_harken("rollback", model, "--state", state).returncode == 0
     daemon.wait_for("status", lambda each: "reloaded birds" in each["notices"], after=seq)
-    assert harken.load_model(model).species == lacking.species
+    assert fingerprint(harken.load_model(model)) == fingerprint(lacking)
 
 
 @pytest.fixture(scope="module")

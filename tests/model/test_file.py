@@ -34,7 +34,7 @@ def test_a_model_survives_saving(birds, tmp_path):
     species = replace(birds.species, classes=classes + birds.species.classes[1:])
     renamed, path = replace(birds, species=species), tmp_path / "模型 é.harken"
     save_model(renamed, path)
-    assert load_model(path).species == species
+    assert load_model(path).species.classes == species.classes
     assert fingerprint(load_model(path)) == fingerprint(renamed) != fingerprint(birds)
 
 

@@ -140,7 +140,7 @@ class InverseWishart(msgspec.Struct, eq=False):
     def mode(self) -> Doubles:
         return self.scale / (np.asarray(self.dof)[..., None, None] + self.scale.shape[-1] + 1)
 
-    def sample(self, rng: np.random.Generator) -> Doubles:
+    def sample(self, rng: "np.random.Generator") -> Doubles:
         """One draw for each component, by Bartlett's decomposition."""
         shape, size = self.scale.shape, self.scale.shape[-1]
         axis = np.arange(size)

@@ -44,6 +44,8 @@ class SpeciesPart(msgspec.Struct, frozen=True, kw_only=True, tag="frames", tag_f
     # `background_width` values for its background. It runs only in a model with added classes.
     embedder: Graph | None = None
     background_width: int = 0
+    # A sample of the training audio in that space: what an added class must be told apart from.
+    references: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         labels = [sound_class.label for sound_class in self.classes]

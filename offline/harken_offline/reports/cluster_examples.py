@@ -17,7 +17,7 @@ from harken_offline.reports.page import data_uri
 COLOUR_MAP = "magma"
 _PICTURE_BANDS = 80
 _RANGE_NATS = 50 * np.log(10) / 10  # 50 dB
-_MIN_PLAYED_RATE_HZ = 8000
+_MP3_RATES_HZ = (8000, 16_000, 24_000, 32_000, 44_100)
 _HIGHEST_HEARD_HZ = 24_000
 _LOWEST_HEARD_HZ = 300
 
@@ -87,8 +87,9 @@ def track_title(track: Track) -> str:
 
 def _sound_uri(samples: Floats, rate_hz: int, front_end: FrontEndSettings) -> str:
     speed = playback_speed(front_end)
-    played_hz = max(_MIN_PLAYED_RATE_HZ, round(min(2.2 * front_end.high_hz, rate_hz) * speed))
+    needed_hz = min(2.2 * front_end.high_hz, rate_hz) * speed
+    played_hz = next((each for each in _MP3_RATES_HZ if each >= needed_hz), _MP3_RATES_HZ[-1])
     sound = soxr.resample(samples - samples.mean(), rate_hz * speed, played_hz)
-    wav = io.BytesIO()
-    soundfile.write(wav, 0.7 * sound / np.abs(sound).max(initial=1e-9), played_hz, format="WAV")
-    return data_uri(wav.getvalue(), "audio/wav")
+    mp3 = io.BytesIO()
+    soundfile.write(mp3, 0.7 * sound / np.abs(sound).max(initial=1e-9), played_hz, format="MP3")
+    return data_uri(mp3.getvalue(), "audio/mpeg")
