@@ -3,6 +3,7 @@
 python -m benchmarks.speed [analyze] [start] [microphone] [streams] [api] [unusual]
 """
 
+import compileall
 import json
 import statistics
 import subprocess
@@ -171,6 +172,7 @@ BENCHMARKS: list[Callable[[Path], None]] = [analyze, start, microphone, streams,
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
+    compileall.compile_dir(harken.__path__[0], quiet=1)  # as installing a wheel does
     for benchmark in BENCHMARKS:
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(f"\n{benchmark.__doc__}")

@@ -22,7 +22,18 @@ EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "mod
 _EVENT_COLUMNS = (
     *("type", "source", "file", "channel", "start_s", "end_s", "time", "time_source", "model"),
     *("label", "scientific_name", "common_name", "score"),
-    *("cluster", "probability", "new", "low_hz", "high_hz", "change", "other", "mixture"),
+    *(
+        "cluster",
+        "name",
+        "noise",
+        "probability",
+        "new",
+        "low_hz",
+        "high_hz",
+        "change",
+        "other",
+        "mixture",
+    ),
 )
 
 
@@ -69,7 +80,8 @@ class Table:
     def _annotation(self, message: Detection | Cluster, *, shift_s: float = 0.0) -> Annotation:
         """A detection has no band of its own, so its box spans the whole spectrogram."""
         if isinstance(message, Cluster):
-            low_hz, high_hz, label = message.low_hz, message.high_hz, f"cluster {message.cluster}"
+            low_hz, high_hz = message.low_hz, message.high_hz
+            label = _tab_cell(message.name or f"cluster {message.cluster}")
         else:
             low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, _tab_cell(message.label)
         start_s, end_s = message.start_s + shift_s, message.end_s + shift_s

@@ -95,7 +95,9 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     sources = tuple(_for_trial(each, name) for name, each in named_sources(config).items())
     with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
         bind = f"ipc://{sockets}/trial"
-        trial = replace(config, sources=sources, state=scratch, bind=bind, keys=None, schedule=())
+        trial = replace(
+            config, sources=sources, state=scratch, bind=bind, keys=None, schedule=(), mqtt=None
+        )
         try:
             status, n_results = _listen_briefly(trial)
         except HarkenError as error:

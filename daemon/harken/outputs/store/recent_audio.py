@@ -8,7 +8,7 @@ from harken.arrays import Floats
 from harken.messages import Cluster, Detection, Message
 
 MAX_CLIP_S = 10.0
-_UNIT_MARGIN_S = 0.75
+_UNIT_MARGIN_S = 1.5
 
 
 class Excerpt(NamedTuple):
