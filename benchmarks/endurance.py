@@ -27,11 +27,14 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
     song = soundfile.read(write_audio(scratch / "song.wav", duration_s=2800), dtype="int16")[0]
     chance, files = random.Random(0), []
 
-    def add_file() -> None:
-        n_samples = chance.randrange(5, 120) * 44_100
+    for index in range(40):
+        n_samples = chance.randrange(5, 240) * 44_100
         first = chance.randrange(len(song) - n_samples)
+        soundfile.write(scratch / f"{index}.wav", song[first : first + n_samples], 44_100)
+
+    def add_file() -> None:
         files.append(scratch / f"in/{len(files):04}.wav")
-        soundfile.write(files[-1], song[first : first + n_samples], 44_100)
+        files[-1].symlink_to(scratch / f"{chance.randrange(40)}.wav")
 
     def start(state: str) -> RunningDaemon:
         source = '[[sources]]\ninput = "in"\nwatch = true\nsettle_s = 0'
@@ -45,7 +48,7 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
         with start("killed") as daemon:
             if chance.random() < 0.9:  # the rest die while starting
                 wait_until(daemon.seq)
-            time.sleep(chance.uniform(0, 0.25))
+            time.sleep(chance.uniform(0, 0.5))
         n_at_work += bool(daemon.messages("ranking"))
         if (path := scratch / "killed/harken.sqlite").exists():
             # A copy, so that the next daemon finds the store just as the kill left it.
@@ -63,6 +66,7 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
             daemon.stop()
     killed, calm = (content(exported(scratch / state)) for state in ("killed", "calm"))
     print(f"{n_kills} kills, {n_at_work} during analysis; {len(files)} files, {len(calm)} events")
+    assert n_finished > n_kills / 10, "too little was committed between kills to show anything"
     assert killed == calm and not list(scratch.glob("killed/damaged*"))
     print("the store equals that of an undisturbed run")
 

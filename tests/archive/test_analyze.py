@@ -250,3 +250,14 @@ def test_the_report_counts_what_the_table_lists(cards, one_process, tmp_path):
     )
     assert f"<b>{n_buzzards}</b>detections" in page and "in Europe/Paris" in page
     assert "data:audio/" in page and "&lt;script&gt;" in page and "<script>" not in page
+
+
+def test_outputs_follow_their_name_and_keep_sites_apart(clip, tmp_path):
+    for site in ("north", "south"):
+        (tmp_path / site).mkdir()
+        (tmp_path / site / "a.flac").symlink_to(clip)
+    run_harken("analyze", "north", "south", "-o", "all.CSV", cwd=tmp_path)
+    assert (tmp_path / "all.CSV").read_text().startswith("type,source,file")
+    run_harken("analyze", "north", "south", "--format", "raven", "-o", "out/", cwd=tmp_path)
+    tables = sorted(str(each.relative_to(tmp_path / "out")) for each in tmp_path.glob("out/**/*.*"))
+    assert tables == ["north/a.selections.txt", "south/a.selections.txt"]

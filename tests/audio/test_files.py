@@ -118,3 +118,16 @@ def test_a_layout_never_reaches_outside_the_file(edits, length):
         content[position] = value
     if layout := read_layout(io.BytesIO(content[:length])):
         assert layout.present_bytes >= 0 and layout.data_offset + layout.present_bytes <= length
+
+
+def test_an_mp3_that_is_longer_than_it_claims_says_so(tmp_path):
+    (tmp_path / "a.mp3").write_bytes(2 * encoded("MP3"))
+    samples, problem = read_what_there_is(tmp_path / "a.mp3")
+    assert len(samples) == len(SAMPLES) and "only 5.0 s could be read" in problem
+
+
+def test_a_scan_names_recordings_that_need_converting(tmp_path):
+    for name in ("a.sud", "a.wav", "b.W4V"):
+        (tmp_path / name).touch()
+    find_audio([tmp_path], (problems := []).append)
+    assert problems == [f"{tmp_path}/b.W4V: convert this format to WAV or FLAC first"]

@@ -103,6 +103,8 @@ def test_a_schedule_by_the_sun():
     dawn = ("Sunrise - 1h", "sunrise+2h30m", "2027-06-21")
     assert awake_hours(*dawn, place=(51.48, 0.0)) == [3, 4, 5, 6]
     assert awake_hours("sunrise-30m", "sunrise+90m", dawn[2], place=(-33.9, 151.2)) == [21, 22]
+    for day in range(5, 20):  # over New York, one of these UTC days has two sunsets
+        assert 1 in awake_hours("sunset", "sunrise", f"2027-08-{day:02}", place=(40.7, -74.0))
     assert awake_hours(*dawn, place=(78.2, 15.6)) == list(range(24))  # the midnight sun
 
 

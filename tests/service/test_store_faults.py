@@ -182,3 +182,9 @@ def test_export_by_time(start_daemon, state):
     (effort,) = exported(state, "--type", "effort", *span)
     assert effort["start_s"] == pytest.approx(units[1]["start_s"], abs=1e-3)
     assert effort["end_s"] == pytest.approx(units[4]["start_s"], abs=1e-3)
+
+
+def test_a_rate_that_flac_cannot_hold_is_saved_too(hear, state, chorus, tmp_path):
+    soundfile.write(tmp_path / "odd.wav", chorus[:600_000], 78_125)
+    assert events_of(hear(tmp_path / "odd.wav").messages()) == exported(state) != []
+    assert {soundfile.info(each).samplerate for each in state.glob("clips/*/*")} == {78_125}

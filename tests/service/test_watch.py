@@ -1,13 +1,13 @@
 """A watched folder: each file whole and once, whatever happens to the daemon."""
 
 import os
-import random
-import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 import soundfile
 
+from harken.outputs.store.database import open_for_reading
 from tests.support import content, exported, wait_until
 
 
@@ -30,6 +30,13 @@ def finish(daemon):
     assert daemon.stop() == 0
 
 
+def count(state, rows):
+    if not (database := open_for_reading(state)):
+        return 0
+    with closing(database):
+        return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
+
+
 def heard_s(state):
     return sum(each["end_s"] - each["start_s"] for each in exported(state, "--type", "effort"))
 
@@ -46,6 +53,9 @@ def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path
         recorder.write(chorus[441_000:882_000])
     daemon.wait_for("ranking")
     os.utime(path)
+    daemon.wait_for_source("waiting")
+    (tmp_path / "in/done").mkdir()
+    path.rename(tmp_path / "in/done/slow.wav")
     finish(daemon)
     assert [round(each["end_s"]) for each in daemon.messages("ranking")] == list(range(1, 21))
     assert daemon.log().count("bad.wav") == 1
@@ -70,19 +80,17 @@ def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp
 
 def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
     for index in range(4):
-        samples = np.tile(np.roll(chorus, index * 300_000), 3)
+        samples = np.tile(np.roll(chorus, index * 300_000), 8)
         soundfile.write(tmp_path / f"in/{index}.wav", samples, 44_100)
     finish(watch("calm"))
-    chance, n_interrupted = random.Random(0), 0
-    for _ in range(5):
+    n_events, n_inside_a_file = len(exported(tmp_path / "calm")), 0
+    for share in (0.05, 0.3, 0.55):
         daemon = watch("killed")
-        daemon.wait_for("status")
-        wait_until(lambda each=daemon: each.seq() > 2)
-        time.sleep(chance.uniform(0, 0.1))
+        wait_until(lambda n=share * n_events: count(tmp_path / "killed", "events") >= n)
         daemon.process.kill()
         daemon.process.wait()
-        n_interrupted += bool(daemon.messages("ranking"))
+        n_inside_a_file += count(tmp_path / "killed", "recordings WHERE NOT finished") > 0
     finish(watch("killed"))
-    assert n_interrupted >= 2
+    assert n_inside_a_file
     assert content(exported(tmp_path / "killed")) == content(exported(tmp_path / "calm")) != []
     assert heard_s(tmp_path / "killed") == heard_s(tmp_path / "calm")

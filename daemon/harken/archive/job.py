@@ -20,7 +20,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.messages import Numbering, Sound
 from harken.model.file import fingerprint, load_model
-from harken.outputs.destination import open_destination
+from harken.outputs.destination import is_folder, open_destination
 from harken.outputs.tables import FORMATS
 from harken.pipeline import Clusterer
 from harken.selection import Selection
@@ -72,7 +72,8 @@ def analyse_archive(request: Request) -> bool:
             stack, request.output, settings, n_files=len(files), total_s=total_s
         )
         kind = FORMATS[request.format]
-        destination = open_destination(kind, request.output, n_recordings=len(files), draft=draft)
+        recordings = [file.recording for file in files]
+        destination = open_destination(kind, request.output, recordings, draft=draft)
         sink = stack.enter_context(destination)
         run = ArchiveRun(
             readable,
@@ -136,7 +137,10 @@ def _open_journal(
     if output is None or (n_files == 1 and total_s <= _LARGE_JOB_S):
         return None, None
     path = Path(output).resolve()
-    if not path.parent.is_dir() or (path.exists() and not (path.is_file() or path.is_dir())):
+    if is_folder(output):
+        path.mkdir(parents=True, exist_ok=True)
+        path /= ".harken"
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         return None, None
     journal = Journal(path.with_name(f"{path.name}.resume"), settings=settings)
 

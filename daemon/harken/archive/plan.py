@@ -53,13 +53,15 @@ def plan_files(paths: Sequence[Path], *, timezone: tzinfo | None) -> list[Planne
     planned: dict[object, PlannedFile] = {}
     for path in paths:
         source = source_name(path)
+        problems: list[str] = []
         try:
-            for file in find_audio([path]):
+            for file in find_audio([path], problems.append):
                 identity = os.path.abspath(file)  # noqa: PTH100
                 if identity not in planned:
                     planned[identity] = _plan_file(file, source, timezone)
         except AudioError as error:
-            planned[path] = _unreadable(path, source, error)
+            problems.append(str(error))
+        planned |= {problem: _unreadable(path, source, problem) for problem in problems}
     return sorted(planned.values(), key=_time_order)
 
 
@@ -68,7 +70,7 @@ def _plan_file(path: Path, source: str, timezone: tzinfo | None) -> PlannedFile:
         with AudioFile(path) as audio:
             recording, status = audio.recording(source, timezone=timezone), path.stat()
     except (AudioError, OSError) as error:
-        return _unreadable(path, source, error)
+        return _unreadable(path, source, str(error))
     known_length = audio.n_samples < UNKNOWN_LENGTH
     duration_s = (audio.n_samples if known_length else status.st_size) / audio.rate_hz
     n_sections = min(round(duration_s / SECTION_S), status.st_size // _MIN_SECTION_BYTES)
@@ -83,9 +85,9 @@ def _plan_file(path: Path, source: str, timezone: tzinfo | None) -> PlannedFile:
     )
 
 
-def _unreadable(path: Path, source: str, error: Exception) -> PlannedFile:
+def _unreadable(path: Path, source: str, problem: str) -> PlannedFile:
     recording = Recording.of_file(path, source=source, revision=None)
-    return PlannedFile(path, recording, problem=str(error))
+    return PlannedFile(path, recording, problem=problem)
 
 
 def _time_order(file: PlannedFile) -> float:

@@ -4,12 +4,8 @@ import logging
 from collections import defaultdict
 
 from harken.archive.run import FileOutcome
+from harken.audio.start_time import time_warning
 
-_TIME_WARNINGS = {
-    "no_zone": "the start time has no zone, so `time` is null; give --timezone",
-    "ambiguous": "the clocks changed at this local time, so `time` is null; "
-    "give the recorder's fixed offset, as in --timezone UTC+1",
-}
 _NAMED_FILES = 3
 
 log = logging.getLogger(__name__)
@@ -27,8 +23,7 @@ class Summary:
         self._n_files += 1
         self._heard_s += sum(end_s - start_s for start_s, end_s in outcome.heard_s)
         self.problems += filter(None, [outcome.problem])
-        time_warning = _TIME_WARNINGS.get((recording.time_source or "").partition("+")[2])
-        for warning in filter(None, [*outcome.warnings, time_warning]):
+        for warning in filter(None, [*outcome.warnings, time_warning(recording.time_source)]):
             self._warned[warning].append(recording.name)
 
     def log(self, *, n_resumed: int) -> None:

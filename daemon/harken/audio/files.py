@@ -29,8 +29,14 @@ AUDIO_SUFFIXES = frozenset(
 BLOCK_SAMPLES = 1 << 19
 MAX_TRIGGERED_DAYS = 31
 UNKNOWN_LENGTH = 1 << 62  # `n_samples` is at least this when the header does not say
+_FOREIGN_SUFFIXES = (".wac", ".w4v", ".sud", ".m4a", ".aac", ".wma", ".wv")
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information")
+# More than this after the last of an MP3's audio is no tag, but audio that its header omits.
+_MAX_MP3_TAG_SHARE, _MAX_MP3_TAG_BYTES = 0.02, 8192
 _RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 _COMPRESSED_FORMATS = ("FLAC", "MP3", "OGG")
+
+log = logging.getLogger(__name__)
 
 
 def is_audio_name(name: str) -> bool:
@@ -38,8 +44,11 @@ def is_audio_name(name: str) -> bool:
     return not name.startswith(".") and Path(name).suffix.lower() in AUDIO_SUFFIXES
 
 
-def scan_folder(folder: Path, on_error: Callable[[OSError], None] | None = None) -> list[Path]:
-    """Return the audio files at any depth under `folder`, in name order."""
+def scan_folder(folder: Path, on_problem: Callable[[str], object]) -> list[Path]:
+    """Return the audio files at any depth under `folder`, in name order.
+
+    `on_problem` hears of each folder that cannot be read and each recording that must be converted.
+    """
     found: list[Path] = []
     visited = {os.path.realpath(folder)}
 
@@ -49,23 +58,31 @@ def scan_folder(folder: Path, on_error: Callable[[OSError], None] | None = None)
         visited.add(os.path.realpath(path))
         return len(visited) > n_before
 
+    def on_error(error: OSError) -> None:
+        if Path(error.filename).name not in _SYSTEM_FOLDERS:
+            on_problem(f"{path_text(error.filename)}: {error.strerror}")
+
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         folders[:] = [n for n in sorted(folders) if n[0] != "." and is_new(Path(parent, n))]
-        found += [Path(parent, name) for name in names if is_audio_name(name)]
+        audio = [Path(parent, name) for name in names if is_audio_name(name)]
+        found += audio
+        for name in names:
+            if name[0] != "." and name.lower().endswith(_FOREIGN_SUFFIXES):
+                path = Path(parent, name)
+                if not any(path.with_suffix(each).exists() for each in (".wav", ".WAV", ".flac")):
+                    on_problem(f"{path_text(path)}: convert this format to WAV or FLAC first")
     return sorted(found)
 
 
-def _warn_unreadable(error: OSError) -> None:
-    logging.getLogger(__name__).warning("%s: %s", error.filename, error.strerror)
-
-
-def find_audio(paths: Iterable[Path]) -> list[Path]:
+def find_audio(
+    paths: Iterable[Path], on_problem: Callable[[str], object] = log.warning
+) -> list[Path]:
     """Expand folders. A file that is named outright is kept whatever its suffix, and once."""
     found: list[Path] = []
     for path in paths:
-        if not path.exists():
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises where it may not look)
             raise AudioError(f"{path}: no such file or folder")
-        files = scan_folder(path, _warn_unreadable) if path.is_dir() else [path]
+        files = scan_folder(path, on_problem) if path.is_dir() else [path]
         if not files:
             raise AudioError(f"{path}: no audio files in this folder")
         found += files
@@ -99,7 +116,10 @@ class AudioFile:
             if not file.read(1):
                 raise AudioError(f"{self.path}: the file is empty")
             layout = read_layout(file)
-            sound = self._resources.enter_context(soundfile.SoundFile(os.fsencode(self.path)))
+            # A descriptor of our own shows how far the decoder has read.
+            self._raw = self._resources.enter_context(self.path.open("rb", buffering=0))
+            sound = soundfile.SoundFile(os.dup(self._raw.fileno()))
+            self._resources.enter_context(sound)
             self.rate_hz: int = sound.samplerate
             self.channels: int = sound.channels
             self._comment, self._date = sound.comment, sound.date
@@ -195,6 +215,7 @@ class AudioFile:
         while self._position < stop and not damage:
             block, damage = self._decode(min(block_samples, stop - self._position))
             if not len(block):
+                self._check_mp3_is_whole()
                 break
             self._position += len(block)
             yield self._position - len(block), block
@@ -202,6 +223,16 @@ class AudioFile:
         if damage and self.n_samples < UNKNOWN_LENGTH:
             heard_s = self._position / self.rate_hz
             raise AudioError(f"{self.path}: damaged or cut at {heard_s:.1f} s") from damage
+
+    def _check_mp3_is_whole(self) -> None:
+        """libsndfile stops at the length that it has estimated, however much audio follows."""
+        if self._sound.format == "MP3":
+            size = os.fstat(self._raw.fileno()).st_size
+            if size - self._raw.tell() > max(_MAX_MP3_TAG_BYTES, _MAX_MP3_TAG_SHARE * size):
+                raise AudioError(
+                    f"{self.path}: only {self._position / self.rate_hz:.1f} s could be read, as "
+                    "its header understates its length; convert it to FLAC with ffmpeg"
+                )
 
     def _decode(self, n_samples: int) -> tuple[Floats, Exception | None]:
         """The next samples, and the error that cut them short if there was one."""

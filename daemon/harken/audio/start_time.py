@@ -21,7 +21,8 @@ _AUDIOMOTH_COMMENT = re.compile(
 # Year first, as every recorder writes it. Day-first dates are ambiguous, and are not guessed at.
 _DATED = re.compile(
     r"(?<!\d)(?P<Y>19[7-9]\d|20\d\d)(?P<dash>[-_.]?)(?P<m>\d\d)(?P=dash)(?P<d>\d\d)[-_T$ .]{0,3}"
-    r"(?P<H>\d\d)[-_.:h]?(?P<M>\d\d)(?:[-_.:m]?(?P<S>\d\d)(?P<fraction>\.\d{1,6}(?=[Z+-]))?s?)?(?!\d)"
+    r"(?P<H>\d\d)(?P<colon>[-_.:h])?(?P<M>\d\d)(?:[-_.:m]?(?P<S>\d\d)(?P<fraction>\.\d{1,6}(?=[Z+-]))?s?)?(?!\d)"
+    r"(?:[ _]?(?P<half>[AP]M)(?![a-z\d]))?"
     r"(?:(?P<utc>Z(?![a-z])|[_ ]?(?:UTC|GMT)(?![a-z+-]))"
     r"|(?P<lead>[_ ]?(?:UTC|GMT)?)(?P<sign>[+-])(?P<zone_h>0?\d|1[0-4])"
     r"(?P<minutes>:?(?P<zone_m>00|30|45))?(?!\d))?",
@@ -47,6 +48,15 @@ class StartTime(NamedTuple):
         if first.utcoffset() != second.utcoffset():  # in the hour of a change of the clocks
             return None, f"{self.source}+ambiguous"
         return first.astimezone(UTC), f"{self.source}+timezone"
+
+
+def time_warning(time_source: str | None) -> str | None:
+    """Why a file that says when it started still has no UTC time."""
+    return {
+        "no_zone": "the start time has no zone, so `time` is null; give --timezone",
+        "ambiguous": "the clocks changed at this local time, so `time` is null; "
+        "give the recorder's fixed offset, as in --timezone UTC+1",
+    }.get((time_source or "").partition("+")[2])
 
 
 def find_start_time(
@@ -93,8 +103,10 @@ def time_in_name(name: str) -> datetime | None:
 def _dated(text: str, *, default_zone: tzinfo | None = None) -> datetime | None:
     for match in _DATED.finditer(text):
         fields = match.groupdict()
-        if not (fields["S"] or fields["dash"] or "T" in match[0].upper()):
+        if not (fields["S"] or fields["colon"] or "T" in match[0].upper()):
             continue  # in 20220719_0001, the last part is as likely a counter
+        if fields["half"] and int(fields["H"]) <= 12:
+            fields["H"] = str(int(fields["H"]) % 12 + 12 * (fields["half"].upper() == "PM"))
         # "-02" is more likely a counter than a zone; so is "-0100" unless the form is ISO's.
         is_iso = "T" in match[0].upper() or fields["sign"] == "+" or fields["lead"]
         if not (is_iso and (fields["minutes"] or len(fields["lead"] or "") > 1)):

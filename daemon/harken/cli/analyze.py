@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harken.cli.options import add_analysis_arguments, positive_int, with_arguments
 from harken.config import Config
+from harken.outputs.destination import format_of
 from harken.outputs.tables import FORMATS
 
 
@@ -13,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
     add_analysis_arguments(parser)
-    add("--format", choices=FORMATS, default="jsonl")
+    add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
     add("--type", choices=["ranking", "detection", "cluster"], help="write only these")
     add("-o", "--output", help="a file, or a folder for a table for each recording")
     add("--report", type=Path, metavar="DIR", help="write DIR/index.html too")
@@ -25,7 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     from harken.archive.job import Request, analyse_archive
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the journal is closed
-    names = ("paths", "format", "type", "output", "report", "workers", "scheduler")
+    names = ("paths", "type", "output", "report", "workers", "scheduler")
     settings = {name: getattr(arguments, name) for name in names}
+    settings["format"] = arguments.format or format_of(arguments.output)
     request = Request(config=with_arguments(Config(), arguments), **settings)
     return 0 if analyse_archive(request) else 1

@@ -11,7 +11,7 @@ from harken.atomic import replacing
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.messages import Detection, Event, encode
-from harken.outputs.destination import check_not_audio, open_destination
+from harken.outputs.destination import check_not_audio, format_of, open_destination
 from harken.outputs.store import queries
 from harken.outputs.store.database import open_for_reading
 from harken.outputs.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
@@ -21,7 +21,7 @@ from harken.species_list import class_keys, name_keys, read_species
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--state", type=Path, required=True, metavar="DIR", help="the daemon's state folder")
-    add("--format", choices=FORMATS, default="jsonl")
+    add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
     add("--type", choices=["detection", "cluster", "effort"], help="write only these")
     add("--since", type=utc_time, metavar="TIME", help="from this time (UTC unless it says)")
     add("--until", type=utc_time, metavar="TIME", help="up to, but not including, this time")
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    arguments.format = arguments.format or format_of(arguments.output)
     try:
         if not (database := open_for_reading(arguments.state)):
             raise HarkenError(f"{arguments.state}: no daemon has stored anything here")
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _write_events(database: sqlite3.Connection, arguments: argparse.Namespace) -> None:
     kind, is_wanted = FORMATS[arguments.format], _filter(arguments)
     recordings = queries.events_by_recording(database, arguments.since, arguments.until)
-    with open_destination(kind, arguments.output, n_recordings=len(recordings)) as sink:
+    with open_destination(kind, arguments.output, [each[0] for each in recordings]) as sink:
         if isinstance(sink, JsonLines | Csv):  # their rows stand alone, so sources may interleave
             everything = queries.events_between(database, arguments.since, arguments.until)
             for event in filter(is_wanted, everything):

@@ -1,5 +1,6 @@
 """Where a table goes: standard output, one file, or a folder with a file for each recording."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,7 @@ from harken.audio.files import AUDIO_SUFFIXES
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
 from harken.messages import Sound
-from harken.outputs.tables import Audacity, Table
+from harken.outputs.tables import FORMATS, Audacity, Table
 
 
 class Sink(Protocol):
@@ -27,37 +28,57 @@ def check_not_audio(path: Path) -> None:
         raise HarkenError(f"{path}: results are never written over a recording, model or store")
 
 
+def is_folder(output: str) -> bool:
+    return output.endswith("/") or Path(output).is_dir()
+
+
+def format_of(output: str | None) -> str:
+    """The format that an output's name asks for."""
+    by_length = sorted(FORMATS, key=lambda name: -len(FORMATS[name].suffix))
+    name = (output or "").lower()
+    return next((each for each in by_length if name.endswith(FORMATS[each].suffix)), "jsonl")
+
+
 @contextmanager
 def open_destination(
-    kind: type[Table], output: str | None, *, n_recordings: int, draft: Path | None = None
+    kind: type[Table],
+    output: str | None,
+    recordings: Sequence[Recording],
+    *,
+    draft: Path | None = None,
 ) -> Iterator[Sink]:
-    """`output` is a folder if it exists as one, ends in a slash, or must be for the format."""
-    needs_folder = kind is Audacity and n_recordings > 1
+    needs_folder = kind is Audacity and len(recordings) > 1
     if needs_folder and (output is None or Path(output).is_file()):
         raise HarkenError("Audacity labels belong to one recording each: give -o FOLDER")
     with ExitStack() as files:
         if output is None:
             yield kind(sys.stdout.buffer)
-        elif needs_folder or output.endswith("/") or Path(output).is_dir():
-            yield _TableForEach(kind, Path(output), files)
+        elif needs_folder or is_folder(output):
+            yield _TableForEach(kind, Path(output), recordings, files)
         else:
             check_not_audio(Path(output))
             yield kind(files.enter_context(replacing(Path(output), draft=draft)))
 
 
 class _TableForEach:
-    """Names each table after its recording, keeping the folders below its source."""
+    """Names each table after its recording, keeping the folders that tell the recordings apart."""
 
-    def __init__(self, kind: type[Table], folder: Path, files: ExitStack) -> None:
+    def __init__(
+        self, kind: type[Table], folder: Path, recordings: Sequence[Recording], files: ExitStack
+    ) -> None:
+        parents = [_absolute(each.file).parent for each in recordings if each.file]
+        self._root = os.path.commonpath(parents or ["/"])
         self._kind = kind
         self._folder = folder
         self._files = files
         self._taken: set[str] = set()
 
     def begin(self, recording: Recording) -> None:
-        parts = Path(recording.file or recording.source.replace("/", "_") + ".live").parts
-        first = parts.index(recording.source) + 1 if recording.source in parts[:-1] else -1
-        stem = name = str(Path(*(part for part in parts[first:] if part != "..")).with_suffix(""))
+        if recording.file:
+            stem = str(_absolute(recording.file).relative_to(self._root).with_suffix(""))
+        else:
+            stem = recording.source.replace("/", "_")
+        name = stem
         number = 1
         while name.casefold() in self._taken:
             number += 1
@@ -73,3 +94,7 @@ class _TableForEach:
 
     def end(self, duration_s: float) -> None:
         self._files.close()
+
+
+def _absolute(file: str) -> Path:
+    return Path(os.path.abspath(file))  # noqa: PTH100 (keeps links, which name the sites)

@@ -209,7 +209,7 @@ class Daemon:
                 raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
                 self._listeners[name].check_model(loaded)
-        except HarkenError as error:
+        except Exception as error:  # whatever is wrong with the new model, the old one listens on
             self._notices.append(f"reload refused, the old model stays: {error}")
         else:
             for name, loaded in models.items():

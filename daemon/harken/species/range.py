@@ -21,7 +21,7 @@ def week_of(time: datetime) -> int:
 def expected_classes(part: AnySpecies, place: tuple[float, float]) -> Booleans | None:
     """Shaped (weeks + 1, classes), with the whole year in row 0; None without a range model.
 
-    Classes that the user has trained are always expected.
+    Classes that the user has added are always expected.
     """
     base = part.base if isinstance(part, ExtendedPart) else part
     if not (isinstance(base, WaveformPart) and base.range_model):
@@ -29,6 +29,7 @@ def expected_classes(part: AnySpecies, place: tuple[float, float]) -> Booleans |
     occurrence = base.range_model.run(np.array([(*place, week) for week in WEEKS], np.float32))[0]
     expected = np.vstack([occurrence.max(axis=0), occurrence]) >= MIN_OCCURRENCE
     if isinstance(part, ExtendedPart):
-        columns, n_base = part.columns(), len(base.classes)
-        return expected[:, columns.clip(max=n_base - 1)] | (columns >= n_base)
+        places = {each.label: place for place, each in enumerate(base.classes)}
+        columns = np.array([places.get(each.label, -1) for each in part.classes])
+        return expected[:, columns] | (columns < 0)
     return expected

@@ -81,6 +81,7 @@ class Feed:
         self.n_failures = 0
         self.wanted_s = 0.0  # set by the pipeline: less audio than this brings no result
         self.constant_s = 0.0  # set by the pipeline: how long the samples have not changed
+        self._said: set[str] = set()
         self._live = live
         self._on_due = on_due
         self._congested = congested
@@ -98,8 +99,12 @@ class Feed:
             log.info("%s: listening again", self.name)
         self.state, self.problem = state, problem
 
-    def notice(self, text: str) -> None:
-        """Tell the log and the next status of something that happened once."""
+    def notice(self, text: str, *, once: bool = False) -> None:
+        """Tell the log and the next status of something that happened; with `once`, never again."""
+        if text in self._said:
+            return
+        if once:
+            self._said.add(text)
         log.warning("%s", text)
         self.notices.append(text)
 

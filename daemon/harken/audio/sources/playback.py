@@ -12,6 +12,7 @@ from harken.audio import soundscape
 from harken.audio.files import AudioFile
 from harken.audio.recording import Recording
 from harken.audio.sources.feed import Block, End, Feed
+from harken.audio.start_time import time_warning
 from harken.errors import AudioError
 
 _MIN_PACED_S = 0.005
@@ -66,6 +67,8 @@ def play_file(
     try:
         with AudioFile(path) as audio:
             recording = replace(audio.recording(feed.name, timezone=timezone), revision=revision)
+            if warning := time_warning(recording.time_source):
+                feed.notice(f"{feed.name}: {warning}", once=True)
             if audio.note:
                 feed.notice(f"{recording.file}: {audio.note}")
             if realtime:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import timezone as fixed_zone
 
 from harken.errors import HarkenError
 
@@ -38,7 +39,9 @@ class _Moment:
         observer = astral.Observer(*self._place)
         event = getattr(astral.sun, self._sun_event)
         try:
-            return event(observer, day, self._timezone or UTC) + self._offset
+            # By the sun's own clock, each day has one sunrise and one sunset.
+            solar = fixed_zone(timedelta(minutes=round(4 * self._place[1])))
+            return event(observer, day, solar) + self._offset
         except ValueError:
             return None
 

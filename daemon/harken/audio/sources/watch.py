@@ -1,6 +1,7 @@
 """A folder that a recorder or rsync fills. Each file is analysed whole, and once."""
 
 import fcntl
+import os
 import signal
 import time
 import zlib
@@ -13,6 +14,7 @@ from harken.audio.files import scan_folder
 from harken.audio.recording import path_text
 from harken.audio.sources.feed import Feed
 from harken.audio.sources.playback import play_file
+from harken.messages import SourceState
 
 _SCAN_EVERY_S = 0.5
 # Scanning a season's files may take at most this share of the time.
@@ -61,6 +63,7 @@ class WatchSource:
         self._timezone = timezone
         self._ledger = ledger
         self._done: dict[str, Revision] = {}
+        self._contents: set[tuple[str, int, int]] = set()
         self._still_since: dict[Path, tuple[tuple[int, int], float]] = {}
         self._unreadable: set[Path] = set()
 
@@ -70,23 +73,23 @@ class WatchSource:
             if feed.stop.wait(1):
                 return
         self._done = {file: Revision.parse(text) for file, text in finished.items()}
+        self._contents = {_content(*each) for each in self._done.items()}
         while not feed.stop.is_set():
             started = time.thread_time()
-            ready = self._ready_files()
+            problems: list[str] = []
+            ready = self._ready_files(scan_folder(self._folder, problems.append))
             pause_s = max(_SCAN_EVERY_S, (time.thread_time() - started) / _MAX_SCAN_SHARE)
             for path in ready:
                 if not feed.stop.is_set():
                     self._take(path, feed)
-            if self._folder.is_dir():
-                feed.report("waiting")
-            else:
-                feed.report("absent", f"there is no folder {path_text(self._folder)}")
+            state: SourceState = "waiting" if os.access(self._folder, os.R_OK) else "absent"
+            feed.report(state, min(problems, default=None))
             feed.stop.wait(pause_s)
 
-    def _ready_files(self) -> list[Path]:
+    def _ready_files(self, files: list[Path]) -> list[Path]:
         """New or changed files that have stood still for `settle_s`."""
         now, before, self._still_since = time.monotonic(), self._still_since, {}
-        for path in scan_folder(self._folder):
+        for path in files:
             with suppress(OSError):
                 stamp, done = _stamp(path), self._done.get(path_text(path))
                 if done is None or done[:2] != stamp:
@@ -110,6 +113,9 @@ class WatchSource:
                 feed.fail(f"{file}: {error.strerror}")
             return
         self._done[file] = revision
+        if _content(file, revision) in self._contents and not earlier:
+            return  # only moved to another folder
+        self._contents.add(_content(file, revision))
         if earlier and continues and earlier.size > _HEADER_BYTES:
             if revision.size == earlier.size:
                 return  # only touched, or copied again
@@ -119,6 +125,10 @@ class WatchSource:
         play_file(
             path, feed, realtime=self._realtime, timezone=self._timezone, revision=str(revision)
         )
+
+
+def _content(file: str, revision: Revision) -> tuple[str, int, int]:
+    return Path(file).name, revision.size, revision.checksum
 
 
 def _stamp(path: Path) -> tuple[int, int]:

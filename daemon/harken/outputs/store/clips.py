@@ -77,7 +77,10 @@ class ClipBatch:
                     return
                 self._evict_from(subject)
 
-        suffix = "flac" if excerpt.rate_hz <= _MAX_FLAC_RATE_HZ else "wav"
+        # FLAC counts high rates in tens of hertz.
+        step_hz = 1 if excerpt.rate_hz < 1 << 16 else 10
+        fits_flac = excerpt.rate_hz % step_hz == 0 and excerpt.rate_hz <= _MAX_FLAC_RATE_HZ
+        suffix = "flac" if fits_flac else "wav"
         buffer = io.BytesIO()
         soundfile.write(buffer, samples.clip(-1, 1), excerpt.rate_hz, "PCM_24", format=suffix)
         content = buffer.getvalue()

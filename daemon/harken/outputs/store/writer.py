@@ -193,7 +193,7 @@ class Store(Output):
             self._urgent = False
             while self._save_batch():
                 pass
-        except _FAILURES as error:
+        except Exception as error:  # whatever it is, this thread lives on and status says why
             self._recover(error)
 
     def _save_batch(self) -> bool:
