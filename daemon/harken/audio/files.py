@@ -44,7 +44,7 @@ def is_audio_name(name: str) -> bool:
     return not name.startswith(".") and Path(name).suffix.lower() in AUDIO_SUFFIXES
 
 
-def scan_folder(folder: Path, on_problem: Callable[[str], object]) -> list[Path]:
+def scan_folder(folder: Path, on_problem: Callable[[str], object] = log.warning) -> list[Path]:
     """Return the audio files at any depth under `folder`, in name order.
 
     `on_problem` hears of each folder that cannot be read and each recording that must be converted.

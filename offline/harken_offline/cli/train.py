@@ -49,7 +49,6 @@ def _train(args: argparse.Namespace) -> int:
     from harken.model.file import Model, load_model, save_model
     from harken.species.stage import needs_of
     from harken_offline.evaluation.scoring import narrow_band_problems
-    from harken_offline.extension.lessons import with_references
 
     recipe = chosen_recipe(args)
     # A cluster part is kept, since stations' cluster numbers and names hang on it.
@@ -60,7 +59,7 @@ def _train(args: argparse.Namespace) -> int:
     if dataset.targets().all():
         raise HarkenError(f"{args.data}: every clip has every label; add clips of background")
     make_writable(args.output.parent)
-    species = with_references(recipe.prepare(dataset.without_labels()).fit(dataset), dataset.clips)
+    species = recipe.prepare(dataset.without_labels()).fit(dataset)
     print_problems(narrow_band_problems(dataset.clips, species))
     save_model(Model(name=args.output.stem, species=species, clusters=clusters), args.output)
     low_hz, high_hz = needs_of(species).band_hz

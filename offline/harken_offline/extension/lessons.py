@@ -1,11 +1,9 @@
 """Clips with what is known of them, and their windows as the base model hears them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
 from harken.arrays import Booleans, Floats, Integers
 from harken.species import SpeciesPart
@@ -17,7 +15,6 @@ from harken_offline.recipes.field.noises import noise_signals
 
 _N_NOISES = 24
 _NOISE_S = 6
-_MAX_REFERENCES = 400
 
 
 @dataclass(frozen=True)
@@ -123,17 +120,6 @@ def extended(
     scored = {each.label for each in part.base.classes}.union(*(head.labels for head in heads))
     classes = tuple(each for each in part.classes if each.label in scored) or part.base.classes
     return ExtendedPart(classes=classes, base=part.base, heads=heads, joined=part.joined)
-
-
-def with_references(part: AnySpecies, clips: Sequence[Clip]) -> AnySpecies:
-    """Keep a sample of the training clips' embeddings, for classes that are added later."""
-    if not (isinstance(part, SpeciesPart) and part.embedder):
-        return part
-    references = [
-        score_signal(extended(part), clip_samples(clip), rate_hz=clip.rate_hz).features[-1]
-        for clip in clips[:: math.ceil(len(clips) / _MAX_REFERENCES)]
-    ]
-    return replace(part, references=np.array(references))
 
 
 def _blocks(part: AnySpecies, start: int, stop: int) -> list[Block]:
