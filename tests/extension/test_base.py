@@ -60,7 +60,7 @@ def test_five_examples_add_a_class_beside_birdnets_own(few, birdnet, shared_data
 def test_joined_features_do_not_depend_on_block_size(few, birdnet, tmp_path):
     model = train(few, tmp_path / "joined.harken", "--base", birdnet, "--join", "birds")
     assert [each.label for each in model.species.classes] == ["cicada", "zit"]
-    samples = np.concatenate([clip_samples(few[1][name][0]) for name in FOLDERS.values()])
+    samples = np.concatenate([clip_samples(few[1][name][0]) for name in ("zit", *["cicada"] * 3)])
     whole = score_signal(model.species, samples, rate_hz=44_100)
     rankings = only(harken.Ranking, hear(model, samples, cuts=range(0, len(samples), 9000)))
     np.testing.assert_allclose(

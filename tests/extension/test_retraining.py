@@ -53,6 +53,7 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
     result = run_harken("train", state, "-o", model)
     assert result.returncode == 0 and "mistakes: current model" in result.stdout, result
     daemon.wait_for("status", lambda each: "reloaded station" in each["notices"])
+    assert "nothing new" in run_harken("train", state, "-o", model).stdout
 
     others = scenario.unheard_others[::8]
     found = {m["file"] for m in play(scenario.unheard + others, "detection") if m["label"] == NAME}
@@ -66,7 +67,6 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
     )
     assert after > before - 0.01
 
-    assert "nothing new" in run_harken("train", state, "-o", model).stdout
     seq = daemon.seq()
     assert run_harken("rollback", model, "--state", state).returncode == 0
     daemon.wait_for("status", lambda each: "reloaded birds" in each["notices"], after=seq)
@@ -106,9 +106,13 @@ def test_rejections_lower_that_class_alone(state, birds, scenario):
     np.testing.assert_array_equal(np.delete(after, column, 1), np.delete(before, column, 1))
 
 
-def test_a_candidate_that_does_worse_changes_nothing(state, birds, tmp_path):
-    # The same song is confirmed in the clips that are held out, and rejected in all the rest.
-    clips = [each for each in stored_clips(state) if each.label == LABEL]
+def test_a_candidate_that_does_worse_changes_nothing(birds, clip, tmp_path):
+    # The same song is confirmed in the copies that are held out, and rejected in all the rest.
+    state, copies = tmp_path / "state", [tmp_path / f"{number}.flac" for number in range(12)]
+    for copy in copies:
+        copy.symlink_to(clip)
+    run_harken("listen", *copies, "--state", state, "--bind", "tcp://127.0.0.1:*")
+    clips = [each for each in stored_clips(state) if each.label]
     judge(state, clips, "rejected")
     held_out = {each.clip.path for each in station.retrain(birds.species, [state], seed=0).held_out}
     assert held_out
@@ -116,7 +120,9 @@ def test_a_candidate_that_does_worse_changes_nothing(state, birds, tmp_path):
     save_model(birds, model := tmp_path / "station.harken")
     before = model.read_bytes()
     result = run_harken("train", state, "-o", model)
-    assert result.returncode == 3 and "does worse" in result.stdout and LABEL in result.stdout
+    assert (
+        result.returncode == 3 and "does worse" in result.stdout and "Sylmel_song" in result.stdout
+    )
     assert model.read_bytes() == before
     assert "nothing to go back to" in run_harken("rollback", model).stderr
 

@@ -165,7 +165,8 @@ def _lesson(stored: StoredClip, spellings: dict[str, str]) -> Lesson | None:
         labels=(label,) if label else (),
         events=(Event(stored.start_s, stored.end_s, label or ""),),
     )
-    group = f"{stored.source} {stored.recording} {(stored.offset_s + stored.start_s) // _GROUP_S}"
+    # Without the file's folder, so that moving an archive does not change what is held out.
+    group = f"{Path(stored.recording).name} {(stored.offset_s + stored.start_s) // _GROUP_S}"
     is_noise = stored.noise and not stored.verdict
     return Lesson(clip, group, is_complete=is_noise, absent=frozenset(filter(None, absent)))
 
