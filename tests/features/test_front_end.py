@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import python_speech_features
+import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -73,3 +74,12 @@ def test_the_floor_ignores_calls_and_follows_the_noise():
 def test_impossible_settings_are_refused(change):
     with pytest.raises(ValueError, match="must"):
         replace(NIPS4B, **change)
+
+
+def test_48_khz_audio_gives_the_frames_of_44_1_without_a_resampler(birds, clip):
+    settings, samples = birds.species.front_end, read_audio(clip)[0][:, 0]
+    assert settings.at_source_rate(48_000).rate_hz == 48_000
+    expected = signal_frames(samples, settings, rate_hz=44_100).log_bands
+    faster = soxr.resample(samples, 44_100, 48_000)
+    gaps = signal_frames(faster, settings, rate_hz=48_000).log_bands - expected
+    assert abs(gaps.mean()) < 0.01 and np.abs(gaps).mean() < 0.1

@@ -22,8 +22,11 @@ class FrontEnd:
 
     def __init__(self, settings: FrontEndSettings, *, source_rate_hz: int) -> None:
         self.settings = settings
-        self._resampler = Resampler(from_hz=source_rate_hz, to_hz=settings.rate_hz)
-        self._spectrum = shared_spectrum(settings)
+        self._framing = framing = settings.at_source_rate(source_rate_hz)
+        # More samples in a frame, and more bins in a band, would raise every power.
+        gain = (settings.rate_hz * settings.n_fft) / (framing.rate_hz * framing.n_fft)
+        self._resampler = Resampler(from_hz=source_rate_hz, to_hz=framing.rate_hz)
+        self._spectrum = shared_spectrum(framing, gain)
         self._floor = NoiseFloor(settings)
         self._cepstral = cepstral_matrix(settings).astype(np.float32)
         self._pending = [_NO_SAMPLES]
@@ -35,29 +38,29 @@ class FrontEnd:
         """Take mono samples of full scale 1 and return the hops that they complete."""
         self._append(self._resampler.push(samples))
         n_frames = self._whole_frames()
-        return self._release(n_frames - n_frames % self.settings.hop_frames)
+        return self._release(n_frames - n_frames % self._framing.hop_frames)
 
     def finish(self) -> Frames:
         """Return the remaining frames. Audio shorter than a frame is padded to give one."""
         self._append(self._resampler.push(_NO_SAMPLES, last=True))
-        frame, step = self.settings.frame_samples, self.settings.step_samples
+        frame, step = self._framing.frame_samples, self._framing.step_samples
         if self._next_frame == 0 and 0 < self._n_pending < frame:
             self._pad(frame - self._n_pending)
-        elif self.settings.pad_last_frame and self._n_pending:
+        elif self._framing.pad_last_frame and self._n_pending:
             self._pad((frame - self._n_pending) % step)
         return self._release(self._whole_frames())
 
     def seconds_to_next_hop(self) -> float:
         """The least audio that can complete a hop."""
-        settings = self.settings
+        settings = self._framing
         hop_span = (settings.hop_frames - 1) * settings.step_samples + settings.frame_samples
         return (hop_span - self._n_pending - self._resampler.held_samples()) / settings.rate_hz
 
     def _append(self, samples: Floats) -> None:
-        if self.settings.preemphasis and len(samples):
+        if self._framing.preemphasis and len(samples):
             delayed = np.append(self._previous_sample, samples[:-1])
             self._previous_sample = samples[-1]
-            samples = samples - np.float32(self.settings.preemphasis) * delayed
+            samples = samples - np.float32(self._framing.preemphasis) * delayed
         self._pending.append(samples)
         self._n_pending += len(samples)
 
@@ -66,11 +69,11 @@ class FrontEnd:
         self._n_pending += n_samples
 
     def _whole_frames(self) -> int:
-        spare_samples = self._n_pending - self.settings.frame_samples
-        return max(0, spare_samples // self.settings.step_samples + 1)
+        spare_samples = self._n_pending - self._framing.frame_samples
+        return max(0, spare_samples // self._framing.step_samples + 1)
 
     def _release(self, n_frames: int) -> Frames:
-        settings, first_frame = self.settings, self._next_frame
+        settings, first_frame = self._framing, self._next_frame
         log_bands = np.empty((n_frames, settings.n_bands), np.float32)
         mfcc = np.empty((n_frames, settings.n_mfcc), np.float32)
         if n_frames:
@@ -88,7 +91,7 @@ class FrontEnd:
         return Frames(first_frame, log_bands, self._floor.push(log_bands), mfcc)
 
     def _compute_hop(self, frames: Floats, log_bands: Floats, mfcc: Floats) -> None:
-        energy = mfcc[:, 0] if self.settings.n_mfcc else None
+        energy = mfcc[:, 0] if self._framing.n_mfcc else None
         self._spectrum.powers(frames, bands_out=log_bands, energy_out=energy)
         np.log(np.maximum(log_bands, MIN_POWER, out=log_bands), out=log_bands)
         if energy is not None:

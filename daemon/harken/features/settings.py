@@ -1,5 +1,6 @@
 """What a front end computes. Every model carries its own settings."""
 
+import itertools
 import math
 from typing import Literal
 
@@ -7,6 +8,7 @@ import msgspec
 
 MAX_RATE_HZ = 1_000_000
 MAX_HOP_VALUES = 1 << 24
+_SMALL_PRIME_POWERS = 2**24 * 3**8 * 5**6 * 7  # its divisors are the quick lengths of an FFT
 
 
 class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -70,6 +72,25 @@ class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     @property
     def hop_s(self) -> float:
         return self.frames_to_seconds(self.hop_frames)
+
+    def at_source_rate(self, rate_hz: int) -> "FrontEndSettings":
+        """Frames of the same times and bands at a slightly higher rate, or else these settings.
+
+        For 48 kHz audio and a 44.1 kHz model, that spares a resampler dearer than the FFT.
+        """
+        step_samples, remainder = divmod(self.step_samples * rate_hz, self.rate_hz)
+        depends_on_rate = self.n_mfcc or self.preemphasis or self.band_scale == "htk"
+        if remainder or depends_on_rate or not 1 < (ratio := rate_hz / self.rate_hz) <= 1.1:
+            return self
+        frame_samples = round(self.frame_samples * ratio)
+        lengths = itertools.count(max(frame_samples, round(self.n_fft * ratio)))
+        return msgspec.structs.replace(
+            self,
+            rate_hz=rate_hz,
+            step_samples=step_samples,
+            frame_samples=frame_samples,
+            fft_samples=next(n for n in lengths if _SMALL_PRIME_POWERS % n == 0),
+        )
 
     def frames_to_seconds(self, n_frames: float) -> float:
         """The time at which frame number `n_frames` starts."""

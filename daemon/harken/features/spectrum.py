@@ -17,7 +17,7 @@ _BANDS_PER_PRODUCT = 8
 class Spectrum(threading.local):
     """Stateless but for its scratch arrays, which all streams of a thread share to stay cached."""
 
-    def __init__(self, settings: FrontEndSettings) -> None:
+    def __init__(self, settings: FrontEndSettings, band_gain: float) -> None:
         self._settings = settings
         n_fft, n_frame = settings.n_fft, settings.frame_samples
         window = np.hanning(n_frame + 2)[1:-1] if settings.window == "hann" else np.ones(n_frame)
@@ -28,7 +28,7 @@ class Spectrum(threading.local):
         self._bins = np.empty((settings.hop_frames, n_fft // 2 + 1), np.complex64)
 
         # Each weight stands twice: for the squares of a bin's real and imaginary parts.
-        weights = filterbank(settings).repeat(2, axis=0).astype(np.float32)
+        weights = (band_gain * filterbank(settings)).repeat(2, axis=0).astype(np.float32)
         self._products = []
         for first in range(0, settings.n_bands, _BANDS_PER_PRODUCT):
             bands = slice(first, first + _BANDS_PER_PRODUCT)
@@ -50,5 +50,5 @@ class Spectrum(threading.local):
 
 
 @functools.lru_cache(maxsize=8)
-def shared_spectrum(settings: FrontEndSettings) -> Spectrum:
-    return Spectrum(settings)
+def shared_spectrum(settings: FrontEndSettings, band_gain: float) -> Spectrum:
+    return Spectrum(settings, band_gain)

@@ -67,7 +67,7 @@ class _TableForEach:
         self, kind: type[Table], folder: Path, recordings: Sequence[Recording], files: ExitStack
     ) -> None:
         parents = [_absolute(each.file).parent for each in recordings if each.file]
-        self._root = os.path.commonpath(parents or ["/"])
+        self._root = os.path.commonpath(parents or [Path("/")])
         self._kind = kind
         self._folder = folder
         self._files = files
