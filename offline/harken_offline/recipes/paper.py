@@ -1,4 +1,4 @@
-"""The method of Loza Mencía, Nam and Lee (2013); see docs/methods/paper-birds.md."""
+"""The method of Loza Mencía, Nam and Lee (2013); see docs/methods.md."""
 
 import math
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ _N_UNITS = {"small": 400, "big": 800}
 
 
 class PaperRecipe(Recipe, frozen=True, kw_only=True):
-    """docs/training.md describes each setting."""
+    """docs/methods.md describes each setting."""
 
     features: Literal["small", "big", "raw"] = "small"
     learners: Annotated[tuple[LearnerName, ...], msgspec.Meta(min_length=1)] = (

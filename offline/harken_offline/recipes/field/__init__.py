@@ -1,4 +1,4 @@
-"""The default recipe; see docs/methods/field.md."""
+"""The default recipe; see docs/methods.md."""
 
 from harken_offline.recipes.field.recipe import FieldRecipe
 

@@ -38,7 +38,7 @@ Hertz = Annotated[float, msgspec.Meta(ge=0, le=500_000)]
 
 
 class FieldRecipe(Recipe, frozen=True, kw_only=True):
-    """Settings left at None are chosen from the data. docs/methods/field.md describes each."""
+    """Settings left at None are chosen from the data. docs/methods.md describes each."""
 
     rate_hz: Annotated[int, msgspec.Meta(ge=100, le=1_000_000)] | None = None
     low_hz: Hertz | None = None
