@@ -19,7 +19,7 @@ import zmq
 
 import harken
 from benchmarks.birdnet_peer import birdnet_cpu_s_per_audio_s
-from benchmarks.workloads import HARKEN, cost_of, process_cpu_s, resident_mib, write_audio
+from benchmarks.workloads import DATA, HARKEN, cost_of, process_cpu_s, resident_mib, write_audio
 from tests.rigs import RunningDaemon, SoundServer
 from tests.support import free_port
 
@@ -86,21 +86,30 @@ def start(scratch: Path) -> None:
 
 
 def microphone(scratch: Path) -> None:
-    """A minute of song through PortAudio with store, clips and ZeroMQ on."""
+    """A minute of unbroken song through PortAudio with store, clips and ZeroMQ on."""
     path = write_audio(scratch / "song.wav", duration_s=75)
+    _listen_a_minute("new store", path, scratch / "new")
+    # A new store keeps a clip of every unit until each cluster has its examples.
+    earlier = sorted(DATA.glob("nips4b/audio/*.flac"))[40:]
+    options = ("--quiet", "--bind", "tcp://127.0.0.1:*", "--state", scratch / "used")
+    cost_of([*HARKEN, "listen", *options, *earlier])
+    _listen_a_minute("after 45 minutes of other song", path, scratch / "used")
+    _latency(scratch, path)
+
+
+def _listen_a_minute(title: str, path: Path, state: Path) -> None:
     with SoundServer() as server:
         server.play(path)
-        options = ("mic:vmic", "--state", scratch / "state")
-        with RunningDaemon(*options, folder=scratch, env=server.environment) as daemon:
+        options = ("mic:vmic", "--state", state)
+        with RunningDaemon(*options, folder=path.parent, env=server.environment) as daemon:
             messages = harken.subscribe(daemon.endpoint, topics="ranking/", timeout_s=30)
             next(each for each in messages if each.end_s > 5)
             pid, started = daemon.process.pid, time.perf_counter()
             cpu_before_s = process_cpu_s(pid)
             next(each for each in messages if each.end_s > 65)
             share = (process_cpu_s(pid) - cpu_before_s) / (time.perf_counter() - started)
-            print(f"daemon and capture process: {share:.2%} of a core")
+            print(f"{title}: {share:.2%} of a core, capture process included")
             print(f"daemon's peak memory: {resident_mib(pid, 'VmHWM'):.0f} MiB")
-    _latency(scratch, path)
 
 
 def _latency(scratch: Path, path: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harken.analysis import Analyser, Finding, HeardUnit
+from harken.arrays import Floats
 from harken.audio.recording import Recording
 from harken.clusters import Assignment, OnlineCRP, RunJoiner
 from harken.errors import AudioError, HarkenError
@@ -112,6 +113,9 @@ class Pipeline:
         self.warning = self._analyser.warning
         self._numbering = Numbering()
         self._finished = False
+        # Blocks too short to bring a result wait here, which spares them a trip through each stage.
+        self._held: list[Floats] = []
+        self._n_missing = 0.0
 
     def push(self, block: ArrayLike) -> list[Sound]:
         """Take samples shaped (samples,) or (samples, channels).
@@ -129,13 +133,24 @@ class Pipeline:
             samples = samples * np.float32(-1 / np.iinfo(samples.dtype).min)
         elif samples.dtype.kind != "f":
             raise AudioError(f"expected float, int16 or int32 samples, got {samples.dtype}")
-        return self._publishable(self._analyser.push(samples.astype(np.float32, copy=False)))
+        self._n_missing -= len(samples)
+        is_due = self._n_missing < 1
+        self._held.append(samples.astype(np.float32, copy=not is_due))  # the caller may reuse it
+        return self._publishable(self._analyse_held()) if is_due else []
 
     def finish(self) -> list[Sound]:
         """End the recording: returns its last ranking and any open detection or unit."""
-        findings = [] if self._finished else self._analyser.finish()
+        findings = [] if self._finished else self._analyse_held() + self._analyser.finish()
         self._finished = True
         return self._publishable(findings)
+
+    def _analyse_held(self) -> list[Finding]:
+        analyser, held, self._held = self._analyser, self._held, []
+        if not held:
+            return []
+        findings = analyser.push(np.concatenate(held) if len(held) > 1 else held[0])
+        self._n_missing = analyser.seconds_to_next_hop() * analyser.recording.rate_hz
+        return findings
 
     def _publishable(self, findings: list[Finding]) -> list[Sound]:
         messages = self.clusterer.resolve(findings)

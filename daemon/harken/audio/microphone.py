@@ -98,16 +98,21 @@ def _capture(name: str, *, rate_hz: int, model_rate_hz: int, channels: int) -> N
         shape = (round(stream.samplerate), stream.channels)
         out.write(struct.pack(AU_HEADER, b".snd", *sizes, _AU_FLOAT, *shape))
         while True:
-            data, overflowed = stream.read(n_samples)
-            if overflowed:
-                os.write(sys.stderr.fileno(), OVERFLOW)
-            samples = array.array("f", bytes(data))
+            # Wait for the device's next delivery, then pass all of it on at once.
+            samples = array.array("f", _read(stream, 1) + _read(stream, stream.read_available))
             if sys.byteorder == "little":
                 samples.byteswap()
             out.write(samples)
             out.flush()
     except sounddevice.PortAudioError as error:
         raise AudioError(f"cannot record from {microphone.name!r}: {error.args[0]}") from error
+
+
+def _read(stream: Any, n_samples: int) -> bytes:
+    data, overflowed = stream.read(n_samples)
+    if overflowed:
+        os.write(sys.stderr.fileno(), OVERFLOW)
+    return bytes(data)
 
 
 def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:

@@ -9,6 +9,7 @@ from harken.outputs.base import Output
 # Messages held for each subscriber. Past this it alone loses some, and sees a jump in `seq`.
 MAX_QUEUED_MESSAGES = 10_000
 _LINGER_S = 1.0
+_READABLE = int(zmq.POLLIN)
 
 
 class Publisher(Output):
@@ -27,7 +28,7 @@ class Publisher(Output):
     def has_newcomer(self) -> bool:
         """Whether anyone has subscribed since the last call."""
         newcomer = False
-        while self._socket.poll(0):
+        while int(self._socket.getsockopt(zmq.EVENTS)) & _READABLE:
             notice = self._socket.recv()
             if notice[:1] == b"\1":
                 newcomer = True

@@ -30,7 +30,7 @@ from harken.service.sources import make_source, named_sources
 from harken.service.spectrograms import Spectrograms
 
 STATUS_EVERY_S = 2.0
-_IDLE_WAIT_S = 0.25
+_IDLE_WAIT_S = 0.5
 _MAX_QUEUED_SPECTROGRAMS = 32
 # A subscriber that is already waiting retries every 0.2 s at most; a short file could be over
 # before it connects.

@@ -53,9 +53,16 @@ class PcmCapture:
     def push(self, data: bytes) -> None:
         """Take bytes as they come. They are converted only once they can bring a result."""
         self._bytes += data
-        buffered_s = len(self._bytes) // self._frame_bytes / self._recording.rate_hz
-        if buffered_s and (self._clock is None or buffered_s >= self._feed.missing_s()):
+        has_samples = len(self._bytes) >= self._frame_bytes
+        if has_samples and (self._clock is None or self.missing_s() <= 0):
             self._flush()
+
+    def missing_s(self) -> float:
+        """How much more audio the next result needs."""
+        return self._feed.missing_s() - self.duration_s(len(self._bytes))
+
+    def duration_s(self, n_bytes: int) -> float:
+        return n_bytes // self._frame_bytes / self._recording.rate_hz
 
     def end(self) -> None:
         if len(self._bytes) >= self._frame_bytes:
@@ -76,9 +83,10 @@ class PcmCapture:
 
     def _decode(self) -> Floats:
         n_bytes = len(self._bytes) - len(self._bytes) % self._frame_bytes
-        samples = np.frombuffer(self._bytes[:n_bytes], self._type).astype(np.float32)
-        del self._bytes[:n_bytes]
-        samples /= self._full_scale
+        whole, self._bytes = memoryview(self._bytes)[:n_bytes], self._bytes[n_bytes:]
+        samples = np.frombuffer(whole, self._type).astype(np.float32)
+        if self._full_scale != 1:
+            samples /= self._full_scale
         return samples.reshape(-1, self._channels)
 
     def _keep_time(self) -> None:

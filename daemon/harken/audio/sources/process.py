@@ -25,11 +25,19 @@ LONGEST_RETRY_S = 5.0
 STALLED_AFTER_S = 5.0
 OPENING_PATIENCE_S = 20.0
 REOPEN_CONSTANT_AFTER_S = 60.0
+_PIPE_BYTES = 1 << 19
+# Waking costs more than analysing does, so a steady source may fill this much of its pipe unread.
+_UNREAD_BYTES = _PIPE_BYTES // 3 if sys.platform == "linux" else 0
+_LONGEST_REST_S = 0.5
+_AWAKE_BEFORE_HOP_S = 0.06
 _STREAM_PROTOCOLS = "http,https,rtsp,rtsps,rtp,srtp,tcp,udp,tls,crypto"
 
 
 class ProcessSource:
-    """Runs `command`, which writes float Sun AU to its output, again whenever it fails."""
+    """Runs `command`, which writes float Sun AU to its output, again whenever it fails.
+
+    `is_steady` says that audio comes at its own pace and never in bursts.
+    """
 
     live = True
 
@@ -40,12 +48,14 @@ class ProcessSource:
         reopen_after_s: float,
         is_awake: Callable[[], bool],
         fold_twins: bool,
+        is_steady: bool = False,
         secrets: tuple[str, ...] = (),
     ) -> None:
         self._command = command
         self._reopen_after_s = reopen_after_s
         self._is_awake = is_awake
         self._fold_twins = fold_twins
+        self._is_steady = is_steady
         self._secrets = secrets
 
     def run(self, feed: Feed) -> None:
@@ -70,6 +80,7 @@ class ProcessSource:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            pipesize=_PIPE_BYTES if self._is_steady else -1,
             start_new_session=True,  # Ctrl-C is for the daemon, which then ends its children
         ) as child:
             reader = _ChildReader(child, feed, fold_twins=self._fold_twins)
@@ -100,6 +111,8 @@ class ProcessSource:
                 feed.report("stalled", "open, but delivering no audio")
             if quiet_s >= patience_s or feed.constant_s >= REOPEN_CONSTANT_AFTER_S:
                 break
+            if self._is_steady:
+                reader.rest()
         return False
 
 
@@ -122,7 +135,7 @@ class _ChildReader:
     def read(self) -> bool:
         """Take what has arrived; False once the audio has ended."""
         for fd, _ in self._poller.poll(POLL_MS):
-            data = os.read(fd, READ_BYTES // 16)
+            data = os.read(fd, _PIPE_BYTES)
             if fd == self._errors_fd:
                 self._complain(data)
             elif data:
@@ -130,6 +143,14 @@ class _ChildReader:
             else:
                 return False
         return True
+
+    def rest(self) -> None:
+        """Sleep through audio that cannot bring a result yet."""
+        if capture := self._capture:
+            until_hop_s = capture.missing_s() - _AWAKE_BEFORE_HOP_S
+            rest_s = min(until_hop_s, capture.duration_s(_UNREAD_BYTES), _LONGEST_REST_S)
+            if rest_s > 0:
+                time.sleep(rest_s)
 
     def end(self) -> None:
         if self._capture:
@@ -179,7 +200,9 @@ def microphone_source(
     """The microphone whose name holds the words of `name`; the default one if it is empty."""
     settings = [name, rate_hz or 0, model_rate_hz, channels or 0]
     command = [sys.executable, "-P", "-m", microphone.__name__, *map(str, settings)]
-    return ProcessSource(command, reopen_after_s=3, is_awake=is_awake, fold_twins=not channels)
+    return ProcessSource(
+        command, reopen_after_s=3, is_awake=is_awake, fold_twins=not channels, is_steady=True
+    )
 
 
 def stream_source(url: str, *, is_awake: Callable[[], bool]) -> ProcessSource:

@@ -77,13 +77,7 @@ class ClipBatch:
                     return
                 self._evict_from(subject)
 
-        # FLAC counts high rates in tens of hertz.
-        step_hz = 1 if excerpt.rate_hz < 1 << 16 else 10
-        fits_flac = excerpt.rate_hz % step_hz == 0 and excerpt.rate_hz <= _MAX_FLAC_RATE_HZ
-        suffix = "flac" if fits_flac else "wav"
-        buffer = io.BytesIO()
-        soundfile.write(buffer, samples.clip(-1, 1), excerpt.rate_hz, "PCM_24", format=suffix)
-        content = buffer.getvalue()
+        content, suffix = _encode(samples, excerpt.rate_hz)
         if not self._make_room(len(content), exempt=self._is_exempt(subject)):
             return
         day = f"{message.time:%Y-%m-%d}" if message.time else "undated"
@@ -156,6 +150,19 @@ class ClipBatch:
             return False
         _, mixture, cluster = subject.split()
         return int(cluster) in self._marked.get(mixture, ())
+
+
+def _encode(samples: np.ndarray, rate_hz: int) -> tuple[bytes, str]:
+    """A file's content and suffix. This is the dearest part of saving."""
+    scaled = (samples * 2**15).clip(-(2**15), 2**15 - 1)
+    is_16_bit = np.array_equal(whole := scaled.astype(np.int16), scaled)
+    data, subtype = (whole, "PCM_16") if is_16_bit else (samples.clip(-1, 1), "PCM_24")
+    # FLAC counts high rates in tens of hertz.
+    fits_flac = rate_hz < 1 << 16 or (rate_hz % 10 == 0 and rate_hz <= _MAX_FLAC_RATE_HZ)
+    suffix, level = ("flac", 0.0) if fits_flac else ("wav", None)
+    buffer = io.BytesIO()
+    soundfile.write(buffer, data, rate_hz, subtype, format=suffix, compression_level=level)
+    return buffer.getvalue(), suffix
 
 
 def _description(message: Detection | Cluster, start_s: float, duration_s: float) -> dict[str, Any]:
