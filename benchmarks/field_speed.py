@@ -25,7 +25,7 @@ def main():
     rounds = []
     for _ in range(5):
         front_end = FrontEnd(part.front_end, source_rate_hz=audio.rate_hz)
-        stages = [front_end.push, WindowPool(part).push, lambda got: part.classifier(got.values)]
+        stages = [front_end.push, WindowPool(part).push, lambda got: part.classifier(got.features)]
         spent_s = np.zeros(len(stages))
         for first in range(0, len(samples) - BLOCK_SAMPLES, BLOCK_SAMPLES):
             value = samples[first : first + BLOCK_SAMPLES]

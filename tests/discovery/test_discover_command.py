@@ -9,7 +9,7 @@ import soundfile
 from sklearn.metrics import adjusted_rand_score
 
 from harken.cli import main
-from harken.model.file import load_model
+from harken.model.file import fingerprint, load_model
 from harken.pipeline import Pipeline
 from harken_offline.cli.discover import COVARIANCES
 from harken_offline.datasets import read_events
@@ -107,7 +107,7 @@ def test_given_boundaries_come_back_exactly_and_their_labels_are_ignored(songs, 
 def test_a_base_model_keeps_its_species_part_and_shares_its_front_end(songs, tmp_path):
     assert discover(songs, "--model", "birds", "-o", tmp_path / "both.harken") == 0
     base, model = load_model("birds"), load_model(tmp_path / "both.harken")
-    assert model.species == base.species
+    assert fingerprint(model.species) == fingerprint(base.species)
     assert model.clusters.front_end == base.species.front_end
 
 

@@ -101,8 +101,8 @@ def test_any_block_size_gives_the_same_windows(part, tmp_path):
     front_end, pool = FrontEnd(part.front_end, source_rate_hz=rate_hz), WindowPool(part)
     pieces = [pool.push(front_end.push(each)) for each in np.array_split(np.float32(samples), 23)]
     pieces.append(pool.push(front_end.finish(), last=True))
-    values = np.concatenate([piece.values for piece in pieces if piece.spans_s])
-    np.testing.assert_allclose(values, whole.values, atol=1e-4)
+    values = np.concatenate([piece.features for piece in pieces if piece.spans_s])
+    np.testing.assert_allclose(values, whole.features, atol=1e-4)
 
 
 def test_timed_labels_hold_where_they_sound_and_others_all_over():

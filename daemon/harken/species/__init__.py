@@ -2,6 +2,6 @@
 
 from harken.species.detections import Detector, Stretch
 from harken.species.part import SoundClass, SpeciesPart
-from harken.species.ranker import Ranker, WindowPool, Windows
+from harken.species.pooling import WindowPool
 
-__all__ = ["Detector", "Ranker", "SoundClass", "SpeciesPart", "Stretch", "WindowPool", "Windows"]
+__all__ = ["Detector", "SoundClass", "SpeciesPart", "Stretch", "WindowPool"]

@@ -11,7 +11,7 @@ from harken.audio.resample import Resampler
 from harken.features import Frames, FrontEndSettings, signal_frames
 from harken.species.extended import ExtendedPart
 from harken.species.part import SpeciesPart
-from harken.species.ranker import WindowPool
+from harken.species.pooling import WindowPool
 from harken.species.waveform import WaveformPart
 
 AnySpecies = SpeciesPart | WaveformPart | ExtendedPart

@@ -12,6 +12,7 @@ import soundfile
 import soxr
 from PIL import Image
 
+from harken.audio.audible import playback_speed
 from harken.audio.files import read_audio
 from harken.features.front_end import signal_frames
 from harken.features.mel import band_centres_hz
@@ -29,8 +30,6 @@ _MAX_COLUMNS_PER_S = 300
 _MIN_CONTRAST = 5.0  # in natural logs of power: how far a faint clip's picture is brightened
 _PLAYED_RATE_HZ = 48_000
 _PLAYED_PEAK = 0.7
-_ULTRASOUND_HZ = 15_000
-_INFRASOUND_HZ = 150
 
 
 def describe_clip(row: sqlite3.Row) -> dict[str, Any]:
@@ -38,17 +37,15 @@ def describe_clip(row: sqlite3.Row) -> dict[str, Any]:
     names = ("event", "duration_s", "sound_start_s", "sound_end_s")
     return {name: row[name] for name in names} | {
         "version": Path(row["path"]).stem,  # an event's number can recur in a new database
-        "speed": playback_speed(row),
+        "speed": _speed(row),
         "bands_hz": _axis_hz(row["band_low_hz"], row["band_high_hz"]),
     }
 
 
-def playback_speed(row: sqlite3.Row) -> float:
-    """Bats are slowed down and the largest whales sped up."""
-    low_hz, high_hz = row["low_hz"] or row["band_low_hz"], row["high_hz"] or row["band_high_hz"]
-    if low_hz > _ULTRASOUND_HZ or high_hz > 2 * _ULTRASOUND_HZ:
-        return 0.1
-    return 8.0 if high_hz < _INFRASOUND_HZ else 1.0
+def _speed(row: sqlite3.Row) -> float:
+    return playback_speed(
+        row["low_hz"] or row["band_low_hz"], row["high_hz"] or row["band_high_hz"]
+    )
 
 
 def clip_picture(path: Path, row: sqlite3.Row) -> bytes:
@@ -81,7 +78,7 @@ def clip_sound(path: Path, row: sqlite3.Row) -> bytes:
     ratios = np.fft.rfftfreq(n_samples, 1 / rate_hz) / low_hz
     spectrum = np.fft.rfft(samples[:, 0] * fade**2) * (ratios**6 / np.sqrt(1 + ratios**12))
     sound = np.fft.irfft(spectrum, n_samples).astype(np.float32)
-    sound = soxr.resample(sound, rate_hz * playback_speed(row), _PLAYED_RATE_HZ)
+    sound = soxr.resample(sound, rate_hz * _speed(row), _PLAYED_RATE_HZ)
     # A few clicks may clip rather than keep all the rest quiet.
     peak = float(np.quantile(np.abs(sound), 0.9995)) if len(sound) else 0.0
     sound = (sound * (_PLAYED_PEAK / max(peak, 1e-6))).clip(-1, 1)

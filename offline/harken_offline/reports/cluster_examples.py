@@ -10,6 +10,7 @@ import soxr
 from matplotlib.image import imsave
 
 from harken.arrays import Floats
+from harken.audio.audible import playback_speed
 from harken.features import FrontEndSettings, signal_frames
 from harken_offline.discovery.tracks import Track
 from harken_offline.reports.page import data_uri
@@ -18,8 +19,6 @@ COLOUR_MAP = "magma"
 _PICTURE_BANDS = 80
 _RANGE_NATS = 50 * np.log(10) / 10  # 50 dB
 _MP3_RATES_HZ = (8000, 16_000, 24_000, 32_000, 44_100)
-_HIGHEST_HEARD_HZ = 24_000
-_LOWEST_HEARD_HZ = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +42,6 @@ def picture_front_end(front_end: FrontEndSettings) -> FrontEndSettings:
         window="hann",
         n_mfcc=0,
     )
-
-
-def playback_speed(front_end: FrontEndSettings) -> float:
-    """Ultrasound is slowed down and infrasound sped up, so that people can hear them."""
-    if front_end.high_hz > _HIGHEST_HEARD_HZ:
-        return 0.1
-    return 10.0 if front_end.high_hz < _LOWEST_HEARD_HZ else 1.0
 
 
 def brightness(samples: Floats, rate_hz: int, front_end: FrontEndSettings) -> Floats:
@@ -86,7 +78,7 @@ def track_title(track: Track) -> str:
 
 
 def _sound_uri(samples: Floats, rate_hz: int, front_end: FrontEndSettings) -> str:
-    speed = playback_speed(front_end)
+    speed = playback_speed(front_end.low_hz, front_end.high_hz)
     needed_hz = min(2.2 * front_end.high_hz, rate_hz) * speed
     played_hz = next((each for each in _MP3_RATES_HZ if each >= needed_hz), _MP3_RATES_HZ[-1])
     sound = soxr.resample(samples - samples.mean(), rate_hz * speed, played_hz)

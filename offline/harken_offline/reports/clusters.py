@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harken.audio.audible import playback_speed
 from harken.features import FrontEndSettings
 from harken_offline.discovery.discover import Discovery
 from harken_offline.discovery.timeline import Spread, Timeline
@@ -13,7 +14,6 @@ from harken_offline.reports import cluster_tables as tables
 from harken_offline.reports.cluster_examples import (
     Example,
     make_example,
-    playback_speed,
     track_title,
 )
 from harken_offline.reports.page import PAGE_NAME, write_page
@@ -68,7 +68,7 @@ def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Pa
         noun="units" if part.units else "runs",
         fit=fit,
         front_end=part.front_end,
-        speed=playback_speed(part.front_end),
+        speed=playback_speed(part.front_end.low_hz, part.front_end.high_hz),
         n_files=len({each.track.path for each in labelled}),
         timeline=timeline,
         cards=cards,

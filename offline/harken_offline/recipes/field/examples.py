@@ -123,7 +123,7 @@ def encode_windows(
     numbers, spans_s, sounds, spectra = [], [], [], []
     for track, frames in enumerate(tracks):
         windows = WindowPool(part).push(frames, last=True)
-        features, spectrum = split_pooled(torch.from_numpy(windows.values))
+        features, spectrum = split_pooled(torch.from_numpy(windows.features))
         numbers += [track] * len(features)
         spans_s += windows.spans_s
         sounds.append(project_sound(projection, features))

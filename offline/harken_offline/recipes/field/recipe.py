@@ -83,7 +83,7 @@ class FieldRecipe(Recipe, frozen=True, kw_only=True):
             sound_projection=sound_projection,
             spectrum_projection=spectrum_projection,
             pooled_examples=np.concatenate(
-                [WindowPool(part).push(each, last=True).values for each in examples]
+                [WindowPool(part).push(each, last=True).features for each in examples]
             ),
             seed=self.seed,
         )

@@ -1,4 +1,4 @@
-"""Score a sliding window every hop, convolving each step once."""
+"""Pool a sliding window every hop, convolving each step once."""
 
 from collections import deque
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from harken.species.part import SpeciesPart
 
 
 class Windows(NamedTuple):
-    """Consecutive windows and a row of `values` for each: pooled features, or scores."""
+    """Consecutive windows and a row of pooled features for each."""
 
     spans_s: list[tuple[float, float]]
-    values: Floats
+    features: Floats
 
 
 class _Hop(NamedTuple):
@@ -89,17 +89,3 @@ class WindowPool:
                 for name in self._part.pooling
             ]
         )
-
-
-class Ranker:
-    """The species stage of one channel: frames in, a score for each class and window out."""
-
-    def __init__(self, part: SpeciesPart) -> None:
-        self._part = part
-        self._pool = WindowPool(part)
-
-    def push(self, frames: Frames, *, last: bool = False) -> Windows:
-        spans_s, features = self._pool.push(frames, last=last)
-        if not spans_s:
-            return Windows([], np.empty((0, len(self._part.classes)), np.float32))
-        return Windows(spans_s, self._part.classifier(features))
