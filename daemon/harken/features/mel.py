@@ -1,4 +1,9 @@
-"""The constant matrices of the front end: mel bands and the cepstral transform."""
+"""The constant matrices of the front end: mel bands and the cepstral transform.
+
+Every file of an archive asks for the same ones, so some are cached: never write to them.
+"""
+
+import functools
 
 import numpy as np
 
@@ -11,6 +16,7 @@ _KNEE_MEL = 15.0
 _LOG_HZ_PER_MEL = np.log(6.4) / 27
 
 
+@functools.lru_cache(maxsize=16)
 def band_edges_hz(settings: FrontEndSettings) -> Doubles:
     """Band `b` rises from edge `b`, peaks at edge `b + 1` and ends at edge `b + 2`."""
     low, high, n_edges = settings.low_hz, settings.high_hz, settings.n_bands + 2
@@ -50,6 +56,7 @@ def filterbank(settings: FrontEndSettings) -> Doubles:
     return np.where(bins < edges[1:-1], rising, falling).clip(min=0) * heights
 
 
+@functools.lru_cache(maxsize=16)
 def cepstral_matrix(settings: FrontEndSettings) -> Doubles:
     """Liftered DCT-II terms shaped (bands, n_mfcc - 1): all of an MFCC frame but its energy."""
     terms = np.arange(settings.n_mfcc - 1) + (settings.energy == "replace")
