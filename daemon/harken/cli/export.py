@@ -3,8 +3,9 @@
 import argparse
 import sqlite3
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
+from itertools import islice
 from pathlib import Path
 
 from harken.atomic import replacing
@@ -16,6 +17,8 @@ from harken.outputs.store import queries
 from harken.outputs.store.database import open_for_reading
 from harken.outputs.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
 from harken.species_list import class_keys, name_keys, read_species
+
+_BATCH_EVENTS = 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,14 +50,18 @@ def _write_events(database: sqlite3.Connection, arguments: argparse.Namespace) -
     with open_destination(kind, arguments.output, [each[0] for each in recordings]) as sink:
         if isinstance(sink, JsonLines | Csv):  # their rows stand alone, so sources may interleave
             everything = queries.events_between(database, arguments.since, arguments.until)
-            for event in filter(is_wanted, everything):
-                sink.write([event])
+            for batch in _batches(filter(is_wanted, everything)):
+                sink.write(batch)
             return
         for recording, duration_s, events in recordings:
             sink.begin(recording)
-            for event in filter(is_wanted, events()):
-                sink.write([event])
+            for batch in _batches(filter(is_wanted, events())):
+                sink.write(batch)
             sink.end(duration_s)
+
+
+def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:
+    return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
 
 
 def _filter(arguments: argparse.Namespace) -> Callable[[Event], bool]:

@@ -39,11 +39,13 @@ _EVENT_COLUMNS = (
 
 def cell(value: object) -> str:
     """A value as a spreadsheet should see it: text that starts like a formula stays text."""
+    if value is None:
+        return ""
     if isinstance(value, str):
         return f"'{value}" if value.lstrip(' \t\r\n"').startswith(("=", "+", "-", "@")) else value
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
-    return "" if value is None else str(value).lower()
+    return str(value).lower()
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
@@ -111,11 +113,12 @@ class BirdnetCsv(Table):
     header = b"Start (s),End (s),Scientific name,Common name,Confidence,File\r\n"
 
     def write(self, messages: Sequence[Sound]) -> None:
-        for each in messages:
-            if isinstance(each, Detection):
-                names = (each.scientific_name or each.label, each.common_name or each.label)
-                row = (each.start_s, each.end_s, *names, each.score, each.file or each.source)
-                self._out.write(csv_lines([row]))
+        self._out.write(csv_lines(self._row(m) for m in messages if isinstance(m, Detection)))
+
+    @staticmethod
+    def _row(each: Detection) -> tuple[object, ...]:
+        names = (each.scientific_name or each.label, each.common_name or each.label)
+        return each.start_s, each.end_s, *names, each.score, each.file or each.source
 
 
 class Raven(Table):
