@@ -26,10 +26,9 @@ COMMANDS = {
     "discover": ("harken_offline.cli.discover", "find the kinds of sound in unlabelled audio"),
 }
 # The extra that provides each optional import.
-_EXTRAS = dict.fromkeys(
-    ["jinja2", "joblib", "matplotlib", "numba", "onnx", "sklearn", "threadpoolctl", "torch"],
-    "offline",
-) | {"distributed": "archive", "ai_edge_litert": "birdnet", "paho": "mqtt"}
+_EXTRAS = {"distributed": "archive", "ai_edge_litert": "birdnet", "paho": "mqtt"}
+_EXTRAS |= dict.fromkeys(["jinja2", "joblib", "matplotlib", "numba", "onnx", "scipy"], "offline")
+_EXTRAS |= dict.fromkeys(["sklearn", "threadpoolctl", "torch"], "offline")
 _EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "web")
 
 log = logging.getLogger("harken")
