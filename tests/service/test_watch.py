@@ -78,6 +78,16 @@ def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp
         wait_until(lambda expected_s=total_s: heard_s(tmp_path / "state") == expected_s)
 
 
+def test_a_file_made_at_full_size_and_filled_later_counts_once(watch, chorus, tmp_path):
+    daemon, samples = watch(), chorus[:441_000]
+    for written in (np.pad(samples[:220_500], (0, 220_500)), samples):
+        seq = daemon.seq()
+        soundfile.write(tmp_path / "in/a.wav", written, 44_100)
+        daemon.wait_for("ranking", lambda message: message["end_s"] == 10, after=seq)
+    daemon.stop()
+    assert heard_s(tmp_path / "state") == 10
+
+
 def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
     for index in range(4):
         samples = np.tile(np.roll(chorus, index * 300_000), 8)

@@ -21,6 +21,7 @@ _SCAN_EVERY_S = 0.5
 _MAX_SCAN_SHARE = 0.02
 # A writer corrects the header when it closes a file, so checksums start after it.
 _HEADER_BYTES = 4096
+_READ_BYTES = 1 << 20
 
 
 class Ledger(Protocol):
@@ -35,7 +36,8 @@ class Ledger(Protocol):
 class Revision(NamedTuple):
     size: int
     modified_ns: int
-    checksum: int
+    filled_size: int  # without the zeros at its end, which may be room made for audio to come
+    checksum: int  # of the filled part
 
     def __str__(self) -> str:
         return ":".join(map(str, self))
@@ -105,8 +107,9 @@ class WatchSource:
         try:
             if _stamp(path) != stamp or _open_for_writing(path):
                 return
-            revision = Revision(*stamp, _checksum(path, stamp[0]))
-            continues = earlier and _checksum(path, earlier.size) == earlier.checksum
+            filled_size = _filled_size(path, stamp[0])
+            revision = Revision(*stamp, filled_size, _checksum(path, filled_size))
+            continues = earlier and _checksum(path, earlier.filled_size) == earlier.checksum
         except OSError as error:  # tried again at each scan, but reported once
             if path not in self._unreadable:
                 self._unreadable.add(path)
@@ -117,7 +120,7 @@ class WatchSource:
             return  # only moved to another folder
         self._contents.add(_content(file, revision))
         if earlier and continues and earlier.size > _HEADER_BYTES:
-            if revision.size == earlier.size:
+            if (revision.size, filled_size) == (earlier.size, earlier.filled_size):
                 return  # only touched, or copied again
             if self._ledger:  # it has grown: the whole file's results replace those of its start
                 self._ledger.forget(file, str(earlier))
@@ -136,11 +139,20 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def _filled_size(path: Path, size: int) -> int:
+    with path.open("rb") as file:
+        for stop in range(size, 0, -_READ_BYTES):
+            start = file.seek(max(0, stop - _READ_BYTES))
+            if filled := file.read(stop - start).rstrip(b"\0"):
+                return start + len(filled)
+    return 0
+
+
 def _checksum(path: Path, size: int) -> int:
     checksum = 0
     with path.open("rb") as file:
         file.seek(_HEADER_BYTES)
-        while data := file.read(max(0, min(1 << 20, size - file.tell()))):
+        while data := file.read(max(0, min(_READ_BYTES, size - file.tell()))):
             checksum = zlib.crc32(data, checksum)
     return checksum
 
