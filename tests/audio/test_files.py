@@ -131,3 +131,16 @@ def test_a_scan_names_recordings_that_need_converting(tmp_path):
         (tmp_path / name).touch()
     find_audio([tmp_path], (problems := []).append)
     assert problems == [f"{tmp_path}/b.W4V: convert this format to WAV or FLAC first"]
+
+
+@pytest.mark.parametrize(("kind", "subtype"), [("MP3", None), ("OGG", "VORBIS"), ("OGG", "OPUS")])
+def test_lossy_audio_is_the_same_in_blocks_and_after_a_seek(tmp_path, kind, subtype):
+    # At a low bit rate, an MP3 frame borrows most from those before it.
+    mode = {"bitrate_mode": "CONSTANT"} if kind == "MP3" else {}
+    path = tmp_path / "lossy"
+    soundfile.write(path, SAMPLES, RATE_HZ, subtype, format=kind, compression_level=0.97, **mode)
+    whole = soundfile.read(path, dtype="float32")[0]
+    with AudioFile(path) as audio:
+        np.testing.assert_allclose(np.concatenate(list(audio.blocks(10_000))), whole, atol=1e-6)
+    span = read_span(path, 3, 4, channel=1)
+    np.testing.assert_allclose(span, whole[3 * RATE_HZ : 4 * RATE_HZ, 1], atol=1e-4)

@@ -34,7 +34,10 @@ _SYSTEM_FOLDERS = ("lost+found", "System Volume Information")
 # More than this after the last of an MP3's audio is no tag, but audio that its header omits.
 _MAX_MP3_TAG_SHARE, _MAX_MP3_TAG_BYTES = 0.02, 8192
 _RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
-_COMPRESSED_FORMATS = ("FLAC", "MP3", "OGG")
+_LOSSY_FORMATS = ("MP3", "OGG")
+_COMPRESSED_FORMATS = ("FLAC", *_LOSSY_FORMATS)
+# After a seek, a lossy decoder needs this much audio before it is right.
+_RUN_UP_SAMPLES = 1 << 15
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +92,12 @@ def find_audio(
     return list(dict.fromkeys(found))
 
 
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """If so, soundfile seeks after each read, and a lossy decoder loses its state."""
+        return self.format not in _LOSSY_FORMATS and super().seekable()
+
+
 class AudioFile:
     """An open audio file. Samples are float32, full scale 1, shaped (samples, channels).
 
@@ -118,7 +127,7 @@ class AudioFile:
             layout = read_layout(file)
             # A descriptor of our own shows how far the decoder has read.
             self._raw = self._resources.enter_context(self.path.open("rb", buffering=0))
-            sound = soundfile.SoundFile(os.dup(self._raw.fileno()))
+            sound = _SoundFile(os.dup(self._raw.fileno()))
             self._resources.enter_context(sound)
             self.rate_hz: int = sound.samplerate
             self.channels: int = sound.channels
@@ -209,7 +218,9 @@ class AudioFile:
         damage: Exception | None = None
         try:
             if stored_start:
-                self._sound.seek(stored_start)
+                run_up = min(stored_start, _RUN_UP_SAMPLES * (self._sound.format in _LOSSY_FORMATS))
+                self._sound.seek(stored_start - run_up)
+                self._sound.read(run_up, "float32")
         except soundfile.LibsndfileError as error:
             damage = error
         while self._position < stop and not damage:
