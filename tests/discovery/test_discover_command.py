@@ -9,7 +9,7 @@ import soundfile
 from sklearn.metrics import adjusted_rand_score
 
 from harken.cli import main
-from harken.model.file import fingerprint, load_model
+from harken.model.file import fingerprint, load_model, save_model
 from harken.pipeline import Pipeline
 from harken_offline.cli.discover import COVARIANCES
 from harken_offline.datasets import read_events
@@ -172,3 +172,14 @@ def test_bad_input_names_its_cause(tmp_path, monkeypatch, caplog, arguments, cau
     assert discover(*arguments.split()) == 1
     assert cause in caplog.records[-1].getMessage()
     assert not (tmp_path / "m.harken").exists()
+
+
+def test_the_output_keeps_its_species_part_and_must_be_a_model(songs, tmp_path):
+    save_model(birds := load_model("birds"), tmp_path / "mine.harken")
+    assert discover(songs, "-o", tmp_path / "mine.harken") == 0
+    mine = load_model(tmp_path / "mine.harken")
+    assert fingerprint(mine.species) == fingerprint(birds.species)
+    assert fingerprint(mine.clusters) != fingerprint(birds.clusters)
+    (tmp_path / "labels.csv").write_text("file,labels")
+    assert discover(songs, "-o", tmp_path / "labels.csv") == 1
+    assert (tmp_path / "labels.csv").read_text() == "file,labels"

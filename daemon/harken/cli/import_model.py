@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SCORE",
         help="of a detection (default: 0.5)",
     )
-    add("--clusters", default="birds", metavar="MODEL", help="whose cluster part to use, or none")
+    add("--clusters", metavar="MODEL", help="whose cluster part to use, or none")
     add("--range-model", type=Path, metavar="FILE", help="birdnet: its MData model")
     add("--rate", type=positive_int, metavar="HZ", help="onnx: the sample rate that it takes")
     add("--window", type=seconds, metavar="S", help="onnx: the length of audio that it takes")
@@ -35,12 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from harken.model import importing
-    from harken.model.file import Model, check_replaceable, load_model, save_model
+    from harken.model.file import Model, check_replaceable, load_model, model_at, save_model
 
     path, hop_s = arguments.network, arguments.hop
     check_replaceable(arguments.output)
     classes = importing.read_labels(arguments.labels, threshold=arguments.threshold)
-    clusters = None if arguments.clusters == "none" else load_model(arguments.clusters).clusters
+    if arguments.clusters:
+        clusters = None if arguments.clusters == "none" else load_model(arguments.clusters).clusters
+    else:
+        clusters = (model_at(arguments.output) or load_model()).clusters
     try:
         if arguments.kind == "birdnet":
             range_path = arguments.range_model

@@ -65,6 +65,11 @@ def check_replaceable(path: Path) -> None:
         raise HarkenError(f"{path}: exists, and is not a harken model; choose another -o")
 
 
+def model_at(output: Path) -> Model | None:
+    """The model that writing here would replace. A command keeps the part that it does not make."""
+    return load_model(output) if output.is_file() and output.stat().st_size else None
+
+
 def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
     """Read and check a model, given as a path or as the name of a shipped one."""
     path = model_path(model)

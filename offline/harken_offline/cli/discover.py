@@ -46,11 +46,12 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
 
     from harken.audio.recording import path_text
-    from harken.model.file import Model, load_model, save_model
+    from harken.model.file import Model, load_model, model_at, save_model
     from harken.species.stage import needs_of
     from harken_offline.discovery.tracks import open_tracks
 
-    species = load_model(args.model).species if args.model else None
+    donor = load_model(args.model) if args.model else model_at(args.output)
+    species = donor.species if donor else None
     if args.model and not species:
         raise HarkenError(f"{args.model}: has no species part to keep; leave out --model")
     tracks = open_tracks(args.paths, events=args.events)
@@ -84,6 +85,7 @@ def run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> None:
     """Refuse now what would otherwise fail after the work is done."""
     from harken.audio.files import is_audio_name
+    from harken.model.file import check_replaceable
 
     if args.clusters and args.method == "gibbs":
         raise HarkenError(
@@ -96,6 +98,7 @@ def _check(args: argparse.Namespace) -> None:
     is_events = args.events and args.events.resolve() == args.output.resolve()
     if is_events or is_audio_name(args.output.name):
         raise HarkenError(f"{args.output}: -o names the model to write, such as sounds.harken")
+    check_replaceable(args.output)
     if args.events and args.report and args.events.resolve() == args.report.resolve() / "units.csv":
         raise HarkenError(f"{args.events}: the report would replace it; choose another --report")
     for folder in filter(None, (args.output.parent, args.report)):

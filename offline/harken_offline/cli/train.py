@@ -46,15 +46,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _train(args: argparse.Namespace) -> int:
-    from harken.model.file import Model, load_model, save_model
+    from harken.model.file import Model, load_model, model_at, save_model
     from harken.species.stage import needs_of
     from harken_offline.evaluation.scoring import narrow_band_problems
 
     recipe = chosen_recipe(args)
     # A cluster part is kept, since stations' cluster numbers and names hang on it.
-    has_content = args.output.is_file() and args.output.stat().st_size
-    donors = filter(None, (has_content and args.output, args.base))
-    clusters = next(filter(None, (load_model(each).clusters for each in donors)), None)
+    donors = (model_at(args.output), args.base and load_model(args.base))
+    clusters = next((each.clusters for each in donors if each and each.clusters), None)
     dataset = read_data(args)
     if dataset.targets().all():
         raise HarkenError(f"{args.data}: every clip has every label; add clips of background")
