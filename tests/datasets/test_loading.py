@@ -180,3 +180,10 @@ def test_a_clip_of_many_blocks_is_read_whole(tmp_path):
     write_sound(tmp_path / "owl/a.wav", rate_hz=48_000, duration_s=25)
     [clip] = load_dataset(tmp_path).clips
     assert len(clip_samples(clip)) == 25 * 48_000
+
+
+@pytest.mark.parametrize("missing", ["", "NA", "#N/A", "NaN"])
+def test_a_missing_value_is_background_however_it_was_saved(tmp_path, missing):
+    write_files(tmp_path, "a.wav", "b.wav")
+    (tmp_path / "labels.csv").write_text(f'"file","labels"\n"a.wav","owl"\n"b.wav",{missing}\n')
+    assert labels_by_name(load_dataset(tmp_path)) == {"a.wav": ("owl",), "b.wav": ()}

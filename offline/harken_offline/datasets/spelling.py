@@ -7,6 +7,8 @@ from collections.abc import Collection
 from unicodedata import normalize
 
 BACKGROUND_NAMES = frozenset({"noise", "other", "background", "silence", "sil", "empty", "none"})
+# How R, pandas, spreadsheets and databases write an empty cell.
+_MISSING_VALUES = frozenset({"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 # In shorter labels, such as a finch's syllables `a` and `A`, letter case often has a meaning.
 MIN_LETTERS_TO_MERGE = 3
 _MAX_LABELS_COMPARED = 2000
@@ -18,7 +20,7 @@ def spelling_key(label: str) -> str:
 
 
 def is_background(label: str) -> bool:
-    return spelling_key(label) in BACKGROUND_NAMES
+    return spelling_key(label) in BACKGROUND_NAMES or label in _MISSING_VALUES
 
 
 def settle_spellings(
