@@ -19,7 +19,7 @@ def replacing(path: Path, *, draft: Path | None = None) -> Iterator[BinaryIO]:
             yield file
         return
     path = path.resolve()
-    draft = draft or path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = draft or path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.tmp")
     try:
         with draft.open("wb") as file:
             yield file

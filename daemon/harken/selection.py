@@ -1,7 +1,6 @@
 """Which of a model's classes to report, and from what score."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -10,11 +9,15 @@ from msgspec.structs import replace
 
 from harken.arrays import Booleans, Integers
 from harken.config import Config
-from harken.errors import HarkenError
 from harken.model.file import Model
 from harken.species import SoundClass
 from harken.species.range import expected_classes
-from harken.species_list import class_keys, name_key, name_keys, read_common_names, read_species
+from harken.species_list import (
+    listed_places,
+    name_key,
+    read_common_names,
+    read_species,
+)
 
 DEFAULT_TOP = 5
 
@@ -61,7 +64,7 @@ class Selection:
             if known is model:
                 return catalogue
         classes = model.species.classes if model.species else ()
-        columns = self._listed(classes, model.name) if self.species else range(len(classes))
+        columns = listed_places(classes, self.species, owner=f"the model {model.name}")
         chosen = [classes[column] for column in columns]
         if self.threshold is not None:
             chosen = [replace(each, threshold=self.threshold) for each in chosen]
@@ -87,19 +90,6 @@ class Selection:
         if (expected := expected_classes(model.species, self.place)) is None:
             log.info("%s has no range model, so the place limits no species", model.name)
         return expected
-
-    def _listed(self, classes: Sequence[SoundClass], model_name: str) -> list[int]:
-        wanted = set().union(*map(name_keys, self.species))
-        columns = [column for column, each in enumerate(classes) if class_keys(each) & wanted]
-        if not columns:
-            raise HarkenError(f"the model {model_name} knows none of the listed species")
-        known = {key for each in classes for key in class_keys(each)}
-        if unknown := [name for name in self.species if not name_keys(name) & known]:
-            examples = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
-            log.warning(
-                "%s does not know %d listed name(s): %s", model_name, len(unknown), examples
-            )
-        return columns
 
 
 EVERYTHING = Selection()

@@ -1,14 +1,17 @@
 """Lists of species as people write them: a label, scientific name or common name on each line."""
 
+import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from harken.errors import HarkenError
 
 MAX_LIST_BYTES = 8 << 20
+
+log = logging.getLogger(__name__)
 
 
 class Named(Protocol):
@@ -58,6 +61,21 @@ def read_lines(path: Path) -> list[str]:
     except UnicodeDecodeError as error:
         raise HarkenError(f"{path}: save this list as UTF-8") from error
     return [line.strip() for line in lines if line.strip()]
+
+
+def listed_places(classes: Sequence[Named], species: Sequence[str], *, owner: str) -> list[int]:
+    """Which classes a list names; all, if it is empty. `owner` names the classes in complaints."""
+    if not species:
+        return list(range(len(classes)))
+    wanted = set().union(*map(name_keys, species))
+    places = [place for place, each in enumerate(classes) if class_keys(each) & wanted]
+    if not places:
+        raise HarkenError(f"{owner} knows none of the listed species")
+    known = {key for each in classes for key in class_keys(each)}
+    if unknown := [name for name in species if not name_keys(name) & known]:
+        examples = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
+        log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
+    return places
 
 
 def name_keys(line: str) -> set[str]:

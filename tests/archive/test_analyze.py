@@ -261,3 +261,10 @@ def test_outputs_follow_their_name_and_keep_sites_apart(clip, tmp_path):
     run_harken("analyze", "north", "south", "--format", "raven", "-o", "out/", cwd=tmp_path)
     tables = sorted(str(each.relative_to(tmp_path / "out")) for each in tmp_path.glob("out/**/*.*"))
     assert tables == ["north/a.selections.txt", "south/a.selections.txt"]
+
+
+def test_the_longest_file_names_get_tables_of_their_own(chorus, tmp_path):
+    for ending in "ab":
+        soundfile.write(tmp_path / f"{'é' * 125}{ending}.wav", chorus[:44_100], 44_100)
+    result = run_harken("analyze", tmp_path, "--format", "raven", "-o", f"{tmp_path}/out/")
+    assert result.returncode == 0 and len(list(tmp_path.glob("out/é*.selections.txt"))) == 2

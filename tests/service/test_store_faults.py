@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from harken.clusters import OnlineCRP
 from harken.model.file import save_model
+from harken.outputs.store.database import open_for_notes
+from harken.web.edits import mark_cluster, review
 from tests.support import content, events_of, exported, json_lines, run_harken, wait_until
 
 
@@ -47,6 +49,29 @@ def test_export_gives_back_what_was_published(hear, state, chorus_file):
     assert [row["label"] for row in csv.DictReader(io.StringIO(table))] == [
         each["label"] for each in published if each["type"] == "detection"
     ]
+
+
+def test_export_applies_reviews_and_names(hear, state, chorus_file):
+    hear(chorus_file)
+    heard, units = (exported(state, "--type", kind) for kind in ("detection", "cluster"))
+    ids = [row[0] for row in query(state, "SELECT id FROM events WHERE type = 'detection'")]
+    with closing(open_for_notes(state)) as database:
+        review(database, ids[0], "rejected")
+        review(database, ids[1], "relabelled", label="Toad")
+        review(database, ids[2], "confirmed")
+        mark_cluster(database, units[0]["mixture"], units[0]["cluster"], name="Gate")
+    toad = heard[1] | {"label": "Toad", "scientific_name": None, "common_name": None}
+    assert exported(state, "--type", "detection") == [toad, *heard[2:]]
+    assert exported(state, "--reviews", "only") == [toad, heard[2]]
+    assert exported(state, "--type", "detection", "--reviews", "ignore") == heard
+    assert exported(state, "--type", "detection", "--species", "toad") == [toad]
+    assert exported(state, "--type", "cluster") == [
+        each | {"name": "Gate"} if each["cluster"] == units[0]["cluster"] else each
+        for each in units
+    ]
+    assert "none of the listed" in run_harken("export", "--state", state, "--species", "Tod").stderr
+    run_harken("export", "--state", state, "--type", "effort", "-o", f"{state}/out/")
+    assert json_lines((state / "out/effort.jsonl").read_text(), "effort")
 
 
 def test_a_clip_holds_the_audio_of_its_event(hear, state, chorus, chorus_file):

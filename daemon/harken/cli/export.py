@@ -12,11 +12,12 @@ from harken.atomic import replacing
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.messages import Detection, Event, encode
-from harken.outputs.destination import check_not_audio, format_of, open_destination
+from harken.outputs.destination import check_not_audio, format_of, is_folder, open_destination
 from harken.outputs.store import queries
+from harken.outputs.store.corrections import Corrections, stored_labels
 from harken.outputs.store.database import open_for_reading
 from harken.outputs.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
-from harken.species_list import class_keys, name_keys, read_species
+from harken.species_list import listed_places, read_species
 
 _BATCH_EVENTS = 1000
 
@@ -28,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--type", choices=["detection", "cluster", "effort"], help="write only these")
     add("--since", type=utc_time, metavar="TIME", help="from this time (UTC unless it says)")
     add("--until", type=utc_time, metavar="TIME", help="up to, but not including, this time")
+    add(
+        "--reviews",
+        choices=["apply", "only", "ignore"],
+        default="apply",
+        help="apply people's reviews and names (the default), write only what they have "
+        "reviewed, or ignore them",
+    )
     add_filter_arguments(parser)
     add("-o", "--output", help="a file, or a folder for a table for each recording")
 
@@ -45,37 +53,46 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _write_events(database: sqlite3.Connection, arguments: argparse.Namespace) -> None:
-    kind, is_wanted = FORMATS[arguments.format], _filter(arguments)
-    recordings = queries.events_by_recording(database, arguments.since, arguments.until)
+    kind, span = FORMATS[arguments.format], (arguments.since, arguments.until)
+    batches = _chooser(database, arguments)
+    recordings = queries.events_by_recording(database, *span)
     with open_destination(kind, arguments.output, [each[0] for each in recordings]) as sink:
         if isinstance(sink, JsonLines | Csv):  # their rows stand alone, so sources may interleave
-            everything = queries.events_between(database, arguments.since, arguments.until)
-            for batch in _batches(filter(is_wanted, everything)):
+            for batch in batches(queries.events_between(database, *span)):
                 sink.write(batch)
             return
         for recording, duration_s, events in recordings:
             sink.begin(recording)
-            for batch in _batches(filter(is_wanted, events())):
+            for batch in batches(events()):
                 sink.write(batch)
             sink.end(duration_s)
 
 
-def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:
-    return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
-
-
-def _filter(arguments: argparse.Namespace) -> Callable[[Event], bool]:
+def _chooser(
+    database: sqlite3.Connection, arguments: argparse.Namespace
+) -> Callable[[Iterator[Event]], Iterator[list[Event]]]:
+    """A function from stored events to batches of those to write."""
     types = (arguments.type,) if arguments.type else FORMATS[arguments.format].default_types
-    listed = set().union(*map(name_keys, read_species(arguments.species or ())))
+    corrections, known = Corrections(database), list(stored_labels(database).values())
+    species = read_species(arguments.species or ())
+    labels = {known[place].label for place in listed_places(known, species, owner="the store")}
 
     def is_wanted(event: Event) -> bool:
         if isinstance(event, Detection) and (
-            event.score < (arguments.threshold or 0) or (listed and not class_keys(event) & listed)
+            event.score < (arguments.threshold or 0) or (species and event.label not in labels)
         ):
             return False
         return event.type.startswith(types)
 
-    return is_wanted
+    def batches(events: Iterator[Event]) -> Iterator[list[Event]]:
+        if arguments.reviews == "only":
+            events = filter(corrections.is_reviewed, events)
+        if arguments.reviews != "ignore":
+            events = filter(None, map(corrections.apply, events))
+        wanted = filter(is_wanted, events)
+        return iter(lambda: list(islice(wanted, _BATCH_EVENTS)), [])
+
+    return batches
 
 
 def _write_effort(database: sqlite3.Connection, arguments: argparse.Namespace) -> None:
@@ -83,6 +100,9 @@ def _write_effort(database: sqlite3.Connection, arguments: argparse.Namespace) -
         raise HarkenError("effort comes as jsonl or csv")
     spans = queries.effort_between(database, arguments.since, arguments.until)
     if path := arguments.output and Path(arguments.output):
+        if is_folder(arguments.output):
+            path.mkdir(parents=True, exist_ok=True)
+            path /= f"effort.{arguments.format}"
         check_not_audio(path)
     with replacing(path) if path else nullcontext(sys.stdout.buffer) as out:
         if arguments.format == "jsonl":

@@ -14,6 +14,9 @@ from harken.errors import HarkenError
 from harken.messages import Sound
 from harken.outputs.tables import FORMATS, Audacity, Table
 
+# File systems allow 255, and a table adds a number and a suffix.
+_MAX_STEM_BYTES = 225
+
 
 class Sink(Protocol):
     """Takes recordings one after another: `begin`, any number of `write`, then `end`."""
@@ -78,7 +81,8 @@ class _TableForEach:
             stem = str(_absolute(recording.file).relative_to(self._root).with_suffix(""))
         else:
             stem = recording.source.replace("/", "_")
-        name = stem
+        folders, slash, base = stem.rpartition("/")
+        name = stem = folders + slash + os.fsencode(base)[:_MAX_STEM_BYTES].decode(errors="ignore")
         number = 1
         while name.casefold() in self._taken:
             number += 1

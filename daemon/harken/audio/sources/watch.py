@@ -122,7 +122,8 @@ class WatchSource:
         if earlier and continues and earlier.size > _HEADER_BYTES:
             if (revision.size, filled_size) == (earlier.size, earlier.filled_size):
                 return  # only touched, or copied again
-            if self._ledger:  # it has grown: the whole file's results replace those of its start
+            feed.notice(f"{file}: has grown, so its results are replaced by those of the whole")
+            if self._ledger:
                 self._ledger.forget(file, str(earlier))
         feed.report("listening")
         play_file(
