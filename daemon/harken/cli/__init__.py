@@ -70,6 +70,8 @@ def _dispatch(argv: list[str]) -> int:
             if module_name.startswith("harken."):
                 # The daemon's products are tiny: more threads would only spin.
                 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            # torch's threads spin as they wait, which is slow on a machine with other work.
+            os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
             module = importlib.import_module(module_name)
             module.add_arguments(command)
             return module.run(command.parse_intermixed_args(argv[1:]))
