@@ -1,11 +1,14 @@
 """Fuzz the header or the name parser (pip install atheris).
 
-python -m benchmarks.fuzz header|name -max_total_time=600 -timeout=2 -rss_limit_mb=256
+python -m benchmarks.fuzz header|name -max_total_time=600 -timeout=2 -rss_limit_mb=8192
+
+atheris leaks as it traces the marker scan, so each call's own allocation is what is limited.
 """
 
 import io
 import sys
 import tempfile
+import tracemalloc
 from datetime import UTC
 from pathlib import Path
 
@@ -20,6 +23,7 @@ with atheris.instrument_imports(include=["harken.audio", "guano"]):
     from harken.audio.triggered import find_stretches, is_triggered
     from harken.audio.wav import read_layout
 
+MAX_ALLOCATED_BYTES = 4 << 20
 NAMES = [
     "5B07FAC0.WAV",
     "S_0+1_20190522$060000.wav",
@@ -61,11 +65,21 @@ def seed_headers() -> list[bytes]:
     return [*seeds, b"RF64\0\0\0\0WAVEds64\x10\0\0\0" + bytes(16) + b"data\xff\xff\xff\xff" + wamd]
 
 
+def within_memory(data: bytes) -> None:
+    tracemalloc.start()
+    target(data)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < MAX_ALLOCATED_BYTES
+
+
 if __name__ == "__main__":
     target = {"header": header, "name": name}[sys.argv.pop(1)]
     with tempfile.TemporaryDirectory() as corpus:
         seeds = seed_headers() if target is header else [each.encode() for each in NAMES]
         for index, seed in enumerate(seeds):
             Path(corpus, str(index)).write_bytes(seed)
-        atheris.Setup([*sys.argv, f"-artifact_prefix={tempfile.gettempdir()}/", corpus], target)
+        atheris.Setup(
+            [*sys.argv, f"-artifact_prefix={tempfile.gettempdir()}/", corpus], within_memory
+        )
         atheris.Fuzz()
