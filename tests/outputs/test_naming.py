@@ -63,7 +63,7 @@ def test_a_running_daemon_takes_up_a_name_and_keeps_it(start_daemon, tmp_path):
     assert reload_daemon(state)
     daemon.wait_for("status", lambda each: each["notices"] == ["reloaded birds"])
     assert daemon.stop() == 0 and not reload_daemon(state)
-    assert exported(state) == events_of(daemon.messages())
+    assert exported(state, "--reviews", "ignore") == events_of(daemon.messages())
     assert start_daemon("--demo", "--state", state).wait_for("cluster")["name"] == "Wren <b>"
 
 
