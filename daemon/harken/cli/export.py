@@ -14,7 +14,7 @@ from harken.errors import HarkenError
 from harken.messages import Detection, Event, encode
 from harken.outputs.destination import check_not_audio, format_of, is_folder, open_destination
 from harken.outputs.store import queries
-from harken.outputs.store.corrections import Corrections, stored_labels
+from harken.outputs.store.corrections import Corrections
 from harken.outputs.store.database import open_for_reading
 from harken.outputs.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
 from harken.species_list import listed_places, read_species
@@ -73,7 +73,8 @@ def _chooser(
 ) -> Callable[[Iterator[Event]], Iterator[list[Event]]]:
     """A function from stored events to batches of those to write."""
     types = (arguments.type,) if arguments.type else FORMATS[arguments.format].default_types
-    corrections, known = Corrections(database), list(stored_labels(database).values())
+    corrections = Corrections(database)
+    known = list(corrections.labels.values())
     species = read_species(arguments.species or ())
     labels = {known[place].label for place in listed_places(known, species, owner="the store")}
 

@@ -52,8 +52,9 @@ def _train(args: argparse.Namespace) -> int:
 
     recipe = chosen_recipe(args)
     # A cluster part is kept, since stations' cluster numbers and names hang on it.
-    donors = (model_at(args.output), args.base and load_model(args.base))
-    clusters = next((each.clusters for each in donors if each and each.clusters), None)
+    clusters = replaced.clusters if (replaced := model_at(args.output)) else None
+    if args.base and not clusters:
+        clusters = load_model(args.base).clusters
     dataset = read_data(args)
     if dataset.targets().all():
         raise HarkenError(f"{args.data}: every clip has every label; add clips of background")

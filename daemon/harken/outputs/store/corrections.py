@@ -19,7 +19,7 @@ class LabelNames(NamedTuple):
     common_name: str | None = None
 
 
-def stored_labels(database: sqlite3.Connection) -> dict[str, LabelNames]:
+def _stored_labels(database: sqlite3.Connection) -> dict[str, LabelNames]:
     """The classes of every model that has run, and the labels that reviewers have typed."""
     query = """SELECT new_label, NULL, NULL FROM reviews WHERE new_label IS NOT NULL
         UNION ALL SELECT * FROM labels"""
@@ -30,7 +30,7 @@ class Corrections:
     def __init__(self, database: sqlite3.Connection) -> None:
         rows = database.execute(_SELECT_REVIEWS)
         self._reviews = {(run, seq): (verdict, label) for run, seq, verdict, label in rows}
-        self._labels = stored_labels(database)
+        self.labels = _stored_labels(database)
         self._groups = read_groups(database)
         # The CRP's merges are events of their own, so they renumber only what a person has touched.
         self._noted = {self._groups.of(*key) for key in self._groups.notes}
@@ -43,7 +43,7 @@ class Corrections:
         verdict, new_label = self._reviews.get((event.run, event.seq), (None, None))
         if isinstance(event, Detection):
             if new_label:
-                event.label, event.scientific_name, event.common_name = self._labels[new_label]
+                event.label, event.scientific_name, event.common_name = self.labels[new_label]
             return None if verdict == "rejected" else event
         if isinstance(event, Cluster):
             heard_as = event.merged_from or event.cluster
