@@ -16,8 +16,8 @@ from harken.archive.plan import plan_files, sections_of
 from harken.archive.section import Job, decode_result
 from harken.messages import encode
 from harken.model.file import load_model
-from harken.pipeline import Clusterer
-from harken.selection import Selection
+from harken.pipeline.clusterer import Clusterer
+from harken.pipeline.selection import Selection
 
 
 def workers(scratch: Path) -> None:

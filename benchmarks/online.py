@@ -18,7 +18,7 @@ from harken.audio.files import read_audio
 from harken.clusters import OnlineCRP, UnitCutter
 from harken.features import FrontEnd
 from harken.model.file import Model, load_model
-from harken.pipeline import Pipeline
+from harken.pipeline.stream import Pipeline
 from harken_offline.discovery.discover import discover_frames, discover_units
 from harken_offline.discovery.fitting import FitSettings
 from harken_offline.discovery.tracks import open_tracks

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from harken.messages import Ranking as Ranking
     from harken.messages import Status as Status
     from harken.model.file import load_model as load_model
-    from harken.pipeline import Pipeline as Pipeline
+    from harken.pipeline.stream import Pipeline as Pipeline
     from harken.subscriber import subscribe as subscribe
 
 # Loaded on first use, so that a subscriber never pays for NumPy or onnxruntime.
@@ -32,7 +32,7 @@ _HOMES = {
     "Ranking": "messages",
     "Status": "messages",
     "load_model": "model.file",
-    "Pipeline": "pipeline",
+    "Pipeline": "pipeline.stream",
     "subscribe": "subscriber",
 }
 __all__ = list(_HOMES)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 from harken.errors import HarkenError
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 
 if TYPE_CHECKING:
     import torch

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harken.model.file import Model
-from harken.pipeline import Pipeline
+from harken.pipeline.stream import Pipeline
 from tests.clusters.sounds import RATE_HZ, sing, singer_part
 
 

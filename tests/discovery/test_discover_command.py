@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from harken.cli import main
 from harken.model.file import fingerprint, load_model, save_model
-from harken.pipeline import Pipeline
+from harken.pipeline.stream import Pipeline
 from harken_offline.cli.discover import COVARIANCES
 from harken_offline.datasets import read_events
 from harken_offline.mixtures import PAPER_MODELS

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from msgspec.structs import replace
 
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken_offline.datasets import load_dataset
 
 

@@ -18,12 +18,12 @@ from harken.archive.summary import Summary
 from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available_cores
 from harken.config import Config
 from harken.errors import HarkenError
+from harken.formats.destination import is_folder, open_destination
+from harken.formats.tables import FORMATS
 from harken.messages import Numbering, Sound
 from harken.model.file import fingerprint, load_model
-from harken.outputs.destination import is_folder, open_destination
-from harken.outputs.tables import FORMATS
-from harken.pipeline import Clusterer
-from harken.selection import Selection
+from harken.pipeline.clusterer import Clusterer
+from harken.pipeline.selection import Selection
 
 # Below this much audio, starting workers, a journal or a progress bar costs more than it gives.
 _LARGE_JOB_S = SECTION_S

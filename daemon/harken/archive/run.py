@@ -11,7 +11,7 @@ from harken.archive.plan import SECTION_S, PlannedFile, Section, sections_of
 from harken.archive.section import SectionResult, decode_result
 from harken.archive.workers import Pending, Workers
 from harken.messages import Sound
-from harken.pipeline import Clusterer
+from harken.pipeline.clusterer import Clusterer
 
 _MAX_BATCH_SECTIONS = 100
 # Smaller batches near the end keep every worker busy to the last.

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from harken.analysis import Analyser, Finding, lookahead_s, model_needs
 from harken.archive.plan import SECTION_S, Section
 from harken.audio.files import AudioFile
 from harken.errors import AudioError
 from harken.model.file import Model
-from harken.selection import Selection
+from harken.pipeline.analysis import Analyser, Finding, lookahead_s, model_needs
+from harken.pipeline.selection import Selection
 
 
 class SectionResult(msgspec.Struct):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from harken.cli.options import add_analysis_arguments, positive_int, with_arguments
 from harken.config import Config
-from harken.outputs.destination import format_of
-from harken.outputs.tables import FORMATS
+from harken.formats.destination import format_of
+from harken.formats.tables import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

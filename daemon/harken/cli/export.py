@@ -11,12 +11,12 @@ from pathlib import Path
 from harken.atomic import replacing
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
+from harken.formats.destination import check_not_audio, format_of, is_folder, open_destination
+from harken.formats.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
 from harken.messages import Detection, Event, encode
-from harken.outputs.destination import check_not_audio, format_of, is_folder, open_destination
 from harken.outputs.store import queries
 from harken.outputs.store.corrections import Corrections
 from harken.outputs.store.database import open_for_reading
-from harken.outputs.tables import EFFORT_COLUMNS, FORMATS, Csv, JsonLines, csv_lines
 from harken.species_list import listed_places, read_species
 
 _BATCH_EVENTS = 1000

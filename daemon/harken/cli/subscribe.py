@@ -11,8 +11,8 @@ import msgspec
 
 from harken.cli.options import utc_time
 from harken.errors import HarkenError
+from harken.formats.lines import LineFormat
 from harken.messages import DEFAULT_ENDPOINT, Message, Position, encode
-from harken.outputs.text import LineFormat
 from harken.subscriber import BEGINNING, subscribe
 
 _BOOKMARK_BYTES = 80

@@ -7,7 +7,7 @@ from harken.clusters.components import NormalInverseWishart, Statistics
 from harken.clusters.description import description_size
 from harken.clusters.segmenter import SegmenterSettings
 from harken.features import FrontEndSettings
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 
 
 class UnitSpace(msgspec.Struct, frozen=True, kw_only=True):

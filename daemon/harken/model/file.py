@@ -15,8 +15,8 @@ import numpy as np
 from harken.atomic import replacing
 from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
-from harken.model.graph import Graph
-from harken.model.lite_graph import LiteGraph
+from harken.runtime.graph import Graph
+from harken.runtime.lite_graph import LiteGraph
 from harken.species.stage import AnySpecies
 
 FORMAT_VERSION = 1

@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken.model.graph import Graph
-from harken.model.lite_graph import LiteGraph
+from harken.runtime.graph import Graph
+from harken.runtime.lite_graph import LiteGraph
 from harken.species import SoundClass
 from harken.species.waveform import Activation, WaveformPart
 from harken.species_list import read_lines

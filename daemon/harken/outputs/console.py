@@ -4,9 +4,9 @@ import queue
 import sys
 import threading
 
+from harken.formats.lines import LineFormat
 from harken.messages import Message
 from harken.outputs.base import Output
-from harken.outputs.text import LineFormat
 
 _CONGESTED_LINES = 1_000
 _MAX_LINES = 20_000

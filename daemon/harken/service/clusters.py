@@ -7,7 +7,7 @@ from harken.messages import Cluster, ClusterChange, Sound
 from harken.model.file import Model
 from harken.outputs.store.entries import Checkpoint
 from harken.outputs.store.writer import Store
-from harken.pipeline import Clusterer
+from harken.pipeline.clusterer import Clusterer
 
 _CHECKPOINT_EVERY_S = 60.0
 

@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 from functools import cache, partial
 
 from harken.access import Gate
-from harken.analysis import model_needs
 from harken.audio.sources.feed import Feed, Source
 from harken.config import Config
 from harken.errors import HarkenError
+from harken.formats.lines import status_text
 from harken.messages import Message, Numbering, Status, companion_endpoint
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
@@ -22,8 +22,8 @@ from harken.outputs.publisher import Publisher
 from harken.outputs.store.folder import lock_state, take_reload_request
 from harken.outputs.store.writer import Store
 from harken.outputs.systemd import Notifier
-from harken.outputs.text import status_text
-from harken.selection import Selection
+from harken.pipeline.analysis import model_needs
+from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.listener import Listener, LoadedModel
 from harken.service.sources import make_source, named_sources

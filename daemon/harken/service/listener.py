@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from harken.analysis import Analyser, Finding, HeardUnit, band_warning, model_needs
 from harken.audio.recording import Recording
 from harken.audio.sources.feed import Block, End, Feed
 from harken.errors import AudioError
@@ -13,8 +12,9 @@ from harken.model.file import Model, fingerprint, load_model
 from harken.outputs.store.entries import Finished, Heard, Hearing, Labels
 from harken.outputs.store.recent_audio import MAX_CLIP_S
 from harken.outputs.store.writer import Store
-from harken.pipeline import mixture_id
-from harken.selection import Selection
+from harken.pipeline.analysis import Analyser, Finding, HeardUnit, band_warning, model_needs
+from harken.pipeline.clusterer import mixture_id
+from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.signal_meter import SignalMeter
 from harken.service.spectrograms import Spectrograms

@@ -6,8 +6,8 @@ from datetime import timedelta
 from harken.audio.sources.feed import Block
 from harken.features import FrontEnd
 from harken.features.mel import band_centres_hz
+from harken.formats.picture import picture_settings, shades
 from harken.messages import Numbering, Spectrogram, source_topic
-from harken.outputs.picture import picture_settings, shades
 from harken.outputs.publisher import Publisher
 
 _COLUMNS_PER_S = 80

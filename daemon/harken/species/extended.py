@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from harken.arrays import Floats, Integers
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken.species.part import SoundClass, SpeciesPart
 from harken.species.waveform import WaveformPart
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.features import Frames, FrontEndSettings
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 
 EncoderInput = Literal["mfcc", "above_floor", "floor"]
 

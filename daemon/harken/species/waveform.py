@@ -7,8 +7,8 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.audio.recording import MAX_RATE_HZ
-from harken.model.graph import Graph
-from harken.model.lite_graph import LiteGraph
+from harken.runtime.graph import Graph
+from harken.runtime.lite_graph import LiteGraph
 from harken.species.part import SoundClass
 
 MAX_WINDOW_SAMPLES = 1 << 24

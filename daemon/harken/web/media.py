@@ -16,7 +16,7 @@ from harken.audio.audible import playback_speed
 from harken.audio.files import read_audio
 from harken.features.front_end import signal_frames
 from harken.features.mel import band_centres_hz
-from harken.outputs.picture import picture_settings, shades
+from harken.formats.picture import picture_settings, shades
 
 # From silence to loud: darkness through violet and orange to cream. The live view asks for it too.
 _PALETTE_STOPS = [(12, 14, 28), (52, 22, 92), (150, 44, 108), (234, 104, 62), (252, 240, 176)]

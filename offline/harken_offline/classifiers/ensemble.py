@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from harken.arrays import Doubles, Floats
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken_offline.classifiers.kernel import Distances, FeatureScale
 from harken_offline.classifiers.network import Network
 from harken_offline.classifiers.presence import Presence

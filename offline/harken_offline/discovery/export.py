@@ -7,7 +7,7 @@ from harken.arrays import Doubles, Floats
 from harken.clusters.components import StudentT
 from harken.clusters.part import Mixture
 from harken.clusters.scoring import predictive_densities, with_empty_cluster
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken_offline.export import GraphBuilder, check_graph
 
 _CHECKED_VECTORS = 500

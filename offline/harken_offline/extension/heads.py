@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from harken.arrays import Booleans, Doubles, Floats, Integers
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken_offline.export import GraphBuilder, check_graph
 from harken_offline.extension.lessons import Windows
 from harken_offline.extension.likeness import Block, Likeness

@@ -12,7 +12,7 @@ from torch import nn
 from harken.arrays import Booleans, Floats
 from harken.errors import HarkenError
 from harken.features import NIPS4B, FrontEndSettings
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken.species import SpeciesPart
 from harken_offline.classifiers.ensemble import Ensemble, Learner
 from harken_offline.classifiers.kernel import Distances, FeatureScale

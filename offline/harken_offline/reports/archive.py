@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from harken.analysis import model_needs
 from harken.archive.plan import PlannedFile
 from harken.arrays import Doubles
 from harken.features import NIPS4B
 from harken.model.file import Model
+from harken.pipeline.analysis import model_needs
 from harken_offline.discovery.tracks import Track
 from harken_offline.reports.archive_tally import Candidate, Slot, Tally
 from harken_offline.reports.cluster_examples import Example, make_example

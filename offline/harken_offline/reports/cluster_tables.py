@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from harken.arrays import Integers
 from harken.atomic import replacing
-from harken.outputs import annotations
+from harken.formats import annotations
 from harken_offline.discovery.discover import Labelled
 
 UNITS_NAME = "units.csv"

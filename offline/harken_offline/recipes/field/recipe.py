@@ -11,7 +11,7 @@ import numpy as np
 from harken.arrays import Floats, Integers
 from harken.errors import HarkenError
 from harken.features import Frames, FrontEndSettings
-from harken.model.graph import Graph
+from harken.runtime.graph import Graph
 from harken.species import SoundClass, SpeciesPart, WindowPool
 from harken_offline.datasets import Clip, Dataset, clip_frames
 from harken_offline.datasets.survey import survey

@@ -18,7 +18,7 @@ from harken.errors import AudioError
 from harken.features import FrontEnd
 from harken.messages import Detection, Ranking, Score
 from harken.model.file import Model
-from harken.selection import EVERYTHING, Selection
+from harken.pipeline.selection import EVERYTHING, Selection
 from harken.species import Detector, SoundClass, Stretch
 from harken.species.range import week_of
 from harken.species.stage import Needs, Scored, needs_of, open_stage

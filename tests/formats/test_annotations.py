@@ -1,7 +1,7 @@
 import pytest
 
-from harken.outputs import annotations
-from harken.outputs.annotations import Annotation
+from harken.formats import annotations
+from harken.formats.annotations import Annotation
 from harken_offline.datasets.events import read_annotations
 
 SPANS = [Annotation(0.5, 1.25, 100, 4000, "wren"), Annotation(2, 3, 0, 80.5, "two\tline\nname", 2)]

@@ -8,8 +8,7 @@ from datetime import datetime
 from typing import BinaryIO, ClassVar
 
 from harken.audio.recording import Recording
-from harken.messages import Cluster, Detection, Sound, encode
-from harken.outputs.annotations import (
+from harken.formats.annotations import (
     AUDACITY_SUFFIX,
     RAVEN_HEADER,
     RAVEN_SUFFIX,
@@ -17,6 +16,7 @@ from harken.outputs.annotations import (
     audacity_line,
     raven_line,
 )
+from harken.messages import Cluster, Detection, Sound, encode
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model")
 _EVENT_COLUMNS = (

@@ -11,8 +11,8 @@ from harken.atomic import replacing
 from harken.audio.files import AUDIO_SUFFIXES
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
+from harken.formats.tables import FORMATS, Audacity, Table
 from harken.messages import Sound
-from harken.outputs.tables import FORMATS, Audacity, Table
 
 # File systems allow 255, and a table adds a number and a suffix.
 _MAX_STEM_BYTES = 225

@@ -1,0 +1,1 @@
+"""Results as tables, annotations, lines of text, pictures and sound."""

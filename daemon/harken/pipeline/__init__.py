@@ -1,0 +1,1 @@
+"""The stages that turn samples into messages. They do no I/O."""

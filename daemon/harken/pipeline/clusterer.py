@@ -1,0 +1,73 @@
+"""The CRP stage: sound units into cluster messages."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from harken.clusters import Assignment, OnlineCRP, RunJoiner
+from harken.messages import Cluster, ClusterChange, Sound
+from harken.model.file import Model, fingerprint
+from harken.pipeline.analysis import Finding, HeardUnit
+
+
+class Clusterer:
+    """The last stage, and the only one that remembers for ever. Recordings share one."""
+
+    def __init__(self, model: Model, *, state: bytes | None = None) -> None:
+        self.mixture = mixture_id(model)
+        self.crp = OnlineCRP(model.clusters, state=state) if model.clusters else None
+        self._part = model.clusters
+        self._joiners: dict[tuple[str, int], RunJoiner] = {}
+
+    def resolve(self, findings: Sequence[Finding]) -> list[Sound]:
+        """Turn each unit into its cluster messages; rankings and detections pass through."""
+        of_units = bool(self._part and self._part.units)
+        vectors = [each.vector for each in findings if isinstance(each, HeardUnit) and of_units]
+        assignments = iter(self.crp.assign_all(vectors) if self.crp and vectors else ())
+        messages: list[Sound] = []
+        for finding in findings:
+            if not isinstance(finding, HeardUnit):
+                messages.append(finding)
+            elif of_units:
+                messages += self._messages(finding, finding.where, next(assignments))
+            else:
+                messages += self._runs(finding)
+        return messages
+
+    def _runs(self, frames: HeardUnit) -> list[Sound]:
+        """With a mixture of frames, one message stands for each run of equal assignments."""
+        assert self.crp and self._part
+        where, step_s = frames.where, self._part.front_end.frames_to_seconds(1)
+        key = (where["source"], where["channel"])
+        joiner = self._joiners.pop(key, None) or RunJoiner(self.crp, step_s=step_s)
+        if len(frames.vector):
+            self._joiners[key] = joiner
+        messages = []
+        for run in joiner.push(where["start_s"], frames.vector):
+            start_s, end_s = round(run.start_s, 4), round(run.end_s, 4)
+            time = where["time"] and where["time"] + timedelta(seconds=start_s - where["start_s"])
+            span = {"start_s": start_s, "end_s": end_s, "time": time}
+            messages += self._messages(frames, where | span, run.assignment)
+        return messages
+
+    def _messages(
+        self, unit: HeardUnit, where: dict[str, Any], assignment: Assignment
+    ) -> list[Sound]:
+        cluster = Cluster(
+            **where,
+            mixture=self.mixture,
+            cluster=assignment.cluster,
+            probability=round(assignment.probability, 4),
+            new=assignment.new,
+            low_hz=round(unit.low_hz, 1),
+            high_hz=round(unit.high_hz, 1),
+        )
+        return [cluster] + [
+            ClusterChange(**where, mixture=self.mixture, change=kind, cluster=number, other=other)
+            for kind, number, other in assignment.changes
+        ]
+
+
+def mixture_id(model: Model) -> str:
+    """Cluster numbers mean the same wherever this is the same. Empty without a cluster part."""
+    return fingerprint(model.clusters) if model.clusters else ""

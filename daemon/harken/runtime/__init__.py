@@ -1,0 +1,1 @@
+"""ONNX and LiteRT graphs, and the sessions that run them."""
