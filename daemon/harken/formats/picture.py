@@ -15,6 +15,14 @@ _DB_PER_LOG = 10 / math.log(10)
 _N_BANDS = 112
 _HOP_S = 0.25
 _FLOOR_S = 8
+# From silence to loud: darkness through violet and orange to cream.
+_PALETTE_STOPS = [(12, 14, 28), (52, 22, 92), (150, 44, 108), (234, 104, 62), (252, 240, 176)]
+# Red, green and blue for each of the 256 shades.
+PALETTE = bytes(
+    round(np.interp(shade, np.linspace(0, 255, len(stops)), stops))
+    for shade in range(256)
+    for stops in zip(*_PALETTE_STOPS, strict=True)
+)
 
 
 def picture_settings(

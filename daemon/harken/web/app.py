@@ -22,6 +22,7 @@ from starlette.types import ASGIApp
 
 from harken.config import time_zone
 from harken.errors import HarkenError
+from harken.formats.picture import PALETTE
 from harken.messages import encode
 from harken.outputs.store.database import open_for_notes, open_for_reading
 from harken.outputs.store.labelled import Verdict, clip_file
@@ -182,7 +183,7 @@ class Dashboard:
                 "has_state": self._state is not None,
                 "zone": str(zone),
                 "fixed_offset_s": None if offset is None else offset.total_seconds(),
-                "palette": media.PALETTE,
+                "palette": PALETTE,
             }
         )
 

@@ -83,7 +83,8 @@ class ArchiveReport(Tally):
         track = Track(best.path, best.path.name, best.channel - 1, best.channel, best.rate_hz, 0)
         window_s = min(_MAX_EXAMPLE_S, best.end_s - best.start_s + 0.5)
         front_end = next(iter(model_needs(self._model).front_ends), NIPS4B)
-        return make_example(track, best.start_s, best.end_s, window_s=window_s, front_end=front_end)
+        band_hz = (front_end.low_hz, front_end.high_hz)
+        return make_example(track, best.start_s, best.end_s, window_s=window_s, band_hz=band_hz)
 
     def _timeline(self, clusters: Sequence[int]) -> str:
         n_bins = 1 + max(max(self.units[number]) for number in clusters)

@@ -8,19 +8,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from harken.arrays import Integers
-from harken.features import FrontEndSettings, band_centres_hz
+from harken.formats.clip import BandHz, clip_shades, picture_axis_hz
+from harken.formats.picture import PALETTE
 from harken_offline.discovery.fitting import Fit
 from harken_offline.discovery.timeline import Timeline
-from harken_offline.reports.cluster_examples import (
-    COLOUR_MAP,
-    brightness,
-    picture_front_end,
-    track_title,
-)
+from harken_offline.reports.cluster_examples import track_title
 from harken_offline.reports.page import figure_uri, new_figure
 
 _WIDTH_IN = 9.5
 _ACTIVITY_BINS = 600
+_PASSAGE_COLUMNS = 1000
 _MAX_TICKS = 30
 _MAX_MARKED_TRACKS = 60
 _GOLDEN_TURN = 0.381966
@@ -79,7 +76,7 @@ def transition_figure(counts: Integers) -> str:
 
 
 def passage_figure(
-    timeline: Timeline, front_end: FrontEndSettings, *, length_s: float
+    timeline: Timeline, band_hz: BandHz, *, length_s: float
 ) -> tuple[str, str] | None:
     """The busiest stretch with its clusters marked, and a caption."""
     limits_s = np.minimum(timeline.starts_s + length_s, timeline.offsets_s[timeline.tracks + 1])
@@ -91,11 +88,12 @@ def passage_figure(
     if not len(samples):
         return None
     end_s = start_s + len(samples) / track.rate_hz
-    picture = brightness(samples, track.rate_hz, front_end)
+    picture = clip_shades(samples, track.rate_hz, band_hz, max_columns=_PASSAGE_COLUMNS)
     n_bands = len(picture)
     figure, axes = _axes(_WIDTH_IN, 2.6)
     extent = (start_s, end_s, -0.5, n_bands - 0.5)
-    axes.imshow(picture, aspect="auto", origin="lower", cmap=COLOUR_MAP, extent=extent)
+    colours = np.frombuffer(PALETTE, np.uint8).reshape(-1, 3)
+    axes.imshow(colours[picture], aspect="auto", extent=extent)
     inside = slice(first, first + n_inside[first])
     spans = list(zip(timeline.boxes[inside, 0], timeline.lengths_s[inside], strict=True))
     rows = timeline.rows[inside].tolist()
@@ -103,9 +101,8 @@ def passage_figure(
     for (left_s, width_s), row in zip(spans, rows, strict=True):
         if width_s > (end_s - start_s) / 100 and left_s + width_s / 2 < end_s:
             axes.text(left_s + width_s / 2, n_bands * 1.035, str(row + 1), ha="center", size=7)
-    bands = np.linspace(0, n_bands - 1, 5).round().astype(int)
-    centres_hz = band_centres_hz(picture_front_end(front_end))[bands]
-    axes.set_yticks(bands, [f"{centre_hz:.0f}" for centre_hz in centres_hz])
+    marks_hz = picture_axis_hz((band_hz[0], min(band_hz[1], track.rate_hz / 2)), n_marks=5)
+    axes.set_yticks(np.linspace(0, n_bands - 1, 5), [f"{mark_hz:.0f}" for mark_hz in marks_hz])
     axes.set(xlabel="seconds", ylabel="Hz", xlim=(start_s, end_s), ylim=(0, n_bands * 1.125))
     return figure_uri(figure), track_title(track)
 

@@ -54,6 +54,7 @@ def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Pa
     tables.write_labels(folder, labelled)
 
     step_s = part.front_end.frames_to_seconds(1)
+    band_hz = (part.front_end.low_hz, part.front_end.high_hz)
     spread = timeline.spread(frame_s=None if part.units else step_s)
     cards = [
         _card(row, timeline, spread, transitions[row], part.front_end, of_frames=not part.units)
@@ -68,7 +69,7 @@ def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Pa
         noun="units" if part.units else "runs",
         fit=fit,
         front_end=part.front_end,
-        speed=playback_speed(part.front_end.low_hz, part.front_end.high_hz),
+        speed=playback_speed(*band_hz),
         n_files=len({each.track.path for each in labelled}),
         timeline=timeline,
         cards=cards,
@@ -76,9 +77,7 @@ def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Pa
         components=figures.component_figure(fit) if fit.posterior or fit.icl else None,
         activity=figures.activity_figure(timeline),
         transitions=figures.transition_figure(transitions),
-        passage=figures.passage_figure(
-            timeline, part.front_end, length_s=min(passage_s, 2000 * step_s)
-        ),
+        passage=figures.passage_figure(timeline, band_hz, length_s=min(passage_s, 2000 * step_s)),
         sequences=_sequences(timeline),
         tables=tables,
     )
@@ -108,7 +107,7 @@ def _card(
             timeline.labelled[timeline.tracks[member]].track,
             *timeline.boxes[member, :2],
             window_s=window_s,
-            front_end=front_end,
+            band_hz=(front_end.low_hz, front_end.high_hz),
         )
         for member in chosen
     ]
