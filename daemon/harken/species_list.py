@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from harken.errors import HarkenError
+from harken.names import name_key
 
 MAX_LIST_BYTES = 8 << 20
 
@@ -82,15 +83,10 @@ def name_keys(line: str) -> set[str]:
     """Whatever on a line could name a class: any cell, and either half of `Scientific_Common`."""
     cells = [line, *re.split(r"[,;\t|]", line)]
     halves = [half for cell in cells if " " in cell.strip() for half in cell.split("_", 1)]
-    return set(map(name_key, cells + halves)) - {""}
+    return {name_key(each) for each in cells + halves if any(map(str.isalnum, each))}
 
 
 def class_keys(named: Named) -> set[str]:
     return {
         name_key(name) for name in (named.label, named.scientific_name, named.common_name) if name
     }
-
-
-def name_key(name: str) -> str:
-    """Ignores case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -75,6 +76,7 @@ class _TableForEach:
         self._folder = folder
         self._files = files
         self._taken: set[str] = set()
+        self._repeats: Counter[str] = Counter()
 
     def begin(self, recording: Recording) -> None:
         if recording.file:
@@ -83,10 +85,9 @@ class _TableForEach:
             stem = recording.source.replace("/", "_")
         folders, slash, base = stem.rpartition("/")
         name = stem = folders + slash + os.fsencode(base)[:_MAX_STEM_BYTES].decode(errors="ignore")
-        number = 1
         while name.casefold() in self._taken:
-            number += 1
-            name = f"{stem} ({number})"
+            self._repeats[stem.casefold()] += 1
+            name = f"{stem} ({self._repeats[stem.casefold()] + 1})"
         self._taken.add(name.casefold())
         path = self._folder / (name + self._kind.suffix)
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,7 @@ from harken.formats.annotations import (
     audacity_line,
     raven_line,
 )
+from harken.formats.spreadsheet import text_cell
 from harken.messages import Cluster, Detection, Sound, encode
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model")
@@ -42,7 +43,7 @@ def cell(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip(' \t\r\n"').startswith(("=", "+", "-", "@")) else value
+        return text_cell(value)
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
     return str(value).lower()

@@ -1,10 +1,10 @@
 """Settling how each label is spelt, and pointing out likely slips."""
 
 import difflib
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from unicodedata import normalize
+
+from harken.names import name_key
 
 BACKGROUND_NAMES = frozenset({"noise", "other", "background", "silence", "sil", "empty", "none"})
 # How R, pandas, spreadsheets and databases write an empty cell.
@@ -14,13 +14,8 @@ MIN_LETTERS_TO_MERGE = 3
 _MAX_LABELS_COMPARED = 2000
 
 
-def spelling_key(label: str) -> str:
-    """Equal for labels that differ only in letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]", "", normalize("NFKC", label).casefold()) or label
-
-
 def is_background(label: str) -> bool:
-    return spelling_key(label) in BACKGROUND_NAMES or label in _MISSING_VALUES
+    return name_key(label) in BACKGROUND_NAMES or label in _MISSING_VALUES
 
 
 def settle_spellings(
@@ -29,7 +24,7 @@ def settle_spellings(
     """Map each label to its listed or else its commonest spelling, and say what was found."""
     spellings = defaultdict(list)
     for label in dict.fromkeys([*listed, *(label for label, _ in counts.most_common())]):
-        spellings[spelling_key(label)].append(label)
+        spellings[name_key(label)].append(label)
     settled, problems = {}, []
     for key, (usual, *others) in spellings.items():
         settled[usual] = usual

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from harken.atomic import replacing
+from harken.formats.spreadsheet import text_cell
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.cross_validation import in_order
 from harken_offline.evaluation.scoring import Evaluation
@@ -127,13 +128,8 @@ def write_scores(evaluation: Evaluation, path: Path) -> None:
     """`file`, then a column for each label. A class that a fold never saw scores 0."""
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(["file", *map(_inert, evaluation.dataset.labels)])
+    table.writerow(["file", *map(text_cell, evaluation.dataset.labels)])
     for clip, scores in zip(evaluation.dataset.clips, evaluation.scores, strict=True):
-        table.writerow([_inert(clip.name), *(f"{score:.9g}" for score in np.nan_to_num(scores))])
+        table.writerow([text_cell(clip.name), *(f"{score:.9g}" for score in np.nan_to_num(scores))])
     with replacing(path) as file:
         file.write(text.getvalue().encode(errors="surrogateescape"))
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running the text as a formula."""
-    return f"'{text}" if text[1:] and text[0] in "=+-@" else text

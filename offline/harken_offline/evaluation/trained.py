@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from harken.errors import HarkenError
+from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies
 from harken_offline.datasets import Dataset
-from harken_offline.datasets.spelling import MIN_LETTERS_TO_MERGE, spelling_key
+from harken_offline.datasets.spelling import MIN_LETTERS_TO_MERGE
 from harken_offline.evaluation.scoring import Evaluation, narrow_band_problems, score_clips
 
 
@@ -57,4 +58,4 @@ def _match(part: AnySpecies, dataset: Dataset, field: str) -> dict[SoundClass, l
 
 
 def _key(name: str) -> str:
-    return spelling_key(name) if len(name) >= MIN_LETTERS_TO_MERGE else name
+    return name_key(name) if len(name) >= MIN_LETTERS_TO_MERGE else name

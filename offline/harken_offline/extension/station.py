@@ -11,11 +11,11 @@ import numpy as np
 
 from harken.audio.files import AudioFile
 from harken.errors import AudioError, HarkenError
+from harken.names import name_key
 from harken.outputs.store.labelled import StoredClip, stored_clips
 from harken.species import SoundClass
 from harken.species.extended import ExtendedPart
 from harken.species.stage import AnySpecies, score_signal
-from harken.species_list import name_key
 from harken_offline.datasets import Clip, Event, clip_samples
 from harken_offline.extension.lessons import Ear, Lesson, extended
 from harken_offline.extension.teaching import teach

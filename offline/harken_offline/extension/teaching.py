@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from harken.errors import HarkenError
 from harken.model.file import Model, fingerprint, load_model
+from harken.names import name_key
 from harken.species import SoundClass, SpeciesPart
 from harken.species.extended import ExtendedPart, Head
 from harken.species.stage import AnySpecies
 from harken.species.waveform import WaveformPart
-from harken.species_list import name_key
 from harken_offline.datasets import Dataset
 from harken_offline.extension.heads import Memory, remembered_rows
 from harken_offline.extension.lessons import Ear, Lesson, Windows, extended

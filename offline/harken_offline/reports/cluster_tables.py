@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from harken.arrays import Integers
 from harken.atomic import replacing
 from harken.formats import annotations
+from harken.formats.spreadsheet import text_cell
 from harken_offline.discovery.discover import Labelled
 
 UNITS_NAME = "units.csv"
@@ -22,7 +23,9 @@ def write_units(folder: Path, labelled: Sequence[Labelled]) -> None:
     """`channel` counts from 1, and is there only when some file has several."""
     n_columns = 5 if any(each.track.n_channels > 1 for each in labelled) else 4
     rows = (
-        (_inert(each.track.name), *span, cluster, each.track.channel + 1)[:n_columns]
+        (text_cell(each.track.name, prefix="./"), *span, cluster, each.track.channel + 1)[
+            :n_columns
+        ]
         for each in labelled
         for span, cluster in zip(_spans_s(each), each.clusters.tolist(), strict=True)
     )
@@ -66,11 +69,6 @@ def _spans_s(labelled: Labelled) -> list[list[float]]:
 def _annotations(labelled: Labelled) -> Iterator[annotations.Annotation]:
     for box, cluster in zip(labelled.boxes.tolist(), labelled.clusters.tolist(), strict=True):
         yield annotations.Annotation._make((*box, str(cluster), labelled.track.channel + 1))
-
-
-def _inert(name: str) -> str:
-    """The same path, in a form that no spreadsheet takes for a formula."""
-    return f"./{name}" if name.lstrip()[:1] in "=+-@" else name
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
