@@ -1,9 +1,7 @@
 """All that the online CRP has learned, and the bytes that keep it across restarts."""
 
-import hashlib
-import io
 import zlib
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from harken.clusters.components import Statistics
 from harken.clusters.part import Mixture
 from harken.errors import HarkenError
+from harken.identity import array_bytes, array_from_bytes, digest_of, stable_form
 
 STATE_VERSION = 1
 RECENT_VECTORS = 2048
@@ -73,11 +72,11 @@ class _Envelope(msgspec.Struct):
 
 def mixture_digest(mixture: Mixture) -> str:
     """Differs between any two mixtures, and so between the spaces that they were fitted in."""
-    return hashlib.sha256(_encode(mixture)).hexdigest()[:16]
+    return digest_of(msgspec.msgpack.encode(stable_form(mixture), enc_hook=array_bytes))
 
 
 def dump_memory(memory: Memory, mixture: Mixture) -> bytes:
-    content = _encode(memory)
+    content = msgspec.msgpack.encode(memory, enc_hook=array_bytes)
     envelope = _Envelope(STATE_VERSION, mixture_digest(mixture), zlib.crc32(content), content)
     return msgspec.msgpack.encode(envelope)
 
@@ -94,20 +93,8 @@ def parse_memory(state: bytes, mixture: Mixture) -> Memory:
             raise ValueError("wrong checksum")
         if envelope.mixture != mixture_digest(mixture):
             raise StateError("the saved clusters belong to another model")
-        return msgspec.msgpack.decode(envelope.memory, type=Memory, dec_hook=_array_from_bytes)
+        return msgspec.msgpack.decode(
+            envelope.memory, type=Memory, dec_hook=lambda _, content: array_from_bytes(content)
+        )
     except (ValueError, msgspec.MsgspecError) as error:
         raise StateError(f"the saved clusters are damaged: {error}") from error
-
-
-def _encode(value: msgspec.Struct) -> bytes:
-    return msgspec.msgpack.encode(value, enc_hook=_array_to_bytes)
-
-
-def _array_to_bytes(array: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue()
-
-
-def _array_from_bytes(_kind: type, content: Any) -> np.ndarray:
-    return np.load(io.BytesIO(content), allow_pickle=False)

@@ -1,5 +1,8 @@
 """The cluster part of a model: how sound becomes vectors, and the mixture found among them."""
 
+import functools
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -7,6 +10,7 @@ from harken.clusters.components import NormalInverseWishart, Statistics
 from harken.clusters.description import description_size
 from harken.clusters.segmenter import SegmenterSettings
 from harken.features import FrontEndSettings
+from harken.identity import fingerprint
 from harken.runtime.graph import Graph
 
 
@@ -46,7 +50,7 @@ class Mixture(msgspec.Struct, frozen=True, kw_only=True):
         return len(self.prior.mean)
 
 
-class ClusterPart(msgspec.Struct, frozen=True, kw_only=True):
+class ClusterPart(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A mixture of sound units or, when `units` is None, of MFCC frames.
 
     graph: (vectors, dimensions) -> (vectors, clusters + 1), the probabilities that the online CRP
@@ -67,6 +71,17 @@ class ClusterPart(msgspec.Struct, frozen=True, kw_only=True):
             fits = shapes == ((description_size(self.front_end.n_bands), size), (size,))
         if not fits:
             raise ValueError("the mixture does not fit the front end")
+
+    @functools.cached_property
+    def id(self) -> str:
+        """Cluster numbers mean the same wherever this is the same.
+
+        The model file stores it. It is not a field, so a changed copy gets an id of its own.
+        """
+        return fingerprint(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (*super().__reduce__(), {"id": self.id})
 
     @property
     def lead_in_s(self) -> float:

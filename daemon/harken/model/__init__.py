@@ -1,1 +1,1 @@
-"""The model file: read, check, write. Import from the modules; the parts import `graph`."""
+"""The model file: read, check, write; importing and fetching other people's models."""

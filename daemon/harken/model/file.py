@@ -1,7 +1,5 @@
 """A `.harken` file: a zip archive of `manifest.json` and the graphs and arrays that it names."""
 
-import hashlib
-import io
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -15,11 +13,12 @@ import numpy as np
 from harken.atomic import replacing
 from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
-from harken.runtime.graph import Graph
-from harken.runtime.lite_graph import LiteGraph
+from harken.identity import array_bytes, array_from_bytes, stored
+from harken.identity import fingerprint as fingerprint
+from harken.runtime.network import Network
 from harken.species.stage import AnySpecies
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2 << 30
 DEFAULT_MODEL = "birds"
 _MANIFEST = "manifest.json"
@@ -41,18 +40,24 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("a model needs a species part or a cluster part")
 
 
-class _Manifest(msgspec.Struct):
+class _Manifest(msgspec.Struct, omit_defaults=True):
     format_version: int
     model: msgspec.Raw
+    mixture_id: str | None = None  # the first release stored none
 
 
 def save_model(model: Model, path: Path) -> None:
-    """Write `model` atomically. Equal models give equal bytes."""
-    members: dict[str, bytes] = {}
-    encoded = _encode(model, members)
-    manifest = msgspec.json.encode(_Manifest(FORMAT_VERSION, msgspec.Raw(encoded)))
+    """Write atomically, in the oldest format that holds it. Equal models give equal bytes."""
+    encoded, members, is_format_1 = stored(model)
+    version = 1 if is_format_1 else FORMAT_VERSION
+    manifest = _Manifest(
+        version, msgspec.Raw(encoded), model.clusters.id if model.clusters else None
+    )
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, content in {_MANIFEST: msgspec.json.format(manifest), **members}.items():
+        text = msgspec.json.format(msgspec.json.encode(manifest))
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
+        for name, member in members.items():
+            content = array_bytes(member) if isinstance(member, np.ndarray) else member.content
             archive.writestr(zipfile.ZipInfo(name), content)
 
 
@@ -78,12 +83,14 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB")
             manifest = msgspec.json.decode(archive.read(_MANIFEST), type=_Manifest)
-            if manifest.format_version != FORMAT_VERSION:
+            if not 1 <= manifest.format_version <= FORMAT_VERSION:
                 raise HarkenError(
                     f"{path}: model format {manifest.format_version} needs a newer harken; "
-                    f"this one reads format {FORMAT_VERSION}"
+                    f"this one reads up to format {FORMAT_VERSION}"
                 )
             loaded = msgspec.json.decode(manifest.model, type=Model, dec_hook=_reader(archive))
+        if loaded.clusters and manifest.mixture_id:
+            vars(loaded.clusters)["id"] = manifest.mixture_id
         if loaded.species:
             loaded.species.check()
     except OSError as error:
@@ -104,35 +111,9 @@ def model_path(model: str | Path) -> Path:
     return shipped[str(model)]
 
 
-def fingerprint(value: msgspec.Struct) -> str:
-    """A digest of a model, or of one part, that changes with any weight or setting."""
-    return hashlib.sha256(_encode(value, {})).hexdigest()[:16]
-
-
-def _encode(value: msgspec.Struct, members: dict[str, bytes]) -> bytes:
-    """Return `value` as JSON, moving its graphs and arrays to `members`, named by content."""
-
-    def detach(attachment: Any) -> str:
-        if isinstance(attachment, Graph | LiteGraph):
-            content, suffix = attachment.content, attachment.suffix
-        elif isinstance(attachment, np.ndarray):
-            buffer = io.BytesIO()
-            np.save(buffer, attachment, allow_pickle=False)
-            content, suffix = buffer.getvalue(), "npy"
-        else:
-            raise NotImplementedError(f"a model cannot hold a {type(attachment).__name__}")
-        name = f"{hashlib.sha256(content).hexdigest()[:16]}.{suffix}"
-        members[name] = content
-        return name
-
-    return msgspec.json.encode(value, enc_hook=detach)
-
-
 def _reader(archive: zipfile.ZipFile) -> Callable[[type, Any], Any]:
     def attach(kind: type, name: Any) -> Any:
         content = archive.read(name)
-        if kind in (Graph, LiteGraph):
-            return kind(content)
-        return np.load(io.BytesIO(content), allow_pickle=False)
+        return kind(content) if issubclass(kind, Network) else array_from_bytes(content)
 
     return attach

@@ -6,7 +6,7 @@ from typing import Any
 
 from harken.clusters import Assignment, OnlineCRP, RunJoiner
 from harken.messages import Cluster, ClusterChange, Sound
-from harken.model.file import Model, fingerprint
+from harken.model.file import Model
 from harken.pipeline.analysis import Finding, HeardUnit
 
 
@@ -70,4 +70,4 @@ class Clusterer:
 
 def mixture_id(model: Model) -> str:
     """Cluster numbers mean the same wherever this is the same. Empty without a cluster part."""
-    return fingerprint(model.clusters) if model.clusters else ""
+    return model.clusters.id if model.clusters else ""

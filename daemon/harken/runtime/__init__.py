@@ -1,1 +1,1 @@
-"""ONNX and LiteRT graphs, and the sessions that run them."""
+"""ONNX and LiteRT graphs, and the threads, devices and batches in which they run."""

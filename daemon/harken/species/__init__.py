@@ -1,7 +1,8 @@
 """Frames into scores for each window, and scores into detections."""
 
 from harken.species.detections import Detector, Stretch
-from harken.species.part import SoundClass, SpeciesPart
+from harken.species.embedder import SoundClass
+from harken.species.part import SpeciesPart
 from harken.species.pooling import WindowPool
 
 __all__ = ["Detector", "SoundClass", "SpeciesPart", "Stretch", "WindowPool"]

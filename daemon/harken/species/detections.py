@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harken.arrays import Floats
-from harken.species.part import SoundClass
+from harken.species.embedder import SoundClass
 
 # A singer that never pauses is still reported while it sings: stretches end at each multiple
 # of this time. That also bounds the memory of this stage.

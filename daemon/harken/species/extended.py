@@ -1,28 +1,14 @@
-"""A model with classes added on top of another's features."""
+"""A species part with heads after its embedder."""
 
 import msgspec
 import numpy as np
 
 from harken.arrays import Floats, Integers
-from harken.runtime.graph import Graph
-from harken.species.part import SoundClass, SpeciesPart
+from harken.identity import fingerprint
+from harken.species.embedder import Head as Head
+from harken.species.embedder import Needs, SoundClass, Space
+from harken.species.part import SpeciesPart
 from harken.species.waveform import WaveformPart
-
-
-class Head(msgspec.Struct, frozen=True, kw_only=True):
-    """graph: features, then the scores so far, side by side -> (windows, labels), each 0 to 1.
-
-    `taught_by` names the station's clips that it learnt from, if it came from a state folder.
-    """
-
-    labels: tuple[str, ...]
-    graph: Graph
-    taught_by: tuple[str, ...] = ()
-
-    @property
-    def input_width(self) -> int:
-        """Scores that were added after it was trained lie beyond this."""
-        return self.graph.session.get_inputs()[0].shape[1]
 
 
 class ExtendedPart(msgspec.Struct, frozen=True, kw_only=True, tag="extended", tag_field="kind"):
@@ -40,6 +26,22 @@ class ExtendedPart(msgspec.Struct, frozen=True, kw_only=True, tag="extended", ta
         if not self.classes or (self.columns() < 0).any():
             raise ValueError("nothing scores one of its labels")
 
+    @property
+    def needs(self) -> Needs:
+        base = self.base.needs
+        joined = self.joined.needs if self.joined else base
+        memory_s = max(base.memory_s, joined.memory_s + joined.hop_s)
+        return base._replace(front_ends=base.front_ends + joined.front_ends, memory_s=memory_s)
+
+    @property
+    def space(self) -> Space:
+        """The base's, or the base's followed by that of `joined`."""
+        if not self.joined:
+            return self.base.space
+        base, joined = self.base.space, self.joined.space
+        width = base.width + joined.width
+        return Space(fingerprint((base.id, joined.id)), width, joined.background_width)
+
     def columns(self) -> Integers:
         """Where each class lies among the base's scores followed by each head's."""
         labels = [each.label for each in self.base.classes]
@@ -56,12 +58,5 @@ class ExtendedPart(msgspec.Struct, frozen=True, kw_only=True, tag="extended", ta
 
     def check(self) -> None:
         """Raise `ValueError` unless each head runs and fits its labels."""
-        for part in filter(None, (self.base, self.joined)):
+        for part in filter(None, (self.base, self.joined, *self.heads)):
             part.check()
-        for head in self.heads:
-            try:
-                width = head.graph(np.zeros((1, head.input_width), np.float32)).shape[1]
-            except Exception as error:  # onnxruntime's errors share no narrower base
-                raise ValueError(f"a head does not run: {' '.join(str(error).split())}") from error
-            if width != len(head.labels):
-                raise ValueError(f"a head has {len(head.labels)} labels but gives {width} scores")

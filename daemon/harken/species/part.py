@@ -1,27 +1,31 @@
-"""The species part of a model: what its graphs take and give."""
+"""harken's own kind of embedder: an encoder that convolves frames, and its classifier."""
 
+import functools
 from typing import Literal
 
-import msgspec
 import numpy as np
 
 from harken.arrays import Floats
 from harken.features import Frames, FrontEndSettings
+from harken.identity import fingerprint
 from harken.runtime.graph import Graph
+from harken.species.embedder import (
+    NOTHING,
+    Embedder,
+    FramesBySettings,
+    Needs,
+    Scored,
+    SoundClass,
+    Space,
+    Stage,
+    running,
+)
+from harken.species.pooling import WindowPool
 
 EncoderInput = Literal["mfcc", "above_floor", "floor"]
 
 
-class SoundClass(msgspec.Struct, frozen=True, kw_only=True):
-    """One output of the classifier. A score at or above `threshold` is a detection."""
-
-    label: str
-    scientific_name: str | None = None
-    common_name: str | None = None
-    threshold: float = 0.5
-
-
-class SpeciesPart(msgspec.Struct, frozen=True, kw_only=True, tag="frames", tag_field="kind"):
+class SpeciesPart(Embedder, frozen=True, kw_only=True, tag="frames", tag_field="kind"):
     """An encoder that convolves frames, and a classifier of its pooled steps.
 
     encoder:    (frames, inputs side by side) -> ((frames - span) // stride + 1, channels)
@@ -41,7 +45,7 @@ class SpeciesPart(msgspec.Struct, frozen=True, kw_only=True, tag="frames", tag_f
     # end. Otherwise only steps that lie wholly inside the audio count.
     pad_edges: bool = False
     # Pooled steps to the space in which added classes compare windows: the sound, and then
-    # `background_width` values for its background. It runs only in a model with added classes.
+    # `background_width` values for its background. It runs only when embeddings are wanted.
     embedder: Graph | None = None
     background_width: int = 0
     # A sample of the training audio in that space: what an added class must be told apart from.
@@ -63,14 +67,59 @@ class SpeciesPart(msgspec.Struct, frozen=True, kw_only=True, tag="frames", tag_f
         ]
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
 
+    @property
+    def needs(self) -> Needs:
+        settings = self.front_end
+        memory_s = (settings.floor_hops + self.window_hops) * settings.hop_s
+        memory_s += settings.frames_to_seconds(self.span_frames)
+        band_hz = (settings.low_hz, settings.high_hz)
+        return Needs((settings,), settings.rate_hz, band_hz, settings.hop_s, memory_s)
+
+    @functools.cached_property
+    def space(self) -> Space:
+        steps = (self.front_end, self.inputs, self.encoder, self.span_frames, self.stride_frames)
+        windows = (self.window_hops, self.pooling, self.pad_edges, self.embedder)
+        width = self.embed(self._silent_window()).shape[1]
+        is_prepared = self.embedder is not None
+        return Space(fingerprint((steps, windows)), width, self.background_width, is_prepared)
+
+    @property
+    def reference_embeddings(self) -> Floats | None:
+        return self.references
+
+    def embed(self, pooled: Floats) -> Floats:
+        """A batch of pooled windows, in its space."""
+        return self.embedder(pooled) if self.embedder else pooled
+
+    def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
+        return _FrameStage(self, embed=embed)
+
     def check(self) -> None:
         """Run both graphs once; raise `ValueError` unless they fit the settings and labels."""
-        bands = np.zeros((self.span_frames, self.front_end.n_bands), np.float32)
-        mfcc = np.zeros((self.span_frames, self.front_end.n_mfcc), np.float32)
-        try:
-            steps = self.encoder(self.encoder_input(Frames(0, bands, bands, mfcc)))
-            scores = self.classifier(np.tile(steps, len(self.pooling)))
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise ValueError(f"its graphs do not run: {' '.join(str(error).split())}") from error
+        with running("its graphs do not run"):
+            scores = self.classifier(self._silent_window())
         if scores.shape != (1, len(self.classes)):
             raise ValueError(f"it has {len(self.classes)} labels but gives scores {scores.shape}")
+
+    def _silent_window(self) -> Floats:
+        bands = np.zeros((self.span_frames, self.front_end.n_bands), np.float32)
+        mfcc = np.zeros((self.span_frames, self.front_end.n_mfcc), np.float32)
+        steps = self.encoder(self.encoder_input(Frames(0, bands, bands, mfcc)))
+        return np.tile(steps, len(self.pooling))
+
+
+class _FrameStage:
+    def __init__(self, part: SpeciesPart, *, embed: bool) -> None:
+        self._part = part
+        self._embed = embed
+        self._pool = WindowPool(part)
+
+    def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
+        spans_s, pooled = self._pool.push(frames[self._part.front_end], last=last)
+        if not spans_s:
+            return NOTHING
+        embeddings = self._part.embed(pooled) if self._embed else pooled[:, :0]
+        return Scored(spans_s, self._part.classifier(pooled), embeddings)
+
+    def seconds_to_next_window(self) -> float:
+        return np.inf

@@ -1,13 +1,15 @@
 """Pool a sliding window every hop, convolving each step once."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from harken.arrays import Floats
 from harken.features import Frames
-from harken.species.part import SpeciesPart
+
+if TYPE_CHECKING:
+    from harken.species.part import SpeciesPart
 
 
 class Windows(NamedTuple):
@@ -30,7 +32,7 @@ class WindowPool:
     Windows grow from one hop at the start of the audio.
     """
 
-    def __init__(self, part: SpeciesPart) -> None:
+    def __init__(self, part: "SpeciesPart") -> None:
         self._part = part
         self._context_frames = part.span_frames - part.stride_frames
         self._context: Floats | None = None

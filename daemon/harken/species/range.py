@@ -5,11 +5,8 @@ from datetime import datetime
 import numpy as np
 
 from harken.arrays import Booleans
-from harken.species.extended import ExtendedPart
 from harken.species.stage import AnySpecies
-from harken.species.waveform import WaveformPart
 
-WEEKS = range(1, 49)
 MIN_OCCURRENCE = 0.03  # BirdNET-Analyzer's default
 
 
@@ -23,13 +20,9 @@ def expected_classes(part: AnySpecies, place: tuple[float, float]) -> Booleans |
 
     Classes that the user has added are always expected.
     """
-    base = part.base if isinstance(part, ExtendedPart) else part
-    if not (isinstance(base, WaveformPart) and base.range_model):
+    if (known := part.base.occurrence(place)) is None:
         return None
-    occurrence = base.range_model.run(np.array([(*place, week) for week in WEEKS], np.float32))[0]
-    expected = np.vstack([occurrence.max(axis=0), occurrence]) >= MIN_OCCURRENCE
-    if isinstance(part, ExtendedPart):
-        places = {each.label: place for place, each in enumerate(base.classes)}
-        columns = np.array([places.get(each.label, -1) for each in part.classes])
-        return expected[:, columns] | (columns < 0)
-    return expected
+    occurrence, covered = known
+    columns = {part.base.classes[at].label: column for column, at in enumerate(covered.tolist())}
+    chosen = np.array([columns.get(each.label, -1) for each in part.classes])
+    return (occurrence >= MIN_OCCURRENCE)[:, chosen] | (chosen < 0)

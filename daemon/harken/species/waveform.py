@@ -1,22 +1,38 @@
 """An imported model, such as BirdNET: a network that scores a window of raw samples."""
 
+import functools
 from typing import Literal
 
-import msgspec
 import numpy as np
 
-from harken.arrays import Floats
+from harken.arrays import Floats, Integers
 from harken.audio.recording import MAX_RATE_HZ
+from harken.audio.resample import Resampler
+from harken.identity import fingerprint
 from harken.runtime.graph import Graph
 from harken.runtime.lite_graph import LiteGraph
-from harken.species.part import SoundClass
+from harken.runtime.network import Network
+from harken.species.embedder import (
+    NOTHING,
+    Embedder,
+    FramesBySettings,
+    Needs,
+    Scored,
+    SoundClass,
+    Space,
+    Stage,
+    running,
+)
 
 MAX_WINDOW_SAMPLES = 1 << 24
 Activation = Literal["sigmoid", "softmax", "none"]
 
+# A last window with less new audio than this share is nearly all padding, and is left out.
+_MIN_LAST_SHARE = 1 / 6
 
-class WaveformPart(msgspec.Struct, frozen=True, kw_only=True, tag="waveform", tag_field="kind"):
-    """Exactly one of `onnx` and `litert` holds the network, which takes one window at a time.
+
+class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_field="kind"):
+    """Exactly one of `onnx` and `litert` holds the network.
 
     range_model: (latitude, longitude, week from 1 to 48) -> how likely each class is there.
     """
@@ -42,28 +58,51 @@ class WaveformPart(msgspec.Struct, frozen=True, kw_only=True, tag="waveform", ta
         if not 0 < self.rate_hz <= MAX_RATE_HZ:
             raise ValueError(f"the rate must be 1 to {MAX_RATE_HZ} Hz")
 
-    def infer(self, window: Floats) -> tuple[Floats, Floats]:
-        """The scores and the embedding, which is empty if the network gives none."""
-        scores, embedding = self._raw(window)
+    @property
+    def network(self) -> Network:
+        network = self.onnx or self.litert
+        assert network
+        return network
+
+    @property
+    def needs(self) -> Needs:
+        hop_s, window_s = self.hop_samples / self.rate_hz, self.window_samples / self.rate_hz
+        return Needs((), self.rate_hz, (0, self.high_hz), hop_s, window_s + hop_s)
+
+    @functools.cached_property
+    def space(self) -> Space:
+        settings = (self.network, self.rate_hz, self.window_samples, self.embedding_output)
+        embeddings = self.infer(np.zeros((1, self.window_samples), np.float32))[1]
+        return Space(fingerprint(settings), embeddings.shape[1])
+
+    def occurrence(self, place: tuple[float, float]) -> tuple[Floats, Integers] | None:
+        if not self.range_model:
+            return None
+        weeks = np.array([(*place, week) for week in range(1, 49)], np.float32)
+        weekly = self.range_model.run_rows(weeks)[0]
+        return np.vstack([weekly.max(axis=0), weekly]), np.arange(len(self.classes))
+
+    def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
+        return _WaveformStage(self, source_rate_hz)
+
+    def infer(self, windows: Floats) -> tuple[Floats, Floats]:
+        """The scores and embeddings of a batch shaped (windows, samples)."""
+        scores, embeddings = self._raw(windows)
         if self.activation == "sigmoid":
             scores = np.reciprocal(1 + np.exp(-scores.clip(min=-80)))
         elif self.activation == "softmax":
-            scores = np.exp(scores - scores.max())
-            scores /= scores.sum()
+            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+            scores /= scores.sum(axis=1, keepdims=True)
         # Some networks divide by the level, and so give NaN for silence.
-        return np.nan_to_num(scores).clip(0, 1), np.nan_to_num(embedding)
+        return np.nan_to_num(scores).clip(0, 1), np.nan_to_num(embeddings)
 
     def check(self) -> None:
         """Run the network once; raise `ValueError` unless it fits the settings and labels."""
-        noise = np.random.default_rng(0).normal(0, 0.05, self.window_samples).astype(np.float32)
-        try:
-            widths = [len(scores := self._raw(noise)[0])]
+        noise = np.random.default_rng(0).normal(0, 0.05, (1, self.window_samples))
+        with running("its network does not run"):
+            widths = [len(scores := self._raw(noise.astype(np.float32))[0][0])]
             if self.range_model:
-                widths.append(self.range_model.run(np.ones((1, 3), np.float32))[0].size)
-        except ImportError:
-            raise
-        except Exception as error:  # the runtimes' errors share no narrower base
-            raise ValueError(f"its network does not run: {' '.join(str(error).split())}") from error
+                widths.append(self.range_model(np.ones((1, 3), np.float32)).size)
         for width, name in zip(widths, ("network", "range model"), strict=False):
             if width != len(self.classes):
                 raise ValueError(
@@ -72,15 +111,53 @@ class WaveformPart(msgspec.Struct, frozen=True, kw_only=True, tag="waveform", ta
         if self.activation == "none" and not 0 <= scores.min() <= scores.max() <= 1 + 1e-4:
             raise ValueError("its scores are not from 0 to 1, so it needs an activation")
 
-    def _raw(self, window: Floats) -> tuple[Floats, Floats]:
-        network = self.onnx or self.litert
-        assert network
-        outputs = network.run(window.reshape([1] * (self.input_rank - 1) + [-1]))
+    def _raw(self, windows: Floats) -> tuple[Floats, Floats]:
+        n_windows = len(windows)
+        if self.input_rank == 1:  # it has no axis for a batch
+            each_window = [self.network.run(window) for window in windows]
+            outputs = [np.stack(output) for output in zip(*each_window, strict=True)]
+        else:
+            shape = (n_windows, *[1] * (self.input_rank - 2), -1)
+            outputs = self.network.run_rows(windows.reshape(shape))
         # A network that answers for each of its own frames is pooled over them.
-        scores, embedding = (
-            np.zeros((1, 0), np.float32)
+        scores, embeddings = (
+            np.zeros((n_windows, 1, 0), np.float32)
             if index is None
-            else outputs[index].reshape(-1, outputs[index].shape[-1]).astype(np.float32)
+            else outputs[index].reshape(n_windows, -1, outputs[index].shape[-1]).astype(np.float32)
             for index in (self.score_output, self.embedding_output)
         )
-        return scores.max(axis=0), embedding.mean(axis=0)
+        return scores.max(axis=1), embeddings.mean(axis=1)
+
+
+class _WaveformStage:
+    """Windows start at 0 and at each hop after it. The last is padded with silence."""
+
+    def __init__(self, part: WaveformPart, source_rate_hz: int) -> None:
+        self._part = part
+        self._resampler = Resampler(from_hz=source_rate_hz, to_hz=part.rate_hz)
+        self._held = np.empty(0, np.float32)  # from the start of the next window
+        self._first_sample = 0
+
+    def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
+        size, hop = self._part.window_samples, self._part.hop_samples
+        audio = np.concatenate([self._held, self._resampler.push(samples, last=last)])
+        n_samples, n_windows = len(audio), max(0, (len(audio) - size) // hop + 1)
+        is_first = not (self._first_sample or n_windows)
+        needed = 1 if is_first else size - hop + _MIN_LAST_SHARE * hop
+        if last and n_samples - n_windows * hop >= needed:
+            audio = np.pad(audio, (0, n_windows * hop + size - n_samples))
+            n_windows += 1
+        first, rate_hz = self._first_sample, self._part.rate_hz
+        self._held, self._first_sample = audio[n_windows * hop :], first + n_windows * hop
+        if not n_windows:
+            return NOTHING
+        spans_s = [
+            ((first + start) / rate_hz, (first + min(start + size, n_samples)) / rate_hz)
+            for start in range(0, n_windows * hop, hop)
+        ]
+        windows = np.lib.stride_tricks.sliding_window_view(audio, size)[::hop]
+        return Scored(spans_s, *self._part.infer(windows))
+
+    def seconds_to_next_window(self) -> float:
+        n_missing = self._part.window_samples - len(self._held) - self._resampler.held_samples()
+        return n_missing / self._part.rate_hz
