@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from harken.arrays import Booleans, Integers
 from harken.config import Config
 from harken.model.file import Model
+from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.range import expected_classes
 from harken.species_list import (
     listed_places,
-    name_key,
     read_common_names,
     read_species,
 )
