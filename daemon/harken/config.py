@@ -15,10 +15,10 @@ from msgspec import Meta
 
 from harken.errors import HarkenError
 from harken.messages import DEFAULT_ENDPOINT
+from harken.stream_address import is_url
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_SOURCES = 1000
-STREAM_SCHEMES = ("rtsp://", "rtsps://", "http://", "https://")
 
 Positive = Annotated[int, Meta(gt=0)]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
@@ -45,12 +45,12 @@ class SourceConfig(Section, frozen=True, kw_only=True):
     @property
     def kind(self) -> Literal["watch", "microphone", "stream", "stdin", "demo", "files"]:
         lowered = self.input.lower()
+        if is_url(self.input):
+            return "stream"
         if self.watch:
             return "watch"
         if lowered == "mic" or lowered.startswith("mic:"):
             return "microphone"
-        if lowered.startswith(STREAM_SCHEMES):
-            return "stream"
         return "stdin" if lowered == "-" else "demo" if lowered == "demo:" else "files"
 
 

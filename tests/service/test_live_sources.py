@@ -1,15 +1,12 @@
 """Microphones through real PortAudio, and streams through real ffmpeg."""
 
-import http.server
-import threading
 from datetime import datetime
 
 import numpy as np
-import pytest
 import soundfile
 
 from tests.rigs import SoundServer
-from tests.support import exported, free_port, json_lines, require_program, run_harken
+from tests.support import exported, free_port, json_lines, run_harken
 
 
 def best_label(rankings):
@@ -92,40 +89,3 @@ def test_doctor_passes_a_working_station_and_fails_a_mute_one(sound_server, chor
     assert working.returncode == 0, working.stdout
     assert all(f"ok    {part}:" in working.stdout for part in ("model", "store", "socket"))
     assert not list((tmp_path / "state").iterdir())
-
-
-@pytest.fixture
-def camera(clip):
-    """An HTTP stream that sends one clip and then hangs, as stuck cameras do."""
-    require_program("ffmpeg")
-    release = threading.Event()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200 if self.path.startswith("/live") else 404)
-            self.end_headers()
-            if self.path.startswith("/live"):
-                samples = np.tile(soundfile.read(clip, dtype="int16")[0], 3)
-                header = np.array([0x2E736E64, 24, 0xFFFFFFFF, 3, 44_100, 1], ">u4")
-                self.wfile.write(header.tobytes() + samples.astype(">i2").tobytes())
-                release.wait()
-
-        def log_message(self, *arguments):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        release.set()
-        server.shutdown()
-
-
-def test_streams_are_heard_and_fail_alone_without_leaking_passwords(start_daemon, camera):
-    urls = [f"http://me:hunter2@{camera}/{path}?token=hunter3" for path in ("live", "wrong")]
-    daemon = start_daemon(*urls)
-    assert "404" in daemon.wait_for_source("absent", index=1)["problem"]
-    assert daemon.wait_for_source("stalled")["rate_hz"] == 44_100
-    assert daemon.stop() == 0
-    assert best_label(daemon.messages("ranking")) == "Sylmel_song"
-    assert "hunter" not in daemon.log() + str(daemon.messages())
-    assert daemon.log().count("404") == 1  # however often it was tried

@@ -6,8 +6,10 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from harken.errors import HarkenError
+from harken.stream_address import without_secrets
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
@@ -34,9 +36,22 @@ _EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "
 log = logging.getLogger("harken")
 
 
+class _DiscreetFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
+
+class _DiscreetParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    logging.basicConfig(format="harken: %(message)s")
+    _hide_secrets_from_process_list(argv)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_DiscreetFormatter("harken: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     for package in ("harken", "harken_offline"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
@@ -60,8 +75,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
+def _hide_secrets_from_process_list(argv: list[str]) -> None:
+    if (shown := list(map(without_secrets, argv))) != argv:
+        os.environ.setdefault("SPT_NOENV", "1")  # the title is shorter, and needs no more room
+        from setproctitle import setproctitle
+
+        setproctitle(" ".join(["harken", *shown]))
+
+
 def _dispatch(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="harken", description="Acoustic wildlife monitoring.")
+    parser = _DiscreetParser(prog="harken", description="Acoustic wildlife monitoring.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, (module_name, summary) in COMMANDS.items():

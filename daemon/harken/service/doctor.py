@@ -92,7 +92,7 @@ def _state(state: Path) -> Verdict:
 
 
 def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
-    sources = tuple(_for_trial(each, name) for name, each in named_sources(config).items())
+    sources = tuple(map(_for_trial, named_sources(config).values()))
     with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
         bind = f"ipc://{sockets}/trial"
         trial = replace(
@@ -119,8 +119,8 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     yield Verdict("socket", True, f"a subscriber received status and {n_results} results")
 
 
-def _for_trial(source: SourceConfig, name: str) -> SourceConfig:
-    return replace(source, name=name, settle_s=0, realtime=source.kind in ("files", "watch"))
+def _for_trial(source: SourceConfig) -> SourceConfig:
+    return replace(source, settle_s=0, realtime=source.kind in ("files", "watch"))
 
 
 def _listen_briefly(config: Config) -> tuple[Status, int]:

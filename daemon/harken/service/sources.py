@@ -1,19 +1,23 @@
 """Make the sources that a configuration names."""
 
+import hashlib
 from collections import Counter
 from pathlib import Path
-from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from harken.audio.files import find_audio
 from harken.audio.recording import path_text, source_name
 from harken.audio.sources.feed import Source
+from harken.audio.sources.network import StreamSource
 from harken.audio.sources.pcm import StandardInputSource
 from harken.audio.sources.playback import DemoSource, FileSource
-from harken.audio.sources.process import microphone_source, stream_source
+from harken.audio.sources.process import MicrophoneSource
 from harken.audio.sources.schedule import Schedule
 from harken.audio.sources.watch import Ledger, WatchSource
 from harken.config import Config, SourceConfig
 from harken.errors import HarkenError
+from harken.stream_address import StreamAddress
 
 
 def named_sources(config: Config) -> dict[str, SourceConfig]:
@@ -27,17 +31,14 @@ def named_sources(config: Config) -> dict[str, SourceConfig]:
                 raise HarkenError(f"two sources are named {name!r}")
             repeats[base] += 1
             name = f"{base} ({repeats[base] + 1})"
-        named[name] = source
+        named[name] = replace(source, name=name)
     return named
 
 
 def _default_name(source: SourceConfig) -> str:
     match source.kind:
         case "stream":  # never the user, password or query, since messages travel
-            try:
-                return urlsplit(source.input).netloc.rpartition("@")[2]
-            except ValueError as error:
-                raise HarkenError(f"a stream's address is not a valid URL: {error}") from None
+            return StreamAddress.parse(source.input).host
         case "microphone":
             return path_text(source.input)
         case "stdin":
@@ -59,7 +60,7 @@ def make_source(
     path = Path(source.input)
     match source.kind:
         case "microphone":
-            return microphone_source(
+            return MicrophoneSource(
                 source.input.partition(":")[2],
                 rate_hz=source.rate_hz,
                 model_rate_hz=model_rate_hz,
@@ -67,7 +68,9 @@ def make_source(
                 is_awake=is_awake,
             )
         case "stream":
-            return stream_source(source.input, is_awake=is_awake)
+            digest = hashlib.sha256(str(source.name).encode()).hexdigest()
+            memory = config.state and config.state / f".stream-{digest[:16]}"
+            return StreamSource(source.input, is_awake=is_awake, memory=memory)
         case "stdin":
             if not source.rate_hz:
                 raise HarkenError("raw audio does not say its rate: give --rate, or rate_hz")
@@ -88,6 +91,4 @@ def make_source(
                 timezone=config.zone,
                 ledger=ledger,
             )
-    if "://" in source.input:
-        raise HarkenError("a stream's address starts with rtsp://, rtsps://, http:// or https://")
     return FileSource(find_audio([path]), realtime=source.realtime, timezone=config.zone)

@@ -39,6 +39,7 @@ class PcmCapture:
         self._channels = channels
         self._type, self._full_scale = SAMPLE_FORMATS[sample_format]
         self._frame_bytes = channels * np.dtype(self._type).itemsize
+        self.bytes_per_s = rate_hz * self._frame_bytes
         self._folded = fold_twins and channels == 2
         self._recording = Recording(
             source=feed.name,

@@ -6,14 +6,13 @@ which closes its other streams. A child can be killed and started again without 
 
 import os
 import select
-import shutil
 import struct
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from harken.audio import microphone
 from harken.audio.sources.feed import Feed
@@ -30,33 +29,19 @@ _PIPE_BYTES = 1 << 19
 _UNREAD_BYTES = _PIPE_BYTES // 3 if sys.platform == "linux" else 0
 _LONGEST_REST_S = 0.5
 _AWAKE_BEFORE_HOP_S = 0.06
-_STREAM_PROTOCOLS = "http,https,rtsp,rtsps,rtp,srtp,tcp,udp,tls,crypto"
 
 
-class ProcessSource:
-    """Runs `command`, which writes float Sun AU to its output, again whenever it fails.
-
-    `is_steady` says that audio comes at its own pace and never in bursts.
-    """
+class ProcessSource(ABC):
+    """Runs `command`, which writes float Sun AU to its output, again whenever it fails."""
 
     live = True
 
     def __init__(
-        self,
-        command: list[str],
-        *,
-        reopen_after_s: float,
-        is_awake: Callable[[], bool],
-        fold_twins: bool,
-        is_steady: bool = False,
-        secrets: tuple[str, ...] = (),
+        self, command: list[str], *, reopen_after_s: float, is_awake: Callable[[], bool]
     ) -> None:
         self._command = command
         self._reopen_after_s = reopen_after_s
         self._is_awake = is_awake
-        self._fold_twins = fold_twins
-        self._is_steady = is_steady
-        self._secrets = secrets
 
     def run(self, feed: Feed) -> None:
         retry_s = FIRST_RETRY_S
@@ -67,39 +52,49 @@ class ProcessSource:
                 continue
             started = time.monotonic()
             try:
-                self._capture_once(feed)
+                self._listen(feed)
             except (AudioError, OSError) as error:
                 feed.report("absent", str(error))
             healthy = time.monotonic() - started > 2 * OPENING_PATIENCE_S
             retry_s = FIRST_RETRY_S if healthy else min(2 * retry_s, LONGEST_RETRY_S)
             feed.stop.wait(retry_s)
 
-    def _capture_once(self, feed: Feed) -> None:
+    @abstractmethod
+    def _listen(self, feed: Feed) -> None:
+        """Capture until the audio ends. Raises `AudioError` to say why it did."""
+
+    def _run_child(
+        self, reader: "ChildReader", feed: Feed, *, standard_input: bytes = b""
+    ) -> str | None:
+        """Returns the child's last words, or None if it was ended from here."""
         with subprocess.Popen(
             self._command,
-            stdin=subprocess.DEVNULL,
+            bufsize=0,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pipesize=_PIPE_BYTES if self._is_steady else -1,
+            pipesize=reader.pipe_bytes,
             start_new_session=True,  # Ctrl-C is for the daemon, which then ends its children
         ) as child:
-            reader = _ChildReader(child, feed, fold_twins=self._fold_twins)
+            assert child.stdin
+            has_ended = False
             try:
-                if not self._follow(reader, feed):
-                    return
+                with suppress(BrokenPipeError), child.stdin:
+                    child.stdin.write(standard_input)
+                reader.attach(child)
+                if not (has_ended := self._follow(reader, feed)):
+                    return None
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(1)
             finally:
                 child.kill()
-                reader.end()
-            complaint = reader.last_complaint() or "the audio ended"
-        for secret in self._secrets:
-            complaint = complaint.replace(secret, "...")
+                reader.end(is_complete=has_ended)
+            complaint = reader.complaints() or "the audio ended"
         if child.returncode == microphone.EXIT_NO_PORTAUDIO:
-            raise HarkenError(complaint)
-        raise AudioError(complaint)
+            raise HarkenError(complaint.rpartition("\n")[2])
+        return complaint
 
-    def _follow(self, reader: "_ChildReader", feed: Feed) -> bool:
+    def _follow(self, reader: "ChildReader", feed: Feed) -> bool:
         """Read until the child ends (True) or until it should be ended (False)."""
         feed.constant_s = 0.0
         while not feed.stop.is_set() and self._is_awake():
@@ -111,26 +106,29 @@ class ProcessSource:
                 feed.report("stalled", "open, but delivering no audio")
             if quiet_s >= patience_s or feed.constant_s >= REOPEN_CONSTANT_AFTER_S:
                 break
-            if self._is_steady:
-                reader.rest()
+            reader.rest()
         return False
 
 
-class _ChildReader:
+class ChildReader:
     """Reads a child's audio and its complaints without ever blocking on either."""
 
-    def __init__(self, child: "subprocess.Popen[bytes]", feed: Feed, *, fold_twins: bool) -> None:
-        assert child.stdout and child.stderr
+    pipe_bytes = -1  # the system's own size
+
+    def __init__(self, feed: Feed, *, fold_twins: bool) -> None:
         self.last_audio = time.monotonic()
         self.flowing = False
         self._feed = feed
         self._fold_twins = fold_twins
-        self._audio_fd, self._errors_fd = child.stdout.fileno(), child.stderr.fileno()
-        self._poller = select.poll()
-        self._poller.register(self._audio_fd, select.POLLIN)
-        self._poller.register(self._errors_fd, select.POLLIN)
         self._header = self._errors = b""
         self._capture: PcmCapture | None = None
+
+    def attach(self, child: "subprocess.Popen[bytes]") -> None:
+        assert child.stdout and child.stderr
+        self._errors_fd = child.stderr.fileno()
+        self._poller = select.poll()
+        self._poller.register(child.stdout, select.POLLIN)
+        self._poller.register(self._errors_fd, select.POLLIN)
 
     def read(self) -> bool:
         """Take what has arrived; False once the audio has ended."""
@@ -145,20 +143,16 @@ class _ChildReader:
         return True
 
     def rest(self) -> None:
-        """Sleep through audio that cannot bring a result yet."""
-        if capture := self._capture:
-            until_hop_s = capture.missing_s() - _AWAKE_BEFORE_HOP_S
-            rest_s = min(until_hop_s, capture.duration_s(_UNREAD_BYTES), _LONGEST_REST_S)
-            if rest_s > 0:
-                time.sleep(rest_s)
+        """Called between reads, to wait while reading on would do no good."""
 
-    def end(self) -> None:
+    def end(self, *, is_complete: bool) -> None:
         if self._capture:
             self._capture.end()
 
-    def last_complaint(self) -> str:
-        text = (self._errors + os.read(self._errors_fd, READ_BYTES)).decode(errors="replace")
-        return text.strip().rpartition("\n")[2]
+    def complaints(self) -> str:
+        return (
+            (self._errors + os.read(self._errors_fd, READ_BYTES)).decode(errors="replace").strip()
+        )
 
     def _complain(self, data: bytes) -> None:
         if not data:
@@ -185,38 +179,45 @@ class _ChildReader:
                 fold_twins=self._fold_twins,
             )
         self.last_audio, self.flowing = time.monotonic(), True
+        self._take_samples(data)
+
+    def _take_samples(self, data: bytes) -> None:
+        assert self._capture
         self._feed.report("listening")
         self._capture.push(data)
 
 
-def microphone_source(
-    name: str,
-    *,
-    rate_hz: int | None,
-    model_rate_hz: int,
-    channels: int | None,
-    is_awake: Callable[[], bool],
-) -> ProcessSource:
+class _MicrophoneReader(ChildReader):
+    """A microphone's audio comes at its own pace, never in bursts, so it can wait in the pipe."""
+
+    pipe_bytes = _PIPE_BYTES
+
+    def rest(self) -> None:
+        """Sleep through audio that cannot bring a result yet."""
+        if capture := self._capture:
+            until_hop_s = capture.missing_s() - _AWAKE_BEFORE_HOP_S
+            rest_s = min(until_hop_s, capture.duration_s(_UNREAD_BYTES), _LONGEST_REST_S)
+            if rest_s > 0:
+                time.sleep(rest_s)
+
+
+class MicrophoneSource(ProcessSource):
     """The microphone whose name holds the words of `name`; the default one if it is empty."""
-    settings = [name, rate_hz or 0, model_rate_hz, channels or 0]
-    command = [sys.executable, "-P", "-m", microphone.__name__, *map(str, settings)]
-    return ProcessSource(
-        command, reopen_after_s=3, is_awake=is_awake, fold_twins=not channels, is_steady=True
-    )
 
+    def __init__(
+        self,
+        name: str,
+        *,
+        rate_hz: int | None,
+        model_rate_hz: int,
+        channels: int | None,
+        is_awake: Callable[[], bool],
+    ) -> None:
+        settings = [name, rate_hz or 0, model_rate_hz, channels or 0]
+        command = [sys.executable, "-P", "-m", microphone.__name__, *map(str, settings)]
+        super().__init__(command, reopen_after_s=3, is_awake=is_awake)
+        self._fold_twins = not channels
 
-def stream_source(url: str, *, is_awake: Callable[[], bool]) -> ProcessSource:
-    if not shutil.which("ffmpeg"):
-        raise HarkenError("network streams need ffmpeg: sudo apt-get install ffmpeg")
-    parts = urlsplit(url)
-    command = ["ffmpeg", "-nostdin", "-loglevel", "error", "-protocol_whitelist", _STREAM_PROTOCOLS]
-    if parts.scheme.startswith("rtsp"):
-        command += ["-rtsp_transport", "tcp"]  # UDP would lose audio without a sign
-    command += ["-i", url, "-map", "0:a:0", "-codec:a", "pcm_f32be", "-f", "au", "pipe:1"]
-    return ProcessSource(
-        command,
-        reopen_after_s=OPENING_PATIENCE_S,  # some streams come in segments of 10 s
-        is_awake=is_awake,
-        fold_twins=True,
-        secrets=tuple(filter(None, (url, parts.password, parts.query))),
-    )
+    def _listen(self, feed: Feed) -> None:
+        if complaint := self._run_child(_MicrophoneReader(feed, fold_twins=self._fold_twins), feed):
+            raise AudioError(complaint.rpartition("\n")[2])
