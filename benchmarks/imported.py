@@ -64,7 +64,7 @@ def heads(model: Path) -> None:
     from harken_offline.evaluation.cross_validation import cross_validate
     from harken_offline.evaluation.folds import column_folds
     from harken_offline.evaluation.summary import summarise
-    from harken_offline.extension.teaching import BaseRecipe
+    from harken_offline.extension.fitting import BaseRecipe
 
     files = {name: DATA / f"nips4b/{name}.csv" for name in ("events", "classes")}
     dataset = load_dataset(DATA / "nips4b/labels.csv", **files)

@@ -12,14 +12,15 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 
-from harken_offline.classifiers.ensemble import learner_scores, mean_rank
-from harken_offline.classifiers.kernel import Distances, FeatureScale
 from harken_offline.datasets import load_dataset
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.folds import column_folds
 from harken_offline.recipes.paper import PaperRecipe
+from harken_offline.recipes.paper.ensemble import mean_rank
+from harken_offline.recipes.paper.scale import FeatureScale
 
 NIPS4B = Path(__file__).parents[2] / "shared" / "data" / "nips4b"
 # For each set of features: its recipe, and its rows with the paper's AUC where it gives one.
@@ -51,19 +52,19 @@ def cross_validate(recipe, features, targets, folds, rows):
         seen = targets[train].any(axis=0)
         known = targets[np.ix_(train, seen)]
         started = time.process_time()
-        scale = FeatureScale.fit(features[train])
-        scaled = scale(features[train])
+        scale = FeatureScale(features[train])
+        scaled = scale(torch.tensor(features[train]))
         scaling_s = time.process_time() - started
-        predicted = {}
+        predicted, held_out = {}, scale(torch.tensor(features[test]))
         for name in sorted({name for row in rows for name in row}):
             started = time.process_time()
             learner = recipe.fit_learner(name, scaled, known)
             trained = time.process_time()
-            predicted[name] = learner_scores(learner, scale(features[test]), Distances(scaled))
+            predicted[name] = torch.cat([learner(rows) for rows in held_out.split(16)])
             seconds[name].append((scaling_s + trained - started, time.process_time() - trained))
         for row in rows:
-            merged = mean_rank([predicted[name] for name in row], known.mean(axis=0))
-            scores[row][np.ix_(test, seen)] = merged
+            merged = mean_rank([predicted[name] for name in row], torch.tensor(known.mean(axis=0)))
+            scores[row][np.ix_(test, seen)] = merged.numpy()
     return scores, {name: np.mean(times, axis=0) for name, times in seconds.items()}
 
 

@@ -70,14 +70,25 @@ def export_module(
     """
     import torch
 
-    module = module.cpu().eval()
+    def reference(example: NDArray[Any]) -> NDArray[Any]:
+        with torch.no_grad():
+            return module(torch.tensor(example)).numpy()
+
+    graph = trace_module(module, examples[0])
+    return check_graph(graph, reference, examples, name=name, tolerance=tolerance)
+
+
+def trace_module(module: "torch.nn.Module", example: NDArray[Any]) -> Graph:
+    """`export_module` without its check. Pass the result through `check_graph`."""
+    import torch
+
     content = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter warns that it is old. The new one needs seconds for each graph.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            module,
-            (torch.tensor(examples[0]),),
+            module.cpu().eval(),
+            (torch.tensor(example),),
             content,  # type: ignore[arg-type]
             input_names=["input"],
             output_names=["output"],
@@ -85,13 +96,7 @@ def export_module(
             opset_version=OPSET,
             dynamo=False,
         )
-
-    def reference(example: NDArray[Any]) -> NDArray[Any]:
-        with torch.no_grad():
-            return module(torch.tensor(example)).numpy()
-
-    graph = Graph(content.getvalue())
-    return check_graph(graph, reference, examples, name=name, tolerance=tolerance)
+    return Graph(content.getvalue())
 
 
 class GraphBuilder:

@@ -13,10 +13,10 @@ from harken.species import WindowPool
 from harken_offline.datasets import Event, load_dataset
 from harken_offline.datasets.survey import Survey
 from harken_offline.evaluation.scoring import score_clips
+from harken_offline.heads.linear import Moments
 from harken_offline.recipes.field import FieldRecipe
 from harken_offline.recipes.field.examples import Examples
-from harken_offline.recipes.field.heads import Moments
-from harken_offline.recipes.field.hearing import choose_front_end
+from harken_offline.recipes.field.front_end import choose_front_end
 from tests.labelled_audio import soundless_dataset, write_class_folders, write_sound
 
 QUICK = {"n_steps": 20, "n_crops": 500}
@@ -117,7 +117,7 @@ def test_timed_labels_hold_where_they_sound_and_others_all_over():
 def test_taking_crops_out_of_the_moments_equals_never_adding_them():
     random = np.random.default_rng(0)
     sound = torch.tensor(random.standard_normal((200, 6), np.float32))
-    targets, is_out = random.random((200, 3)) < 0.3, torch.arange(200) % 3 == 0
+    targets, is_out = torch.tensor(random.random((200, 3))), torch.arange(200) % 3 == 0
     everything = Moments.of(sound, targets, torch.ones(200))
     torch.testing.assert_close(
         (everything - Moments.of(sound, targets, is_out.float())).weights(),

@@ -11,10 +11,14 @@ from harken.features import NIPS4B
 from harken.model.file import fingerprint
 from harken_offline.datasets import load_dataset
 from harken_offline.encoders.autoencoder import train_autoencoder
-from harken_offline.encoders.paper import FourierConvolution, PatchSampler, PolarityConvolution
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.export import export_module
 from harken_offline.recipes import load_recipe
+from harken_offline.recipes.paper.encoder import (
+    FourierConvolution,
+    PatchSampler,
+    PolarityConvolution,
+)
 from harken_offline.reports.species import first_filters
 from tests.labelled_audio import QUICK_RECIPE, write_class_folders, write_sound
 

@@ -61,7 +61,7 @@ def chosen_recipe(args: argparse.Namespace) -> "Recipe":
         return load_recipe(args.recipe or DEFAULT_RECIPE, seed=args.seed)
     if args.recipe:
         raise HarkenError("--base takes no recipe; to add a recipe's features, use --join MODEL")
-    from harken_offline.extension.teaching import BaseRecipe
+    from harken_offline.extension.fitting import BaseRecipe
 
     return BaseRecipe.load(args.base, join=args.join, keep_base=args.keep_base, seed=args.seed)
 

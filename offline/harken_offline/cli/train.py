@@ -14,8 +14,7 @@ from harken_offline.cli.data_options import (
     print_problems,
     read_data,
 )
-
-EXIT_KEPT_CURRENT = 3
+from harken_offline.cli.retrain import retrain_station
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output.is_dir():
         raise HarkenError(f"{args.output}: is a folder; name a file, such as my.harken")
     check_replaceable(args.output)
-    return _retrain(args) if is_state else _train(args)
+    return retrain_station(args) if is_state else _train(args)
 
 
 def _train(args: argparse.Namespace) -> int:
@@ -68,32 +67,4 @@ def _train(args: argparse.Namespace) -> int:
         + (", and its cluster part as it was" if clusters else ""),
         file=sys.stderr,
     )
-    return 0
-
-
-def _retrain(args: argparse.Namespace) -> int:
-    from harken.model.file import Model, load_model
-    from harken.model.swap import install
-    from harken.outputs.store.folder import reload_daemon
-    from harken_offline.extension.station import retrain
-    from harken_offline.extension.teaching import species_to_build_on
-
-    if args.recipe or args.join or args.events or args.classes or args.check:
-        raise HarkenError("retraining from a state folder takes only --base, --seed and -o")
-    if not (args.base or args.output.is_file()):
-        raise HarkenError("say which model the station runs, as in --base birds")
-    states, base = [args.data, *args.more], load_model(args.base or args.output)
-    make_writable(args.output.parent)
-    result = retrain(species_to_build_on(base), states, seed=args.seed or 0)
-    print(result.comparison())
-    if not result.is_no_worse:
-        print("the candidate does worse, so nothing was changed")
-        return EXIT_KEPT_CURRENT
-    candidate = Model(name=args.output.stem, species=result.candidate, clusters=base.clusters)
-    if not install(candidate, args.output, base=base):
-        print("nothing new was learnt, so nothing was changed")
-        return 0
-    print(f"wrote {args.output}; to undo: harken rollback {args.output} --state {args.data}")
-    for state in filter(reload_daemon, states):
-        print(f"the daemon on {state} is reloading the model that it was started with")
     return 0

@@ -74,6 +74,14 @@ class Clip:
         """True when the clip holds only background."""
         return not self.labels and not self.has_other_sounds
 
+    def labels_between(self, start_s: float, end_s: float) -> set[str]:
+        """The labels that sound in a span of the clip. One without events holds all over it."""
+        timed = {each.label for each in self.events}
+        near = {
+            each.label for each in self.events if each.start_s <= end_s and start_s <= each.end_s
+        }
+        return {label for label in self.labels if label in near or label not in timed}
+
 
 @dataclass(frozen=True, slots=True)
 class Dataset:

@@ -1,6 +1,6 @@
 """Choosing a rate, a band and a window from the audio, for any taxon."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +28,7 @@ class Survey:
 
 def survey(clips: Sequence[Clip]) -> Survey:
     """Uses no labels. The band is that of the events' boxes, else where the level varies."""
-    rate_hz = common_rate_hz(clips)
+    rate_hz = common_rate_hz(clip.rate_hz for clip in clips)
     events = [event for clip in clips for event in clip.events]
     boxes_hz = np.array(
         [(e.low_hz, e.high_hz) for e in events if e.low_hz is not None and e.high_hz is not None]
@@ -49,9 +49,12 @@ def survey(clips: Sequence[Clip]) -> Survey:
     )
 
 
-def common_rate_hz(clips: Sequence[Clip]) -> int:
-    """A model that heard above the slower recorders' band could tell classes by their recorder."""
-    return int(np.quantile([clip.rate_hz for clip in clips], 0.1, method="lower"))
+def common_rate_hz(rates_hz: Iterable[int], *, share: float = 0.9) -> int:
+    """A rate that this share of the recordings reach.
+
+    A model that heard above the slower recorders' band could tell sounds apart by their recorder.
+    """
+    return int(np.quantile(list(rates_hz), round(1 - share, 6), method="lower"))
 
 
 def _active_band_hz(clips: Sequence[Clip], rate_hz: int) -> tuple[float, float]:

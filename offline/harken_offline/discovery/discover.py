@@ -23,7 +23,7 @@ from harken_offline.discovery.sample import RowSample
 from harken_offline.discovery.scale import front_end_for, segmenter_for
 from harken_offline.discovery.space import fit_projection
 from harken_offline.discovery.survey import find_scale
-from harken_offline.discovery.tracks import Track, common_rate_hz
+from harken_offline.discovery.tracks import Track, tracks_rate_hz
 from harken_offline.progress import progress
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def discover_units(
 ) -> Discovery:
     """Cluster sound units. Without a `front_end`, one is made to suit the audio."""
     scale = find_scale(tracks, front_end=front_end)
-    front_end = front_end or front_end_for(scale, source_rate_hz=common_rate_hz(tracks))
+    front_end = front_end or front_end_for(scale, source_rate_hz=tracks_rate_hz(tracks))
     log.info(
         "listening from %.0f to %.0f Hz for units of about %.2g s",
         *(front_end.low_hz, front_end.high_hz, scale.unit_s),
@@ -91,7 +91,7 @@ def discover_frames(
 ) -> Discovery:
     """Cluster MFCC frames: those of `front_end` if it has any, else 13 every 10 ms."""
     if front_end is None or not front_end.n_mfcc:
-        front_end = speech_features(common_rate_hz(tracks))
+        front_end = speech_features(tracks_rate_hz(tracks))
     observe = partial(frame_observations, front_end=front_end)
     heard = _Heard(tracks, observe, limit=MAX_FITTED_FRAMES, seed=settings.seed, noun="frames")
     return heard.discovery(front_end, None, fit_frames(heard.rows, settings), heard.rows)

@@ -13,7 +13,7 @@ from harken.clusters.segmenter import Segmenter, Span
 from harken.clusters.spectrogram import Spectrogram
 from harken.features import Frames, FrontEndSettings, band_edges_hz, signal_frames
 from harken_offline.discovery.scale import Scale, segmenter_for, survey_front_end
-from harken_offline.discovery.tracks import SpanS, Track, common_rate_hz, spans_in_frames
+from harken_offline.discovery.tracks import SpanS, Track, spans_in_frames, tracks_rate_hz
 
 _TOTAL_S = 240.0
 _EXCERPT_S = 30.0
@@ -43,7 +43,7 @@ class _Excerpt:
 def find_scale(tracks: Sequence[Track], *, front_end: FrontEndSettings | None = None) -> Scale:
     """Given boundaries set the time scale. With a `front_end`, the band is its own."""
     given_s = [end - start for track in tracks for start, end in track.spans_s or () if end > start]
-    rate_hz = common_rate_hz(tracks)
+    rate_hz = tracks_rate_hz(tracks)
     if given_s and front_end:
         return Scale(float(np.median(given_s)), front_end.low_hz, front_end.high_hz)
     excerpts = _excerpts(tracks, rate_hz, unit_s=float(np.median(given_s)) if given_s else None)

@@ -20,6 +20,7 @@ from harken.features import Frames, FrontEnd, FrontEndSettings
 from harken_offline.datasets.audio import probe
 from harken_offline.datasets.events import read_annotations
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.survey import common_rate_hz
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +84,9 @@ def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Tr
     return tracks if events is None else _with_events(tracks, events, root)
 
 
-def common_rate_hz(tracks: Sequence[Track]) -> int:
-    """A rate that three tracks in four reach. Above it, clusters would tell recorders apart."""
-    return int(np.quantile([track.rate_hz for track in tracks], 0.25, method="lower"))
+def tracks_rate_hz(tracks: Sequence[Track]) -> int:
+    """The rate at which to look for clusters: one that three tracks in four reach."""
+    return common_rate_hz((track.rate_hz for track in tracks), share=0.75)
 
 
 def spans_in_frames(spans_s: Sequence[SpanS], settings: FrontEndSettings) -> list[Span]:

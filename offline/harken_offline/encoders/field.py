@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from harken_offline.encoders.autoencoder import train_autoencoder
 
 N_BANDS = 64
 PATCH = 5
@@ -13,11 +16,12 @@ N_TOP_CHANNELS = 256
 STRIDE_FRAMES = 20
 # The convolutions of one step see 73 frames, and each of those looks around it for the peak.
 _CONVOLVED_FRAMES = 73
-_PEAK_BEFORE_FRAMES, _PEAK_AFTER_FRAMES = 34, 13
-SPAN_FRAMES = _PEAK_BEFORE_FRAMES + _CONVOLVED_FRAMES + _PEAK_AFTER_FRAMES
+PEAK_BEFORE_FRAMES, PEAK_AFTER_FRAMES = 34, 13
+SPAN_FRAMES = PEAK_BEFORE_FRAMES + _CONVOLVED_FRAMES + PEAK_AFTER_FRAMES
 # Levels are natural logs of power: 4.5 is 20 dB.
 _RANGE = 4.5
 _LEAST_LEVEL = 0.3
+_N_PATCHES = 50_000
 
 
 def crop_frames(n_steps: int) -> int:
@@ -30,18 +34,37 @@ def limit_range(above_floor: Tensor) -> Tensor:
 
     (crops, frames, bands) in; the frames that only give context are dropped.
     """
-    n_context = _PEAK_BEFORE_FRAMES + _PEAK_AFTER_FRAMES
+    n_context = PEAK_BEFORE_FRAMES + PEAK_AFTER_FRAMES
     peak = functional.max_pool1d(above_floor.amax(2)[:, None], n_context + 1, 1).transpose(1, 2)
-    inner = above_floor[:, _PEAK_BEFORE_FRAMES:-_PEAK_AFTER_FRAMES]
+    inner = above_floor[:, PEAK_BEFORE_FRAMES:-PEAK_AFTER_FRAMES]
     return (inner - (peak - _RANGE).clamp(min=_LEAST_LEVEL)).relu()
 
 
 def limit_crop_range(crops: Tensor) -> Tensor:
     """`limit_range` for crops that come without their context."""
-    return limit_range(functional.pad(crops, (0, 0, _PEAK_BEFORE_FRAMES, _PEAK_AFTER_FRAMES)))
+    return limit_range(functional.pad(crops, (0, 0, PEAK_BEFORE_FRAMES, PEAK_AFTER_FRAMES)))
 
 
-class _PitchBias(nn.Module):
+def first_filters(maps: Tensor, rng: np.random.Generator, *, seed: int) -> Tensor:
+    """A first convolution starts as a denoising autoencoder of the patches that hold sound.
+
+    (crops, channels, rows, columns) to (N_FILTERS, channels * PATCH * PATCH).
+    """
+    patches = functional.unfold(maps, PATCH, stride=2).mT.flatten(0, 1).numpy()
+    patches = patches[np.argsort(patches.std(axis=1), kind="stable")[-len(patches) // 20 :]]
+    patches -= 0.8 * patches.mean(axis=1, keepdims=True)  # else every filter learns the level
+    autoencoder = train_autoencoder(
+        lambda n_patches: patches[rng.integers(len(patches), size=n_patches)],
+        n_units=N_FILTERS,
+        n_patches=_N_PATCHES,
+        noise_sd=0.5,
+        learning_rate=0.02,
+        seed=seed,
+    )
+    return autoencoder.weight.detach()
+
+
+class PitchBias(nn.Module):
     """A smooth bias along the bands: filters are shared by all pitches, yet can prefer one."""
 
     basis: Tensor
@@ -53,15 +76,15 @@ class _PitchBias(nn.Module):
         self.register_buffer("basis", torch.cos(torch.arange(1, 5)[:, None] * angles))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps + (self.weight @ self.basis)[:, :, None]
+        return maps + (self.weight @ self.basis)[:, :, None].to(maps.dtype)
 
 
-def _convolution(
+def convolution(
     n_in: int, n_out: int, size: int, *, stride: tuple[int, int] = (1, 1)
 ) -> nn.Sequential:
     """Padded along the bands but not in time, so that a stream can be cut anywhere."""
-    convolution = nn.Conv2d(n_in, n_out, size, stride, padding=(size // 2, 0), bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(n_out))
+    layer = nn.Conv2d(n_in, n_out, size, stride, padding=(size // 2, 0), bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(n_out))
 
 
 class SoundNetwork(nn.Module):
@@ -73,25 +96,25 @@ class SoundNetwork(nn.Module):
     def __init__(self, first_filters: Tensor) -> None:
         """`first_filters` are the autoencoder's, shaped (N_FILTERS, PATCH * PATCH)."""
         super().__init__()
-        first = _convolution(1, N_FILTERS, PATCH, stride=(2, 2))
+        first = convolution(1, N_FILTERS, PATCH, stride=(2, 2))
         first[0].weight = nn.Parameter(
             0.6 * functional.normalize(first_filters).view(-1, 1, PATCH, PATCH).mT.contiguous()
         )
         self.shapes = nn.Sequential(
             first,
             nn.ReLU(inplace=True),
-            _convolution(N_FILTERS, 32, 3, stride=(2, 2)),
-            _PitchBias(32, N_BANDS // 4),
+            convolution(N_FILTERS, 32, 3, stride=(2, 2)),
+            PitchBias(32, N_BANDS // 4),
             nn.ReLU(inplace=True),
-            _convolution(32, 48, 3, stride=(2, 1)),
+            convolution(32, 48, 3, stride=(2, 1)),
             nn.MaxPool2d((1, 5)),
             nn.ReLU(inplace=True),
-            _convolution(48, 96, 3),
-            _PitchBias(96, N_BANDS // 8),
+            convolution(48, 96, 3),
+            PitchBias(96, N_BANDS // 8),
             nn.ReLU(inplace=True),
         )
         self.top = nn.Sequential(
-            _convolution(96, N_TOP_CHANNELS, 1), nn.MaxPool2d((N_BANDS // 8, 1)), nn.ReLU()
+            convolution(96, N_TOP_CHANNELS, 1), nn.MaxPool2d((N_BANDS // 8, 1)), nn.ReLU()
         )
 
     def forward(self, limited: Tensor) -> Tensor:

@@ -83,7 +83,7 @@ def _sum_by(index: Integers, rows: Doubles) -> Doubles:
 
 def _backgrounds(clips: list[Clip]) -> Doubles:
     """Each clip's median spectrum, which short calls do not move."""
-    rate_hz = common_rate_hz(clips)
+    rate_hz = common_rate_hz(clip.rate_hz for clip in clips)
     settings = FrontEndSettings(
         rate_hz=rate_hz,
         frame_samples=1024,

@@ -17,8 +17,8 @@ from harken.species import SoundClass
 from harken.species.extended import ExtendedPart
 from harken.species.stage import AnySpecies, score_signal
 from harken_offline.datasets import Clip, Event, clip_samples
-from harken_offline.extension.lessons import Ear, Lesson, extended
-from harken_offline.extension.teaching import teach
+from harken_offline.extension.examples import EmbeddingCache, LabelledClip, extended
+from harken_offline.extension.fitting import fit_heads
 from harken_offline.progress import progress
 
 HELD_OUT_SHARE = 0.25
@@ -47,7 +47,7 @@ class Mistakes:
 class Retraining:
     candidate: ExtendedPart
     n_taught: int
-    held_out: list[Lesson]
+    held_out: list[LabelledClip]
     before: Mistakes
     after: Mistakes
 
@@ -95,9 +95,9 @@ def retrain(current: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrai
         ):
             break
         heads.pop()
-    ear = Ear(extended(current, heads=tuple(heads)))
+    ear = EmbeddingCache(extended(current, heads=tuple(heads)))
     for lesson in progress(taught, "listening", unit="clip"):
-        ear.hear(lesson.clip)
+        ear.embed(lesson.clip)
 
     named = {each.label: each for each in current.classes}
     labels = dict.fromkeys(label for each in taught for label in each.clip.labels)
@@ -108,7 +108,7 @@ def retrain(current: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrai
     )
     checked = tuple(each.clip.path.name for each in taught if each.is_checked)
     classes = [named.get(label) or SoundClass(label=label) for label in labels]
-    candidate = teach(ear, taught, classes, keep_base=True, seed=seed, taught_by=checked)
+    candidate = fit_heads(ear, taught, classes, keep_base=True, seed=seed, taught_by=checked)
     before, after = (_mistakes(part, held_out) for part in (current, candidate))
     return Retraining(candidate, len(checked), held_out, before, after)
 
@@ -125,7 +125,7 @@ def _spellings(classes: Sequence[SoundClass], stored: Sequence[StoredClip]) -> d
 
 def _lessons(
     stored: Sequence[StoredClip], spellings: dict[str, str], rng: np.random.Generator
-) -> list[Lesson]:
+) -> list[LabelledClip]:
     """Every checked clip, and a sample of the rest to show what else the station hears."""
     checked = [each for each in stored if each.verdict or each.name or each.noise]
     places: dict[tuple[str, int], list[float]] = {}
@@ -144,7 +144,7 @@ def _lessons(
     return list(filter(None, (_lesson(each, spellings) for each in checked + sample)))
 
 
-def _lesson(stored: StoredClip, spellings: dict[str, str]) -> Lesson | None:
+def _lesson(stored: StoredClip, spellings: dict[str, str]) -> LabelledClip | None:
     try:
         with AudioFile(stored.path) as audio:
             duration_s = sum(map(len, audio.blocks())) / audio.rate_hz
@@ -168,10 +168,10 @@ def _lesson(stored: StoredClip, spellings: dict[str, str]) -> Lesson | None:
     # Without the file's folder, so that moving an archive does not change what is held out.
     group = f"{Path(stored.recording).name} {(stored.offset_s + stored.start_s) // _GROUP_S}"
     is_noise = stored.noise and not stored.verdict
-    return Lesson(clip, group, is_complete=is_noise, absent=frozenset(filter(None, absent)))
+    return LabelledClip(clip, group, is_complete=is_noise, absent=frozenset(filter(None, absent)))
 
 
-def _split(lessons: Sequence[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
+def _split(lessons: Sequence[LabelledClip]) -> tuple[list[LabelledClip], list[LabelledClip]]:
     """A group's fate follows from its name, so no later retraining learns what this one held out.
 
     The exception is a label whose every example would be held out.
@@ -185,7 +185,7 @@ def _split(lessons: Sequence[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
     return taught, [each for each in lessons if each.group in held and each.is_checked]
 
 
-def _mistakes(part: AnySpecies, lessons: Sequence[Lesson]) -> Mistakes:
+def _mistakes(part: AnySpecies, lessons: Sequence[LabelledClip]) -> Mistakes:
     """A checked clip is taken to hold its label and nothing else."""
     thresholds = np.array([each.threshold for each in part.classes], np.float32)
     mistakes = Mistakes(Counter(), Counter())

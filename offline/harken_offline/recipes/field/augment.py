@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harken.arrays import Integers
+from harken.arrays import Doubles, Integers
 from harken.features import FrontEndSettings, band_centres_hz
 from harken_offline.encoders.field import limit_crop_range
 from harken_offline.recipes.field.tape import Tape
@@ -37,67 +37,79 @@ class Augmenter:
         self._bands = torch.arange(settings.n_bands, dtype=torch.float32)
 
     def cut(self, anchors: Integers, n_frames: int) -> Crops:
-        """Crops that hold these frames of the tape. None reaches into another track."""
+        """Altered crops that hold these frames of the tape."""
         n_crops, rng = len(anchors), self._rng
-        tempos = np.exp(rng.uniform(-_TEMPO, _TEMPO, (n_crops, 1)))
-        offsets = np.arange(n_frames) - n_frames * rng.uniform(0.25, 0.75, (n_crops, 1))
-        wanted = anchors[:, None] + np.round(offsets * tempos).astype(np.int64)
-        first, end = self._tape.bounds(anchors)
-        frames = np.clip(wanted, first[:, None], end[:, None] - 1)
-        power = _rows(self._tape.sound, frames) * torch.from_numpy(frames == wanted)[..., None]
-
-        least_gain = (_LEAST_PEAK - power.amax((1, 2)).clamp(min=1).log()).clamp(max=0)
-        gain = torch.maximum(self._uniform(*_GAINS, n_crops), least_gain[:, None])
-        power = power @ (self._pitch_shifts(n_crops) * (gain + self._tilts(n_crops)).exp()[:, None])
+        crops = self.around(anchors, n_frames, np.exp(rng.uniform(-_TEMPO, _TEMPO, n_crops)))
+        least_gain = (_LEAST_PEAK - crops.power.amax((1, 2)).clamp(min=1).log()).clamp(max=0)
+        gain = torch.maximum(self.uniform(*_GAINS, n_crops), least_gain[:, None])
+        shifts = self.pitch_shifts(rng.normal(0, _PITCH_SD, n_crops))
+        power = crops.power @ (shifts * (gain + self.tilts(n_crops)).exp()[:, None])
         echoing = np.flatnonzero(rng.random(n_crops) < _ECHO_SHARE)
         power[echoing] += self._echoes(power[echoing])
-        return Crops(power, frames)
+        return Crops(power, crops.frames)
 
-    def hear(self, crops: Crops) -> Tensor:
+    def over_background(self, crops: Crops) -> Tensor:
         """Lay the crops over backgrounds, and return them as the network takes them."""
         n_crops, n_frames, n_bands = crops.power.shape
         is_own = self._rng.random((n_crops, 1)) < _OWN_BACKGROUND_SHARE
-        behind = np.where(is_own, crops.frames, self._anywhere(n_crops, n_frames))
-        levels = (crops.power + _rows(self._tape.background, behind)).log()
-        is_cut = self._uniform(0, 1, n_crops) < _CUT_TREBLE_SHARE
-        top_band = n_bands * torch.where(is_cut, self._uniform(0.75, 1, n_crops), 1)
+        behind = np.where(is_own, crops.frames, self.anywhere(n_crops, n_frames))
+        levels = (crops.power + rows_of(self._tape.background, behind)).log()
+        is_cut = self.uniform(0, 1, n_crops) < _CUT_TREBLE_SHARE
+        top_band = n_bands * torch.where(is_cut, self.uniform(0.75, 1, n_crops), 1)
         return limit_crop_range(levels * (top_band - self._bands).clamp(0, 1)[:, None])
 
-    def _pitch_shifts(self, n_crops: int) -> Tensor:
-        """Matrices shaped (crops, from band, to band)."""
-        sources_hz = self._centres_hz * np.exp(self._rng.normal(0, _PITCH_SD, (n_crops, 1)))
+    def around(self, anchors: Integers, n_frames: int, tempos: Doubles) -> Crops:
+        """The sound round each anchor, within its own track. A negative tempo plays backwards."""
+        offsets = np.arange(n_frames) - n_frames * self._rng.uniform(0.25, 0.75, (len(anchors), 1))
+        wanted = anchors[:, None] + np.round(offsets * tempos[:, None]).astype(np.int64)
+        first, end = self._tape.bounds(anchors)
+        frames = np.clip(wanted, first[:, None], end[:, None] - 1)
+        power = rows_of(self._tape.sound, frames).mul_(
+            torch.from_numpy(frames == wanted)[..., None]
+        )
+        return Crops(power, frames)
+
+    def pitch_shifts(self, log_factors: Doubles) -> Tensor:
+        """Matrices shaped (crops, from band, to band). A positive factor lowers the pitch."""
+        sources_hz = self._centres_hz * np.exp(log_factors[:, None])
         sources = torch.from_numpy(np.interp(sources_hz, self._centres_hz, self._bands.numpy()))
         # Squared weights blur a thin whistle less than straight interpolation does.
         weights = (1 - (self._bands[:, None] - sources.float()[:, None]).abs()).relu() ** 2
         return weights / weights.sum(1, keepdim=True)
 
-    def _tilts(self, n_crops: int) -> Tensor:
+    def tilts(self, n_crops: int) -> Tensor:
+        """Smooth gains along the bands, shaped (crops, bands)."""
         angles = math.pi * self._bands / len(self._bands)
         waves = [
-            self._uniform(-_TILT, _TILT, n_crops)
-            * torch.cos(n_halves * angles + self._uniform(0, 2 * math.pi, n_crops))
+            self.uniform(-_TILT, _TILT, n_crops)
+            * torch.cos(n_halves * angles + self.uniform(0, 2 * math.pi, n_crops))
             for n_halves in (1, 2, 4)
         ]
         return torch.stack(waves).sum(0)
 
-    def _echoes(self, power: Tensor) -> Tensor:
-        """Decaying tails, roughened by noise as real ones are."""
-        n_crops, n_frames, _ = power.shape
-        decay_frames = self._uniform(0.7, 2.5, n_crops).exp()
-        lags = torch.arange(n_frames)
-        tails = (-lags / decay_frames).clamp(min=-30).exp() * (lags > 0) / decay_frames
-        tails *= self._uniform(-4, 0, n_crops).exp()
-        smeared = tails[:, (lags[:, None] - lags).clamp(min=0)] @ power
-        return 0.8 * smeared * _rows(self._tape.background, self._anywhere(n_crops, n_frames))
-
-    def _anywhere(self, n_crops: int, n_frames: int) -> Integers:
+    def anywhere(self, n_crops: int, n_frames: int) -> Integers:
+        """Runs of frames from all over the tape."""
         n_recorded = len(self._tape.background)
         firsts = self._rng.integers(n_recorded, size=(n_crops, 1))
         return (firsts + np.arange(n_frames)) % n_recorded
 
-    def _uniform(self, low: float, high: float, n_crops: int) -> Tensor:
+    def uniform(self, low: float, high: float, n_crops: int) -> Tensor:
         return torch.from_numpy(self._rng.uniform(low, high, (n_crops, 1))).float()
 
+    def _echoes(self, power: Tensor) -> Tensor:
+        n_crops, n_frames, _ = power.shape
+        smeared = echo_tails(self.uniform(0.7, 2.5, n_crops).exp(), n_frames) @ power
+        smeared *= 0.8 * self.uniform(-4, 0, n_crops).exp()[:, None]
+        # Real tails are as rough as noise.
+        return smeared * rows_of(self._tape.background, self.anywhere(n_crops, n_frames))
 
-def _rows(tape: Tensor, frames: Integers) -> Tensor:
+
+def echo_tails(decay_frames: Tensor, n_frames: int) -> Tensor:
+    """Matrices shaped (decays, to frame, from frame) that spread each frame's power after it."""
+    lags = torch.arange(n_frames)
+    tails = (-lags / decay_frames).clamp(min=-30).exp() * (lags > 0) / decay_frames
+    return tails[:, (lags[:, None] - lags).clamp(min=0)]
+
+
+def rows_of(tape: Tensor, frames: Integers) -> Tensor:
     return torch.nn.functional.embedding(torch.from_numpy(frames), tape).float()

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from harken_offline.heads.kernel import Factor, KernelHead
 from harken_offline.recipes.field.calibration import Calibration, Evidence
-from harken_offline.recipes.field.heads import likeness
 from harken_offline.recipes.field.space import (
     N_LEADING,
     Projection,
@@ -14,6 +14,16 @@ from harken_offline.recipes.field.space import (
 )
 
 N_EMBEDDED = 320
+# Highest for the same sound over the same spectrum; it falls to 0 at an unknown place.
+KERNEL = (
+    Factor(slice(N_LEADING), "cosine", decay=1.2, offset=0.3),
+    Factor(slice(N_LEADING, None), "euclidean", decay=2.0),
+)
+
+
+def kernel_rows(sound: Tensor, spectra: Tensor) -> Tensor:
+    """What the kernel head compares: the sound's leading components, and the spectrum."""
+    return torch.cat([sound[:, :N_LEADING], spectra], dim=1)
 
 
 class Classifier(nn.Module):
@@ -24,29 +34,25 @@ class Classifier(nn.Module):
         *,
         sound: Projection,
         spectrum: Projection,
-        sound_weights: Tensor,
-        known_gists: Tensor,
-        known_spectra: Tensor,
-        memory_weights: Tensor,
+        linear_weights: Tensor,
+        kernel_head: KernelHead,
         calibration: Calibration,
     ) -> None:
         super().__init__()
         # The weights are folded into the projection, of which only the leading part then remains.
-        matrix = torch.cat([sound.matrix[:, :N_LEADING], sound.matrix @ sound_weights], dim=1)
+        matrix = torch.cat([sound.matrix[:, :N_LEADING], sound.matrix @ linear_weights], dim=1)
         self._sound = Projection(sound.centre, matrix)
         self._spectrum = spectrum
-        self._known = (known_gists.contiguous(), known_spectra)
-        self._memory_weights = memory_weights
+        self._kernel_head = kernel_head
         self._calibration = calibration
 
     def forward(self, pooled: Tensor) -> Tensor:
         features, spectra = split_pooled(pooled)
         projected = self._sound(features.sqrt())
         projected = projected / leading_length(projected)
-        gist, heard = projected[:, :N_LEADING], projected[:, N_LEADING:]
-        alike = likeness(gist, self._spectrum(spectrum_shape(spectra)), *self._known)
-        evidence = Evidence(heard[:, :-1], alike @ self._memory_weights, heard[:, -1:])
-        return self._calibration(evidence)
+        kernel = self._kernel_head(kernel_rows(projected, self._spectrum(spectrum_shape(spectra))))
+        linear = projected[:, N_LEADING:]
+        return self._calibration(Evidence(linear[:, :-1], kernel, linear[:, -1:]))
 
 
 class Embedder(nn.Module):

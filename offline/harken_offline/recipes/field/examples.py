@@ -28,6 +28,7 @@ _EDGE_FRAMES = 12  # a sound that is heard only this near a crop's edge does not
 _BATCH = 32
 _N_PROJECTION_CROPS = 6400
 _AT_EVENT_SHARE = 0.85
+_REPEAT_DISCOUNT = 0.7  # at 0 each crop of a clip would count in full, and at 1 each clip once
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,15 @@ class Examples:
                     overlaps = (starts_s <= event.end_s) & (event.start_s <= ends_s)
                     targets[rows, column[event.label]] |= overlaps
         return targets
+
+
+def weigh_crops(tracks: Integers, targets: Booleans) -> Tensor:
+    """A crop with several singers says less about each, and so does one of many that are alike."""
+    kinds = np.column_stack([tracks, np.packbits(targets, axis=1)])
+    _, kind, n_alike = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
+    return torch.from_numpy(
+        n_alike[kind.ravel()] ** -_REPEAT_DISCOUNT / targets.sum(axis=1).clip(min=1)
+    ).float()
 
 
 def choose_anchors(
@@ -91,13 +101,13 @@ def encode_crops(
     augmenter, device = Augmenter(tape, settings, rng), training_device()
     network.to(device)
     anchors = np.sort(anchors)
-    tracks = np.searchsorted(tape.edges, anchors, side="right") - 1
+    tracks = tape.tracks_of(anchors)
     spans = np.empty((len(anchors), 2))
 
     def encode(rows: Integers) -> Tensor:
         crops = augmenter.cut(anchors[rows], n_frames)
         spans[rows] = crops.frames[:, [_EDGE_FRAMES, -_EDGE_FRAMES]]
-        steps = network.steps(augmenter.hear(crops).to(device))
+        steps = network.steps(augmenter.over_background(crops).to(device))
         return torch.cat([steps.mean(2), steps.amax(2)], dim=1).cpu()
 
     def batches(rows: Integers) -> Iterable[Integers]:

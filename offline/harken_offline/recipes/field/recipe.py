@@ -19,7 +19,7 @@ from harken_offline.encoders.field import SPAN_FRAMES, STRIDE_FRAMES, SoundNetwo
 from harken_offline.export import export_module
 from harken_offline.progress import progress
 from harken_offline.recipes.base import Count, Recipe
-from harken_offline.recipes.field import hearing
+from harken_offline.recipes.field import front_end
 from harken_offline.recipes.field.examples import choose_anchors, encode_crops, encode_windows
 from harken_offline.recipes.field.noises import N_NOISES, noise_frames
 from harken_offline.recipes.field.pretraining import pretrain
@@ -50,7 +50,7 @@ class FieldRecipe(Recipe, frozen=True, kw_only=True):
 
     def prepare(self, audio: Dataset) -> FieldTrainer:
         rng = np.random.default_rng(self.seed)
-        settings, window_hops = self._hearing(audio.clips)
+        settings, window_hops = self._front_end_and_window(audio.clips)
         if sum(_most_frames(clip, settings) for clip in audio.clips) > MAX_LABELLED_FRAMES:
             hours = settings.frames_to_seconds(MAX_LABELLED_FRAMES) / 3600
             raise HarkenError(f"the field recipe takes at most {hours:.0f} hours of labelled audio")
@@ -88,19 +88,19 @@ class FieldRecipe(Recipe, frozen=True, kw_only=True):
             seed=self.seed,
         )
 
-    def _hearing(self, clips: Sequence[Clip]) -> tuple[FrontEndSettings, int]:
+    def _front_end_and_window(self, clips: Sequence[Clip]) -> tuple[FrontEndSettings, int]:
         found = survey(clips)
-        settings = hearing.choose_front_end(
+        settings = front_end.choose_front_end(
             found,
             rate_hz=self.rate_hz,
             low_hz=self.low_hz,
             high_hz=self.high_hz,
             frame_rate_hz=self.frame_rate_hz,
         )
-        settings = hearing.with_floor_depth(settings, clips)
+        settings = front_end.with_floor_depth(settings, clips)
         if self.window_s:
             return settings, max(1, round(self.window_s / settings.hop_s))
-        return settings, hearing.choose_window_hops(found, clips, settings)
+        return settings, front_end.choose_window_hops(found, clips, settings)
 
     def _anchors(
         self,

@@ -13,18 +13,27 @@ from harken.species import SpeciesPart
 from harken_offline.datasets import Clip, ClipKey, Dataset
 from harken_offline.evaluation.folds import MAX_GROUPED_RECORDINGS, automatic_folds
 from harken_offline.export import export_module
+from harken_offline.heads.kernel import KernelRidge, choose_support
+from harken_offline.heads.linear import Moments
+from harken_offline.heads.thresholds import choose_thresholds
 from harken_offline.progress import progress
-from harken_offline.recipes.field.calibration import Calibration, Evidence, choose_thresholds
-from harken_offline.recipes.field.classifier import N_EMBEDDED, Classifier, Embedder
-from harken_offline.recipes.field.examples import Examples
-from harken_offline.recipes.field.heads import Moments, likeness, memory_weights, weigh_crops
+from harken_offline.recipes.field.calibration import Calibration, Evidence
+from harken_offline.recipes.field.classifier import (
+    KERNEL,
+    N_EMBEDDED,
+    Classifier,
+    Embedder,
+    kernel_rows,
+)
+from harken_offline.recipes.field.examples import Examples, weigh_crops
 from harken_offline.recipes.field.noises import N_NOISES, NOISE_KINDS
-from harken_offline.recipes.field.space import N_LEADING, Projection
+from harken_offline.recipes.field.space import Projection
 
 N_INNER_FOLDS = 8
 MAX_REFERENCES = 400
-MAX_REMEMBERED = 1200
+MAX_SUPPORT = 1200
 MAX_CLIP_CLASS_PAIRS = 10_000_000
+_KERNEL_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -51,10 +60,8 @@ class FieldTrainer:
         classifier = Classifier(
             sound=self.sound_projection,
             spectrum=self.spectrum_projection,
-            sound_weights=heads.moments.weights(),
-            known_gists=self.windows.sound[heads.known, :N_LEADING],
-            known_spectra=self.spectra[heads.known],
-            memory_weights=memory_weights(heads.kernel, heads.known_targets),
+            linear_weights=heads.moments.weights(),
+            kernel_head=heads.regression.fit(heads.support_targets),
             calibration=calibration,
         )
         embedder = Embedder(sound=self.sound_projection, spectrum=self.spectrum_projection)
@@ -64,7 +71,7 @@ class FieldTrainer:
             classifier=export_module(classifier, examples, name="classifier", tolerance=0.01),
             embedder=export_module(embedder, examples, name="embedder"),
             background_width=self.spectra.shape[1],
-            references=self._references(heads.known),
+            references=self._references(heads.support),
             classes=tuple(
                 msgspec.structs.replace(name, threshold=threshold)
                 for name, threshold in zip(dataset.classes, thresholds.tolist(), strict=True)
@@ -94,9 +101,9 @@ class _Heads:
         self.moments = self._moments_of(self._tracks)
 
         window_targets = windows.labels(clips, dataset.labels)
-        self.known = self._windows_to_remember(window_targets)
-        self.known_targets = torch.from_numpy(window_targets[self.known]).float()
-        self.kernel = self._likeness(self.known)
+        self.support = self._support_windows(window_targets)
+        self.support_targets = torch.from_numpy(window_targets[self.support]).float()
+        self.regression = KernelRidge(self._kernel_rows(self.support), KERNEL, _KERNEL_RIDGE)
 
     def calibrate(self) -> tuple[Calibration, Doubles]:
         """A model meets both new places and new recordings of known ones, so hold out each."""
@@ -108,7 +115,7 @@ class _Heads:
         rounds = [self._held_out(np.concatenate([noise_folds, folds])) for folds in partitions]
         # Held-out places are often much like the rest, and a user's may be like none.
         by_row, is_known = rounds[-1]
-        rounds.append(([each._replace(memory=0 * each.memory) for each in by_row], is_known))
+        rounds.append(([each._replace(kernel=0 * each.kernel) for each in by_row], is_known))
         evidence = [each for by_row, _ in rounds for each in by_row]
         known = np.concatenate([is_known for _, is_known in rounds])
         targets = np.tile(self._targets, (len(rounds), 1))
@@ -139,13 +146,12 @@ class _Heads:
             tracks = self._tracks[folds == fold]
             is_known[folds == fold] = self._targets[folds != fold].any(axis=0)
             weights = (self.moments - self._moments_of(tracks)).weights()
-            kept = np.flatnonzero(~np.isin(windows.tracks[self.known], tracks))
-            memory = torch.zeros_like(self.known_targets)
-            memory[kept] = memory_weights(self.kernel[kept][:, kept], self.known_targets[kept])
+            kept = np.flatnonzero(~np.isin(windows.tracks[self.support], tracks))
+            kernel_head = self.regression.fit(self.support_targets, kept)
 
             rows = np.flatnonzero(np.isin(windows.tracks, tracks))
-            heard = windows.sound[rows] @ weights
-            kinds = (heard[:, :-1], self._likeness(rows) @ memory, heard[:, -1:])
+            linear = windows.sound[rows] @ weights
+            kinds = (linear[:, :-1], kernel_head(self._kernel_rows(rows)), linear[:, -1:])
             numbers, sizes = np.unique(windows.tracks[rows], return_counts=True)
             by_track = map(Evidence, *(kind.split(sizes.tolist()) for kind in kinds))
             evidence.update(zip(numbers.tolist(), by_track, strict=True))
@@ -154,13 +160,13 @@ class _Heads:
     def _moments_of(self, tracks: Integers) -> Moments:
         crops = self._trainer.crops
         is_chosen = torch.from_numpy(np.isin(crops.tracks, tracks))
-        return Moments.of(crops.sound, self._crop_targets, self._crop_weights * is_chosen)
+        targets = torch.from_numpy(self._crop_targets)
+        return Moments.of(crops.sound, targets, self._crop_weights * is_chosen)
 
-    def _likeness(self, rows: Integers) -> Tensor:
-        gists, spectra = self._trainer.windows.sound[:, :N_LEADING], self._trainer.spectra
-        return likeness(gists[rows], spectra[rows], gists[self.known], spectra[self.known])
+    def _kernel_rows(self, rows: Integers) -> Tensor:
+        return kernel_rows(self._trainer.windows.sound[rows], self._trainer.spectra[rows])
 
-    def _windows_to_remember(self, targets: Booleans) -> Integers:
+    def _support_windows(self, targets: Booleans) -> Integers:
         """Windows that tile each track from its end. Past the limit, rare classes go first."""
         tracks, n_hops = self._trainer.windows.tracks, self._trainer.unfitted.window_hops
         rows = np.arange(len(tracks))
@@ -169,8 +175,5 @@ class _Heads:
         is_tile = (n_after % n_hops == 0) & ((n_after == 0) | (n_before >= n_hops - 1))
         is_tile &= (tracks >= N_NOISES) | (n_after == 0)
         rows = rows[is_tile & np.isin(tracks, self._tracks)]
-        if len(rows) <= MAX_REMEMBERED:
-            return rows
         kinds = np.column_stack([targets[rows], ~targets[rows].any(axis=1)])
-        rarity = (kinds / np.maximum(kinds.sum(axis=0), 1)).max(axis=1)
-        return np.sort(self._rng.choice(rows, MAX_REMEMBERED, False, rarity / rarity.sum()))
+        return rows[choose_support(kinds, MAX_SUPPORT, self._rng)]

@@ -1,4 +1,4 @@
-"""Turn lessons into heads on a base model."""
+"""Fit heads on a base model to labelled clips."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +14,22 @@ from harken.species.extended import ExtendedPart, Head
 from harken.species.stage import AnySpecies
 from harken.species.waveform import WaveformPart
 from harken_offline.datasets import Dataset
-from harken_offline.extension.heads import Memory, remembered_rows
-from harken_offline.extension.lessons import Ear, Lesson, Windows, extended
+from harken_offline.extension.examples import (
+    EmbeddingCache,
+    LabelledClip,
+    LabelledWindows,
+    extended,
+)
+from harken_offline.extension.heads import HeadFitter, support_windows
 from harken_offline.progress import progress
 from harken_offline.recipes import Recipe
 
 _MIN_RECORDINGS_TO_GROUP = 4
 
 
-def teach(
-    ear: Ear,
-    lessons: Sequence[Lesson],
+def fit_heads(
+    cache: EmbeddingCache,
+    examples: Sequence[LabelledClip],
     classes: Sequence[SoundClass],
     *,
     keep_base: bool,
@@ -32,16 +37,16 @@ def teach(
     taught_by: tuple[str, ...] = (),
 ) -> ExtendedPart:
     """Add the classes that the model lacks. Those that it keeps are corrected where they err."""
-    part = ear.part
+    part = cache.part
     kept = {each.label: each for each in part.classes} if keep_base else {}
     labels = [each.label for each in classes]
-    windows = ear.windows(lessons, labels)
-    windows = windows[remembered_rows(windows, np.random.default_rng(seed))]
-    memory, heads, added = Memory(windows, ear.blocks()), list(part.heads), []
+    windows = cache.windows(examples, labels)
+    windows = support_windows(windows, np.random.default_rng(seed))
+    fitter, heads, added = HeadFitter(windows, cache.blocks()), list(part.heads), []
 
     if new := [column for column, label in enumerate(labels) if label not in kept]:
         hints = np.array([_same_species(classes[column], part.base.classes) for column in new])
-        graph, thresholds = memory.new_classes(np.array(new), hints)
+        graph, thresholds = fitter.new_classes(np.array(new), hints)
         added = [
             replace(classes[column], threshold=threshold)
             for column, threshold in zip(new, thresholds.tolist(), strict=True)
@@ -55,7 +60,7 @@ def teach(
         if label in kept and _errs(windows, column, places[label], kept[label].threshold)
     ]:
         names = tuple(labels[column] for column in wrong)
-        graph = memory.corrections(
+        graph = fitter.corrections(
             np.array(wrong),
             np.array([places[name] for name in names]),
             np.array([kept[name].threshold for name in names]),
@@ -64,7 +69,7 @@ def teach(
     return replace(part, classes=(*kept.values(), *added), heads=tuple(heads))
 
 
-def _errs(windows: Windows, column: int, place: int, threshold: float) -> bool:
+def _errs(windows: LabelledWindows, column: int, place: int, threshold: float) -> bool:
     is_wrong = (windows.scores[:, place] >= threshold) != windows.present[:, column]
     return bool((is_wrong & windows.known[:, column]).any())
 
@@ -118,23 +123,24 @@ class BaseRecipe(Recipe, frozen=True, kw_only=True):
         return cls(part=part, keep_base=keep_base, seed=seed or 0)
 
     def prepare(self, audio: Dataset) -> "BaseTrainer":
-        ear = Ear(self.part)
+        cache = EmbeddingCache(self.part)
         for clip in progress(audio.clips, "embedding", unit="clip"):
-            ear.hear(clip)
-        return BaseTrainer(self, ear)
+            cache.embed(clip)
+        return BaseTrainer(self, cache)
 
 
 @dataclass(frozen=True)
 class BaseTrainer:
     recipe: BaseRecipe
-    ear: Ear
+    cache: EmbeddingCache
 
     def fit(self, dataset: Dataset) -> ExtendedPart:
         by_recording = len({clip.path for clip in dataset.clips}) >= _MIN_RECORDINGS_TO_GROUP
-        lessons = [
-            Lesson(clip, str(clip.path if by_recording else clip.key)) for clip in dataset.clips
+        examples = [
+            LabelledClip(clip, str(clip.path if by_recording else clip.key))
+            for clip in dataset.clips
         ]
         settings = self.recipe
-        return teach(
-            self.ear, lessons, dataset.classes, keep_base=settings.keep_base, seed=settings.seed
+        return fit_heads(
+            self.cache, examples, dataset.classes, keep_base=settings.keep_base, seed=settings.seed
         )

@@ -1,4 +1,4 @@
-"""Clips with what is known of them, and their windows as the base model hears them."""
+"""Clips with what is known of them, and their windows as the base model embeds them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from harken.species import SpeciesPart
 from harken.species.extended import ExtendedPart, Head
 from harken.species.stage import AnySpecies, Scored, needs_of, score_signal
 from harken_offline.datasets import Clip, clip_samples
-from harken_offline.extension.likeness import Block
+from harken_offline.extension.space import Block
 from harken_offline.recipes.field.noises import noise_signals
 
 _N_NOISES = 24
@@ -18,10 +18,10 @@ _NOISE_S = 6
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """`clip.labels` sound in the clip. Lessons of one `group` are held out together.
+class LabelledClip:
+    """`clip.labels` sound in the clip. Clips of one `group` are held out together.
 
-    Unless the lesson `is_complete`, only the labels in `absent` are known not to sound, and with
+    Unless the example `is_complete`, only the labels in `absent` are known not to sound, and with
     neither labels nor `absent` it is just a sound that nobody has listened to.
     """
 
@@ -36,32 +36,32 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Windows:
-    """A row for each window. After the lessons come synthetic noises, each a lesson of its own."""
+class LabelledWindows:
+    """A row for each window. After the clips come synthetic noises, each a clip of its own."""
 
     features: Floats
     scores: Floats  # a column for each score that the base and its earlier heads give
-    lesson: Integers
+    clip: Integers
     group: Integers
     present: Booleans  # (windows, labels)
     known: Booleans  # (windows, labels): whether `present` is a fact and not an assumption
     is_checked: Booleans
     is_noise: Booleans
 
-    def __getitem__(self, rows: Integers) -> "Windows":
-        return Windows(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: Integers) -> "LabelledWindows":
+        return LabelledWindows(*(column[rows] for column in vars(self).values()))
 
 
-class Ear:
-    """Hears each clip once through a base model and any heads that it is to keep."""
+class EmbeddingCache:
+    """Runs each clip once through a base model and any heads that it is to keep."""
 
     def __init__(self, part: ExtendedPart) -> None:
         self.part = part
-        self._heard: dict[object, Scored] = {}
+        self._embedded: dict[object, Scored] = {}
         rate_hz = needs_of(part).rate_hz
         signals = noise_signals(rate_hz, _NOISE_S * rate_hz, seed=0)
         self._noises = [
-            self._hear(samples, rate_hz)
+            self._embed(samples, rate_hz)
             for samples, _ in zip(signals, range(_N_NOISES), strict=False)
         ]
 
@@ -75,39 +75,41 @@ class Ear:
         middle = score_signal(extended(base), silence, rate_hz=rate_hz).features.shape[1]
         return _blocks(base, 0, middle)[:1] + _blocks(joined, middle, width)
 
-    def hear(self, clip: Clip) -> Scored:
-        if clip.key not in self._heard:
-            self._heard[clip.key] = self._hear(clip_samples(clip), clip.rate_hz)
-        return self._heard[clip.key]
+    def embed(self, clip: Clip) -> Scored:
+        if clip.key not in self._embedded:
+            self._embedded[clip.key] = self._embed(clip_samples(clip), clip.rate_hz)
+        return self._embedded[clip.key]
 
-    def _hear(self, samples: Floats, rate_hz: int) -> Scored:
+    def _embed(self, samples: Floats, rate_hz: int) -> Scored:
         bare = ExtendedPart(
             classes=self.part.base.classes, base=self.part.base, joined=self.part.joined, heads=()
         )
-        heard = score_signal(bare, samples, rate_hz=rate_hz)
-        return heard._replace(scores=self.part.all_scores(heard.features, heard.scores))
+        scored = score_signal(bare, samples, rate_hz=rate_hz)
+        return scored._replace(scores=self.part.all_scores(scored.features, scored.scores))
 
-    def windows(self, lessons: Sequence[Lesson], labels: Sequence[str]) -> Windows:
-        groups = {name: at for at, name in enumerate(dict.fromkeys(each.group for each in lessons))}
+    def windows(self, examples: Sequence[LabelledClip], labels: Sequence[str]) -> LabelledWindows:
+        groups = {
+            name: at for at, name in enumerate(dict.fromkeys(each.group for each in examples))
+        }
         parts = []
-        for number, lesson in enumerate(lessons):
-            heard = self.hear(lesson.clip)
-            rows, present = _labelled_windows(heard.spans_s, lesson, labels)
-            known = present | [lesson.is_complete or label in lesson.absent for label in labels]
-            facts = (number, groups[lesson.group], lesson.is_checked, False)
-            parts.append(_rows(heard, rows, present[rows], known[rows], *facts))
-        for number, heard in enumerate(self._noises):
+        for number, example in enumerate(examples):
+            scored = self.embed(example.clip)
+            rows, present = _labelled_windows(scored.spans_s, example, labels)
+            known = present | [example.is_complete or label in example.absent for label in labels]
+            facts = (number, groups[example.group], example.is_checked, False)
+            parts.append(_rows(scored, rows, present[rows], known[rows], *facts))
+        for number, scored in enumerate(self._noises):
             nothing = np.zeros((1, len(labels)), np.bool_)
-            facts = (len(lessons) + number, len(groups) + number, True, True)
-            parts.append(_rows(heard, np.array([-1]), nothing, ~nothing, *facts))
+            facts = (len(examples) + number, len(groups) + number, True, True)
+            parts.append(_rows(scored, np.array([-1]), nothing, ~nothing, *facts))
         base = self.part.base
         if isinstance(base, SpeciesPart) and base.references is not None and not self.part.joined:
             # The base's own audio, as sounds that nobody has checked for the new classes.
-            numbers = len(lessons) + len(self._noises) + np.arange(len(base.references))
+            numbers = len(examples) + len(self._noises) + np.arange(len(base.references))
             scores = np.zeros((len(numbers), self._noises[0].scores.shape[1]), np.float32)
             unknown, no = np.zeros((len(numbers), len(labels)), np.bool_), numbers < 0
             parts.append((base.references, scores, numbers, numbers, unknown, unknown, no, no))
-        return Windows(*map(np.concatenate, zip(*parts, strict=True)))
+        return LabelledWindows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def extended(
@@ -130,10 +132,10 @@ def _blocks(part: AnySpecies, start: int, stop: int) -> list[Block]:
 
 
 def _labelled_windows(
-    spans_s: Sequence[tuple[float, float]], lesson: Lesson, labels: Sequence[str]
+    spans_s: Sequence[tuple[float, float]], example: LabelledClip, labels: Sequence[str]
 ) -> tuple[Integers, Booleans]:
     """The windows worth learning from, and the labels that sound in each window."""
-    clip, (starts_s, ends_s) = lesson.clip, np.array(spans_s).T
+    clip, (starts_s, ends_s) = example.clip, np.array(spans_s).T
     present = np.zeros((len(spans_s), len(labels)), np.bool_)
     for column, label in enumerate(labels):
         if label in clip.labels:
@@ -146,8 +148,8 @@ def _labelled_windows(
 
 
 def _rows(
-    heard: Scored, rows: Integers, present: Booleans, known: Booleans, *facts: int
+    scored: Scored, rows: Integers, present: Booleans, known: Booleans, *facts: int
 ) -> tuple[np.ndarray, ...]:
-    lesson, group, is_checked, is_noise = (np.full(len(rows), fact) for fact in facts)
-    features, scores = heard.features[rows], heard.scores[rows]
-    return features, scores, lesson, group, present, known, is_checked, is_noise
+    clip, group, is_checked, is_noise = (np.full(len(rows), fact) for fact in facts)
+    features, scores = scored.features[rows], scored.scores[rows]
+    return features, scores, clip, group, present, known, is_checked, is_noise

@@ -1,4 +1,4 @@
-"""The method of Loza Mencía, Nam and Lee (2013); see docs/methods.md."""
+"""The paper recipe's settings, its features, and the fit of its learners."""
 
 import math
 from collections.abc import Sequence
@@ -7,30 +7,31 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from harken.arrays import Booleans, Floats
 from harken.errors import HarkenError
 from harken.features import NIPS4B, FrontEndSettings
 from harken.runtime.graph import Graph
 from harken.species import SpeciesPart
-from harken_offline.classifiers.ensemble import Ensemble, Learner
-from harken_offline.classifiers.kernel import Distances, FeatureScale
-from harken_offline.classifiers.network import Network
-from harken_offline.classifiers.presence import Presence
-from harken_offline.classifiers.svm import PairwiseSVM
-from harken_offline.classifiers.trees import RandomTrees
 from harken_offline.datasets import Clip, ClipKey, Dataset, clip_frames
 from harken_offline.datasets.survey import common_rate_hz
-from harken_offline.encoders.paper import (
+from harken_offline.export import export_module
+from harken_offline.progress import progress
+from harken_offline.recipes.base import Count, Positive, Recipe, Share
+from harken_offline.recipes.paper.encoder import (
     FourierConvolution,
     RawWindows,
     at_least,
     learn_convolution,
 )
-from harken_offline.export import export_module
-from harken_offline.progress import progress
-from harken_offline.recipes.base import Count, Positive, Recipe, Share
+from harken_offline.recipes.paper.ensemble import Ensemble
+from harken_offline.recipes.paper.network import fit_network
+from harken_offline.recipes.paper.presence import Presence
+from harken_offline.recipes.paper.scale import FeatureScale
+from harken_offline.recipes.paper.svm import PairwiseSVM
+from harken_offline.recipes.paper.trees import RandomTrees
 
 LearnerName = Literal["svm", "trees", "network"]
 
@@ -113,12 +114,11 @@ class PaperRecipe(Recipe, frozen=True, kw_only=True):
             features[clip.key] = encoder(at_least(mfcc, span)).mean(axis=0)
         return PaperTrainer(self, front_end, encoder, span, stride, n_hops, features)
 
-    def fit_learner(self, name: LearnerName, scaled: Floats, targets: Booleans) -> Learner:
+    def fit_learner(self, name: LearnerName, scaled: Tensor, targets: Booleans) -> nn.Module:
         if name == "svm":
-            distances = Distances(scaled)(scaled)
-            return PairwiseSVM.fit(distances, targets, cost=self.svm_cost, gamma=self.svm_gamma)
+            return PairwiseSVM(scaled, targets, cost=self.svm_cost, gamma=self.svm_gamma)
         if name == "trees":
-            return RandomTrees.fit(
+            return RandomTrees(
                 scaled,
                 targets,
                 n_trees=self.n_trees,
@@ -126,7 +126,7 @@ class PaperRecipe(Recipe, frozen=True, kw_only=True):
                 leaf_size=self.leaf_size,
                 seed=self.seed,
             )
-        return Network.fit(
+        return fit_network(
             scaled,
             targets,
             n_hidden=self.n_hidden,
@@ -138,7 +138,7 @@ class PaperRecipe(Recipe, frozen=True, kw_only=True):
 
     def _front_end(self, clips: Sequence[Clip]) -> FrontEndSettings:
         """The challenge's frame sizes at the data's rate, so slower audio gets longer patches."""
-        rate_hz = self.rate_hz or common_rate_hz(clips)
+        rate_hz = self.rate_hz or common_rate_hz(clip.rate_hz for clip in clips)
         strides_per_s = rate_hz / NIPS4B.step_samples / self.stride_frames
         hop_frames = max(1, round(strides_per_s)) * self.stride_frames
         return msgspec.structs.replace(
@@ -175,16 +175,14 @@ class PaperTrainer:
         targets = dataset.targets()
         if targets.all():
             raise HarkenError("every clip has every label; add clips of background")
-        scale = FeatureScale.fit(features)
-        scaled = scale(features)
-        distances = Distances(scaled)
+        scale = FeatureScale(features)
+        scaled = scale(torch.from_numpy(features))
         # A single class leaves nothing to rank, and no pair for an SVM.
         names: Sequence[LearnerName] = self.recipe.learners if targets.shape[1] > 1 else ["network"]
         ensemble = Ensemble(
             scale,
-            distances,
             [self.recipe.fit_learner(name, scaled, targets) for name in dict.fromkeys(names)],
-            Presence.fit(distances(scaled), targets),
+            Presence(scaled, targets),
             targets.mean(axis=0),
         )
         # Blends of clips, since a training clip may lie exactly on a tree's threshold.

@@ -1,1 +1,0 @@
-"""The three learners of the bird paper, and their ensemble."""

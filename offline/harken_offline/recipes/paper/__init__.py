@@ -1,0 +1,5 @@
+"""The method of Loza Mencía, Nam and Lee (2013); see docs/methods.md."""
+
+from harken_offline.recipes.paper.recipe import PaperRecipe, PaperTrainer
+
+__all__ = ["PaperRecipe", "PaperTrainer"]
