@@ -1,8 +1,9 @@
 """Write a file so that a crash leaves either the old content or the new."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,8 +11,16 @@ from harken.errors import HarkenError
 
 
 @contextmanager
-def replacing(path: Path, *, draft: Path | None = None) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` once the block ends without an error."""
+def replacing(
+    path: Path,
+    *,
+    draft: Path | None = None,
+    before_replacing: Callable[[Path], None] = lambda draft: None,
+) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path`, with its mode, if the block ends without error.
+
+    This replaces whatever is there. For a path that a user chose, use `results.writing`.
+    """
     if path.is_dir() or not path.parent.is_dir():
         raise HarkenError(f"{path}: " + ("is a folder" if path.is_dir() else "no such folder"))
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
@@ -21,10 +30,31 @@ def replacing(path: Path, *, draft: Path | None = None) -> Iterator[BinaryIO]:
     path = path.resolve()
     draft = draft or path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.tmp")
     try:
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)
+        with _open_like(draft, path) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        before_replacing(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _open_like(draft: Path, original: Path) -> BinaryIO:
+    """A new file with the mode and owner of `original`, if that exists. It is never more open."""
+    if not original.exists():
+        return draft.open("xb")
+    like = original.stat()
+    file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+    copy_owner(like, draft)
+    with suppress(OSError):  # a FAT card has no modes
+        draft.chmod(stat.S_IMODE(like.st_mode))
+    return file
+
+
+def copy_owner(like: os.stat_result, path: Path) -> None:
+    """What root writes for a station must stay the station's. Other users can set only a group."""
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(path, like.st_uid if os.geteuid() == 0 else -1, like.st_gid)

@@ -1,0 +1,115 @@
+"""The one rule for replacing files, which every command that writes a result follows.
+
+harken replaces only a file that it wrote itself and that nobody has changed since, and never
+replaces a complete result with a partial one. A command calls `check_replaceable` before it starts
+work, and writes through `writing`, which checks again.
+"""
+
+import itertools
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from harken.atomic import replacing
+from harken.errors import HarkenError
+from harken.receipts import Receipt, issue_receipt, receipts_of, recording_ids, valid_receipt
+
+_WAY_ON = "move or delete it, or choose another output"
+
+
+@dataclass
+class Coverage:
+    """The recordings that a result is made from, each by any text that tells it from others.
+
+    `may_lose` says which recordings of the result being replaced the new one may lack. With "all
+    or none" it may lack them all, as the result of another job does, but not just some.
+    """
+
+    recordings: set[str]
+    may_lose: Literal["none", "all or none", "any"] = "all or none"
+
+
+def check_replaceable(
+    path: Path, coverage: Coverage | None = None, *, inputs: Iterable[Path | str | None] = ()
+) -> None:
+    """Raise `HarkenError` unless a result may be written to `path`.
+
+    `inputs` are the command's other arguments; those that name no file are passed over.
+    """
+    check_unprotected(path, inputs=inputs)
+    if not (path.is_file() and path.stat().st_size):  # a pipe or an empty file has nothing to lose
+        return
+    if not (receipt := valid_receipt(path)):
+        if receipts_of(path):
+            raise HarkenError(f"{path}: has been changed since harken wrote it; {_WAY_ON}")
+        raise HarkenError(f"{path}: exists, and harken has no record of writing it; {_WAY_ON}")
+    _check_coverage(path, receipt, coverage)
+
+
+def check_unprotected(path: Path, *, inputs: Iterable[Path | str | None] = ()) -> None:
+    """The part of the rule that holds whoever wrote the file."""
+    if path.is_dir():
+        raise HarkenError(f"{path}: is a folder; name a file")
+    if not path.is_file():
+        return
+    if any(each and os.path.isfile(each) and path.samefile(each) for each in inputs):  # noqa: PTH113
+        raise HarkenError(f"{path}: is one of the inputs; choose another output")
+    if not path.stat().st_mode & stat.S_IWUSR:
+        raise HarkenError(f"{path}: is read-only; {_WAY_ON}")
+
+
+@contextmanager
+def writing(
+    path: Path, coverage: Coverage | None = None, *, draft: Path | None = None
+) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` once the block ends without an error.
+
+    `coverage` is read again at the end, so the block can take out a recording that failed. If the
+    rule then forbids the replacement, the work is kept under another name, which the error gives.
+    """
+
+    def approve(written: Path) -> None:
+        recordings = coverage.recordings if coverage else ()
+        try:
+            check_replaceable(path, coverage)
+        except HarkenError as error:
+            issue_receipt(spare := _free_name(path), recordings, draft=written)
+            written.rename(spare)
+            raise HarkenError(f"{error}. This run's result is in {spare}") from None
+        issue_receipt(path, recordings, draft=written)
+
+    check_replaceable(path, coverage)
+    with replacing(path, draft=draft, before_replacing=approve) as file:
+        yield file
+
+
+@contextmanager
+def covering(paths: Iterable[Path], coverage: Coverage) -> Iterator[None]:
+    """Keep partial results from `paths`, which the block writes without knowing its `coverage`."""
+    paths = list(paths)
+    for path in paths:
+        if receipt := valid_receipt(path):
+            _check_coverage(path, receipt, coverage)
+    yield
+    for path in filter(Path.is_file, paths):
+        issue_receipt(path, coverage.recordings)
+
+
+def _check_coverage(path: Path, receipt: Receipt, coverage: Coverage | None) -> None:
+    if coverage is None or coverage.may_lose == "any":
+        return
+    held = receipt.recordings
+    lost = held - recording_ids(coverage.recordings)
+    if lost and (lost != held or coverage.may_lose == "none"):
+        which = f"{len(lost)} of its {len(held)} recordings" if len(held) > 1 else "its recording"
+        raise HarkenError(f"{path}: this run lacks {which}, so it is kept; {_WAY_ON}")
+
+
+def _free_name(path: Path) -> Path:
+    path = path.resolve()
+    names = (path.with_name(f"new-{number}-{path.name}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
