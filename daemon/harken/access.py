@@ -3,10 +3,14 @@
 import ipaddress
 import re
 import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import zmq
 
+from harken.atomic import copy_owner
 from harken.errors import HarkenError
 
 _ALLOWED = "allowed"
@@ -14,6 +18,7 @@ _SUBSCRIBERS = "subscribers"
 _STATION_SECRET, _STATION_PUBLIC = "station.key_secret", "station.key"
 _SUBSCRIBER_SECRET, _SUBSCRIBER_PUBLIC = "subscriber.key_secret", "subscriber.key"
 _ZAP_DOMAIN = "harken"
+_CHECK_KEYS_EVERY_S = 1.0
 
 Socket = zmq.Socket[bytes]
 
@@ -30,25 +35,48 @@ def is_local(endpoint: str) -> bool:
         return host in ("lo", "localhost")
 
 
-def add_subscriber(folder: Path, name: str) -> Path:
-    """Allow a subscriber, making the station's keys if need be. Returns the folder to give it."""
+def add_subscribers(folder: Path, names: Sequence[str]) -> list[Path]:
+    """Allow subscribers, making the station's keys if need be. Returns the folder to give each.
+
+    No key is ever replaced, and nothing is made unless every name can have one.
+    """
+    for place, name in enumerate(names):
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            raise HarkenError(f"{name!r}: a subscriber's name has only letters, digits, . _ and -")
+        if name in names[:place]:
+            raise HarkenError(f"{name} is named twice")
+        for taken in (folder / _SUBSCRIBERS / name, folder / _ALLOWED / f"{name}.key"):
+            if taken.exists():
+                raise HarkenError(f"{taken}: {name} has a key; delete it, or choose another name")
+    is_new = not (folder / _STATION_SECRET).exists()
+    if is_new and (folder / _STATION_PUBLIC).exists():
+        raise HarkenError(
+            f"{folder}: has {_STATION_PUBLIC} but not {_STATION_SECRET}; "
+            "name the station's own key folder, or a new one"
+        )
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    made = _make_key_pair(folder / _STATION_PUBLIC, folder / _STATION_SECRET) if is_new else []
+    for name in names:
+        theirs, listed = folder / _SUBSCRIBERS / name, folder / _ALLOWED / f"{name}.key"
+        for private in (listed.parent, theirs.parent, theirs):
+            private.mkdir(mode=0o700, exist_ok=True)
+            made.append(private)
+        made += _make_key_pair(theirs / _SUBSCRIBER_PUBLIC, theirs / _SUBSCRIBER_SECRET)
+        shutil.copy(folder / _STATION_PUBLIC, theirs)
+        shutil.copy(theirs / _SUBSCRIBER_PUBLIC, listed)
+        made += [theirs / _STATION_PUBLIC, listed]
+    for path in made:
+        copy_owner(folder.stat(), path)
+    return [folder / _SUBSCRIBERS / name for name in names]
+
+
+def _make_key_pair(public: Path, secret: Path) -> list[Path]:
     from zmq.auth import create_certificates
 
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise HarkenError(f"{name!r}: a subscriber's name has only letters, digits, . _ and -")
-    theirs, listed = folder / _SUBSCRIBERS / name, folder / _ALLOWED / f"{name}.key"
-    if theirs.exists() or listed.exists():
-        raise HarkenError(f"{name} already has a key in {folder}")
-    for private in (folder, listed.parent, theirs.parent, theirs):
-        private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (folder / _STATION_SECRET).exists():
-        create_certificates(folder, Path(_STATION_PUBLIC).stem)
-    create_certificates(theirs, Path(_SUBSCRIBER_PUBLIC).stem)
-    for secret in (folder / _STATION_SECRET, theirs / _SUBSCRIBER_SECRET):
-        secret.chmod(0o600)
-    shutil.copy(folder / _STATION_PUBLIC, theirs)
-    shutil.copy(theirs / _SUBSCRIBER_PUBLIC, listed)
-    return theirs
+    for path in (public, secret):
+        path.touch(mode=0o600)  # private before anything is in it
+    create_certificates(public.parent, public.stem)
+    return [public, secret]
 
 
 def _keys(path: Path) -> tuple[bytes, bytes | None]:
@@ -61,7 +89,7 @@ def _keys(path: Path) -> tuple[bytes, bytes | None]:
 
 
 def present_key(socket: Socket, folder: Path) -> None:
-    """Make a subscriber's socket use the keys that `add_subscriber` put in `folder`."""
+    """Make a subscriber's socket use the keys that `add_subscribers` put in `folder`."""
     socket.curve_serverkey = _keys(folder / _STATION_PUBLIC)[0]
     socket.curve_publickey, socket.curve_secretkey = _keys(folder / _SUBSCRIBER_SECRET)
 
@@ -74,6 +102,9 @@ class Gate:
         self._allow_unencrypted = allow_unencrypted
         self._secret_key: bytes | None = None
         self._authenticator = None
+        self._admitted: set[bytes] = set()
+        self._n_revocations = 0
+        self._next_check = 0.0
         if keys:
             from zmq.auth.thread import ThreadAuthenticator
 
@@ -85,13 +116,29 @@ class Gate:
 
     def callback(self, domain: str, key: bytes) -> bool:
         """Asked at each connection, so a key works, or stops working, without a restart."""
+        if is_allowed := key in self._allowed_keys():
+            self._admitted.add(key)
+        return is_allowed
+
+    def still_admits(self, request: zmq.Frame) -> bool:
+        """Whether the key with which this request's connection was opened is still listed."""
+        return not self._secret_key or str(request["User-Id"]).encode() in self._allowed_keys()
+
+    def n_revocations(self) -> int:
+        """A count that grows whenever a key that has been let in is taken off the list."""
+        if self._admitted and time.monotonic() >= self._next_check:
+            self._next_check = time.monotonic() + _CHECK_KEYS_EVERY_S
+            if revoked := self._admitted.copy() - self._allowed_keys():
+                self._admitted -= revoked
+                self._n_revocations += 1
+        return self._n_revocations
+
+    def _allowed_keys(self) -> set[bytes]:
+        keys = set()
         for path in self._allowed.glob("*.key"):
-            try:
-                if _keys(path)[0] == key:
-                    return True
-            except HarkenError:
-                continue  # one damaged file must not lock out the others
-        return False
+            with suppress(HarkenError):  # one damaged file must not lock out the others
+                keys.add(_keys(path)[0])
+        return keys
 
     def bind(self, kind: int, endpoint: str, **options: int) -> Socket:
         if not endpoint.startswith(("tcp://", "ipc://")):

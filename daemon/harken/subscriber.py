@@ -25,6 +25,8 @@ from harken.messages import (
 )
 
 BEGINNING = Position("", 0)
+# A running daemon sends its status every 2 s.
+RECONNECT_AFTER_S = 5.0
 _HISTORY_TIMEOUT_MS = 10_000
 _HISTORY_ATTEMPTS = 3
 _MAX_HELD_MESSAGES = 10_000
@@ -96,23 +98,29 @@ class _Follower:
                     yield message
 
     def _live(self, timeout_s: float | None) -> Iterator[tuple[Position, AnyMessage | None]]:
-        with connect(self._context, zmq.SUB, self._endpoint, keys=self._keys) as socket:
-            socket.subscribe(b"")
-            while True:
-                self._await_message(socket, timeout_s)
-                payload = socket.recv_multipart()[-1]
-                try:
-                    yield msgspec.json.decode(payload, type=Position), decode(payload)
-                except msgspec.DecodeError as error:
-                    raise HarkenError(f"{self._endpoint} is not a harken daemon") from error
+        for payload in self._payloads(timeout_s):
+            try:
+                yield msgspec.json.decode(payload, type=Position), decode(payload)
+            except msgspec.DecodeError as error:
+                raise HarkenError(f"{self._endpoint} is not a harken daemon") from error
 
-    def _await_message(self, socket: Socket, timeout_s: float | None) -> None:
-        started, warned = time.monotonic(), False
-        while not socket.poll(100):
-            silent_s = time.monotonic() - started
-            if timeout_s is not None and silent_s >= timeout_s:
-                raise TimeoutError(f"nothing from {self._endpoint} for {timeout_s:g} s")
-            if silent_s >= _WARN_SILENT_AFTER_S and not warned:
+    def _payloads(self, timeout_s: float | None) -> Iterator[bytes]:
+        """Silence gets a new socket: ZeroMQ never retries after a refused handshake, and waits
+        long on a connection whose other end has lost its power."""
+        waiting_since, warned = time.monotonic(), False
+        while True:
+            with connect(self._context, zmq.SUB, self._endpoint, keys=self._keys) as socket:
+                socket.subscribe(b"")
+                connected = time.monotonic()
+                while True:
+                    if socket.poll(100):
+                        yield socket.recv_multipart()[-1]
+                        waiting_since, warned = time.monotonic(), False
+                    elif timeout_s is not None and time.monotonic() - waiting_since >= timeout_s:
+                        raise TimeoutError(f"nothing from {self._endpoint} for {timeout_s:g} s")
+                    elif time.monotonic() - max(connected, waiting_since) >= RECONNECT_AFTER_S:
+                        break
+            if time.monotonic() - waiting_since >= _WARN_SILENT_AFTER_S and not warned:
                 warned = True
                 log.warning(
                     "nothing from %s: is it running, and does it need keys?", self._endpoint
@@ -161,8 +169,6 @@ def connect(context: zmq.Context[Socket], kind: int, endpoint: str, *, keys: Pat
     socket = context.socket(kind)
     socket.linger = 0
     socket.ipv6 = "[" in endpoint
-    # A station that loses power closes nothing; without these we would wait on it for ever.
-    socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl = 1, 30, 10
     try:
         if keys:
             present_key(socket, keys)

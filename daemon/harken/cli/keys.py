@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from harken.access import add_subscriber
+from harken.access import add_subscribers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for name in arguments.names:
-        print(f"{name}: move {add_subscriber(arguments.folder, name)} to that machine")
+    for folder in add_subscribers(arguments.folder, arguments.names):
+        print(f"{folder.name}: move {folder} to that machine")
     print(f"Here:  harken listen --bind tcp://0.0.0.0:5556 --keys {arguments.folder}")
     print(f"There: harken subscribe tcp://STATION:5556 --keys {arguments.names[0]}")
     return 0

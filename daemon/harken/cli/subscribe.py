@@ -1,10 +1,10 @@
 """`harken subscribe`: print what a daemon publishes."""
 
 import argparse
-import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,6 @@ from harken.messages import DEFAULT_ENDPOINT, Message, Position, encode
 from harken.subscriber import BEGINNING, subscribe
 
 _BOOKMARK_BYTES = 80
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    stop = _Stop()
     after, since = (BEGINNING, None) if arguments.since == "all" else (None, arguments.since)
     mark = None
     if arguments.resume:
@@ -44,21 +43,43 @@ def run(arguments: argparse.Namespace) -> int:
     line_format = LineFormat(json=arguments.json)
     prefixes = tuple(arguments.topic) or ("",)
     for message in subscribe(arguments.endpoint, since=since, after=after, keys=arguments.keys):
-        # A signal between printing and marking would print this message again next time.
-        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS if mark else ())
-        if message.topic.startswith(prefixes):
-            sys.stdout.buffer.write(line_format(message))
-            sys.stdout.buffer.flush()
-        if mark:
-            mark(message)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        # A stop between printing and marking would print this message again next time.
+        with stop.put_off() if mark else nullcontext():
+            if message.topic.startswith(prefixes):
+                sys.stdout.buffer.write(line_format(message))
+                sys.stdout.buffer.flush()
+            if mark:
+                mark(message)
     return 0
 
 
-def _open_bookmark(path: Path) -> tuple[Position | None, Callable[[Message], object]]:
+class _Stop:
+    """Ends the program at SIGINT or SIGTERM, or as soon after as `put_off` allows."""
+
+    def __init__(self) -> None:
+        self._is_put_off = False
+        self._reason: BaseException | None = None
+        signal.signal(signal.SIGINT, lambda *_: self._request(KeyboardInterrupt()))
+        signal.signal(signal.SIGTERM, lambda *_: self._request(SystemExit(0)))
+
+    @contextmanager
+    def put_off(self) -> Iterator[None]:
+        self._is_put_off = True
+        yield
+        self._is_put_off = False
+        if self._reason:
+            raise self._reason
+
+    def _request(self, reason: BaseException) -> None:
+        self._reason = reason
+        if not self._is_put_off:
+            raise reason
+
+
+def _open_bookmark(path: Path) -> tuple[Position | None, Callable[[Message], None]]:
     """The saved position, and a function that overwrites it in one write of a fixed size."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
-    saved = os.read(descriptor, 2 * _BOOKMARK_BYTES)
+    file = path.open("r+b" if path.exists() else "x+b", buffering=0)
+    saved = file.read(2 * _BOOKMARK_BYTES)
     try:
         if len(saved) not in (0, _BOOKMARK_BYTES):
             raise msgspec.DecodeError
@@ -66,8 +87,8 @@ def _open_bookmark(path: Path) -> tuple[Position | None, Callable[[Message], obj
     except msgspec.DecodeError:
         raise HarkenError(f"{path}: exists, and is not a file that --resume wrote") from None
 
-    def mark(message: Message) -> int:
-        text = encode(Position(message.run, message.seq))
-        return os.pwrite(descriptor, text.ljust(_BOOKMARK_BYTES), 0)
+    def mark(message: Message) -> None:
+        file.seek(0)
+        file.write(encode(Position(message.run, message.seq)).ljust(_BOOKMARK_BYTES))
 
     return position, mark

@@ -1,5 +1,7 @@
 """Publish messages over ZeroMQ."""
 
+import time
+
 import zmq
 
 from harken.access import Gate
@@ -9,6 +11,7 @@ from harken.outputs.base import Output
 # Messages held for each subscriber. Past this it alone loses some, and sees a jump in `seq`.
 MAX_QUEUED_MESSAGES = 10_000
 _LINGER_S = 1.0
+_UNBIND_S = 0.05  # ZeroMQ frees an address a moment after it is asked to
 _READABLE = int(zmq.POLLIN)
 
 
@@ -20,13 +23,17 @@ class Publisher(Output):
         self._socket = gate.bind(zmq.XPUB, endpoint, sndhwm=max_queued, xpub_verbose=1)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         self.subscriptions: set[bytes] = set()
+        self._gate = gate
+        self._n_revocations = 0
+        self._is_bound = True
 
     def send(self, message: Message) -> None:
         self._socket.send(message.topic.encode(), zmq.SNDMORE)
         self._socket.send(encode(message))
 
     def has_newcomer(self) -> bool:
-        """Whether anyone has subscribed since the last call."""
+        """Whether anyone has subscribed since the last call. Call it often, to enforce keys."""
+        self._drop_revoked()
         newcomer = False
         while int(self._socket.getsockopt(zmq.EVENTS)) & _READABLE:
             notice = self._socket.recv()
@@ -36,6 +43,21 @@ class Publisher(Output):
             else:
                 self.subscriptions.discard(notice[1:])
         return newcomer
+
+    def _drop_revoked(self) -> None:
+        """ZeroMQ cannot end one connection, so all are ended. Those who may, come straight back."""
+        if self._is_bound and self._n_revocations != (count := self._gate.n_revocations()):
+            self._n_revocations, self._is_bound = count, False
+            self._socket.unbind(self.endpoint)
+            time.sleep(_UNBIND_S)
+        if not self._is_bound:
+            try:
+                self._socket.bind(self.endpoint)
+            except zmq.ZMQError as error:
+                self._report(f"cannot publish on {self.endpoint}: {error}")
+            else:
+                self._is_bound = True
+                self._report(None)
 
     def close(self, timeout_s: float) -> None:
         self._socket.close(linger=round(1000 * min(timeout_s, _LINGER_S)))

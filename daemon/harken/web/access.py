@@ -28,31 +28,50 @@ _HEADERS = {
 
 
 class Token:
-    """Read from a file, which is first made, with a random token, if there is none."""
+    """The token that a file holds now. If there is no file, one is made with a random token."""
 
     def __init__(self, path: Path) -> None:
-        if not path.exists():
-            with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                print(secrets.token_hex(12), file=file)
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            self._text = file.read(1024).strip()
-        if not re.fullmatch(rf"[ -~]{{{_MIN_TOKEN_LENGTH},}}", self._text):
-            raise HarkenError(
-                f"{path}: a token is one line of {_MIN_TOKEN_LENGTH} or more ASCII characters; "
-                "delete the file to have one made"
-            )
-        # Browsers share a host's cookies among its ports, so each token has its own name.
-        self.cookie = hmac.digest(self._text.encode(), b"harken session", "sha256").hex()
-        self.cookie_name = f"harken-{hashlib.sha256(self.cookie.encode()).hexdigest()[:8]}"
+        self._path = path
+        text = self._read()
+        self._from_pipe = None if path.is_file() else text  # which cannot be read again
+
+    @property
+    def cookie(self) -> str:
+        return hmac.digest(self._current().encode(), b"harken session", "sha256").hex()
+
+    @property
+    def cookie_name(self) -> str:
+        """Browsers share a host's cookies among its ports, so each token has its own name."""
+        return f"harken-{hashlib.sha256(self.cookie.encode()).hexdigest()[:8]}"
 
     def matches(self, text: str) -> bool:
-        return hmac.compare_digest(text.strip().encode(), self._text.encode())
+        return hmac.compare_digest(text.strip().encode(), self._current().encode())
 
     def admits(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         cookie = request.cookies.get(self.cookie_name, "")
         by_header = scheme.lower() == "bearer" and self.matches(given)
         return by_header or hmac.compare_digest(cookie.encode(), self.cookie.encode())
+
+    def _current(self) -> str:
+        try:
+            return self._from_pipe or self._read()
+        except (HarkenError, OSError):
+            return secrets.token_hex(12)  # while the file is unusable, nobody has the token
+
+    def _read(self) -> str:
+        path = self._path
+        if not path.exists():
+            with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                print(secrets.token_hex(12), file=file)
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(1024).strip()
+        if not re.fullmatch(rf"[ -~]{{{_MIN_TOKEN_LENGTH},}}", text):
+            raise HarkenError(
+                f"{path}: a token is one line of {_MIN_TOKEN_LENGTH} or more ASCII characters; "
+                "delete the file to have one made"
+            )
+        return text
 
 
 class Guard:
@@ -68,6 +87,8 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers.setdefault("cache-control", "no-cache")
+                if self._needs_token(scope):  # a browser's cache would outlast the token
+                    headers["cache-control"] = "no-store"
             await send(message)
 
         refusal = self._refusal(Request(scope))
@@ -75,7 +96,7 @@ class Guard:
         await app(scope, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> tuple[int, str] | None:
-        headers, path = request.headers, request.scope["path"]
+        headers = request.headers
         host = headers.get("host", "").lower()
         # Anyone can point a name of their own at 127.0.0.1. A token's cookie is not sent there.
         if not self._token and not is_local(f"tcp://{re.sub(r':[0-9]+$', '', host)}:0"):
@@ -86,8 +107,11 @@ class Guard:
             "application/json"
         ):
             return 415, "changes are sent as application/json"
-        # The pages' own files hold no data, and include the form that asks for the token.
-        is_public = path in ("/", SIGN_IN_PATH) or path.startswith("/static/")
-        if self._token and not is_public and not self._token.admits(request):
+        if self._token and self._needs_token(request.scope) and not self._token.admits(request):
             return 401, "this station needs its access token"
         return None
+
+    def _needs_token(self, scope: Scope) -> bool:
+        # The pages' own files hold no data, and include the form that asks for the token.
+        is_public = scope["path"] in ("/", SIGN_IN_PATH) or scope["path"].startswith("/static/")
+        return bool(self._token) and not is_public

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,9 +16,10 @@ import zmq.asyncio
 
 from harken.errors import HarkenError
 from harken.messages import Cluster, Detection, Status, companion_endpoint, source_topic
-from harken.subscriber import connect, subscribe
+from harken.subscriber import RECONNECT_AFTER_S, connect, subscribe
 
-SILENT_AFTER_S = 10.0
+# Two missed statuses and some slack.
+SILENT_AFTER_S = 5.0
 MAX_STREAMS = 32
 _RECENT = 12
 _POLL_MS = 500
@@ -35,7 +38,8 @@ class Station:
         self.units: Counter[tuple[str, str]] = Counter()  # by source and name
         self.recent: deque[Detection] = deque(maxlen=_RECENT)
         self.notices: deque[tuple[float, str]] = deque(maxlen=_RECENT)
-        self._heard = 0.0
+        self._heard = -math.inf
+        self._n_reconnections = 0
         self._keys = keys
         self._context = zmq.asyncio.Context()
         self._connect().close()  # a bad endpoint or key is refused now
@@ -53,28 +57,31 @@ class Station:
         self, source: str, channel: int, *, closing: Callable[[], bool]
     ) -> AsyncIterator[bytes]:
         """Server-sent events of one source. The daemon draws only while one of these lasts."""
-        pictures = None
         self.n_streams += 1
         try:
-            with self._connect() as socket:
-                for family in ("ranking", "detection", "cluster"):
-                    socket.subscribe(source_topic(family, source))
-                socket.subscribe(f"{source_topic('spectrogram', source)}{channel}/")
-                yield b"retry: 2000\n\n"
-                while not closing():
-                    if (offered := self._spectrogram_endpoint()) != pictures:
-                        if pictures:
-                            socket.disconnect(pictures)
-                        if pictures := offered:
-                            socket.connect(pictures)
-                    if await socket.poll(_POLL_MS):
-                        payload = (await socket.recv_multipart())[-1]
-                        yield b"data: %b\n\n" % payload.replace(b"\n", b" ")
-                        await asyncio.sleep(0)  # a flood must not starve the other requests
-                    else:
-                        yield b":\n\n"  # so that a browser which has gone is noticed
+            yield b"retry: 2000\n\n"
+            while not closing():
+                # What made the follower need a new socket has spoilt this one too.
+                n_reconnections, pictures = self._n_reconnections, None
+                with self._connect() as socket:
+                    for family in ("ranking", "detection", "cluster"):
+                        socket.subscribe(source_topic(family, source))
+                    socket.subscribe(f"{source_topic('spectrogram', source)}{channel}/")
+                    while not closing() and n_reconnections == self._n_reconnections:
+                        pictures = self._follow_spectrograms(socket, connected=pictures)
+                        yield await _next_event(socket)
         finally:
             self.n_streams -= 1
+
+    def _follow_spectrograms(self, socket: zmq.asyncio.Socket, connected: str | None) -> str | None:
+        """Keep to the endpoint that the daemon offers, which changes when it restarts."""
+        if (offered := self._spectrogram_endpoint()) != connected:
+            if connected:
+                with suppress(zmq.ZMQError):  # ZeroMQ forgets an endpoint that has refused it
+                    socket.disconnect(connected)
+            if offered:
+                socket.connect(offered)
+        return offered
 
     def _spectrogram_endpoint(self) -> str | None:
         offered = self.status and self.state in ("ok", "degraded") and self.status.spectrograms
@@ -91,6 +98,7 @@ class Station:
             try:
                 for message in subscribe(self.endpoint, keys=self._keys):
                     if isinstance(message, Status):
+                        self._n_reconnections += time.monotonic() - self._heard > RECONNECT_AFTER_S
                         self.status, self._heard = message, time.monotonic()
                         self.notices += [(message.time.timestamp(), n) for n in message.notices]
                     elif isinstance(message, Detection):
@@ -101,3 +109,10 @@ class Station:
             except HarkenError as error:
                 log.warning("%s", error)
                 time.sleep(SILENT_AFTER_S)
+
+
+async def _next_event(socket: zmq.asyncio.Socket) -> bytes:
+    await asyncio.sleep(0)  # a flood must not starve the other requests
+    if not await socket.poll(_POLL_MS):
+        return b":\n\n"  # so that a browser which has gone is noticed
+    return b"data: %b\n\n" % (await socket.recv_multipart())[-1].replace(b"\n", b" ")

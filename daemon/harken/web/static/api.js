@@ -10,17 +10,21 @@ export function address(path, query = {}) {
   return `api/${path}?${new URLSearchParams(given)}`;
 }
 
-async function request(url, options) {
-  const response = await fetch(url, options).catch(() => {
+// A station that loses its power closes no connection, so every request has a time limit.
+const TIMEOUT_MS = 30_000;
+
+async function request(url, options, timeoutMs = TIMEOUT_MS) {
+  const unreachable = () => {
     throw new Error("The dashboard cannot be reached. Is the station on?");
-  });
-  const content = await response.json().catch(() => ({ error: response.statusText }));
-  if (response.ok) return content;
+  };
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeoutMs) }).catch(unreachable);
+  if (response.ok) return response.json().catch(unreachable);
+  const content = await response.json().catch(() => ({ error: `the answer was error ${response.status}` }));
   const text = `${content.error[0]?.toUpperCase()}${content.error.slice(1)}.`;
   throw Object.assign(new Error(text), { status: response.status });
 }
 
-export const get = (path, query) => request(address(path, query));
+export const get = (path, query, timeoutMs) => request(address(path, query), {}, timeoutMs);
 
 export const post = (path, body) =>
   request(address(path), {

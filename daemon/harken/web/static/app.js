@@ -20,6 +20,7 @@ const HEALTH = {
   unreachable: ["bad", "Out of reach"],
 };
 const POLL_MS = 2000;
+const OUT_OF_REACH_MS = 5000;
 
 const main = document.querySelector("main");
 const station = Object.assign(new EventTarget(), { state: "unreachable", recent: [], notices: [] });
@@ -27,7 +28,7 @@ let leaving = new AbortController();
 
 async function readStation() {
   try {
-    Object.assign(station, await get("station", { zone: clock.zone }));
+    Object.assign(station, await get("station", { zone: clock.zone }, OUT_OF_REACH_MS));
     Object.assign(clock, { zone: station.zone, offsetS: station.fixed_offset_s });
   } catch (error) {
     if (error.status === NEEDS_TOKEN) throw error;
