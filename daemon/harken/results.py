@@ -18,7 +18,7 @@ from harken.atomic import replacing
 from harken.errors import HarkenError
 from harken.receipts import Receipt, issue_receipt, receipts_of, recording_ids, valid_receipt
 
-_WAY_ON = "move or delete it, or choose another output"
+WAY_ON = "choose another output, or move or delete this file"
 
 
 @dataclass
@@ -45,8 +45,8 @@ def check_replaceable(
         return
     if not (receipt := valid_receipt(path)):
         if receipts_of(path):
-            raise HarkenError(f"{path}: has been changed since harken wrote it; {_WAY_ON}")
-        raise HarkenError(f"{path}: exists, and harken has no record of writing it; {_WAY_ON}")
+            raise HarkenError(f"{path}: has been changed since harken wrote it; {WAY_ON}")
+        raise HarkenError(f"{path}: exists, and harken has no record of writing it; {WAY_ON}")
     _check_coverage(path, receipt, coverage)
 
 
@@ -59,7 +59,7 @@ def check_unprotected(path: Path, *, inputs: Iterable[Path | str | None] = ()) -
     if any(each and os.path.isfile(each) and path.samefile(each) for each in inputs):  # noqa: PTH113
         raise HarkenError(f"{path}: is one of the inputs; choose another output")
     if not path.stat().st_mode & stat.S_IWUSR:
-        raise HarkenError(f"{path}: is read-only; {_WAY_ON}")
+        raise HarkenError(f"{path}: is read-only; {WAY_ON}")
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def _check_coverage(path: Path, receipt: Receipt, coverage: Coverage | None) -> 
     lost = held - recording_ids(coverage.recordings)
     if lost and (lost != held or coverage.may_lose == "none"):
         which = f"{len(lost)} of its {len(held)} recordings" if len(held) > 1 else "its recording"
-        raise HarkenError(f"{path}: this run lacks {which}, so it is kept; {_WAY_ON}")
+        raise HarkenError(f"{path}: this run lacks {which}, so it is kept; {WAY_ON}")
 
 
 def _free_name(path: Path) -> Path:

@@ -95,7 +95,7 @@ def test_cross_validation_hides_each_fold_reports_and_resumes(data, tmp_path, ca
     assert page.count('<img src="data:image/png') == 3
     assert AWKWARD not in page and "=&lt;b&gt;$high^$" in page
 
-    assert harken(*command, "--only", "1", "--seed", "1") == 0
+    assert harken(*command, "--only", "1", "--seed", "1", "--scores", tmp_path / "one.csv") == 0
     assert len(trained_on) == 4
 
 
@@ -122,7 +122,7 @@ def test_no_output_replaces_an_input(data, model, caplog):
     assert harken("train", table, "--recipe", "paper", "-o", table) == 1
     assert harken("evaluate", table, "--model", model, "--scores", table) == 1
     assert table.read_bytes() == before
-    assert "another -o" in caplog.text and "another --scores" in caplog.text
+    assert caplog.text.count("choose another output") == 2
 
 
 def test_check_lists_problems_and_trains_nothing(data, tmp_path, capsys):

@@ -158,7 +158,7 @@ def test_every_covariance_model_of_the_paper_is_offered():
         ("silence.wav -o m.harken --report text.wav", "not a folder"),
         ("silence.wav -o m.harken --clusters 3", "needs --method"),
         ("silence.wav -o m.harken --events units.csv", "ends at 3 s"),
-        ("silence.wav -o m.harken --events units.csv --report .", "would replace it"),
+        ("silence.wav -o m.harken --report .", "no record of writing it"),
         ("silence.wav -o m.harken --events other.csv", "has no events for the audio given"),
     ],
 )

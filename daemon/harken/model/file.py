@@ -15,6 +15,7 @@ from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
 from harken.identity import array_bytes, array_from_bytes, stored
 from harken.identity import fingerprint as fingerprint
+from harken.results import WAY_ON, check_unprotected
 from harken.runtime.network import Network
 from harken.species.stage import AnySpecies
 
@@ -62,12 +63,18 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def check_replaceable(path: Path) -> None:
-    """Refuse to write a model over any other kind of file."""
-    if path.is_file() and path.stat().st_size:
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-            if _MANIFEST in archive.namelist():
-                return
-        raise HarkenError(f"{path}: exists, and is not a harken model; choose another -o")
+    """The rule of `results` for a model, which needs no receipt: any copy shows who wrote it."""
+    check_unprotected(path)
+    if not (path.is_file() and path.stat().st_size):
+        return
+    members = {}
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        members = {member.filename: member for member in archive.infolist()}
+    if _MANIFEST not in members:
+        raise HarkenError(f"{path}: exists, and is not a harken model; {WAY_ON}")
+    # `save_model` leaves its members undated, and every zip tool dates what it changes.
+    if any(member.date_time != zipfile.ZipInfo().date_time for member in members.values()):
+        raise HarkenError(f"{path}: has been changed since harken wrote it; {WAY_ON}")
 
 
 def model_at(output: Path) -> Model | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harken.errors import HarkenError
+from harken.results import Coverage
 
 if TYPE_CHECKING:
     from harken_offline.datasets import Dataset
@@ -98,6 +99,18 @@ def read_data(args: argparse.Namespace, *, for_training: bool = True) -> "Datase
     )
     print_problems(dataset.problems)
     return dataset
+
+
+def coverage_of(dataset: "Dataset") -> Coverage:
+    """Files that a user has taken out of the data are no loss; files that are left out may be."""
+    recordings = {short_path(clip.path) for clip in dataset.clips}
+    is_whole = not any(problem.endswith("left out") for problem in dataset.problems)
+    return Coverage(recordings, may_lose="any" if is_whole else "all or none")
+
+
+def short_path(path: Path) -> str:
+    """Tells a recording from others in a `Coverage`, and stays the same when the data moves."""
+    return f"{path.absolute().parent.name}/{path.name}"
 
 
 def print_problems(problems: Iterable[str]) -> None:

@@ -1,12 +1,20 @@
 """`harken discover`: find the kinds of sound in unlabelled audio."""
 
 import argparse
+import itertools
 import logging
 import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harken.cli.options import positive_int
 from harken.errors import HarkenError
+from harken_offline.cli.data_options import short_path
+
+if TYPE_CHECKING:
+    from harken_offline.discovery.tracks import Track
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
     if args.model and not species:
         raise HarkenError(f"{args.model}: has no species part to keep; leave out --model")
     tracks = open_tracks(args.paths, events=args.events)
+    report_guard = _check_report(args, tracks) if args.report else nullcontext()
 
     from harken_offline.discovery.discover import discover_frames, discover_units
     from harken_offline.discovery.fitting import FitSettings
@@ -78,8 +87,25 @@ def run(args: argparse.Namespace) -> int:
     if args.report:
         from harken_offline.reports.clusters import write_cluster_report
 
-        log.info("wrote %s", write_cluster_report(args.report, discovery, name=name))
+        with report_guard:
+            log.info("wrote %s", write_cluster_report(args.report, discovery, name=name))
     return 0
+
+
+def _check_report(
+    args: argparse.Namespace, tracks: "Sequence[Track]"
+) -> AbstractContextManager[None]:
+    """Refuse a report that may not replace what is there. Write it within the returned context."""
+    from harken.results import Coverage, check_replaceable, covering
+    from harken_offline.reports import cluster_tables as tables
+    from harken_offline.reports.page import PAGE_NAME
+
+    coverage = Coverage({short_path(each.path) for each in tracks})
+    whole = [args.report / name for name in (PAGE_NAME, tables.UNITS_NAME, tables.TRANSITIONS_NAME)]
+    labels = tables.label_files(args.report, [each.name for each in tracks])
+    for path in itertools.chain(whole, *labels.values()):
+        check_replaceable(path, coverage, inputs=[args.events])
+    return covering(whole, coverage)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -99,8 +125,6 @@ def _check(args: argparse.Namespace) -> None:
     if is_events or is_audio_name(args.output.name):
         raise HarkenError(f"{args.output}: -o names the model to write, such as sounds.harken")
     check_replaceable(args.output)
-    if args.events and args.report and args.events.resolve() == args.report.resolve() / "units.csv":
-        raise HarkenError(f"{args.events}: the report would replace it; choose another --report")
     for folder in filter(None, (args.output.parent, args.report)):
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harken.errors import HarkenError
+from harken.results import Coverage, check_replaceable, covering
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
     add_base_arguments,
     add_data_arguments,
     between,
     chosen_recipe,
+    coverage_of,
     make_writable,
     print_problems,
     read_data,
 )
 
 if TYPE_CHECKING:
+    from harken_offline.datasets import Dataset
     from harken_offline.evaluation.scoring import Evaluation
 
 
@@ -40,12 +43,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    outputs = _check_outputs(args)
+    (_score_model if args.model else _cross_validate)(args, outputs)
+    return 0
+
+
+def _write_results(args: argparse.Namespace, dataset: "Dataset", evaluation: "Evaluation") -> None:
     import msgspec
 
     from harken_offline.evaluation.summary import summarise, write_scores
 
-    _check_outputs(args)
-    evaluation = _score_model(args) if args.model else _cross_validate(args)
+    print_problems(evaluation.dataset.problems[len(dataset.problems) :])
     summary = summarise(evaluation)
     print(msgspec.json.encode(summary).decode() if args.json else summary.text())
     if args.scores:
@@ -56,22 +64,23 @@ def run(args: argparse.Namespace) -> int:
         subject = Path(args.model or args.base or args.recipe or "field").stem
         title = f"{subject} {'model' if args.model else 'recipe'} on {args.data.resolve().name}"
         write_report(args.report, evaluation, summary, title=title)
-    return 0
 
 
-def _check_outputs(args: argparse.Namespace) -> None:
-    if args.scores:
-        inputs = filter(
-            None, (args.data, args.events, args.classes, args.model, args.recipe, args.base)
-        )
-        own = [args.data / "labels.csv", args.data / "events.csv", *map(Path, inputs)]
-        if args.scores.is_dir() or args.scores.resolve() in map(Path.resolve, own):
-            raise HarkenError(f"{args.scores}: is a folder or an input; choose another --scores")
+def _check_outputs(args: argparse.Namespace) -> list[Path]:
+    outputs = [args.scores] if args.scores else []
+    if args.report:
+        from harken_offline.reports.species import report_files
+
+        outputs += report_files(args.report)
+    inputs = (args.data, args.events, args.classes, args.model, args.recipe, args.base)
+    for path in outputs:
+        check_replaceable(path, inputs=inputs)
     for folder in filter(None, (args.scores and args.scores.parent, args.report, args.cache)):
         make_writable(folder)
+    return outputs
 
 
-def _score_model(args: argparse.Namespace) -> "Evaluation":
+def _score_model(args: argparse.Namespace, outputs: list[Path]) -> None:
     from harken.model.file import load_model
     from harken_offline.evaluation.trained import evaluate_model
 
@@ -81,14 +90,13 @@ def _score_model(args: argparse.Namespace) -> "Evaluation":
     if species is None:
         raise HarkenError(f"{args.model}: has no species part")
     dataset = read_data(args, for_training=False)
-    evaluation = evaluate_model(species, dataset)
-    print_problems(evaluation.dataset.problems[len(dataset.problems) :])
-    return evaluation
+    with covering(outputs, coverage_of(dataset)):
+        _write_results(args, dataset, evaluate_model(species, dataset))
 
 
-def _cross_validate(args: argparse.Namespace) -> "Evaluation":
+def _cross_validate(args: argparse.Namespace, outputs: list[Path]) -> None:
     from harken_offline.evaluation.cross_validation import cross_validate
-    from harken_offline.evaluation.folds import automatic_folds, column_folds
+    from harken_offline.evaluation.folds import automatic_folds, column_folds, fold_name
 
     if args.keep_base:
         raise HarkenError("only the data's own classes can be scored, so leave out --keep-base")
@@ -98,6 +106,10 @@ def _cross_validate(args: argparse.Namespace) -> "Evaluation":
         folds = column_folds(dataset, args.folds)
     else:
         folds = automatic_folds(dataset, args.n_folds or 5)
-    evaluation = cross_validate(recipe, dataset, folds, only=args.only, cache_folder=args.cache)
-    print_problems(evaluation.dataset.problems[len(dataset.problems) :])
-    return evaluation
+    coverage = coverage_of(dataset)
+    if only := set(map(fold_name, args.only)):
+        rows = [row for row, fold in enumerate(folds) if fold in only]
+        coverage = Coverage(coverage_of(dataset.subset(rows)).recordings)
+    with covering(outputs, coverage):
+        evaluation = cross_validate(recipe, dataset, folds, only=args.only, cache_folder=args.cache)
+        _write_results(args, dataset, evaluation)

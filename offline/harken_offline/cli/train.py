@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 from harken.errors import HarkenError
+from harken.results import covering
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
     add_base_arguments,
     add_data_arguments,
     chosen_recipe,
+    coverage_of,
     make_writable,
     print_problems,
     read_data,
@@ -58,9 +60,10 @@ def _train(args: argparse.Namespace) -> int:
     if dataset.targets().all():
         raise HarkenError(f"{args.data}: every clip has every label; add clips of background")
     make_writable(args.output.parent)
-    species = recipe.prepare(dataset.without_labels()).fit(dataset)
-    print_problems(narrow_band_problems(dataset.clips, species))
-    save_model(Model(name=args.output.stem, species=species, clusters=clusters), args.output)
+    with covering([args.output], coverage_of(dataset)):
+        species = recipe.prepare(dataset.without_labels()).fit(dataset)
+        print_problems(narrow_band_problems(dataset.clips, species))
+        save_model(Model(name=args.output.stem, species=species, clusters=clusters), args.output)
     low_hz, high_hz = needs_of(species).band_hz
     print(
         f"wrote {args.output}: {len(species.classes)} classes, {low_hz:.0f} to {high_hz:.0f} Hz"

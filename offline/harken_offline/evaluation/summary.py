@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from harken.atomic import replacing
 from harken.formats.spreadsheet import text_cell
+from harken.results import writing
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.cross_validation import in_order
 from harken_offline.evaluation.scoring import Evaluation
@@ -131,5 +131,5 @@ def write_scores(evaluation: Evaluation, path: Path) -> None:
     table.writerow(["file", *map(text_cell, evaluation.dataset.labels)])
     for clip, scores in zip(evaluation.dataset.clips, evaluation.scores, strict=True):
         table.writerow([text_cell(clip.name), *(f"{score:.9g}" for score in np.nan_to_num(scores))])
-    with replacing(path) as file:
+    with writing(path) as file:
         file.write(text.getvalue().encode(errors="surrogateescape"))

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from harken.arrays import Integers
-from harken.atomic import replacing
 from harken.formats import annotations
 from harken.formats.spreadsheet import text_cell
+from harken.results import writing
 from harken_offline.discovery.discover import Labelled
 
 UNITS_NAME = "units.csv"
@@ -44,20 +44,27 @@ def write_transitions(folder: Path, counts: Integers) -> None:
 
 def write_labels(folder: Path, labelled: Sequence[Labelled]) -> None:
     """A Raven table and an Audacity track for each recording, named after it."""
-    files = {
-        PurePosixPath(name): sorted(itertools.chain.from_iterable(map(_annotations, channels)))
-        for name, channels in itertools.groupby(labelled, key=lambda each: each.track.name)
-    }
-    stems = Counter(name.with_suffix("") for name in files)
-    for name, spans in files.items():
-        stem = name.with_suffix("") if stems[name.with_suffix("")] == 1 else name
-        for suffix, lines in (
-            (annotations.RAVEN_SUFFIX, annotations.raven_lines(spans)),
-            (annotations.AUDACITY_SUFFIX, annotations.audacity_lines(spans)),
-        ):
-            path = folder / LABELS_FOLDER / f"{stem}{suffix}"
+    paths = label_files(folder, [each.track.name for each in labelled])
+    for name, channels in itertools.groupby(labelled, key=lambda each: each.track.name):
+        spans = sorted(itertools.chain.from_iterable(map(_annotations, channels)))
+        contents = (annotations.raven_lines(spans), annotations.audacity_lines(spans))
+        for path, lines in zip(paths[name], contents, strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("".join(lines), encoding="utf-8")
+            with writing(path) as file:
+                file.write("".join(lines).encode())
+
+
+def label_files(folder: Path, recordings: Iterable[str]) -> dict[str, list[Path]]:
+    """The Raven table and the Audacity track of each recording."""
+    stems = {name: str(PurePosixPath(name).with_suffix("")) for name in recordings}
+    uses = Counter(stems.values())
+    return {
+        name: [
+            folder / LABELS_FOLDER / f"{stem if uses[stem] == 1 else name}{suffix}"
+            for suffix in (annotations.RAVEN_SUFFIX, annotations.AUDACITY_SUFFIX)
+        ]
+        for name, stem in stems.items()
+    }
 
 
 def _spans_s(labelled: Labelled) -> list[list[float]]:
@@ -72,7 +79,7 @@ def _annotations(labelled: Labelled) -> Iterator[annotations.Annotation]:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing(path) as file:
+    with writing(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         csv.writer(text, lineterminator="\n").writerows(itertools.chain([header], rows))
         text.detach()

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from harken.atomic import replacing
+from harken.results import writing
 
 PAGE_NAME = "index.html"
 
@@ -37,7 +37,7 @@ def write_page(path: Path, template: str, *, title: str, **values: object) -> No
     """Render a file of `templates/` that extends `page.html`. All values are escaped."""
     html = _environment().get_template(template).render(title=title, **values)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
+    with writing(path) as file:
         file.write(html.encode(errors="replace"))
 
 

@@ -8,7 +8,7 @@ import onnx
 from matplotlib.figure import Figure
 
 from harken.arrays import Doubles, Floats
-from harken.atomic import replacing
+from harken.results import writing
 from harken.species import SpeciesPart
 from harken.species.stage import AnySpecies
 from harken_offline.evaluation import metrics
@@ -16,10 +16,15 @@ from harken_offline.evaluation.scoring import Evaluation
 from harken_offline.evaluation.summary import Summary
 from harken_offline.reports.page import PAGE_NAME, figure_uri, new_figure, plot_text, write_page
 
+SUMMARY_NAME = "summary.json"
 MAX_PLOTTED_CLASSES = 100
 _MAX_FILTERS = 24
 _N_LISTED_CONFUSIONS = 10
 _ACCENT = "#176b87"
+
+
+def report_files(folder: Path) -> list[Path]:
+    return [folder / PAGE_NAME, folder / SUMMARY_NAME]
 
 
 def write_report(folder: Path, evaluation: Evaluation, summary: Summary, *, title: str) -> None:
@@ -40,7 +45,7 @@ def write_report(folder: Path, evaluation: Evaluation, summary: Summary, *, titl
         worst_confusions=_worst_confusions(confusions, dataset.labels),
         filter_plot=filters is not None and figure_uri(_filter_plot(filters)),
     )
-    with replacing(folder / "summary.json") as file:
+    with writing(folder / SUMMARY_NAME) as file:
         file.write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
 
