@@ -7,9 +7,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
-from harken_offline.datasets.records import Event
-from harken_offline.datasets.tables import (
+from harken.formats.delimited import (
     SEPARATORS,
     NumberReader,
     Row,
@@ -20,6 +18,8 @@ from harken_offline.datasets.tables import (
     read_text,
     split_rows,
 )
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.records import Event
 
 # Each list of column names is in order of preference.
 FILE_COLUMNS = (

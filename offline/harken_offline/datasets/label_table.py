@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harken.errors import HarkenError
+from harken.formats.delimited import Row, Table, column_key, is_number, read_table
 from harken.species import SoundClass
 from harken_offline.datasets.events import FILE_COLUMNS, find_label_column
-from harken_offline.datasets.tables import Row, Table, column_key, is_number, read_table
 
 _CLASS_COLUMNS = ("label", "class name", "class", "labels", "code", "Species Code")
 _COMMON_COLUMNS = ("common_name", "English name", "common")

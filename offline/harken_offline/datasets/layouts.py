@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harken.audio.files import scan_folder
 from harken.errors import HarkenError
+from harken.formats.delimited import find_table, read_table, read_text
 from harken.species import SoundClass
 from harken_offline.datasets.events import (
     END_COLUMNS,
@@ -18,7 +19,6 @@ from harken_offline.datasets.events import (
 from harken_offline.datasets.label_table import table_labels
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 from harken_offline.datasets.records import Recording
-from harken_offline.datasets.tables import find_table, read_table, read_text
 
 # In a folder with one of these, the table says more than the folder names do.
 _TABLE_NAMES = ("labels.csv", "events.csv")
