@@ -8,7 +8,9 @@ The default of a stored field must never change.
 import functools
 import hashlib
 import io
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import IO, Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -28,15 +30,43 @@ _DEFAULTS_OF_FORMAT_1 = {
 }
 
 
-class Attachment(Protocol):
-    """Bytes that are stored beside the manifest, such as a graph."""
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+class Attachment:
+    """Bytes that are stored beside the manifest, such as a graph.
+
+    `content` may be a function that opens them, so that a large network is not held in memory
+    beside its own weights. Their `digest` is then given too.
+    """
 
     suffix: str
 
+    def __init__(self, content: bytes | Opener, digest: str | None = None) -> None:
+        self._content = content
+        if digest:
+            self.digest = digest
+
     @property
-    def digest(self) -> str: ...
-    @property
-    def content(self) -> bytes: ...
+    def content(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return io.BytesIO(self._content) if isinstance(self._content, bytes) else self._content()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest_of(self.content)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Attachment) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        return type(self), (self.content,)  # neither a session nor a file can travel to a worker
 
 
 class Stored(NamedTuple):
@@ -47,8 +77,11 @@ class Stored(NamedTuple):
     is_format_1: bool  # whether it uses no field that came later
 
 
-def digest_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def digest_of(content: bytes | Any) -> str:
+    """Of bytes, or of an open binary file."""
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).hexdigest()[:16]
+    return hashlib.file_digest(content, "sha256").hexdigest()[:16]
 
 
 def fingerprint(value: Any) -> str:

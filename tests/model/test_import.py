@@ -92,7 +92,7 @@ def test_each_source_chooses_its_model_and_reloads(start_daemon, birdnet, tmp_pa
     [
         ("network", 6521, "6521 labels, but the network has 6522"),
         ("range", 6522, "--range-model"),
-        ("labels", 1, "not a TensorFlow Lite"),
+        ("labels", 1, "not a TensorFlow Lite or ONNX"),
     ],
 )
 def test_the_wrong_files_are_refused(birdnet_files, tmp_path, network, n_labels, complaint):

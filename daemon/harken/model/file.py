@@ -1,11 +1,12 @@
 """A `.harken` file: a zip archive of `manifest.json` and the graphs and arrays that it names."""
 
+import functools
 import zipfile
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -13,20 +14,24 @@ import numpy as np
 from harken.atomic import replacing
 from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
-from harken.identity import array_bytes, array_from_bytes, stored
+from harken.identity import array_bytes, array_from_bytes, digest_of, stored
 from harken.identity import fingerprint as fingerprint
+from harken.model.catalogue import model_path as model_path
 from harken.results import WAY_ON, check_unprotected
+from harken.runtime.graph import Graph
+from harken.runtime.lite_graph import LiteGraph
 from harken.runtime.network import Network
+from harken.runtime.split_graph import SplitGraph
 from harken.species.stage import AnySpecies
 
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2 << 30
 DEFAULT_MODEL = "birds"
 _MANIFEST = "manifest.json"
-_SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
-# In a wheel the models lie inside the package; in a checkout, beside it.
-_PACKAGE = Path(__file__).parents[1]
-_SHIPPED_FOLDERS = (_PACKAGE / "shipped_models", _PACKAGE.parents[1] / "models")
+SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
+# A graph of this size stays in the file until it is needed.
+_LARGE_BYTES = 8 << 20
+_NETWORKS = {kind.suffix: kind for kind in (Graph, LiteGraph, SplitGraph)}
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,7 +88,7 @@ def model_at(output: Path) -> Model | None:
 
 
 def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
-    """Read and check a model, given as a path or as the name of a shipped one."""
+    """Read and check a model, given as a path or as the name of a shipped or fetched one."""
     path = model_path(model)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -95,32 +100,41 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
                     f"{path}: model format {manifest.format_version} needs a newer harken; "
                     f"this one reads up to format {FORMAT_VERSION}"
                 )
-            loaded = msgspec.json.decode(manifest.model, type=Model, dec_hook=_reader(archive))
+            loaded = msgspec.json.decode(
+                manifest.model, type=Model, dec_hook=_reader(archive, path)
+            )
         if loaded.clusters and manifest.mixture_id:
             vars(loaded.clusters)["id"] = manifest.mixture_id
         if loaded.species:
             loaded.species.check()
     except OSError as error:
         raise HarkenError(f"{path}: {error.strerror}") from error
-    except _SIGNS_OF_DAMAGE as error:
+    except SIGNS_OF_DAMAGE as error:
         raise HarkenError(f"{path}: not a usable harken model: {error}") from error
     return loaded
 
 
-def model_path(model: str | Path) -> Path:
-    """Resolve a shipped name. A folder called `birds` does not hide the shipped model."""
-    if Path(model).is_file():
-        return Path(model)
-    folder = next(folder for folder in _SHIPPED_FOLDERS if folder.is_dir())
-    shipped = {path.stem: path for path in sorted(folder.glob("*.harken"))}
-    if str(model) not in shipped:
-        raise HarkenError(f"{model}: no such model file; shipped models are {', '.join(shipped)}")
-    return shipped[str(model)]
-
-
-def _reader(archive: zipfile.ZipFile) -> Callable[[type, Any], Any]:
+def _reader(archive: zipfile.ZipFile, path: Path) -> Callable[[type, Any], Any]:
     def attach(kind: type, name: Any) -> Any:
-        content = archive.read(name)
-        return kind(content) if issubclass(kind, Network) else array_from_bytes(content)
+        if kind is np.ndarray:
+            return array_from_bytes(archive.read(name))
+        if kind is Network:
+            kind = _NETWORKS.get(str(name).rpartition(".")[2], Graph)
+        if (member := archive.getinfo(name)).file_size < _LARGE_BYTES:
+            return kind(archive.read(member))
+        with archive.open(member) as file:
+            return kind(functools.partial(_open_again, path.absolute(), member), digest_of(file))
 
     return attach
+
+
+@contextmanager
+def _open_again(path: Path, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.getinfo(member.filename).CRC != member.CRC:
+                raise KeyError(member.filename)
+            with archive.open(member.filename) as file:
+                yield file
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        raise HarkenError(f"{path}: was replaced or removed while in use; start again") from error

@@ -12,7 +12,6 @@ from harken.config import Config
 from harken.model.file import Model
 from harken.names import name_key
 from harken.species import SoundClass
-from harken.species.range import expected_classes
 from harken.species_list import (
     listed_places,
     read_common_names,
@@ -87,9 +86,13 @@ class Selection:
     def _expected(self, model: Model) -> Booleans | None:
         if not (self.place and model.species):
             return None
-        if (expected := expected_classes(model.species, self.place)) is None:
+        base = model.species.base
+        if not (ranges := base.ranges()):
             log.info("%s has no range model, so the place limits no species", model.name)
-        return expected
+            return None
+        columns = {each.label: column for column, each in enumerate(base.classes)}
+        own = np.array([columns.get(each.label, -1) for each in model.species.classes])
+        return ranges.expected(self.place)[:, own] | (own < 0)
 
 
 EVERYTHING = Selection()

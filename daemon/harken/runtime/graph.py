@@ -3,10 +3,49 @@
 import functools
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from harken.runtime.network import THREADS, Network
+from harken.runtime.network import THREADS, Network, release_free_memory
+
+_CPU = "CPUExecutionProvider"
+_GPU = "CUDAExecutionProvider"
+# A smaller graph, such as those of harken's own models, is done before a GPU has its input.
+_LARGE_BYTES = 16 << 20
+# A few windows share each reading of the weights. More would push the layers out of the cache.
+_CPU_BATCH_ROWS = 4
+_GPU_BATCH_ROWS = 64
+
+
+def open_session(
+    content: bytes, *, on_gpu: bool, keep_buffers: bool = True
+) -> onnxruntime.InferenceSession:
+    """`on_gpu` takes effect only where the user has installed onnxruntime-gpu.
+
+    Without `keep_buffers`, the session holds no working memory between runs.
+    """
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    options.log_severity_level = 4  # errors reach the user as exceptions
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = keep_buffers
+    providers: list[Any] = [_CPU]
+    if on_gpu and _GPU in onnxruntime.get_available_providers():
+        providers.insert(0, (_GPU, {"use_tf32": 0}))  # TF32 keeps only three digits
+    session = onnxruntime.InferenceSession(content, options, providers)
+    # A session keeps a copy of the graph, only so that it can fall back to another provider.
+    session.disable_fallback()
+    session._model_bytes = None
+    release_free_memory()
+    return session
+
+
+def is_on_gpu(session: onnxruntime.InferenceSession) -> bool:
+    return _GPU in session.get_providers()
+
+
+def batch_rows_of(session: onnxruntime.InferenceSession) -> int:
+    return _GPU_BATCH_ROWS if is_on_gpu(session) else _CPU_BATCH_ROWS
 
 
 class Graph(Network):
@@ -16,14 +55,21 @@ class Graph(Network):
 
     @functools.cached_property
     def session(self) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = THREADS
-        options.log_severity_level = 4  # errors reach the user as exceptions
-        return onnxruntime.InferenceSession(self.content, options, ["CPUExecutionProvider"])
+        content = self.content
+        return open_session(content, on_gpu=len(content) >= _LARGE_BYTES)
+
+    @property
+    def batch_rows(self) -> int:
+        return batch_rows_of(self.session)
 
     @functools.cached_property
-    def _input_names(self) -> list[str]:
-        return [node.name for node in self.session.get_inputs()]
+    def _inputs(self) -> list[tuple[str, bool]]:
+        """Each one's name, and whether it takes 16-bit floats."""
+        return [(each.name, each.type == "tensor(float16)") for each in self.session.get_inputs()]
 
     def run(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        return self.session.run(None, dict(zip(self._input_names, inputs, strict=True)))
+        named = {
+            name: values.astype(np.float16) if is_half else values
+            for (name, is_half), values in zip(self._inputs, inputs, strict=True)
+        }
+        return self.session.run(None, named)

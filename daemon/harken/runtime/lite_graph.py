@@ -30,6 +30,9 @@ class LiteGraph(Network):
     def run(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
         interpreter = self.interpreter
         for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
+            if tuple(detail["shape"]) != values.shape and -1 in detail["shape_signature"]:
+                interpreter.resize_tensor_input(detail["index"], values.shape, strict=True)
+                interpreter.allocate_tensors()
             interpreter.set_tensor(detail["index"], values)
         interpreter.invoke()
         return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]

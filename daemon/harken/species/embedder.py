@@ -4,17 +4,17 @@ An embedder turns each window of audio into a vector in its space, and scores it
 Heads score further classes from that vector. Only the embedders know what kind they are.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol, Self
 
 import msgspec
 import numpy as np
 
-from harken.arrays import Floats, Integers
-from harken.errors import HarkenError
+from harken.arrays import Floats
 from harken.features import Frames, FrontEndSettings
 from harken.runtime.graph import Graph
+from harken.runtime.network import running
+from harken.species.range import RangeModel
 
 FramesBySettings = Mapping[FrontEndSettings, Frames]
 
@@ -118,25 +118,14 @@ class Embedder(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """A sample of the training audio in its space, if it has one."""
         return None
 
-    def occurrence(self, place: tuple[float, float]) -> tuple[Floats, Integers] | None:
-        """How likely classes are at (latitude, longitude), if it has a range model.
+    def ranges(self) -> RangeModel | None:
+        """Where and when its own classes occur, if it knows."""
+        return None
 
-        Returns an array shaped (49, covered), with the whole year in row 0 and then each week,
-        and the places among its own classes of those that are covered.
-        """
+    def common_names(self, language: str) -> list[str] | None:
+        """Of its own classes, if it has names in other languages."""
         return None
 
     def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
         """A stage for one channel. Without `embed`, it may leave the embeddings empty."""
         raise NotImplementedError
-
-
-@contextmanager
-def running(complaint: str) -> Iterator[None]:
-    """Turn a runtime's failure into a `ValueError`. Their errors share no narrower base."""
-    try:
-        yield
-    except (ImportError, HarkenError):
-        raise
-    except Exception as error:
-        raise ValueError(f"{complaint}: {' '.join(str(error).split())}") from error

@@ -9,6 +9,7 @@ from harken.arrays import Floats
 from harken.features import Frames, FrontEndSettings
 from harken.identity import fingerprint
 from harken.runtime.graph import Graph
+from harken.runtime.network import running
 from harken.species.embedder import (
     NOTHING,
     Embedder,
@@ -18,7 +19,6 @@ from harken.species.embedder import (
     SoundClass,
     Space,
     Stage,
-    running,
 )
 from harken.species.pooling import WindowPool
 

@@ -5,13 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from harken.arrays import Floats, Integers
+from harken.arrays import Floats
 from harken.audio.recording import MAX_RATE_HZ
 from harken.audio.resample import Resampler
 from harken.identity import fingerprint
-from harken.runtime.graph import Graph
 from harken.runtime.lite_graph import LiteGraph
-from harken.runtime.network import Network
+from harken.runtime.network import Network, running
 from harken.species.embedder import (
     NOTHING,
     Embedder,
@@ -21,8 +20,9 @@ from harken.species.embedder import (
     SoundClass,
     Space,
     Stage,
-    running,
 )
+from harken.species.range import RangeModel
+from harken.species.translations import Translations
 
 MAX_WINDOW_SAMPLES = 1 << 24
 Activation = Literal["sigmoid", "softmax", "none"]
@@ -32,10 +32,7 @@ _MIN_LAST_SHARE = 1 / 6
 
 
 class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_field="kind"):
-    """Exactly one of `onnx` and `litert` holds the network.
-
-    range_model: (latitude, longitude, week from 1 to 48) -> how likely each class is there.
-    """
+    """Exactly one of `onnx` and `litert` holds the network."""
 
     classes: tuple[SoundClass, ...]
     rate_hz: int
@@ -43,12 +40,15 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
     window_samples: int
     hop_samples: int
     activation: Activation
-    onnx: Graph | None = None
+    onnx: Network | None = None
     litert: LiteGraph | None = None
     input_rank: int = 2
     score_output: int = 0
     embedding_output: int | None = None
-    range_model: LiteGraph | None = None
+    range_model: LiteGraph | None = None  # V2.4's, as format 1 holds it
+    takes_batches: bool = False
+    occurrence: RangeModel | None = None
+    translations: Translations | None = None
 
     def __post_init__(self) -> None:
         if (self.onnx is None) == (self.litert is None):
@@ -57,6 +57,8 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
             raise ValueError(f"0 < hop <= window <= {MAX_WINDOW_SAMPLES} samples must hold")
         if not 0 < self.rate_hz <= MAX_RATE_HZ:
             raise ValueError(f"the rate must be 1 to {MAX_RATE_HZ} Hz")
+        if self.occurrence and self.occurrence.outputs.shape != (len(self.classes),):
+            raise ValueError("its range model does not fit its labels")
 
     @property
     def network(self) -> Network:
@@ -75,19 +77,21 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
         embeddings = self.infer(np.zeros((1, self.window_samples), np.float32))[1]
         return Space(fingerprint(settings), embeddings.shape[1])
 
-    def occurrence(self, place: tuple[float, float]) -> tuple[Floats, Integers] | None:
+    def ranges(self) -> RangeModel | None:
         if not self.range_model:
-            return None
-        weeks = np.array([(*place, week) for week in range(1, 49)], np.float32)
-        weekly = self.range_model.run_rows(weeks)[0]
-        return np.vstack([weekly.max(axis=0), weekly]), np.arange(len(self.classes))
+            return self.occurrence
+        labels = [each.label for each in self.classes]
+        return RangeModel.of_birdnet_v2(self.range_model, labels, range(len(labels)))
+
+    def common_names(self, language: str) -> list[str] | None:
+        return self.translations.names_in(language) if self.translations else None
 
     def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
         return _WaveformStage(self, source_rate_hz)
 
     def infer(self, windows: Floats) -> tuple[Floats, Floats]:
         """The scores and embeddings of a batch shaped (windows, samples)."""
-        scores, embeddings = self._raw(windows)
+        scores, embeddings = self.outputs(windows)
         if self.activation == "sigmoid":
             scores = np.reciprocal(1 + np.exp(-scores.clip(min=-80)))
         elif self.activation == "softmax":
@@ -100,25 +104,23 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
         """Run the network once; raise `ValueError` unless it fits the settings and labels."""
         noise = np.random.default_rng(0).normal(0, 0.05, (1, self.window_samples))
         with running("its network does not run"):
-            widths = [len(scores := self._raw(noise.astype(np.float32))[0][0])]
-            if self.range_model:
-                widths.append(self.range_model(np.ones((1, 3), np.float32)).size)
-        for width, name in zip(widths, ("network", "range model"), strict=False):
-            if width != len(self.classes):
-                raise ValueError(
-                    f"there are {len(self.classes)} labels, but the {name} has {width}"
-                )
+            scores = self.outputs(noise.astype(np.float32))[0][0]
+        if len(scores) != len(self.classes):
+            raise ValueError(
+                f"there are {len(self.classes)} labels, but the network has {len(scores)}"
+            )
         if self.activation == "none" and not 0 <= scores.min() <= scores.max() <= 1 + 1e-4:
             raise ValueError("its scores are not from 0 to 1, so it needs an activation")
 
-    def _raw(self, windows: Floats) -> tuple[Floats, Floats]:
+    def outputs(self, windows: Floats) -> tuple[Floats, Floats]:
+        """Like `infer`, before the activation."""
         n_windows = len(windows)
         if self.input_rank == 1:  # it has no axis for a batch
             each_window = [self.network.run(window) for window in windows]
             outputs = [np.stack(output) for output in zip(*each_window, strict=True)]
         else:
             shape = (n_windows, *[1] * (self.input_rank - 2), -1)
-            outputs = self.network.run_rows(windows.reshape(shape))
+            outputs = self.network.run_rows(windows.reshape(shape), in_batches=self.takes_batches)
         # A network that answers for each of its own frames is pooled over them.
         scores, embeddings = (
             np.zeros((n_windows, 1, 0), np.float32)
