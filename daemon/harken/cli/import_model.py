@@ -66,9 +66,12 @@ def run(arguments: argparse.Namespace) -> int:
         )
     except (ValueError, RuntimeError) as error:
         raise HarkenError(f"{path}: {error}") from error
-    save_model(Model(name=output.stem, species=part, clusters=clusters), output)
+    offer = None
+    if arguments.kind == "birdnet":
+        offer = OFFERS["birdnet" if original.rate_hz == V2_RATE_HZ else "birdnet-3"]
+    licence = offer.licence if offer else None
+    save_model(Model(name=output.stem, species=part, clusters=clusters, licence=licence), output)
     log.info("wrote %s: %d classes at %d Hz", output, len(part.classes), original.rate_hz)
-    if arguments.kind == "birdnet" and original.rate_hz == V2_RATE_HZ:
-        offer = OFFERS["birdnet"]
-        log.info("BirdNET V2.4's licence is %s. %s", offer.licence, offer.terms)
+    if offer:
+        log.info("BirdNET's licence is %s. %s", offer.licence, offer.terms)
     return 0

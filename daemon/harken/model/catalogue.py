@@ -38,7 +38,7 @@ OFFERS = {
     "birdnet-3": Offer(
         summary="BirdNET V3.0: 11,725 classes, at ten times the arithmetic",
         licence="Apache 2.0",
-        terms="Its makers' terms of use are on that page.",
+        terms="Its makers' Zenodo record has their terms of use.",
         record=24362980,
         files=(
             "BirdNET+_V3.0_Global_12K_FP16.onnx",

@@ -40,6 +40,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     species: AnySpecies | None = None
     clusters: ClusterPart | None = None
+    licence: str | None = None  # of imported weights, where it is known
 
     def __post_init__(self) -> None:
         if self.species is None and self.clusters is None:

@@ -51,7 +51,8 @@ class GraphWriter:
     def finish(self, *outputs: str) -> SplitGraph:
         results = [self.node("Identity", each) for each in outputs]
         nodes = self._nodes_for(results)
-        pieces, wanted = [], dict[str, None]()
+        pieces: list[bytes] = []
+        wanted: dict[str, None] = {}  # by later pieces
         for piece in reversed(self._cut(nodes)):
             made = [node.output[0] for node in piece]
             taken = [name for node in piece for name in node.input if name not in self._constants]
