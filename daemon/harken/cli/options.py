@@ -54,6 +54,11 @@ def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=score, metavar="SCORE", help="the least score of a detection")
 
 
+def add_speech_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "keep clips in which someone may be speaking, as for a hydrophone"
+    parser.add_argument("--keep-speech", action="store_true", help=meaning)
+
+
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     """What `listen` and `analyze` have in common. Each is a field of `Config`."""
     add = parser.add_argument

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harken.cli.options import positive_int
+from harken.cli.options import add_speech_argument, positive_int
 from harken.errors import HarkenError
 from harken_offline.cli.data_options import short_path
 
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--events", type=Path, metavar="FILE", help="take the units' boundaries from this table")
     add("--frames", action="store_true", help="cluster 10 ms frames instead of sound units")
     add("--report", type=Path, metavar="DIR", help="write index.html, units.csv and labels here")
+    add_speech_argument(parser)
     add(
         "--covariance",
         type=str.upper,
@@ -88,7 +89,10 @@ def run(args: argparse.Namespace) -> int:
         from harken_offline.reports.clusters import write_cluster_report
 
         with report_guard:
-            log.info("wrote %s", write_cluster_report(args.report, discovery, name=name))
+            page = write_cluster_report(
+                args.report, discovery, name=name, keep_speech=args.keep_speech
+            )
+        log.info("wrote %s", page)
     return 0
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from harken.audio.audible import playback_speed
 from harken.formats.clip import BandHz, clip_picture, clip_sound
+from harken.speech.detector import CONTEXT_S, holds_speech
 from harken_offline.discovery.tracks import Track
 from harken_offline.reports.page import data_uri
 
@@ -14,34 +15,51 @@ _PICTURE_COLUMNS = 250
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`left` and `width` place the unit in the picture, as shares of it."""
+    """`left` and `width` place the unit in the picture, as shares of it.
+
+    Where someone speaks, there is neither picture nor sound.
+    """
 
     caption: str
-    picture: str
-    sound: str
-    left: float
-    width: float
+    picture: str | None = None
+    sound: str | None = None
+    left: float = 0
+    width: float = 0
 
 
 def make_example(
-    track: Track, start_s: float, end_s: float, *, window_s: float, band_hz: BandHz
+    track: Track,
+    start_s: float,
+    end_s: float,
+    *,
+    window_s: float,
+    band_hz: BandHz,
+    keep_speech: bool = False,
 ) -> Example | None:
     """The unit in the middle of `window_s` of audio; None if the file can no longer be read."""
     first_s = max(0.0, (start_s + end_s - window_s) / 2)
     samples = track.samples(first_s, first_s + window_s)
     if not len(samples):
         return None
+    caption = f"{track_title(track)} at {start_s:.2f} s"
+    if not keep_speech and is_spoken_in(track, first_s, first_s + window_s):
+        return Example(caption)
     jpeg = clip_picture(samples, track.rate_hz, band_hz, max_columns=_PICTURE_COLUMNS, form="jpeg")
     mp3 = clip_sound(samples, track.rate_hz, band_hz, speed=playback_speed(*band_hz), form="mp3")
     shown_s = len(samples) / track.rate_hz
     left, right = np.clip((np.array([start_s, end_s]) - first_s) / shown_s, 0, 1)
     return Example(
-        caption=f"{track_title(track)} at {start_s:.2f} s",
+        caption=caption,
         picture=data_uri(jpeg, "image/jpeg"),
         sound=data_uri(mp3, "audio/mpeg"),
         left=left,
         width=right - left,
     )
+
+
+def is_spoken_in(track: Track, start_s: float, end_s: float) -> bool:
+    """Whether someone speaks in a stretch of the track, or right beside it."""
+    return holds_speech(track.samples(start_s - CONTEXT_S, end_s + CONTEXT_S), track.rate_hz)
 
 
 def track_title(track: Track) -> str:

@@ -12,7 +12,7 @@ from harken.formats.clip import BandHz, clip_shades, picture_axis_hz
 from harken.formats.picture import PALETTE
 from harken_offline.discovery.fitting import Fit
 from harken_offline.discovery.timeline import Timeline
-from harken_offline.reports.cluster_examples import track_title
+from harken_offline.reports.cluster_examples import is_spoken_in, track_title
 from harken_offline.reports.page import figure_uri, new_figure
 
 _WIDTH_IN = 9.5
@@ -76,9 +76,9 @@ def transition_figure(counts: Integers) -> str:
 
 
 def passage_figure(
-    timeline: Timeline, band_hz: BandHz, *, length_s: float
-) -> tuple[str, str] | None:
-    """The busiest stretch with its clusters marked, and a caption."""
+    timeline: Timeline, band_hz: BandHz, *, length_s: float, keep_speech: bool
+) -> tuple[str | None, str] | None:
+    """The busiest stretch with its clusters marked, unless someone speaks in it, and a caption."""
     limits_s = np.minimum(timeline.starts_s + length_s, timeline.offsets_s[timeline.tracks + 1])
     n_inside = timeline.starts_s.searchsorted(limits_s) - np.arange(len(limits_s))
     first = int(n_inside.argmax())
@@ -88,6 +88,8 @@ def passage_figure(
     if not len(samples):
         return None
     end_s = start_s + len(samples) / track.rate_hz
+    if not keep_speech and is_spoken_in(track, start_s, end_s):
+        return None, track_title(track)
     picture = clip_shades(samples, track.rate_hz, band_hz, max_columns=_PASSAGE_COLUMNS)
     n_bands = len(picture)
     figure, axes = _axes(_WIDTH_IN, 2.6)

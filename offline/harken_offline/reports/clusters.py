@@ -42,7 +42,9 @@ class _Card:
     examples: list[Example]
 
 
-def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Path:
+def write_cluster_report(
+    folder: Path, discovery: Discovery, *, name: str, keep_speech: bool = False
+) -> Path:
     """Write everything into `folder` and return the path of the page."""
     part, fit = discovery.part, discovery.fit
     labelled = discovery.labelled()
@@ -57,7 +59,15 @@ def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Pa
     band_hz = (part.front_end.low_hz, part.front_end.high_hz)
     spread = timeline.spread(frame_s=None if part.units else step_s)
     cards = [
-        _card(row, timeline, spread, transitions[row], part.front_end, of_frames=not part.units)
+        _card(
+            row,
+            timeline,
+            spread,
+            transitions[row],
+            part.front_end,
+            of_frames=not part.units,
+            keep_speech=keep_speech,
+        )
         for row in np.flatnonzero(timeline.counts).tolist()
     ]
     passage_s = max(_PASSAGE_UNITS * np.median(timeline.lengths_s), 600 * step_s)
@@ -77,7 +87,9 @@ def write_cluster_report(folder: Path, discovery: Discovery, *, name: str) -> Pa
         components=figures.component_figure(fit) if fit.posterior or fit.icl else None,
         activity=figures.activity_figure(timeline),
         transitions=figures.transition_figure(transitions),
-        passage=figures.passage_figure(timeline, band_hz, length_s=min(passage_s, 2000 * step_s)),
+        passage=figures.passage_figure(
+            timeline, band_hz, length_s=min(passage_s, 2000 * step_s), keep_speech=keep_speech
+        ),
         sequences=_sequences(timeline),
         tables=tables,
     )
@@ -92,6 +104,7 @@ def _card(
     front_end: FrontEndSettings,
     *,
     of_frames: bool,
+    keep_speech: bool,
 ) -> _Card:
     members = np.flatnonzero(timeline.rows == row)
     n_examples = max(1, min(_EXAMPLES_PER_CLUSTER, _MAX_EXAMPLES // timeline.n_clusters))
@@ -108,6 +121,7 @@ def _card(
             *timeline.boxes[member, :2],
             window_s=window_s,
             band_hz=(front_end.low_hz, front_end.high_hz),
+            keep_speech=keep_speech,
         )
         for member in chosen
     ]
