@@ -16,7 +16,7 @@ from benchmarks.birdnet_peer import birdnet_file
 from benchmarks.dashboard import YEAR_S, entries, save
 from benchmarks.workloads import DATA, HARKEN, cost_of, write_audio
 from harken.messages import Position
-from harken.outputs.store.database import open_for_writing
+from harken.store.database import open_for_writing
 from tests.rigs import RunningDaemon
 
 N_STORED = 1_000_000

@@ -16,14 +16,14 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from harken.outputs.store.entries import Entry, Heard, Hearing, Saved, Transaction
 
 from benchmarks.workloads import process_cpu_s
 from harken.audio.recording import Recording
 from harken.messages import Cluster, ClusterChange, Detection
-from harken.outputs.store.clips import ClipBatch
-from harken.outputs.store.database import DATABASE_NAME, open_for_writing
-from harken.outputs.store.entries import Entry, Heard, Hearing, Saved, Transaction
-from harken.outputs.store.tallies import Tallies
+from harken.store.clips import ClipBatch
+from harken.store.database import DATABASE_NAME, open_for_writing
+from harken.store.tallies import Tallies
 from tests.web.rigs import RunningDashboard
 
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()

@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.workloads import DATA
 from harken.model.file import load_model, save_model
-from harken.outputs.store.database import open_for_notes
-from harken.web.edits import mark_cluster
+from harken.store.database import open_for_notes
+from harken.store.edits import mark_cluster
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from tests.extension.scenario import Scenario, without_class

@@ -1,6 +1,7 @@
 """The messages that harken publishes, and their wire form. docs/protocol.md is the contract."""
 
 import os
+import time
 from collections import Counter
 from datetime import datetime
 from typing import Annotated, Literal
@@ -181,11 +182,16 @@ def companion_endpoint(endpoint: str, name: str, port: int | str) -> str:
     return f"{endpoint}.{name}"
 
 
+def new_run() -> str:
+    """The time in milliseconds and a random part, so that later runs sort after earlier ones."""
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(4).hex()}"
+
+
 class Numbering:
     """Numbers the messages of one run from 1, overall and within each topic."""
 
     def __init__(self, run: str | None = None) -> None:
-        self.run = run or os.urandom(8).hex()
+        self.run = run or new_run()
         self._seq = 0
         self._topic_seqs: Counter[str] = Counter()
 

@@ -33,7 +33,7 @@ def cards(chorus, tmp_path_factory):
         )
         path.parent.mkdir(exist_ok=True)
         samples = chorus[index * 110_000 :][: 300_000 + 1237 * index]
-        soundfile.write(path, samples * (index != 3), 44_100)
+        soundfile.write(path, samples if index != 3 else np.sign(np.diff(samples)), 44_100)
     return folder
 
 

@@ -8,9 +8,9 @@ import pytest
 
 import harken
 from harken.model.file import fingerprint, save_model
-from harken.outputs.store.database import open_for_notes
 from harken.outputs.store.labelled import stored_clips
-from harken.web.edits import mark_cluster, review
+from harken.store.database import open_for_notes
+from harken.store.edits import mark_cluster, review
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.extension import station
@@ -108,7 +108,10 @@ def test_rejections_lower_that_class_alone(state, birds, scenario):
 
 def test_a_candidate_that_does_worse_changes_nothing(birds, clip, tmp_path):
     # The same song is confirmed in the copies that are held out, and rejected in all the rest.
-    state, copies = tmp_path / "state", [tmp_path / f"{number}.flac" for number in range(12)]
+    state, copies = (
+        tmp_path / "state",
+        [tmp_path / f"202705{day}_060000.flac" for day in range(10, 22)],
+    )
     for copy in copies:
         copy.symlink_to(clip)
     run_harken("listen", *copies, "--state", state, "--bind", "tcp://127.0.0.1:*")

@@ -5,10 +5,20 @@ from datetime import timedelta
 
 import numpy as np
 
+from harken.audio.fingerprint import Fingerprint
+from harken.audio.recent import RecentAudio
 from harken.audio.recording import Recording
-from harken.messages import Cluster, ClusterChange, Detection, Numbering
-from harken.outputs.store.entries import Heard, Labels
+from harken.messages import Cluster, ClusterChange, Detection, Numbering, new_run
 from harken.outputs.store.writer import Store
+from harken.store.entries import (
+    Analysis,
+    Batch,
+    Finished,
+    ReportedClass,
+    Saved,
+    Settings,
+    unix_time,
+)
 
 RATE_HZ = 16_000
 MIXTURE = "m1"
@@ -26,18 +36,31 @@ class Scribe:
         self.store = store
         self._numbering = numbering
 
-    def begin(self, start_time, *, source="meadow", **recording):
+    def begin(self, start_time, *, source="meadow", key=None, model="m", **recording):
+        """Equal `key`s are one recording, which each `model` analyses apart."""
         self._recording = Recording(
             source=source, rate_hz=RATE_HZ, start_time=start_time, **recording
         )
-        self._hearing = self.store.begin(
-            self._recording, model="m", model_id="1", mixture=MIXTURE, band_hz=(200, 8000), keep_s=5
+        settings = Settings(
+            key=model,
+            model=model,
+            model_id=model,
+            mixture=MIXTURE,
+            band_hz=(200, 8000),
+            score_floor=0.05,
+            classes=[ReportedClass(*names, 0.5) for names in NAMES],
         )
+        self.analysis = Analysis(
+            key=key or new_run(), recording=self._recording, settings=settings, head=key and b"head"
+        )
+        self._audio = RecentAudio(rate_hz=RATE_HZ, keep_s=5)
 
     def listen(self, start_s, end_s):
-        start_time = self._recording.start_time
-        unix_time = start_time and start_time.timestamp() + start_s
-        self.store.add(Heard(self._hearing, start_s, end_s, unix_time))
+        self.store.add(Batch(effort={(self.analysis, unix_time(self._recording), start_s): end_s}))
+
+    def finish(self, duration_s):
+        finished = Finished(self.analysis, duration_s, [(0, duration_s)], Fingerprint())
+        self.store.add(Batch([finished]))
 
     def detect(self, at_s, label="Parmaj_song", score=0.9):
         names = {"label": label, "scientific_name": None, "common_name": None}
@@ -54,11 +77,11 @@ class Scribe:
 
     def _send(self, kind, at_s, **fields):
         recording = self._recording
-        if self._hearing.audio:
+        if self.store.wants_clips:
             times_s = np.arange(2 * RATE_HZ) / RATE_HZ
             tone = 1e-3 * np.sin(2 * np.pi * 3000 * times_s) * (abs(times_s - 0.5) < 0.2)
             samples = (tone + 0.3 * np.sin(2 * np.pi * 20 * times_s)).astype(np.float32)
-            self._hearing.audio.add(round(at_s * RATE_HZ), samples[:, None], held_s=[])
+            self._audio.add(round(at_s * RATE_HZ), samples[:, None], held_s=[])
         message = kind(
             source=recording.source,
             file=recording.file,
@@ -67,12 +90,13 @@ class Scribe:
             end_s=at_s + 1,
             time=recording.start_time and recording.start_time + timedelta(seconds=at_s),
             time_source=None,
-            model="m",
+            model=self.analysis.settings.model,
             **fields,
         )
         self.store.naming.apply([message])
         self._numbering.stamp(message)
-        self.store.send(message)
+        excerpt = self._audio.excerpt(message) if self.store.wants_clips else None
+        self.store.add(Batch([Saved(self.analysis, message, excerpt)]))
         return message
 
 
@@ -82,7 +106,6 @@ def writing(state, start_time, *, quota_bytes=10**9, **recording):
     numbering = Numbering()
     state.mkdir(exist_ok=True)
     scribe = Scribe(Store(state, run=numbering.run, clip_quota_bytes=quota_bytes), numbering)
-    scribe.store.add_labels("meadow", Labels(NAMES))
     scribe.begin(start_time, **recording)
     try:
         yield scribe

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from harken.clusters import OnlineCRP
 from harken.model.file import save_model
-from harken.outputs.store.database import open_for_notes
-from harken.web.edits import mark_cluster, review
+from harken.store.database import open_for_notes
+from harken.store.edits import mark_cluster, review
 from tests.support import content, events_of, exported, json_lines, run_harken, wait_until
 
 
@@ -92,13 +92,14 @@ def test_a_clip_holds_the_audio_of_its_event(hear, state, chorus, chorus_file):
         assert clip_start_s <= start_s + 1e-3 and end_s - 1e-3 <= (first + len(samples)) / 44_100
 
 
-def test_the_quota_holds_and_spares_other_files(hear, state, chorus_file, tmp_path):
+def test_the_quota_holds_and_spares_other_files(hear, state, chorus, tmp_path):
     stray = state / "clips/undated/mine.flac"
     stray.parent.mkdir(parents=True)
     stray.write_bytes(bytes(900_000))
     (tmp_path / "harken.toml").write_text("clip_quota_mb = 0.7")
-    for _ in range(2):
-        hear(chorus_file, "--config", tmp_path / "harken.toml")
+    for first in range(2):
+        soundfile.write(tmp_path / "a.wav", chorus[first:], 44_100)
+        hear(tmp_path / "a.wav", "--config", tmp_path / "harken.toml")
         ours = set(state.glob("clips/*/*")) - {stray}
         assert 400_000 < sum(path.stat().st_size for path in ours) <= 700_000
         assert ours == {state / path for (path,) in query(state, "SELECT path FROM clips")}
@@ -106,8 +107,8 @@ def test_the_quota_holds_and_spares_other_files(hear, state, chorus_file, tmp_pa
 
 
 def test_clusters_go_on_across_restarts_and_models(hear, state, birds, chorus_file, clip, tmp_path):
-    copy = tmp_path / "copy.wav"
-    copy.write_bytes(chorus_file.read_bytes())
+    copy = tmp_path / "later.wav"
+    soundfile.write(copy, soundfile.read(chorus_file, dtype="int16")[0][9:], 44_100)
     first = hear(chorus_file).messages("cluster")
     hear(clip, "--model", "humpback")
     second = hear(copy).messages("cluster")
@@ -146,8 +147,8 @@ def test_a_locked_database(start_daemon, state):
     assert exported(state) == events_of(daemon.messages())
 
 
-def test_a_reader_holds_nothing_up(hear, state, chorus_file):
-    before = events_of(hear(chorus_file).messages())
+def test_a_reader_holds_nothing_up(hear, state, clip, chorus_file):
+    before = events_of(hear(clip).messages())
     with closing(sqlite3.connect(state / "harken.sqlite")) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM events").fetchone()

@@ -13,12 +13,13 @@ import zmq
 
 import harken
 from harken.access import Gate, is_local
-from harken.audio.recording import Recording
 from harken.messages import Cluster, Numbering, Position, Ranking, Score, Status, encode
 from harken.outputs.history import PAGE_EVENTS, HistoryServer
 from harken.outputs.publisher import Publisher
 from harken.outputs.store.writer import Store
+from harken.store.entries import Batch, Saved
 from harken.subscriber import BEGINNING
+from tests.outputs.stores import Scribe
 from tests.support import HARKEN, events_of, exported, free_port, run_harken, wait_until
 
 EVENT_TOPICS = ("detection/", "cluster/")
@@ -93,14 +94,8 @@ def test_a_stuck_subscriber_blocks_nothing_and_catches_up(tmp_path):
     publisher = Publisher(gate, f"tcp://127.0.0.1:{free_port()}")
     store = Store(tmp_path, run=numbering.run, clip_quota_bytes=0)
     history = HistoryServer(gate, publisher.endpoint, store, port=0)
-    store.begin(
-        Recording(source="s", rate_hz=1),
-        model="m",
-        model_id="",
-        mixture="x",
-        band_hz=(0, 1),
-        keep_s=0,
-    )
+    scribe = Scribe(store, numbering)
+    scribe.begin(None, source="s")
     where = dict.fromkeys(["file", "time", "time_source"]) | {
         "source": "s",
         "channel": 1,
@@ -121,7 +116,8 @@ def test_a_stuck_subscriber_blocks_nothing_and_catches_up(tmp_path):
 
     def publish(message):
         numbering.stamp(message := copy(message))
-        store.send(message)
+        if isinstance(message, Cluster):
+            store.add(Batch([Saved(scribe.analysis, message)]))
         publisher.send(message)
         return message.seq
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from harken.outputs.store.database import open_for_reading
+from harken.store.database import open_for_reading
 from tests.support import content, exported, wait_until
 
 
@@ -62,7 +62,7 @@ def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path
 
     again = watch()
     finish(again)
-    assert not again.messages("ranking") and "bad.wav" not in again.log()
+    assert not again.messages("ranking") and again.log().count("bad.wav") == 1
 
 
 def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp_path):
@@ -99,7 +99,7 @@ def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
         wait_until(lambda n=share * n_events: count(tmp_path / "killed", "events") >= n)
         daemon.process.kill()
         daemon.process.wait()
-        n_inside_a_file += count(tmp_path / "killed", "recordings WHERE NOT finished") > 0
+        n_inside_a_file += count(tmp_path / "killed", "analyses WHERE NOT finished") > 0
     finish(watch("killed"))
     assert n_inside_a_file
     assert content(exported(tmp_path / "killed")) == content(exported(tmp_path / "calm")) != []

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from harken.species import Detector, SoundClass
+from harken.species import Detector
 
 
 def detect(score_at, *, duration_s, hop_s=1.0, window_s=3.0):
-    detector, found = Detector([SoundClass(label="wren", threshold=0.5)]), []
+    detector, found = Detector([0.5]), []
     for end_s in np.arange(hop_s, duration_s + hop_s / 2, hop_s):
         start_s = max(0.0, end_s - window_s)
         found += detector.push(start_s, end_s, np.float32([score_at(start_s, end_s)]))

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,12 +17,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from harken import HarkenError
-from harken.outputs.store.database import open_for_notes
-from harken.outputs.store.entries import Forget
-from harken.web import edits, media
+from harken.store import edits
+from harken.store.database import open_for_notes
+from harken.store.detections import ListFilter
+from harken.store.labels import Labels
+from harken.store.sounds import Sounds
+from harken.web import media
 from harken.web.gallery import GalleryFilter, gallery
-from harken.web.history import ListFilter, Period, detections, summary
-from harken.web.labels import Labels
+from harken.web.history import Period, detections, summary
 from harken.web.review import QueueFilter, review_page
 from tests.outputs.stores import MIXTURE, writing
 
@@ -63,20 +66,25 @@ def test_days_and_hours_agree_with_counting_each_event(times_s, zone):
     assert calendar["hours"] == [quarters[each] / 4 for each in range(12 * 24)]
 
 
-def test_a_file_that_is_analysed_again_counts_once(tmp_path):
-    for revision in ("1", "1", "2"):  # interrupted, resumed, and then replaced
-        with writing(tmp_path, START, file="a.wav", revision=revision) as scribe:
-            scribe.detect(5)
+def test_a_file_counts_by_the_last_analysis_that_reached_its_end(tmp_path):
+    def counted():
+        with opened(tmp_path) as database:
+            page = summary(database, Period())
+            cards = gallery(database, GalleryFilter(), Sounds(database, tmp_path))["clusters"]
+        return totals(page), sum(page["calendar"]["hours"]), [each["n_units"] for each in cards]
+
+    for model, label, ends, expected in [
+        ("first", "Parmaj_song", True, "Parmaj_song"),
+        ("interrupted", "Parmaj_call", False, "Parmaj_song"),
+        ("last", "Turmer_song", True, "Turmer_song"),
+    ]:
+        with writing(tmp_path, START, file="a.wav", key="a", model=model) as scribe:
+            scribe.detect(5, label)
             scribe.unit(9, 1)
-            scribe.listen(0, 1800)
-    with opened(tmp_path) as database:
-        page = summary(database, Period())
-        assert (totals(page), sum(page["calendar"]["hours"])) == ({"Parmaj_song": 1}, 0.5)
-        assert gallery(database, GalleryFilter())["clusters"][0]["n_units"] == 1
-        with writing(tmp_path, START) as scribe:
-            scribe.store.add(Forget("a.wav", "2"))
-        assert summary(database, Period())["species"] == []
-        assert gallery(database, GalleryFilter())["clusters"] == []
+            scribe.listen(0, 900)
+            if ends:
+                scribe.finish(1800)
+        assert counted() == ({expected: 1}, 0.5, [1])
 
 
 def test_the_list_and_the_counts_follow_filters_and_reviews(tmp_path):
@@ -89,10 +97,12 @@ def test_the_list_and_the_counts_follow_filters_and_reviews(tmp_path):
         scribe.begin(None, source="card", file="x.wav")
         scribe.detect(3, "Parmaj_call")
     with opened(tmp_path) as database:
+        sounds = Sounds(database, tmp_path)
 
         def listed(**filters):
             return [
-                each["event"] for each in detections(database, ListFilter(**filters))["detections"]
+                each["event"]
+                for each in detections(database, ListFilter(**filters), sounds)["detections"]
             ]
 
         edits.review(database, 1, "rejected")
@@ -118,17 +128,18 @@ def test_review_goes_to_the_least_known_class_and_homes_in_on_its_boundary(tmp_p
             scribe.detect(10 * index, score=0.5 + 0.05 * index)
         scribe.detect(200, "Turmer_song")
     with opened(tmp_path) as database:
+        sounds = Sounds(database, tmp_path)
 
         def judge_next():
-            first = review_page(database, QueueFilter())["queue"][0]
+            first = review_page(database, QueueFilter(), sounds)["queue"][0]
             edits.review(
                 database, first["event"], "confirmed" if first["score"] > 0.68 else "rejected"
             )
             return round(first["score"], 2)
 
-        assert review_page(database, QueueFilter(skipped="11,1"))["queue"][0]["event"] == 2
+        assert review_page(database, QueueFilter(skipped="11,1"), sounds)["queue"][0]["event"] == 2
         assert [judge_next() for _ in range(5)] == [0.9, 0.5, 0.75, 0.65, 0.7]
-        tit = review_page(database, QueueFilter())["species"][0]
+        tit = review_page(database, QueueFilter(), sounds)["species"][0]
     assert (tit["right"], tit["reviewed"], tit["waiting"]) == (2, 4, 6)
     assert tit["interval"] == [0.15, 0.85]
 
@@ -143,7 +154,7 @@ def test_the_gallery_tells_background_from_song(tmp_path):
         scribe.listen(0, 2 * DAY_S)
     with opened(tmp_path) as database:
         edits.merge_clusters(database, MIXTURE, 3, into=2)
-        hum, song = gallery(database, GalleryFilter())["clusters"]
+        hum, song = gallery(database, GalleryFilter(), Sounds(database, tmp_path))["clusters"]
     assert (hum["background"], song["background"]) == ("even", None)
     assert (song["n_units"], sum(song["activity"]), song["merged"]) == (217, 217, [3])
     assert song["first_time"] == START.timestamp() + 4 * 3600
@@ -176,13 +187,13 @@ def test_a_whisper_under_rumble_is_heard_and_seen(tmp_path):
     with writing(tmp_path, START) as scribe:
         scribe.detect(0)
     with opened(tmp_path) as database:
-        row = database.execute("SELECT * FROM clips").fetchone()
-    sound, rate_hz = soundfile.read(io.BytesIO(media.clip_sound(tmp_path / row["path"], row)))
+        clip = Sounds(database, tmp_path).of_event(1)
+    sound, rate_hz = soundfile.read(io.BytesIO(media.sound(clip)))
     assert np.abs(np.fft.rfft(sound)).argmax() * rate_hz / len(sound) == 3000
     assert np.abs(sound[rate_hz // 2 :][:1000]).max() > 0.3  # from 0.001
-    shades = np.array(Image.open(io.BytesIO(media.clip_picture(tmp_path / row["path"], row))))
+    shades = np.array(Image.open(io.BytesIO(media.picture(clip))))
     height = 1 - shades[:, shades.shape[1] // 2].argmax() / len(shades)
-    axis_hz = media.describe_clip(row)["bands_hz"]
+    axis_hz = media.describe_clip(clip)["bands_hz"]
     assert np.interp(height, np.linspace(0, 1, len(axis_hz)), axis_hz) == pytest.approx(
         3000, rel=0.05
     )
@@ -195,7 +206,8 @@ def test_bats_and_fin_whales_are_brought_into_hearing(tmp_path, rate_hz, tone_hz
     soundfile.write(
         tmp_path / "a.flac", np.sin(2 * np.pi * tone_hz / rate_hz * np.arange(rate_hz)) / 9, rate_hz
     )
-    row = {"low_hz": None, "high_hz": None, "band_low_hz": tone_hz / 2, "band_high_hz": tone_hz * 2}
-    sound, played_hz = soundfile.read(io.BytesIO(media.clip_sound(tmp_path / "a.flac", row)))
+    clip = SimpleNamespace(low_hz=None, high_hz=None, band_hz=(tone_hz / 2, tone_hz * 2))
+    clip.read = lambda: soundfile.read(tmp_path / "a.flac", dtype="float32")
+    sound, played_hz = soundfile.read(io.BytesIO(media.sound(clip)))
     assert np.abs(np.fft.rfft(sound)).argmax() * played_hz / len(sound) == heard_hz
-    assert Image.open(io.BytesIO(media.clip_picture(tmp_path / "a.flac", row))).width > 100
+    assert Image.open(io.BytesIO(media.picture(clip))).width > 100

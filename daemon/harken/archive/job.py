@@ -11,19 +11,24 @@ from pathlib import Path
 from typing import Protocol
 
 from harken.archive.journal import Journal
-from harken.archive.plan import SECTION_S, PlannedFile, plan_files
+from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
 from harken.archive.run import ArchiveRun, FileOutcome
 from harken.archive.section import Job
+from harken.archive.storing import held_store, store_run
 from harken.archive.summary import Summary
 from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available_cores
 from harken.config import Config
 from harken.errors import HarkenError
-from harken.formats.destination import is_folder, open_destination
-from harken.formats.tables import FORMATS
+from harken.formats.destination import format_of, is_folder, open_destination
+from harken.formats.tables import FORMATS, Table
 from harken.messages import Numbering, Sound
 from harken.model.file import fingerprint, load_model
+from harken.outputs.export import write_results
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
+from harken.store.intake import settings_of
+from harken.store.ledger import Ledger
+from harken.store.results import Query, Results
 
 # Below this much audio, starting workers, a journal or a progress bar costs more than it gives.
 _LARGE_JOB_S = SECTION_S
@@ -39,7 +44,7 @@ class Report(Protocol):
 class Request:
     paths: Sequence[Path]
     config: Config
-    format: str = "jsonl"
+    format: str | None = None
     type: str | None = None
     output: str | None = None
     report: Path | None = None
@@ -50,71 +55,111 @@ class Request:
 def analyse_archive(request: Request) -> bool:
     """Returns whether every file could be read whole."""
     job, types = _make_job(request)
-    files = plan_files(request.paths, timezone=request.config.zone)
-    if request.output and Path(request.output).resolve() in {each.path for each in files}:
-        raise HarkenError(f"{request.output}: this is one of the inputs")
-    total_s = sum(file.duration_s for file in files)
-    settings = repr((fingerprint(job.model), job.selection))
+    settings = settings_of(job.model, job.selection)
+    with ExitStack() as stack:
+        state = request.config.state
+        database = stack.enter_context(held_store(state)) if state else None
+        ledger = stack.enter_context(
+            closing(Ledger(state, zone=request.config.zone, archived=True))
+        )
+        plan = plan_files(request.paths, ledger, settings)
+        if request.output and Path(request.output).resolve() in plan.claims:
+            raise HarkenError(f"{request.output}: this is one of the inputs")
+        summary, n_resumed = Summary(plan), 0
+        if not plan.recordings:  # leaves an earlier output as it is
+            pass
+        elif state and database:
+            run = _start_run(stack, request, job, plan.files, journal=None)
+            store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)
+            if request.output or request.format or request.type:
+                results = Results(database, Query(types=types))
+                analyses = results.analyses([each.key for each in plan.recordings])
+                write_results(results, _table_kind(request), request.output, analyses)
+        else:
+            n_resumed = _write_run(stack, request, job, types, plan, summary)
+    summary.log(n_resumed=n_resumed)
+    return not summary.problems
+
+
+def _write_run(
+    stack: ExitStack,
+    request: Request,
+    job: Job,
+    types: tuple[str, ...],
+    plan: Plan,
+    summary: Summary,
+) -> int:
+    """With no store, results go straight to the output. Returns how many sections were resumed."""
+    files, settings = plan.files, repr((fingerprint(job.model), job.selection))
     # The same job has the same identity, so its output is the same to the byte.
     numbering = Numbering(hashlib.sha256(repr((settings, files)).encode()).hexdigest()[:16])
-    summary = Summary()
-    readable = [file for file in files if not file.problem]
-    for file in files:
-        if file.problem:
-            summary.add(FileOutcome(file, problem=file.problem))
-    if not readable:  # leaves an earlier output as it is
-        summary.log(n_resumed=0)
-        return False
-
-    report = _open_report(request, job, readable)
-    with ExitStack() as stack:
-        journal, draft = _open_journal(
-            stack, request.output, settings, n_files=len(files), total_s=total_s
-        )
-        kind = FORMATS[request.format]
-        recordings = [file.recording for file in files]
-        destination = open_destination(kind, request.output, recordings, draft=draft)
-        sink = stack.enter_context(destination)
-        run = ArchiveRun(
-            readable,
-            workers=stack.enter_context(closing(_start_workers(request, job, readable))),
-            clusterer=Clusterer(job.model),
-            journal=journal,
-            on_progress=_progress(stack, total_s),
-        )
-        for outcome, batches in run:
-            sink.begin(outcome.file.recording)
-            for messages in batches:
-                if report:
-                    report.add(outcome.file, messages)
-                wanted = [message for message in messages if message.type.startswith(types)]
-                for message in wanted:
-                    numbering.stamp(message)
-                sink.write(wanted)
-            sink.end(outcome.duration_s)
-            summary.add(outcome)
+    report, clusterer = _open_report(request, job, files), Clusterer(job.model)
+    total_s = sum(file.duration_s for file in files)
+    journal, draft = _open_journal(
+        stack, request.output, settings, n_files=len(files), total_s=total_s
+    )
+    recordings = [file.recording for file in files]
+    destination = open_destination(_table_kind(request), request.output, recordings, draft=draft)
+    sink = stack.enter_context(destination)
+    run = _start_run(stack, request, job, files, journal=journal)
+    for outcome, results in run:
+        sink.begin(outcome.file.recording)
+        for result in results:
+            messages = clusterer.resolve(result.findings)
             if report:
-                report.end_file(outcome)
+                report.add(outcome.file, messages)
+            wanted = [message for message in messages if message.type.startswith(types)]
+            for message in wanted:
+                numbering.stamp(message)
+            sink.write(wanted)
+        sink.end(outcome.duration_s)
+        summary.add(outcome)
         if report:
-            report.write(summary.problems)
-    summary.log(n_resumed=run.n_resumed)
-    return not summary.problems
+            report.end_file(outcome)
+    if report:
+        report.write(summary.problems)
+    return run.n_resumed
+
+
+def _start_run(
+    stack: ExitStack,
+    request: Request,
+    job: Job,
+    files: Sequence[PlannedFile],
+    *,
+    journal: Journal | None,
+) -> ArchiveRun:
+    return ArchiveRun(
+        files,
+        workers=stack.enter_context(closing(_start_workers(request, job, files))),
+        journal=journal,
+        on_progress=_progress(stack, sum(file.duration_s for file in files)),
+    )
+
+
+def _table_kind(request: Request) -> type[Table]:
+    return FORMATS[request.format or format_of(request.output)]
 
 
 def _make_job(request: Request) -> tuple[Job, tuple[str, ...]]:
     """The job, and the types of message to write. Work that nothing would show is left out."""
     model, selection = load_model(request.config.model), Selection.of(request.config)
     selection.catalogue(model)  # an unusable species list is refused before any work
-    types = (request.type,) if request.type else FORMATS[request.format].default_types
-    if request.type == "ranking" and request.format != "jsonl":
-        raise HarkenError("rankings come only as jsonl")
-    if request.format == "birdnet" and (types != ("detection",) or not model.species):
+    kind, for_store = _table_kind(request), bool(request.config.state)
+    types = (request.type,) if request.type else kind.default_types
+    if request.type == "ranking" and (kind is not FORMATS["jsonl"] or for_store):
+        raise HarkenError("rankings come only as jsonl, and a store does not keep them")
+    if request.report and for_store:
+        raise HarkenError("a report cannot be made together with --state")
+    if kind is FORMATS["birdnet"] and (types != ("detection",) or not model.species):
         raise HarkenError("BirdNET's columns hold only detections, from a model with species")
     if not (model.species or request.type):
         types = ("cluster",)
     if not (model.clusters if types == ("cluster",) else model.species):
         raise HarkenError(f"the model {model.name} gives no {types[0]}s")
-    return Job(model, selection if "ranking" in types else replace(selection, top=0)), types
+    if for_store or "ranking" not in types:
+        selection = replace(selection, top=0)
+    return Job(model, selection, for_store), types
 
 
 def _open_report(request: Request, job: Job, files: Sequence[PlannedFile]) -> Report | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from harken.archive.plan import Section
 from harken.errors import HarkenError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _COMMIT_EVERY_S = 0.5
 
 

@@ -1,4 +1,4 @@
-"""Put files in time order and cut the long ones into sections.
+"""Put the files that need analysing in time order, and cut the long ones into sections.
 
 A file is cut in the same places however many workers there are, so their number changes nothing.
 """
@@ -6,14 +6,19 @@ A file is cut in the same places however many workers there are, so their number
 import math
 import os
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, tzinfo
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from harken.audio.files import UNKNOWN_LENGTH, AudioFile, find_audio
-from harken.audio.recording import Recording, source_name
+from harken.audio.files import UNKNOWN_LENGTH, find_audio
+from harken.audio.recording import Recording, path_text, source_name
+from harken.audio.sites import absolute, site_names
 from harken.errors import AudioError
 from harken.species.detections import MAX_STRETCH_S
+from harken.store.entries import Entry, Settings, SiteFolder
+from harken.store.known import KnownRecording
+from harken.store.ledger import Answer, Claim, Ledger
 
 # Detections never cross a multiple of MAX_STRETCH_S, so none crosses between sections.
 SECTION_S = 10 * MAX_STRETCH_S
@@ -22,7 +27,7 @@ _MIN_SECTION_BYTES = 1024
 
 
 class PlannedFile(NamedTuple):
-    """`problem` says why the file cannot be read at all. `clock_time` may lack a zone."""
+    """What a worker needs to know of a file. `clock_time` may lack a zone."""
 
     path: Path
     recording: Recording
@@ -31,7 +36,6 @@ class PlannedFile(NamedTuple):
     duration_s: float = 0.0
     n_sections: int = 0
     clock_time: datetime | None = None
-    problem: str | None = None
 
 
 class Section(NamedTuple):
@@ -48,50 +52,87 @@ class Section(NamedTuple):
         return min(SECTION_S * (1 + self.is_last), self.file.duration_s - self.number * SECTION_S)
 
 
-def plan_files(paths: Sequence[Path], *, timezone: tzinfo | None) -> list[PlannedFile]:
+@dataclass
+class Plan:
+    """`files` have `claims`, and the others have been analysed before or are `copies`."""
+
+    files: list[PlannedFile] = field(default_factory=list)
+    claims: dict[Path, Claim] = field(default_factory=dict)
+    recordings: list[KnownRecording] = field(default_factory=list)  # of all inputs, in time order
+    copies: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)  # what the store learns from the files alone
+
+
+def plan_files(paths: Sequence[Path], ledger: Ledger, settings: Settings) -> Plan:
     """Files with a start time come first, earliest first; the rest keep the order given."""
-    planned: dict[object, PlannedFile] = {}
-    for path in paths:
-        source = source_name(path)
-        problems: list[str] = []
+    plan, known_sites = Plan(), ledger.site_folders()
+    answers: dict[str, Answer] = {}
+    for path, site in site_names(paths, known=known_sites).items():
+        found: dict[str, Answer] = {}
         try:
-            for file in find_audio([path], problems.append):
-                identity = os.path.abspath(file)  # noqa: PTH100
-                if identity not in planned:
-                    planned[identity] = _plan_file(file, source, timezone)
+            files = find_audio([path], plan.problems.append)
         except AudioError as error:
-            problems.append(str(error))
-        planned |= {problem: _unreadable(path, source, problem) for problem in problems}
-    return sorted(planned.values(), key=_time_order)
+            plan.problems.append(str(error))
+            continue
+        for file in files:
+            if (place := os.path.abspath(file)) not in answers:  # noqa: PTH100 (keeps links)
+                try:
+                    found[place] = ledger.examine(file, source=site, settings=settings)
+                except AudioError as error:
+                    plan.problems.append(str(error))
+        answers |= found
+        if path.is_dir():
+            site = site if site in known_sites else _site_after_move(path, site, found)
+            plan.entries += [SiteFolder(site, os.fsencode(absolute(path)))]
+        plan.entries += ledger.date_undated(site)
+
+    recordings = {}
+    for place, (known, claim, entries, is_copy, problem) in answers.items():
+        recordings[known.key] = known
+        plan.entries += entries
+        plan.problems += filter(None, [problem])
+        if claim and not claim.is_withdrawn:
+            plan.claims[claim.path.absolute()] = claim
+        elif claim or is_copy:
+            plan.copies.append(path_text(place))
+    plan.problems = list(dict.fromkeys(plan.problems))
+    plan.recordings = sorted(recordings.values(), key=_time_order)
+    claims = sorted(plan.claims.values(), key=lambda claim: _time_order(claim.known))
+    plan.files = list(map(_plan_file, claims))
+    return plan
 
 
-def _plan_file(path: Path, source: str, timezone: tzinfo | None) -> PlannedFile:
-    try:
-        with AudioFile(path) as audio:
-            recording, status = audio.recording(source, timezone=timezone), path.stat()
-    except (AudioError, OSError) as error:
-        return _unreadable(path, source, str(error))
-    known_length = audio.n_samples < UNKNOWN_LENGTH
-    duration_s = (audio.n_samples if known_length else status.st_size) / audio.rate_hz
-    n_sections = min(round(duration_s / SECTION_S), status.st_size // _MIN_SECTION_BYTES)
+def _site_after_move(folder: Path, site: str, found: dict[str, Answer]) -> str:
+    """A folder that holds a site's recordings, under that site's name, is that site's."""
+    stored = {each.known.recording.source for each in found.values() if each.known.id}
+    earlier = [each for each in stored if each.rpartition("/")[2] == source_name(folder)]
+    if len(earlier) != 1:
+        return site
+    for each in found.values():
+        if each.known.recording.source == site:
+            each.known.recording = replace(each.known.recording, source=earlier[0])
+    return earlier[0]
+
+
+def _plan_file(claim: Claim) -> PlannedFile:
+    known, n_bytes = claim.known, claim.seen.n_bytes
+    known_length = claim.n_samples < UNKNOWN_LENGTH
+    duration_s = (claim.n_samples if known_length else n_bytes) / known.recording.rate_hz
+    n_sections = min(round(duration_s / SECTION_S), n_bytes // _MIN_SECTION_BYTES)
     return PlannedFile(
-        path.absolute(),
-        recording,
-        n_bytes=status.st_size,
-        modified_ns=status.st_mtime_ns,
+        claim.path.absolute(),
+        known.recording,
+        n_bytes=n_bytes,
+        modified_ns=claim.seen.modified_ns,
         duration_s=duration_s,
         n_sections=max(1, n_sections if known_length else 1),
-        clock_time=audio.start_time.time if audio.start_time else None,
+        clock_time=known.clock.time if known.clock else None,
     )
 
 
-def _unreadable(path: Path, source: str, problem: str) -> PlannedFile:
-    recording = Recording.of_file(path, source=source, revision=None)
-    return PlannedFile(path, recording, problem=problem)
-
-
-def _time_order(file: PlannedFile) -> float:
-    time = file.recording.start_time or file.clock_time
+def _time_order(known: KnownRecording) -> float:
+    time = known.recording.start_time or (known.clock and known.clock.time)
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else math.inf
 
 

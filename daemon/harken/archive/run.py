@@ -1,4 +1,4 @@
-"""Share a plan's sections among workers, and take their results in order through the CRP."""
+"""Share a plan's sections among workers, and take their results in order."""
 
 import itertools
 import logging
@@ -10,8 +10,8 @@ from harken.archive.journal import Journal
 from harken.archive.plan import SECTION_S, PlannedFile, Section, sections_of
 from harken.archive.section import SectionResult, decode_result
 from harken.archive.workers import Pending, Workers
-from harken.messages import Sound
-from harken.pipeline.clusterer import Clusterer
+from harken.audio.fingerprint import Fingerprint
+from harken.audio.signal_meter import no_signal_problem
 
 _MAX_BATCH_SECTIONS = 100
 # Smaller batches near the end keep every worker busy to the last.
@@ -26,7 +26,14 @@ class FileOutcome:
     duration_s: float = 0.0
     heard_s: list[tuple[float, float]] = field(default_factory=list)
     warnings: dict[str, None] = field(default_factory=dict)  # an ordered set
-    problem: str | None = None
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)  # up to the first damage
+    damage: str | None = None
+
+    @property
+    def problem(self) -> str | None:
+        return self.damage or (
+            None if self.heard_s else no_signal_problem(self.file.recording.name)
+        )
 
 
 class ArchiveRun:
@@ -35,33 +42,36 @@ class ArchiveRun:
         files: Sequence[PlannedFile],
         *,
         workers: Workers,
-        clusterer: Clusterer,
         journal: Journal | None,
         on_progress: Callable[[float], object],
     ) -> None:
         self.n_resumed = 0
         self._files = files
         self._workers = workers
-        self._clusterer = clusterer
         self._journal = journal
         self._on_progress = on_progress
 
-    def __iter__(self) -> Iterator[tuple[FileOutcome, Iterator[list[Sound]]]]:
-        """Each file with its messages. Its outcome is complete once they have been read."""
+    def __iter__(self) -> Iterator[tuple[FileOutcome, Iterator[SectionResult]]]:
+        """Each file with its sections. Its outcome is complete once they have been read."""
         results = self._results()
         for file in self._files:
-            outcome = FileOutcome(file, problem=file.problem)
-            yield outcome, self._messages(outcome, itertools.islice(results, file.n_sections))
+            outcome = FileOutcome(file)
+            yield outcome, self._summed(outcome, itertools.islice(results, file.n_sections))
 
-    def _messages(
+    def _summed(
         self, outcome: FileOutcome, results: Iterable[SectionResult]
-    ) -> Iterator[list[Sound]]:
-        for result in results:
+    ) -> Iterator[SectionResult]:
+        for number, result in enumerate(results):
             outcome.duration_s = max(outcome.duration_s, result.end_s)
             outcome.heard_s += result.heard_s
             outcome.warnings |= dict.fromkeys(result.warnings)
-            outcome.problem = outcome.problem or result.problem
-            yield self._clusterer.resolve(result.findings)
+            if not outcome.damage:
+                first_s = int(number * SECTION_S)
+                outcome.fingerprint = outcome.fingerprint.followed_by(
+                    result.fingerprint, first_s=first_s
+                )
+            outcome.damage = outcome.damage or result.problem
+            yield result
 
     def _results(self) -> Iterator[SectionResult]:
         """In the plan's order, with a bounded number of batches under way."""

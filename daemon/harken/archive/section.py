@@ -10,15 +10,22 @@ import numpy as np
 
 from harken.archive.plan import SECTION_S, Section
 from harken.audio.files import AudioFile
+from harken.audio.fingerprint import Fingerprint, Fingerprinter
+from harken.audio.signal_meter import NO_SIGNAL_AFTER_S, SignalMeter, Span, joined_spans
 from harken.errors import AudioError
 from harken.model.file import Model
 from harken.pipeline.analysis import Analyser, Finding, lookahead_s, model_needs
 from harken.pipeline.selection import Selection
 
+# The meter must see past a pause that crosses the edge of a section.
+_PAUSE_CONTEXT_S = NO_SIGNAL_AFTER_S + 1
+_PARTLY_DEAD = "in part of it the samples never change, which does not count as listening"
+
 
 class SectionResult(msgspec.Struct):
     findings: list[Finding] = []
-    heard_s: list[tuple[float, float]] = []
+    heard_s: list[Span] = []
+    fingerprint: Fingerprint = Fingerprint()
     end_s: float = 0.0  # how far into the file the section reached
     warnings: list[str] = []
     problem: str | None = None
@@ -37,9 +44,20 @@ class Job:
 
     model: Model
     selection: Selection
+    for_store: bool = False  # which wants window scores, and a fingerprint of the samples
 
     def run(self, sections: Sequence[Section]) -> list[bytes]:
         return [encode_result(_SectionRun(self, section).result()) for section in sections]
+
+
+@dataclass
+class _Stretch:
+    """Unbroken audio: all of a section, unless its file is triggered."""
+
+    analyser: Analyser
+    meter: SignalMeter
+    start_s: float
+    heard_s: list[Span]
 
 
 class _SectionRun:
@@ -51,8 +69,12 @@ class _SectionRun:
         self._start_s = section.number * SECTION_S
         self._end_s = math.inf if section.is_last else self._start_s + SECTION_S
         self._result = SectionResult()
-        self._analyser: Analyser | None = None
-        self._offset_s = 0.0
+        self._stretch: _Stretch | None = None
+        rate_hz = section.file.recording.rate_hz
+        stop_sample = int(min(sys.maxsize, self._end_s * rate_hz))
+        self._fingerprinter = Fingerprinter(
+            rate_hz, first_s=int(self._start_s), stop_sample=stop_sample
+        )
 
     def result(self) -> SectionResult:
         try:
@@ -64,40 +86,64 @@ class _SectionRun:
                 str(self._file.path), self._file.recording.name
             )
         self._end_stretch()
+        self._result.fingerprint = self._fingerprinter.finish()
         return self._result
 
     def _read(self, audio: AudioFile) -> None:
         model, rate_hz = self._job.model, audio.rate_hz
         # Starting on a hop of the whole file puts the windows where an unbroken run has them.
         needs = model_needs(model)
-        first_s = max(0, (self._start_s - needs.memory_s) // needs.hop_s) * needs.hop_s
-        stop_sample = min(sys.maxsize, (self._end_s + lookahead_s(model)) * rate_hz)
+        before_s, after_s = (max(s, _PAUSE_CONTEXT_S) for s in (needs.memory_s, lookahead_s(model)))
+        first_s = max(0, (self._start_s - before_s) // needs.hop_s) * needs.hop_s
+        stop_sample = min(sys.maxsize, (self._end_s + after_s) * rate_hz)
         audio.seek(expected := round(first_s * rate_hz))
         for first_sample, block in audio.timed_blocks(stop_sample=int(stop_sample)):
             if first_sample != expected:  # a triggered recording skipped some quiet
                 self._end_stretch()
                 first_s = first_sample / rate_hz
             expected = first_sample + len(block)
-            self._keep((self._analyser or self._begin_stretch(first_s)).push(block))
+            if self._job.for_store:
+                self._fingerprinter.push(first_sample, block)
+            block = block[:, : self._file.recording.channels]
+            stretch = self._stretch or self._begin_stretch(first_s, first_sample)
+            self._keep(stretch.analyser.push(block))
+            stretch.heard_s += stretch.meter.measure(block)
         if audio.has_gaps:
             self._result.end_s = min(self._end_s, audio.n_samples / rate_hz)
 
-    def _begin_stretch(self, offset_s: float) -> Analyser:
-        model, selection, self._offset_s = self._job.model, self._job.selection, offset_s
-        self._analyser = Analyser(
-            model, self._file.recording, selection=selection, offset_s=offset_s
+    def _begin_stretch(self, offset_s: float, first_sample: int) -> _Stretch:
+        job, recording = self._job, self._file.recording
+        analyser = Analyser(
+            job.model,
+            recording,
+            selection=job.selection,
+            offset_s=offset_s,
+            keeps_scores=job.for_store,
         )
-        self._result.warnings += filter(None, [self._analyser.warning])
-        return self._analyser
+        meter = SignalMeter(
+            rate_hz=recording.rate_hz, channels=recording.channels, first_sample=first_sample
+        )
+        self._result.warnings += filter(None, [analyser.warning])
+        self._stretch = _Stretch(analyser, meter, offset_s, [])
+        return self._stretch
 
     def _end_stretch(self) -> None:
-        analyser, self._analyser = self._analyser, None
-        if analyser:
-            self._keep(analyser.finish())
-            heard_s = max(self._start_s, self._offset_s), min(self._end_s, analyser.position_s)
-            if heard_s[0] < heard_s[1]:
-                self._result.heard_s.append(heard_s)
-                self._result.end_s = max(self._result.end_s, heard_s[1])
+        stretch, self._stretch = self._stretch, None
+        if not stretch:
+            return
+        self._keep(stretch.analyser.finish())
+        heard_s = self._inside(joined_spans(stretch.heard_s + stretch.meter.finish()))
+        self._result.heard_s += heard_s
+        for start_s, end_s in self._inside([(stretch.start_s, stretch.analyser.position_s)]):
+            self._result.end_s = max(self._result.end_s, end_s)
+            if heard_s and sum(end - start for start, end in heard_s) < end_s - start_s - 1:
+                self._result.warnings.append(_PARTLY_DEAD)
+            elif heard_s and stretch.meter.dead_channels():
+                self._result.warnings.append("a channel has samples that never change")
+
+    def _inside(self, spans: list[Span]) -> list[Span]:
+        cut = ((max(self._start_s, start_s), min(self._end_s, end_s)) for start_s, end_s in spans)
+        return [(start_s, end_s) for start_s, end_s in cut if start_s < end_s]
 
     def _keep(self, findings: list[Finding]) -> None:
         start_s = self._start_s or -1  # the first section keeps what ends at 0 too

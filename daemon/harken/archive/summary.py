@@ -3,20 +3,25 @@
 import logging
 from collections import defaultdict
 
+from harken.archive.plan import Plan
 from harken.archive.run import FileOutcome
 from harken.audio.start_time import time_warning
 
 _NAMED_FILES = 3
+_COPY = "another file holds the same recording, which counts once"
 
 log = logging.getLogger(__name__)
 
 
 class Summary:
-    def __init__(self) -> None:
-        self.problems: list[str] = []
+    def __init__(self, plan: Plan) -> None:
+        self.problems = list(plan.problems)
         self._n_files = 0
+        self._n_done_before = len(plan.recordings) - len(plan.files)
         self._heard_s = 0.0
         self._warned: dict[str, list[str]] = defaultdict(list)
+        if plan.copies:
+            self._warned[_COPY] = plan.copies
 
     def add(self, outcome: FileOutcome) -> None:
         recording = outcome.file.recording
@@ -34,6 +39,8 @@ class Summary:
             log.error("%s", problem)
         if n_resumed:
             log.info("resumed: %d finished file(s) or section(s) were not read again", n_resumed)
-        if self._n_files > 1:
+        if self._n_done_before:
+            log.info("%d recording(s) were in the store already", self._n_done_before)
+        if self._n_files + len(self.problems) > 1 or self._n_done_before:
             counts = (self._n_files, self._heard_s / 3600, len(self.problems))
             log.info("%d files, %.2f hours analysed, %d with problems", *counts)

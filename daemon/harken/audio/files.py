@@ -20,6 +20,7 @@ from harken.audio.start_time import StartTime, find_start_time
 from harken.audio.triggered import Stretch, find_stretches, is_triggered
 from harken.audio.wav import DataOnly, WavLayout, read_layout
 from harken.errors import AudioError
+from harken.state_folder import is_among_clips
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".w64", ".rf64", ".bwf", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
@@ -38,6 +39,7 @@ _LOSSY_FORMATS = ("MP3", "OGG")
 _COMPRESSED_FORMATS = ("FLAC", *_LOSSY_FORMATS)
 # After a seek, a lossy decoder needs this much audio before it is right.
 _RUN_UP_SAMPLES = 1 << 15
+_COMPARED_SAMPLES = 1 << 14  # at a time: true stereo shows itself in the first such block
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +53,17 @@ def scan_folder(folder: Path, on_problem: Callable[[str], object] = log.warning)
     """Return the audio files at any depth under `folder`, in name order.
 
     `on_problem` hears of each folder that cannot be read and each recording that must be converted.
+    The clips in a state folder are passed over, unless `folder` is itself among them.
     """
     found: list[Path] = []
     visited = {os.path.realpath(folder)}
+    takes_clips = is_among_clips(*visited)
 
     def is_new(path: Path) -> bool:
         """Links to folders are followed, but never round in a circle."""
-        n_before = len(visited)
-        visited.add(os.path.realpath(path))
-        return len(visited) > n_before
+        n_before, real_path = len(visited), os.path.realpath(path)
+        visited.add(real_path)
+        return len(visited) > n_before and (takes_clips or not is_among_clips(real_path))
 
     def on_error(error: OSError) -> None:
         if Path(error.filename).name not in _SYSTEM_FOLDERS:
@@ -90,6 +94,13 @@ def find_audio(
             raise AudioError(f"{path}: no audio files in this folder")
         found += files
     return list(dict.fromkeys(found))
+
+
+def has_equal_sides(samples: Floats) -> bool:
+    """Whether this is mono sound in two channels, as many recorders and sound servers give it."""
+    return samples.shape[1] == 2 and all(
+        np.array_equal(part[:, 0], part[:, 1]) for part in (samples[:16], samples)
+    )
 
 
 class _SoundFile(soundfile.SoundFile):
@@ -169,17 +180,29 @@ class AudioFile:
         )
 
     def recording(self, source: str, *, timezone: tzinfo | None = None) -> Recording:
-        """`timezone` applies only to a start time that has no zone of its own."""
+        """`timezone` applies only to a start time that has no zone of its own.
+
+        Stereo with identical sides has one channel: take `block[:, : recording.channels]`.
+        """
         start = self.start_time
         start_time, time_source = start.in_utc(timezone) if start else (None, None)
         return Recording(
             source=source,
             file=path_text(self.path),
             rate_hz=self.rate_hz,
-            channels=self.channels,
+            channels=1 if self._is_dual_mono() else self.channels,
             start_time=start_time,
             time_source=time_source,
         )
+
+    def _is_dual_mono(self) -> bool:
+        if self.channels != 2:
+            return False
+        with AudioFile(self.path) as audio, suppress(AudioError):
+            for _, block in audio.timed_blocks(_COMPARED_SAMPLES):
+                if not has_equal_sides(block):
+                    return False
+        return True
 
     def seek(self, sample: int) -> None:
         """Make reading start at this sample."""

@@ -22,7 +22,6 @@ class Recording:
     file: str | None = None
     start_time: datetime | None = None
     time_source: str | None = None
-    revision: str | None = None  # of a watched file: tells this content from other content
 
     def __post_init__(self) -> None:
         if not 0 < self.rate_hz <= MAX_RATE_HZ:
@@ -33,9 +32,9 @@ class Recording:
             raise AudioError(f"{self.name}: the start time needs a time zone")
 
     @classmethod
-    def of_file(cls, path: Path, *, source: str, revision: str | None) -> Self:
+    def of_file(cls, path: Path, *, source: str) -> Self:
         """Stands for a file before it is opened, and for one that cannot be."""
-        return cls(source=source, file=path_text(path), rate_hz=1, revision=revision)
+        return cls(source=source, file=path_text(path), rate_hz=1)
 
     @property
     def name(self) -> str:

@@ -38,6 +38,21 @@ class StartTime(NamedTuple):
     time: datetime
     source: str
 
+    @property
+    def clock_s(self) -> int:
+        """What the recorder's clock showed, in whole seconds since it showed 1970."""
+        return int(self.time.replace(tzinfo=UTC).timestamp())
+
+    def readings_s(self) -> set[int]:
+        """What a clock without a zone might show at this time: local time, or UTC."""
+        return {self.clock_s, int(self.time.timestamp()) if self.time.tzinfo else self.clock_s}
+
+    def agrees_with(self, other: "StartTime") -> bool:
+        """Whether two files may give the same time, though one has lost its zone in a copy."""
+        if self.time.tzinfo and other.time.tzinfo:
+            return int(self.time.timestamp()) == int(other.time.timestamp())
+        return bool(self.readings_s() & other.readings_s())
+
     def in_utc(self, zone: tzinfo | None) -> tuple[datetime | None, str]:
         """The UTC time, if it can be known, and the `time_source` for messages."""
         if self.time.tzinfo:

@@ -1,4 +1,4 @@
-"""`harken analyze`: files and folders in, tables out."""
+"""`harken analyze`: files and folders in, a store or tables out."""
 
 import argparse
 import signal
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from harken.cli.options import add_analysis_arguments, positive_int, with_arguments
 from harken.config import Config
-from harken.formats.destination import format_of
 from harken.formats.tables import FORMATS
 
 
@@ -14,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
     add_analysis_arguments(parser)
+    add("--state", type=Path, metavar="DIR", help="keep the results here, and skip what it has")
     add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
     add("--type", choices=["ranking", "detection", "cluster"], help="write only these")
     add("-o", "--output", help="a file, or a folder for a table for each recording")
@@ -26,8 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     from harken.archive.job import Request, analyse_archive
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the journal is closed
-    names = ("paths", "type", "output", "report", "workers", "scheduler")
+    names = ("paths", "format", "type", "output", "report", "workers", "scheduler")
     settings = {name: getattr(arguments, name) for name in names}
-    settings["format"] = arguments.format or format_of(arguments.output)
     request = Request(config=with_arguments(Config(), arguments), **settings)
     return 0 if analyse_archive(request) else 1

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from harken.model.swap import roll_back
-    from harken.outputs.store.folder import reload_daemon
+    from harken.store.folder import reload_daemon
 
     roll_back(arguments.model)
     reloaded = reload_daemon(arguments.state or arguments.model.parent)

@@ -69,6 +69,10 @@ class OnlineCRP:
         """How many vectors have been assigned, earlier runs included."""
         return self._memory.n_heard
 
+    def skip_numbers(self, highest: int) -> None:
+        """Give no new cluster a number up to this one, since those have meant something else."""
+        self._memory.next_number = max(self._memory.next_number, highest + 1)
+
     def dump(self) -> bytes:
         """A CRP started from these bytes goes on exactly as this one does."""
         return dump_memory(self._memory, self._mixture)

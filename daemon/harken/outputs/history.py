@@ -10,9 +10,9 @@ import zmq
 from harken.access import Gate
 from harken.errors import HarkenError
 from harken.messages import Event, HistoryReply, HistoryRequest, companion_endpoint, encode
-from harken.outputs.store import queries
-from harken.outputs.store.database import open_for_reading
 from harken.outputs.store.writer import Store
+from harken.store.database import open_for_reading
+from harken.store.events import events_after
 
 PAGE_EVENTS = 1000
 # ZeroMQ learns late that an answer has left, so a very low limit drops answers to a polite asker.
@@ -51,7 +51,7 @@ class HistoryServer:
         events: list[Event] = []
         if database := open_for_reading(self._store.state):
             with closing(database):
-                events = queries.events_after(
+                events = events_after(
                     database, request.after, since=request.since, limit=PAGE_EVENTS
                 )
         if pending and request.after and request.after.run == pending[0].run:

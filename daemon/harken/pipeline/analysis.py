@@ -22,6 +22,7 @@ from harken.pipeline.selection import EVERYTHING, Selection
 from harken.species import Detector, SoundClass, Stretch
 from harken.species.range import week_of
 from harken.species.stage import Needs, Scored, needs_of, open_stage
+from harken.window_scores import SCORE_FLOOR, WindowScores
 
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.
 _MAX_PIECE_S = 12
@@ -42,7 +43,7 @@ class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
         return self.where["end_s"]
 
 
-Finding = Ranking | Detection | HeardUnit
+Finding = Ranking | Detection | HeardUnit | WindowScores
 
 
 def model_needs(model: Model) -> Needs:
@@ -56,6 +57,11 @@ def model_needs(model: Model) -> Needs:
         front_ends=tuple(dict.fromkeys(each for part in needs for each in part.front_ends)),
         memory_s=max(part.memory_s for part in needs),
     )
+
+
+def score_floor(classes: Sequence[SoundClass]) -> float:
+    """The least window score that a store keeps."""
+    return min([SCORE_FLOOR, *(each.threshold for each in classes)])
 
 
 def lookahead_s(model: Model) -> float:
@@ -90,14 +96,15 @@ class _Channel:
         settings = model_needs(model).front_ends
         self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in settings]
         self.species = open_stage(model.species, source_rate_hz=rate_hz) if model.species else None
-        self.detector = Detector(classes)
+        self.detector = Detector([each.threshold for each in classes])
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
 
 
 class Analyser:
     """Analyses each channel of one recording apart, from `offset_s` into it.
 
-    Replace `recording` to correct its start time from then on.
+    Replace `recording` to correct its start time from then on. With `keeps_scores`, the findings
+    include every window's scores, from which a store can make detections at another threshold.
     """
 
     def __init__(
@@ -107,6 +114,7 @@ class Analyser:
         *,
         selection: Selection = EVERYTHING,
         offset_s: float = 0.0,
+        keeps_scores: bool = False,
     ) -> None:
         self.model = model
         self.recording = recording
@@ -116,6 +124,7 @@ class Analyser:
         self._week = selection.week
         self._n_samples = 0
         self._catalogue = selection.catalogue(model)
+        self._score_floor = score_floor(self._catalogue.classes) if keeps_scores else None
         self._channels = [
             _Channel(model, index + 1, recording.rate_hz, self._catalogue.classes)
             for index in range(recording.channels)
@@ -170,7 +179,7 @@ class Analyser:
             windows = channel.species.push(samples, frames, last=last)
             yield from self._rank(channel, windows, last=last)
         for stretch in channel.detector.finish() if last else ():
-            yield self.position_s, self._detection(channel, stretch)
+            yield inf, self._detection(channel, stretch)
         if channel.cutter and self.model.clusters:
             units = channel.cutter.push(frames[self.model.clusters.front_end])
             for unit in units + channel.cutter.finish() if last else units:
@@ -186,12 +195,15 @@ class Analyser:
             return
         if last:  # frames stop a little short of the samples
             spans_s[-1] = (spans_s[-1][0], self.position_s)
+        spans_s = [self._rounded(*each) for each in spans_s]
         scores = windows.scores[:, self._catalogue.columns]
         if (expected := self._catalogue.expected) is not None:
             scores[~expected[[self._week_at(start_s) for start_s, _ in spans_s]]] = _OUT_OF_RANGE
         for (start_s, end_s), row, species in zip(spans_s, scores, self._best(scores), strict=True):
             if self._top:
                 yield end_s, Ranking(**self._where(channel, start_s, end_s), species=species)
+            if self._score_floor is not None:
+                yield end_s, WindowScores.of(channel.number, start_s, end_s, row, self._score_floor)
             for stretch in channel.detector.push(start_s, end_s, row):
                 yield end_s, self._detection(channel, stretch)
 
@@ -209,26 +221,21 @@ class Analyser:
         ]
 
     def _detection(self, channel: _Channel, stretch: Stretch) -> Detection:
-        label, scientific_name, common_name = self._catalogue.names[stretch.class_index]
-        return Detection(
-            **self._where(channel, stretch.start_s, stretch.end_s),
-            label=label,
-            scientific_name=scientific_name,
-            common_name=common_name,
-            score=round(stretch.score, 4),
-            peak_start_s=round(stretch.peak_span_s[0], 4),
-            peak_end_s=round(stretch.peak_span_s[1], 4),
-        )
+        where = self._where(channel, stretch.start_s, stretch.end_s)
+        return stretch.detection(self._catalogue.names[stretch.class_index], where)
+
+    def _rounded(self, start_s: float, end_s: float) -> tuple[float, float]:
+        return round(start_s, 4), round(min(end_s, self.position_s), 4)
 
     def _where(self, channel: _Channel, start_s: float, end_s: float) -> dict[str, Any]:
-        recording, start_s = self.recording, round(start_s, 4)
+        recording, (start_s, end_s) = self.recording, self._rounded(start_s, end_s)
         start_time = recording.start_time
         return {
             "source": recording.source,
             "file": recording.file,
             "channel": channel.number,
             "start_s": start_s,
-            "end_s": round(min(end_s, self.position_s), 4),
+            "end_s": end_s,
             "time": start_time and start_time.astimezone(UTC) + timedelta(seconds=start_s),
             "time_source": recording.time_source,
             "model": self.model.name,

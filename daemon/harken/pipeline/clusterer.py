@@ -26,8 +26,10 @@ class Clusterer:
         assignments = iter(self.crp.assign_all(vectors) if self.crp and vectors else ())
         messages: list[Sound] = []
         for finding in findings:
-            if not isinstance(finding, HeardUnit):
+            if isinstance(finding, Sound):
                 messages.append(finding)
+            elif not isinstance(finding, HeardUnit):
+                continue
             elif of_units:
                 messages += self._messages(finding, finding.where, next(assignments))
             else:

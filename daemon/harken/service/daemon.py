@@ -3,12 +3,14 @@
 import logging
 import os
 import queue
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
+from pathlib import Path
 
 from harken.access import Gate
 from harken.audio.sources.feed import Feed, Source
@@ -19,15 +21,17 @@ from harken.messages import Message, Numbering, Status, companion_endpoint
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
-from harken.outputs.store.folder import lock_state, take_reload_request
 from harken.outputs.store.writer import Store
 from harken.outputs.systemd import Notifier
 from harken.pipeline.analysis import model_needs
 from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
+from harken.service.files import FilePlayer
 from harken.service.listener import Listener, LoadedModel
-from harken.service.sources import make_source, named_sources
+from harken.service.sources import make_source, named_sources, with_site_names
 from harken.service.spectrograms import Spectrograms
+from harken.store.folder import lock_state, take_reload_request
+from harken.store.ledger import Ledger
 
 STATUS_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.5
@@ -61,6 +65,8 @@ class Daemon:
         self._store: Store | None = None
         self._history: str | None = None
         self._spectrograms: Spectrograms
+        self._selection: Selection
+        self._sites: dict[str, Path] = {}
         self._notices: list[str] = []
         self._next_status = 0.0
 
@@ -73,7 +79,7 @@ class Daemon:
 
     def run(self) -> bool:
         """Run until told to stop or until every source has ended. False if anything was lost."""
-        config = self._read_config()
+        config = self._config()
         with ExitStack() as cleanup:
             publisher = self._open_outputs(config, cleanup)
             bound = time.monotonic()
@@ -127,31 +133,34 @@ class Daemon:
             output.close(max(0.1, started + _OUTPUTS_DEADLINE_S - time.monotonic()))
 
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
-        models, sources = _load_models(config), named_sources(config)
-        selection = Selection.of(config)
-        for name, settings in sources.items():
-            loaded = models[name]
-            rate_hz = model_needs(loaded.model).rate_hz
-            source = make_source(settings, config, model_rate_hz=rate_hz, ledger=self._store)
-            feed = Feed(
-                name,
-                live=source.live,
-                stop=self._stop,
-                on_due=partial(self._tasks.put, partial(self._work, name)),
-                congested=lambda: any(output.congested() for output in self._outputs),
-            )
+        self._selection = Selection.of(config)
+        models, ledger = self._load_models(config), Ledger(config.state, zone=config.zone)
+        for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
-                feed,
-                loaded,
-                selection=selection,
-                publish=self._publish,
+                Feed(
+                    name,
+                    live=settings.kind in ("microphone", "stream"),
+                    stop=self._stop,
+                    on_due=partial(self._tasks.put, partial(self._work, name)),
+                    congested=partial(self._must_wait, settings.kind in ("files", "watch")),
+                ),
+                models[name],
+                stamp=self._numbering.stamp,
+                send=self._send,
                 store=self._store,
                 clusterers=clusterers,
                 spectrograms=self._spectrograms,
             )
-            listener.repeatable = settings.kind == "watch" and len(sources) == 1
-            run = partial(self._run_source, source, feed)
+            player = FilePlayer(settings, listener, ledger, self._store)
+            rate_hz = model_needs(listener.loaded.model).rate_hz
+            source = make_source(settings, config, model_rate_hz=rate_hz, player=player)
+            run = partial(self._run_source, source, listener.feed)
             self._threads.append(threading.Thread(target=run, name=name, daemon=True))
+
+    def _must_wait(self, is_of_files: bool) -> bool:
+        if is_of_files and self._store and self._store.is_unavailable:
+            return True
+        return any(output.congested() for output in self._outputs)
 
     def _run_source(self, source: Source, feed: Feed) -> None:
         try:
@@ -203,8 +212,7 @@ class Daemon:
         """Change every source's model, or none. Live audio waits in the feeds meanwhile."""
         self._notifier.reloading()
         try:
-            config = self._read_config()
-            models = _load_models(config)
+            models = self._load_models(self._config())
             if models.keys() != self._listeners.keys():
                 raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
@@ -222,6 +230,9 @@ class Daemon:
 
     def _publish(self, message: Message) -> None:
         self._numbering.stamp(message)
+        self._send(message)
+
+    def _send(self, message: Message) -> None:
         for output in self._outputs:
             output.send(message)
 
@@ -243,8 +254,15 @@ class Daemon:
             spectrograms=self._spectrograms.publisher.endpoint,
         )
 
+    def _config(self) -> Config:
+        config = self._read_config()
+        with suppress(sqlite3.Error, OSError):  # the store reports those
+            if any(each.kind == "files" for each in config.sources) and not self._sites:
+                with closing(Ledger(config.state, zone=None)) as ledger:
+                    self._sites = ledger.site_folders()
+        return with_site_names(config, self._sites)
 
-def _load_models(config: Config) -> dict[str, LoadedModel]:
-    """The model of each source. Sources that name the same model share it."""
-    load = cache(LoadedModel.load)
-    return {name: load(each.model or config.model) for name, each in named_sources(config).items()}
+    def _load_models(self, config: Config) -> dict[str, LoadedModel]:
+        """The model of each source. Sources that name the same model share it."""
+        load = cache(partial(LoadedModel.load, selection=self._selection))
+        return {name: load(s.model or config.model) for name, s in named_sources(config).items()}

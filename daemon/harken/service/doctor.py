@@ -16,16 +16,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harken.access import Gate
+from harken.audio.signal_meter import NO_SIGNAL_AFTER_S
 from harken.config import Config, SourceConfig
 from harken.errors import HarkenError
 from harken.messages import SourceStatus, Status
 from harken.outputs.publisher import Publisher
-from harken.outputs.store import database as db
-from harken.outputs.store.folder import lock_state
-from harken.outputs.store.queries import effort_between
 from harken.service.daemon import Daemon
-from harken.service.signal_meter import NO_SIGNAL_AFTER_S
 from harken.service.sources import make_schedule, named_sources
+from harken.store import database as db
+from harken.store.folder import lock_state
+from harken.store.results import Query, Results
 from harken.subscriber import subscribe
 
 _ENOUGH_AUDIO_S = NO_SIGNAL_AFTER_S + 1
@@ -112,7 +112,7 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     with suppress(sqlite3.Error):
         if database := db.open_for_reading(scratch):
             with closing(database):
-                spans = effort_between(database, None, None)
+                spans = Results(database, Query()).effort()
                 stored_s = sum(span.end_s - span.start_s for span in spans)
     problem = "".join(f"; {each.problem}" for each in status.outputs if each.problem)
     yield Verdict("store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}")

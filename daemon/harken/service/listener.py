@@ -1,36 +1,47 @@
 """One source's side of the daemon's loop: its blocks go through the pipeline to the outputs."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
+from harken.audio.recent import MAX_CLIP_S, RecentAudio
 from harken.audio.recording import Recording
-from harken.audio.sources.feed import Block, End, Feed
+from harken.audio.signal_meter import SignalMeter, Span
+from harken.audio.sources.feed import Begin, Block, End, Feed
 from harken.errors import AudioError
-from harken.messages import Message, SourceStatus
-from harken.model.file import Model, fingerprint, load_model
-from harken.outputs.store.entries import Finished, Heard, Hearing, Labels
-from harken.outputs.store.recent_audio import MAX_CLIP_S
+from harken.messages import Event, Message, Sound, SourceStatus, new_run
+from harken.model.file import Model, load_model
 from harken.outputs.store.writer import Store
-from harken.pipeline.analysis import Analyser, Finding, HeardUnit, band_warning, model_needs
-from harken.pipeline.clusterer import mixture_id
+from harken.pipeline.analysis import Analyser, Finding, band_warning
 from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
-from harken.service.signal_meter import SignalMeter
 from harken.service.spectrograms import Spectrograms
+from harken.store.entries import Analysis, Batch, Saved, Settings, unix_time
+from harken.store.intake import Intake, settings_of
+from harken.store.known import EarlierEvent
+from harken.store.ledger import Claim
 
 
 @dataclass(frozen=True)
 class LoadedModel:
     model: Model
-    model_id: str
-    mixture: str
-    band_hz: tuple[float, float]
+    selection: Selection
+    settings: Settings
 
     @classmethod
-    def load(cls, name: str) -> Self:
+    def load(cls, name: str, *, selection: Selection) -> Self:
+        """Raises `HarkenError` if the model has none of the chosen species."""
         model = load_model(name)
-        return cls(model, fingerprint(model), mixture_id(model), model_needs(model).band_hz)
+        return cls(model, selection, settings_of(model, selection))
+
+
+class FileTask(NamedTuple):
+    """A file keeps the model that it was claimed for, whatever is reloaded meanwhile."""
+
+    claim: Claim
+    earlier: list[EarlierEvent]
+    loaded: LoadedModel
 
 
 @dataclass
@@ -39,57 +50,55 @@ class _Run:
 
     recording: Recording
     loaded: LoadedModel
+    intake: Intake
     analyser: Analyser | None  # None if the model cannot use this recording
-    hearing: Hearing | None
+    audio: RecentAudio | None
     meter: SignalMeter
     next_sample: int
-    effort_start_s: float | None = None
+    corrected_s: float = 0.0  # where the clock last changed the recording's start time
 
 
 class Listener:
-    """Set `loaded` to change the model: live audio changes at once, a file after its end.
-
-    With `repeatable`, the CRP is saved only between files, so that a crash changes no result.
-    """
+    """Set `loaded` to change the model: live audio changes at once, a file after its end."""
 
     def __init__(
         self,
         feed: Feed,
         loaded: LoadedModel,
         *,
-        selection: Selection,
-        publish: Callable[[Message], None],
+        stamp: Callable[[Message], None],
+        send: Callable[[Message], None],
         store: Store | None,
         clusterers: Clusterers,
         spectrograms: Spectrograms,
     ) -> None:
         self.feed = feed
         self.loaded = loaded
-        self.repeatable = False
-        self._selection = selection
-        self._publish = publish
+        self._stamp = stamp
+        self._send = send
         self._store = store
         self._clusterers = clusterers
         self._spectrograms = spectrograms
         self._run: _Run | None = None
+        self._file: tuple[Intake, LoadedModel] | None = None
         self._status = SourceStatus(source=feed.name)
         self._refusal: str | None = None
-        self._labelled: LoadedModel | None = None
-        self.check_model(loaded)
+        self._capture_keys = map(f"{new_run()}-{{}}".format, itertools.count(1))
 
     def check_model(self, loaded: LoadedModel) -> None:
-        """Raise if `loaded` has none of the chosen species, or could not use this source."""
-        self._selection.catalogue(loaded.model)
+        """Raise if `loaded` could not use this source."""
         if self._run and self._run.analyser and not self._run.recording.file:
             band_warning(loaded.model, self._run.recording)
 
     def work(self) -> None:
         """Analyse whatever the feed holds."""
         for item in self.feed.take():
-            if isinstance(item, End):
-                self._end(item)
-            else:
+            if isinstance(item, Block):
                 self._hear(item)
+            elif isinstance(item, Begin):
+                self._begin_file(item.task)
+            else:
+                self._end(item)
         analyser = self._run and self._run.analyser
         self.feed.wanted_s = analyser.seconds_to_next_hop() if analyser else 0.0
 
@@ -122,39 +131,49 @@ class Listener:
             dropped_s=round(feed.dropped_s, 3),
         )
 
+    def _begin_file(self, task: FileTask) -> None:
+        self._file = Intake.of_file(task.claim, task.earlier, batch := Batch()), task.loaded
+        self._save(batch)
+
     def _hear(self, block: Block) -> None:
         run = self._run_for(block)
         run.next_sample = block.end_sample
         if run.analyser is None:
             return
         if block.recording.start_time != run.recording.start_time:
-            run.effort_start_s = None  # the clock was corrected: effort goes on in a new span
+            run.corrected_s = block.first_sample / run.recording.rate_hz
         run.recording = run.analyser.recording = block.recording
-        if run.hearing and run.hearing.audio:
-            held_s = run.analyser.open_peaks_s()
-            run.hearing.audio.add(block.first_sample, block.samples, held_s=held_s)
-        self._emit(run, run.analyser.push(block.samples))
-        self._note_effort(run, block)
-        self._spectrograms.draw(block, model=run.loaded.model.name, band_hz=run.loaded.band_hz)
+        if run.audio:
+            run.audio.add(block.first_sample, block.samples, held_s=run.analyser.open_peaks_s())
+        self._emit(run, run.analyser.push(block.samples), run.meter.measure(block.samples))
+        self.feed.constant_s = min(run.meter.constant_s)
+        settings = run.loaded.settings
+        self._spectrograms.draw(block, model=settings.model, band_hz=settings.band_hz)
         self._status.analysed_s += block.duration_s
         self._status.lag_s = block.age_s()
 
     def _run_for(self, block: Block) -> _Run:
         """The present run if `block` continues it, or else a new one."""
-        recording = block.recording
+        recording, first_sample = block.recording, block.first_sample
         if run := self._run:
-            unbroken = block.first_sample == run.next_sample
-            same_model = recording.file or run.loaded.model_id == self.loaded.model_id
-            if unbroken and same_model and recording.channels == run.recording.channels:
+            same_model = self._file or run.loaded.settings.key == self.loaded.settings.key
+            same_channels = recording.channels == run.recording.channels
+            if first_sample == run.next_sample and same_model and same_channels:
                 return run
             self._finish(run)
-        loaded = run.loaded if run and recording.file else self.loaded
+            if not self._file:
+                self._end_recording(run.intake, run, End(run.recording))
+        # The stretches of a triggered file are one recording.
+        intake, loaded = self._file or (self._capture(recording), self.loaded)
         analyser, self._refusal = None, None
         self._spectrograms.restart(recording.source)
         try:
-            offset_s = block.first_sample / recording.rate_hz
             analyser = Analyser(
-                loaded.model, recording, selection=self._selection, offset_s=offset_s
+                loaded.model,
+                recording,
+                selection=loaded.selection,
+                offset_s=first_sample / recording.rate_hz,
+                keeps_scores=bool(self._store),
             )
             if analyser.warning and analyser.warning != self._status.warning:
                 self.feed.notice(f"{recording.name}: {analyser.warning}")
@@ -162,72 +181,61 @@ class Listener:
         except AudioError as error:
             self._refusal = str(error)
             self.feed.fail(self._refusal)
-        self._status.rate_hz, self._status.channels = recording.rate_hz, recording.channels
-        # The stretches of a triggered file are one recording.
-        hearing = run.hearing if run and recording.file else self._begin(recording)
-        meter = SignalMeter(recording.channels)
-        self._run = _Run(recording, loaded, analyser, hearing, meter, block.first_sample)
+        rate_hz, channels = recording.rate_hz, recording.channels
+        self._status.rate_hz, self._status.channels = rate_hz, channels
+        audio = RecentAudio(rate_hz=rate_hz, keep_s=MAX_CLIP_S) if self._store else None
+        meter = SignalMeter(rate_hz=rate_hz, channels=channels, first_sample=first_sample)
+        self._run = _Run(recording, loaded, intake, analyser, audio, meter, first_sample)
         return self._run
 
-    def _begin(self, recording: Recording) -> Hearing | None:
-        loaded = self.loaded
-        if self._store is None:
-            return None
-        if loaded is not self._labelled:
-            self._labelled = loaded
-            names = self._selection.catalogue(loaded.model).names
-            self._store.add_labels(self.feed.name, Labels(names))
-        return self._store.begin(
-            recording,
-            model=loaded.model.name,
-            model_id=loaded.model_id,
-            mixture=loaded.mixture,
-            band_hz=loaded.band_hz,
-            keep_s=MAX_CLIP_S,
-        )
+    def _capture(self, recording: Recording) -> Intake:
+        key = next(self._capture_keys)
+        return Intake(Analysis(key=key, recording=recording, settings=self.loaded.settings))
 
     def _end(self, end: End) -> None:
-        run, self._run = self._run, None
-        watched = end.recording.revision is not None
-        # The next daemon will take an interrupted file again, so it must not be cut short here.
-        if run and (end.complete or not (watched and self._store)):
+        (run, self._run), (file, self._file) = (self._run, None), (self._file, None)
+        if file and self._store and not end.complete:
+            return  # the next daemon goes on with this file, so nothing is cut short here
+        if run:
             self._finish(run)
-        hearing = run.hearing if run else self._begin(end.recording) if watched else None
-        if self._store and hearing and end.complete:
-            duration_s = run.next_sample / run.recording.rate_hz if run else 0.0
-            checkpoint = self._clusterers.checkpoint(hearing.mixture) if watched else None
-            self._store.add(Finished(hearing, duration_s, checkpoint))
+        if intake := file[0] if file else run and run.intake:
+            self._end_recording(intake, run, end)
+
+    def _end_recording(self, intake: Intake, run: _Run | None, end: End) -> None:
+        was_analysed = bool(run and run.analyser)
+        problem = intake.finish(
+            batch := Batch(),
+            duration_s=run.next_sample / run.recording.rate_hz if run else 0.0,
+            samples=end.fingerprint if was_analysed else None,
+            read_whole=end.whole and end.complete,
+        )
+        self._save(batch)
+        if problem:
+            self.feed.fail(problem)
 
     def _finish(self, run: _Run) -> None:
         if run.analyser:
-            self._emit(run, run.analyser.finish())
+            self._emit(run, run.analyser.finish(), run.meter.finish())
 
-    def _emit(self, run: _Run, findings: list[Finding]) -> None:
-        if not findings:
-            return
-        if clusterer := self._clusterers.get(run.loaded.model, run.loaded.mixture):
-            messages = clusterer.resolve(findings)
-        else:
-            messages = [each for each in findings if not isinstance(each, HeardUnit)]
-        if self._store:
-            self._store.naming.apply(messages)
-        if not self.repeatable:
-            self._clusterers.save_if_due(run.loaded.mixture, messages)
+    def _emit(self, run: _Run, findings: list[Finding], heard_s: list[Span]) -> None:
+        batch, start_time, intake = Batch(), unix_time(run.recording), run.intake
+        spans = [(max(start_s, run.corrected_s), end_s) for start_s, end_s in heard_s]
+        intake.hear(spans, start_time, batch)
+        messages: list[Sound] = []
+        if news := intake.take(findings, start_time, batch):
+            is_file = bool(run.recording.file)
+            messages = self._clusterers.resolve(run.loaded.model, news, batch, is_file=is_file)
         for message in messages:
-            if run.hearing and run.hearing.already_stored[message.type] > 0:
-                run.hearing.already_stored[message.type] -= 1
-            else:
-                self._publish(message)
+            self._stamp(message)
+            if self._store and isinstance(message, Event):
+                excerpt = (
+                    run.audio.excerpt(message) if run.audio and self._store.wants_clips else None
+                )
+                batch.entries.append(Saved(intake.analysis, message, excerpt))
+        self._save(batch)  # first, so that a subscriber who asks the store misses nothing
+        for message in messages:
+            self._send(message)
 
-    def _note_effort(self, run: _Run, block: Block) -> None:
-        alive = run.meter.measure(block.samples, block.duration_s)
-        self.feed.constant_s = min(run.meter.constant_s)
-        if not alive:
-            run.effort_start_s = None
-        elif self._store and run.hearing:
-            rate_hz, start_time = run.recording.rate_hz, run.recording.start_time
-            if run.effort_start_s is None:
-                run.effort_start_s = block.first_sample / rate_hz
-            unix_time = start_time.timestamp() + run.effort_start_s if start_time else None
-            end_s = block.end_sample / rate_hz
-            self._store.add(Heard(run.hearing, run.effort_start_s, end_s, unix_time))
+    def _save(self, batch: Batch) -> None:
+        if self._store:
+            self._store.add(batch)

@@ -2,19 +2,21 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harken.audio.files import find_audio
 from harken.audio.recording import path_text, source_name
+from harken.audio.sites import site_names
 from harken.audio.sources.feed import Source
 from harken.audio.sources.network import StreamSource
 from harken.audio.sources.pcm import StandardInputSource
-from harken.audio.sources.playback import DemoSource, FileSource
+from harken.audio.sources.playback import DemoSource, FileSource, Player
 from harken.audio.sources.process import MicrophoneSource
 from harken.audio.sources.schedule import Schedule
-from harken.audio.sources.watch import Ledger, WatchSource
+from harken.audio.sources.watch import WatchSource
 from harken.config import Config, SourceConfig
 from harken.errors import HarkenError
 from harken.stream_address import StreamAddress
@@ -33,6 +35,18 @@ def named_sources(config: Config) -> dict[str, SourceConfig]:
             name = f"{base} ({repeats[base] + 1})"
         named[name] = replace(source, name=name)
     return named
+
+
+def with_site_names(config: Config, known: Mapping[str, Path]) -> Config:
+    """Give folders of equal name, such as `north/Data` and `south/Data`, names of their own."""
+    unnamed = {Path(s.input): s for s in config.sources if s.kind == "files" and not s.name}
+    names = {
+        id(unnamed[path]): name
+        for path, name in site_names(list(unnamed), known=known).items()
+        if name != source_name(path)
+    }
+    sources = (replace(each, name=names.get(id(each), each.name)) for each in config.sources)
+    return replace(config, sources=tuple(sources))
 
 
 def _default_name(source: SourceConfig) -> str:
@@ -54,7 +68,7 @@ def make_schedule(config: Config) -> Schedule:
 
 
 def make_source(
-    source: SourceConfig, config: Config, *, model_rate_hz: int, ledger: Ledger | None
+    source: SourceConfig, config: Config, *, model_rate_hz: int, player: Player
 ) -> Source:
     is_awake = make_schedule(config).is_awake
     path = Path(source.input)
@@ -82,13 +96,5 @@ def make_source(
         case "demo":
             return DemoSource()
         case "watch":
-            if config.state and (config.state / "clips").resolve().is_relative_to(path.resolve()):
-                raise HarkenError(f"{path} holds the state folder, whose clips would be analysed")
-            return WatchSource(
-                path,
-                settle_s=source.settle_s,
-                realtime=source.realtime,
-                timezone=config.zone,
-                ledger=ledger,
-            )
-    return FileSource(find_audio([path]), realtime=source.realtime, timezone=config.zone)
+            return WatchSource(path, player, settle_s=source.settle_s)
+    return FileSource(find_audio([path]), player)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from harken.arrays import Floats
-from harken.species.embedder import SoundClass
+from harken.messages import Detection
 
 # A singer that never pauses is still reported while it sings: stretches end at each multiple
 # of this time. That also bounds the memory of this stage.
@@ -21,12 +22,27 @@ class Stretch:
     score: float
     peak_span_s: tuple[float, float]  # the window that gave the score
 
+    def detection(
+        self, names: tuple[str, str | None, str | None], where: dict[str, Any]
+    ) -> Detection:
+        """`where` holds the fields of `messages.Sound`."""
+        label, scientific_name, common_name = names
+        return Detection(
+            **where,
+            label=label,
+            scientific_name=scientific_name,
+            common_name=common_name,
+            score=round(self.score, 4),
+            peak_start_s=self.peak_span_s[0],
+            peak_end_s=self.peak_span_s[1],
+        )
+
 
 class Detector:
     """Windows of one class that overlap or touch are one stretch, with their peak score."""
 
-    def __init__(self, classes: Sequence[SoundClass]) -> None:
-        self._thresholds = np.array([each.threshold for each in classes], np.float32)
+    def __init__(self, thresholds: Sequence[float]) -> None:
+        self._thresholds = np.array(thresholds, np.float32)
         self._open: dict[int, Stretch] = {}
         self._period = 0
 

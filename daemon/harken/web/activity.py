@@ -1,15 +1,15 @@
 """When each cluster was heard, in the last month that its mixture was used."""
 
-import sqlite3
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from harken.config import time_zone
-from harken.outputs.store.naming import Group
-from harken.outputs.store.tallies import ALL_SOURCES, SLOT_S
-from harken.web.calendar import MS_PER_HOUR, Calendar, filled_span, read_counts
+from harken.store.calendar import MS_PER_HOUR, Calendar
+from harken.store.database import Database
+from harken.store.naming import Group
+from harken.store.tallies import ALL_SITES, SLOT_S, filled_span, read_counts
 
 _DAYS = 30
 _MAX_BARS = 32
@@ -23,7 +23,7 @@ _MIN_UNITS = 100
 class Activity:
     """`axis` is None if no unit has a known time."""
 
-    def __init__(self, database: sqlite3.Connection, mixture: str, zone_name: str) -> None:
+    def __init__(self, database: Database, mixture: str, zone_name: str) -> None:
         self.axis: dict[str, Any] | None = None
         if not (span := filled_span(database, "cluster", mixture)):
             return
@@ -42,7 +42,7 @@ class Activity:
         n_slots, first_slot = last + 1 - first, calendar.first_slot + first
         each_slot = (first_slot, np.arange(n_slots), n_slots)
         self._counts = read_counts(database, "cluster", mixture, *each_slot)
-        effort = read_counts(database, "effort", ALL_SOURCES, *each_slot).table.sum(axis=0)
+        effort = read_counts(database, "effort", ALL_SITES, *each_slot).table.sum(axis=0)
         self._effort_by_hour = np.bincount(self._hour_of_slot, effort, 24)
         self.axis = {
             "start": first_slot * SLOT_S,

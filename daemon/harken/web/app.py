@@ -1,10 +1,10 @@
 """The dashboard's addresses. Each request has its own connection to the store, in a thread."""
 
-import re
 import sqlite3
+import tempfile
 from collections.abc import Callable
 from contextlib import closing
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -18,17 +18,20 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from harken.config import time_zone
 from harken.errors import HarkenError
 from harken.formats.picture import PALETTE
 from harken.messages import encode
-from harken.outputs.store.database import open_for_notes, open_for_reading
-from harken.outputs.store.labelled import Verdict, clip_file
-from harken.web import edits, gallery, history, media, review
+from harken.store import edits
+from harken.store.annotations import Verdict
+from harken.store.database import Database, begin_snapshot, open_for_notes, open_for_reading
+from harken.store.detections import ListFilter
+from harken.store.labels import Labels
+from harken.store.sounds import Sounds
+from harken.web import gallery, history, media, review
 from harken.web.access import SIGN_IN_PATH, Guard, Token
-from harken.web.labels import Labels
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
 
@@ -104,14 +107,12 @@ class Dashboard:
             Route("/metrics", self._metrics),
             Route("/api/station", self._health),
             Route("/api/live", self._live),
-            get("/api/labels", _Nothing, lambda db, _: sorted(Labels(db).choices())),
-            get("/api/history", history.Period, history.summary),
-            get("/api/detections", history.ListFilter, history.detections),
+            get("/api/labels", _Nothing, lambda db, *_: sorted(Labels(db).choices())),
+            get("/api/history", history.Period, lambda db, period, _: history.summary(db, period)),
+            get("/api/detections", ListFilter, history.detections),
             get("/api/review", review.QueueFilter, review.review_page),
             get("/api/clusters", gallery.GalleryFilter, gallery.gallery),
-            get(
-                "/api/examples", _Cluster, lambda db, q: gallery.examples(db, q.mixture, q.cluster)
-            ),
+            get("/api/examples", _Cluster, _examples),
             Route("/api/clips/{event}/{form}", self._clip),
             post("/api/verdict", _Review, _review),
             post("/api/mark", _Mark, _mark),
@@ -122,20 +123,17 @@ class Dashboard:
         return Guard(app, self._token)
 
     def _reader(
-        self, path: str, query: type[T], read: Callable[[sqlite3.Connection, T], Any]
+        self, path: str, query: type[T], read: Callable[[Database, T, Sounds], Any]
     ) -> Route:
         def answer(request: Request) -> Response:
             wanted = _parse(request.query_params, query)
             with self._database(open_for_reading) as database:
-                database.execute(f"PRAGMA mmap_size = {1 << 30}")  # spares a call for each page
-                database.execute("BEGIN")  # one page, one moment
-                return _json(read(database, wanted))
+                begin_snapshot(database)
+                return _json(read(database, wanted, self._sounds(database)))
 
         return Route(path, answer)
 
-    def _editor(
-        self, path: str, body: type[T], change: Callable[[sqlite3.Connection, T], None]
-    ) -> Route:
+    def _editor(self, path: str, body: type[T], change: Callable[[Database, T], None]) -> Route:
         def apply(wanted: T) -> None:
             with self._database(open_for_notes) as database:
                 change(database, wanted)
@@ -146,9 +144,7 @@ class Dashboard:
 
         return Route(path, answer, methods=["POST"])
 
-    def _database(
-        self, open_database: Callable[[Path], sqlite3.Connection | None]
-    ) -> closing[sqlite3.Connection]:
+    def _database(self, open_database: Callable[[Path], Database | None]) -> closing[Database]:
         if not (database := self._state and open_database(self._state)):
             raise HTTPException(409, "nothing has been stored yet")
         return closing(database)
@@ -197,48 +193,51 @@ class Dashboard:
     def _clip(self, request: Request) -> Response:
         event, form = _parse(request.path_params, _Clip).event, request.path_params["form"]
         with self._database(open_for_reading) as database:
-            row = database.execute("SELECT * FROM clips WHERE event = ?", (event,)).fetchone()
-        path = row and self._state and clip_file(self._state, row["path"])
-        if not path or form not in ("picture", "sound", "download"):
-            raise HTTPException(404, "this clip is no longer kept")
+            clip = self._sounds(database).of_event(event)
+        if not (clip and clip.path) or form not in ("picture", "sound", "download"):
+            raise HTTPException(404, (clip and clip.missing) or "there is no such clip")
         if form == "picture":
-            return Response(media.clip_picture(path, row), media_type="image/png", headers=_CACHED)
+            return Response(media.picture(clip), media_type="image/png", headers=_CACHED)
         if form == "sound":
-            return _in_ranges(request, media.clip_sound(path, row), "audio/wav")
-        return FileResponse(path, filename=_download_name(row) + path.suffix)
+            return _RangedResponse(media.sound(clip), media_type="audio/wav", headers=_CACHED)
+        content, name = media.download(clip)
+        return _RangedResponse(content, filename=name)
+
+    def _sounds(self, database: Database) -> Sounds:
+        assert self._state
+        return Sounds(database, self._state)
 
 
-def _review(database: sqlite3.Connection, wanted: _Review) -> None:
+def _examples(database: Database, wanted: _Cluster, sounds: Sounds) -> object:
+    return gallery.examples(database, wanted.mixture, wanted.cluster, sounds)
+
+
+def _review(database: Database, wanted: _Review) -> None:
     edits.review(database, wanted.event, wanted.verdict, label=wanted.label)
 
 
-def _mark(database: sqlite3.Connection, mark: _Mark) -> None:
+def _mark(database: Database, mark: _Mark) -> None:
     edits.mark_cluster(database, mark.mixture, mark.cluster, name=mark.name, noise=mark.noise)
 
 
-def _merge(database: sqlite3.Connection, merge: _Merge) -> None:
+def _merge(database: Database, merge: _Merge) -> None:
     if merge.into is None:
         edits.separate_cluster(database, merge.mixture, merge.cluster)
     else:
         edits.merge_clusters(database, merge.mixture, merge.cluster, into=merge.into)
 
 
-def _download_name(row: sqlite3.Row) -> str:
-    subject = re.sub(r"[^\w-]+", "-", row["label"] or f"cluster {row['cluster']}")[:80]
-    if row["time"] is None:
-        return f"{subject}_{row['event']}"
-    return f"{subject}_{datetime.fromtimestamp(row['time'], UTC):%Y%m%dT%H%M%SZ}"
+class _RangedResponse(FileResponse):
+    """Safari plays only audio that it can fetch in parts, which Starlette offers for files."""
 
+    def __init__(self, content: bytes, **options: Any) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="harken-")
+        (path := Path(self._folder.name, "clip")).write_bytes(content)
+        super().__init__(path, **options)
 
-def _in_ranges(request: Request, content: bytes, media_type: str) -> Response:
-    """Safari plays only audio that it can fetch in parts."""
-    headers = _CACHED | {"accept-ranges": "bytes"}
-    wanted = re.fullmatch(r"bytes=(\d{1,12})-(\d{0,12})", request.headers.get("range", ""))
-    first = int(wanted[1]) if wanted else 0
-    if not wanted or not (part := content[first : int(wanted[2] or len(content)) + 1]):
-        return Response(content, 200, headers, media_type)
-    headers["content-range"] = f"bytes {first}-{first + len(part) - 1}/{len(content)}"
-    return Response(part, 206, headers, media_type)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._folder:
+            await super().__call__(scope, receive, send)
 
 
 def _parse(values: Any, kind: type[T]) -> T:

@@ -1,39 +1,44 @@
-"""A stored clip as the dashboard describes, draws and plays it."""
+"""A clip as the dashboard describes, draws and plays it."""
 
-import sqlite3
-from pathlib import Path
+import re
 from typing import Any
 
 from harken.audio.audible import playback_speed
-from harken.audio.files import read_audio
-from harken.formats import clip
+from harken.formats.clip import clip_picture, clip_sound, picture_axis_hz
+from harken.store.clips import encode_clip
+from harken.store.sounds import StoredClip
 
 
-def describe_clip(row: sqlite3.Row) -> dict[str, Any]:
-    """What a page shows of a row of `clips`."""
-    names = ("event", "duration_s", "sound_start_s", "sound_end_s")
-    return {name: row[name] for name in names} | {
-        "version": Path(row["path"]).stem,  # an event's number can recur in a new database
-        "speed": _speed(row),
-        "bands_hz": clip.picture_axis_hz(_band_hz(row)),
+def describe_clip(clip: StoredClip) -> dict[str, Any]:
+    return {
+        "event": clip.event,
+        "duration_s": clip.duration_s,
+        "sound_start_s": clip.start_s,
+        "sound_end_s": clip.end_s,
+        "version": clip.key,  # an event's number can recur in a new database
+        "speed": _speed(clip),
+        "bands_hz": picture_axis_hz(clip.band_hz),
     }
 
 
-def clip_picture(path: Path, row: sqlite3.Row) -> bytes:
-    samples, rate_hz = read_audio(path)
-    return clip.clip_picture(samples[:, 0], rate_hz, _band_hz(row))
+def picture(clip: StoredClip) -> bytes:
+    return clip_picture(*clip.read(), clip.band_hz)
 
 
-def clip_sound(path: Path, row: sqlite3.Row) -> bytes:
-    samples, rate_hz = read_audio(path)
-    return clip.clip_sound(samples[:, 0], rate_hz, _band_hz(row), speed=_speed(row))
+def sound(clip: StoredClip) -> bytes:
+    return clip_sound(*clip.read(), clip.band_hz, speed=_speed(clip))
 
 
-def _band_hz(row: sqlite3.Row) -> clip.BandHz:
-    return row["band_low_hz"], row["band_high_hz"]
+def download(clip: StoredClip) -> tuple[bytes, str]:
+    """The clip as it was recorded, and a name for its file."""
+    if clip.path and not clip.is_original:
+        content, suffix = clip.path.read_bytes(), clip.path.suffix[1:]
+    else:
+        content, suffix = encode_clip(*clip.read())
+    subject = re.sub(r"[^\w-]+", "-", clip.new_label or clip.label or f"cluster {clip.cluster}")
+    when = f"{clip.time:%Y%m%dT%H%M%SZ}" if clip.time else clip.event
+    return content, f"{subject[:80]}_{when}.{suffix}"
 
 
-def _speed(row: sqlite3.Row) -> float:
-    return playback_speed(
-        row["low_hz"] or row["band_low_hz"], row["high_hz"] or row["band_high_hz"]
-    )
+def _speed(clip: StoredClip) -> float:
+    return playback_speed(clip.low_hz or clip.band_hz[0], clip.high_hz or clip.band_hz[1])

@@ -1,22 +1,23 @@
 """The Review page: which detections are most worth a person's time, and what reviews have shown."""
 
-import heapq
 import math
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from itertools import islice
 from statistics import fmean
 from typing import Annotated, Any
 
 import msgspec
 
+from harken.store.database import Database
+from harken.store.detections import n_waiting, nearest_unreviewed, reviewed_scores
+from harken.store.labels import Labels
+from harken.store.sounds import Sounds
 from harken.web.history import describe_detection
-from harken.web.labels import Labels
 
 QUEUE_LENGTH = 6
 _Z_95 = 1.96
-_UNREVIEWED = """label IS NOT NULL AND event NOT IN (SELECT event FROM reviews)
-    AND EXISTS (SELECT 1 FROM events WHERE id = event)"""
+# Of each class, how many detections are tried for audio before it is taken to be out of reach.
+_MAX_TRIED = 16
 
 
 class QueueFilter(msgspec.Struct, kw_only=True):
@@ -49,50 +50,46 @@ class _Record(msgspec.Struct):
         return (fmean(self.wrong) + fmean(self.right or [1])) / 2 if self.wrong else 0.0
 
 
-def review_page(database: sqlite3.Connection, wanted: QueueFilter) -> dict[str, Any]:
+def review_page(database: Database, wanted: QueueFilter, sounds: Sounds) -> dict[str, Any]:
     """The least known classes first, and of each the clip nearest to its boundary."""
     records: dict[str, _Record] = defaultdict(_Record)
-    for label, score, verdict in database.execute(
-        "SELECT label, score, verdict FROM reviews CROSS JOIN clips USING (event) "
-        "WHERE label IS NOT NULL"
-    ):
+    for label, score, verdict in reviewed_scores(database):
         (records[label].right if verdict == "confirmed" else records[label].wrong).append(score)
-    query = "SELECT label, count(*) FROM clips WHERE label IS NOT NULL GROUP BY label"
-    waiting = {label: n - records[label].n_reviews for label, n in database.execute(query)}
+    waiting = dict(sorted((dict.fromkeys(records, 0) | n_waiting(database)).items()))
 
     skipped = set(wanted.skipped.split(","))
     chosen = [label for label, n in waiting.items() if n and wanted.label in (None, label)]
     # Of classes that are equally unknown, the rarest: it is the likeliest mistake or best find.
     chosen.sort(key=lambda label: (-records[label].doubt, waiting[label]))
     queue: list[int] = []
+    missing = None
     for label in chosen:
-        nearest = _nearest(database, label, records[label].boundary, QUEUE_LENGTH + len(skipped))
-        fresh = [event for event in nearest if str(event) not in skipped]
-        queue += fresh[: QUEUE_LENGTH if len(chosen) == 1 else 1]
+        n_tried = _MAX_TRIED * (QUEUE_LENGTH**2 if len(chosen) == 1 else 1)
+        nearest = nearest_unreviewed(
+            database, label, records[label].boundary, n_tried + len(skipped)
+        )
+        room = len(queue) + (QUEUE_LENGTH if len(chosen) == 1 else 1)
+        for event in islice((each for each in nearest if str(each) not in skipped), n_tried):
+            if (clip := sounds.of_event(event)) and clip.path:
+                queue.append(event)
+            elif clip:
+                missing = clip.missing
+            if len(queue) >= room:
+                break
         if len(queue) >= QUEUE_LENGTH:
             break
 
     labels = Labels(database)
-    described = [describe_detection(database, each) for each in (wanted.event, *queue) if each]
+    events = filter(None, (wanted.event, *queue))
+    described = [describe_detection(database, each, sounds) for each in events]
     return {
-        "queue": [each for each in described if each and each["clip"] and each["label"]],
+        "queue": [each for each in described if each and each["clip"]],
+        "missing": missing,
         "species": [
             labels.describe(label) | {"waiting": n} | _precision(records[label])
             for label, n in waiting.items()
         ],
     }
-
-
-def _nearest(database: sqlite3.Connection, label: str, score: float, limit: int) -> Iterator[int]:
-    sides = [
-        database.execute(
-            f"SELECT abs(score - ?2), event FROM clips WHERE label = ?1 AND score {side} ?2 "
-            f"AND {_UNREVIEWED} ORDER BY score {order} LIMIT ?3",
-            (label, score, limit),
-        ).fetchall()
-        for side, order in ((">=", "ASC"), ("<", "DESC"))
-    ]
-    return (event for _, event in heapq.merge(*sides, key=lambda row: row[0]))
 
 
 def _precision(record: _Record) -> dict[str, Any]:

@@ -11,7 +11,7 @@ EXIT_KEPT_CURRENT = 3
 def retrain_station(args: argparse.Namespace) -> int:
     from harken.model.file import Model, load_model
     from harken.model.swap import install
-    from harken.outputs.store.folder import reload_daemon
+    from harken.store.folder import reload_daemon
     from harken_offline.extension.fitting import species_to_build_on
     from harken_offline.extension.station import retrain
 

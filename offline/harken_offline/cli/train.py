@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from harken.model.file import check_replaceable
-    from harken.outputs.store.database import DATABASE_NAME
+    from harken.state_folder import DATABASE_NAME
 
     is_state = (args.data / DATABASE_NAME).is_file()
     if args.more and not is_state:

@@ -9,13 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harken.audio.files import AudioFile
 from harken.errors import AudioError, HarkenError
 from harken.names import name_key
-from harken.outputs.store.labelled import StoredClip, stored_clips
 from harken.species import SoundClass
 from harken.species.extended import ExtendedPart
 from harken.species.stage import AnySpecies, score_signal
+from harken.store.sounds import StoredClip, training_clips
 from harken_offline.datasets import Clip, Event, clip_samples
 from harken_offline.extension.examples import EmbeddingCache, LabelledClip, extended
 from harken_offline.extension.fitting import fit_heads
@@ -78,9 +77,7 @@ class Retraining:
 
 
 def retrain(current: AnySpecies, states: Sequence[Path], *, seed: int) -> Retraining:
-    stored = list(
-        {each.path.name: each for state in states for each in stored_clips(state)}.values()
-    )
+    stored = _playable_clips(states)
     spellings = _spellings(current.classes, stored)
     lessons = _lessons(stored, spellings, np.random.default_rng(seed))
     if not any(each.is_checked for each in lessons):
@@ -88,7 +85,7 @@ def retrain(current: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrai
     taught, held_out = _split(lessons)
 
     heads = list(extended(current).heads)
-    here = {each.path.name for each in stored}
+    here = set(map(_clip_name, stored))
     while heads and heads[-1].taught_by:
         if len(here.intersection(heads[-1].taught_by)) < _SUPERSEDED_SHARE * len(
             heads[-1].taught_by
@@ -106,11 +103,25 @@ def retrain(current: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrai
     labels |= dict.fromkeys(
         each.label for each in ear.part.classes if has_noise or each.label in doubted
     )
-    checked = tuple(each.clip.path.name for each in taught if each.is_checked)
+    checked = tuple(each.clip.name for each in taught if each.is_checked)
     classes = [named.get(label) or SoundClass(label=label) for label in labels]
     candidate = fit_heads(ear, taught, classes, keep_base=True, seed=seed, taught_by=checked)
     before, after = (_mistakes(part, held_out) for part in (current, candidate))
     return Retraining(candidate, len(checked), held_out, before, after)
+
+
+def _playable_clips(states: Sequence[Path]) -> list[StoredClip]:
+    found = (training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) for state in states)
+    clips = {each.key: each for some in found for each in some}.values()
+    for reason, n in Counter(each.missing for each in clips if each.verdict or each.name).items():
+        if reason:
+            log.warning("%d checked clip(s) are left out. %s.", n, reason)
+    return [each for each in clips if each.path]
+
+
+def _clip_name(stored: StoredClip) -> str:
+    """As a head's `taught_by` has it."""
+    return stored.path.name if stored.path and not stored.is_original else stored.key
 
 
 def _spellings(classes: Sequence[SoundClass], stored: Sequence[StoredClip]) -> dict[str, str]:
@@ -146,8 +157,7 @@ def _lessons(
 
 def _lesson(stored: StoredClip, spellings: dict[str, str]) -> LabelledClip | None:
     try:
-        with AudioFile(stored.path) as audio:
-            duration_s = sum(map(len, audio.blocks())) / audio.rate_hz
+        samples, rate_hz = stored.read()
     except AudioError as error:
         log.warning("left out: %s", error)
         return None
@@ -156,12 +166,15 @@ def _lesson(stored: StoredClip, spellings: dict[str, str]) -> LabelledClip | Non
     if stored.verdict in ("rejected", "relabelled"):
         label = spellings.get(stored.new_label or "")
         absent = {proposed} - {label, None}
+    assert stored.path
+    start_s, _, channel = stored.place
     clip = Clip(
         stored.path,
-        stored.path.name,
-        audio.rate_hz,
-        0.0,
-        duration_s,
+        _clip_name(stored),
+        rate_hz,
+        start_s,
+        start_s + len(samples) / rate_hz,
+        channel,
         labels=(label,) if label else (),
         events=(Event(stored.start_s, stored.end_s, label or ""),),
     )

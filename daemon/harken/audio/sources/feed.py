@@ -6,11 +6,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from harken.arrays import Floats
+from harken.audio.fingerprint import Fingerprint
 from harken.audio.recording import Recording
 from harken.messages import SourceState
 
@@ -42,11 +43,26 @@ class Block:
 
 
 @dataclass(slots=True)
+class Begin:
+    """A file follows. `task` is for whoever takes it from the feed."""
+
+    task: Any
+
+
+@dataclass(slots=True)
 class End:
-    """A recording is over. It is not `complete` if the daemon stopped before its end."""
+    """A recording is over. It is not `complete` if the daemon stopped before its end.
+
+    A file has the `fingerprint` of what could be read, which is not `whole` if it is damaged.
+    """
 
     recording: Recording
     complete: bool = True
+    fingerprint: Fingerprint | None = None
+    whole: bool = True
+
+
+Item = Begin | Block | End
 
 
 class Source(Protocol):
@@ -85,7 +101,7 @@ class Feed:
         self._live = live
         self._on_due = on_due
         self._congested = congested
-        self._items: deque[Block | End] = deque()
+        self._items: deque[Item] = deque()
         self._queued_s = 0.0
         self._queued_bytes = 0
         self._due = False
@@ -125,7 +141,7 @@ class Feed:
     def is_empty(self) -> bool:
         return not self._items
 
-    def put(self, item: Block | End) -> None:
+    def put(self, item: Item) -> None:
         with self._room:
             while not self._live and self._must_wait() and not self.stop.is_set():
                 self._room.wait(0.05)
@@ -140,21 +156,21 @@ class Feed:
                 self._due = True
                 self._on_due()
 
-    def take(self) -> list[Block | End]:
+    def take(self) -> list[Item]:
         """Empty the feed. Live blocks that follow on from each other come back as one."""
         with self._room:
             items, self._items = self._items, deque()
             self._queued_s, self._queued_bytes, self._due = 0.0, 0, False
             self._room.notify()
-        runs: list[list[Block] | End] = []
+        runs: list[list[Block] | Begin | End] = []
         for item in items:
-            if isinstance(item, End):
+            if not isinstance(item, Block):
                 runs.append(item)
             elif runs and isinstance(run := runs[-1], list) and self._joins(run[-1], item):
                 run.append(item)
             else:
                 runs.append([item])
-        return [run if isinstance(run, End) else _joined(run) for run in runs]
+        return [_joined(run) if isinstance(run, list) else run for run in runs]
 
     def _joins(self, before: Block, after: Block) -> bool:
         # Large blocks of files stay as they were read, so that reruns agree to the bit.

@@ -3,13 +3,14 @@
 import itertools
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Protocol
 
 from harken.arrays import Floats
 from harken.audio import soundscape
-from harken.audio.files import AudioFile
+from harken.audio.files import BLOCK_SAMPLES, AudioFile
+from harken.audio.fingerprint import Fingerprinter
 from harken.audio.recording import Recording
 from harken.audio.sources.feed import Block, End, Feed
 from harken.audio.start_time import time_warning
@@ -21,19 +22,22 @@ _MAX_PACED_S = 0.5
 TimedBlock = tuple[int, Floats]
 
 
+class Player(Protocol):
+    """Feeds the files that still need it."""
+
+    def play(self, paths: Iterable[Path], feed: Feed) -> None: ...
+
+
 class FileSource:
     live = False
 
-    def __init__(self, files: list[Path], *, realtime: bool, timezone: tzinfo | None) -> None:
+    def __init__(self, files: list[Path], player: Player) -> None:
         self._files = files
-        self._realtime = realtime
-        self._timezone = timezone
+        self._player = player
 
     def run(self, feed: Feed) -> None:
         feed.report("listening")
-        for path in self._files:
-            if not feed.stop.is_set():
-                play_file(path, feed, realtime=self._realtime, timezone=self._timezone)
+        self._player.play(self._files, feed)
 
 
 class DemoSource:
@@ -54,30 +58,28 @@ class DemoSource:
         feed.put(End(recording))
 
 
-def play_file(
-    path: Path,
-    feed: Feed,
-    *,
-    timezone: tzinfo | None,
-    realtime: bool = False,
-    revision: str | None = None,
-) -> None:
-    """Feed one file. A bad file is reported, and what could be read of it is analysed."""
-    recording = Recording.of_file(path, source=feed.name, revision=revision)
+def play_file(path: Path, recording: Recording, feed: Feed, *, realtime: bool) -> End:
+    """Feed one file, but not its end. A bad one is reported, and what can be read is fed."""
+    fingerprinter, whole = Fingerprinter(recording.rate_hz), True
+
+    def read(audio: AudioFile) -> Iterator[TimedBlock]:
+        for first_sample, block in audio.timed_blocks(audio.rate_hz if realtime else BLOCK_SAMPLES):
+            fingerprinter.push(first_sample, block)
+            yield first_sample, block[:, : recording.channels]
+
     try:
         with AudioFile(path) as audio:
-            recording = replace(audio.recording(feed.name, timezone=timezone), revision=revision)
             if warning := time_warning(recording.time_source):
                 feed.notice(f"{feed.name}: {warning}", once=True)
             if audio.note:
                 feed.notice(f"{recording.file}: {audio.note}")
-            if realtime:
-                _play(recording, _paced(audio.timed_blocks(audio.rate_hz), recording, feed), feed)
-            else:
-                _play(recording, audio.timed_blocks(), feed)
+            _play(
+                recording, _paced(read(audio), recording, feed) if realtime else read(audio), feed
+            )
     except AudioError as error:
         feed.fail(str(error))
-    feed.put(End(recording, complete=not feed.stop.is_set()))
+        whole = False
+    return End(recording, not feed.stop.is_set(), fingerprinter.finish(), whole)
 
 
 def _play(recording: Recording, blocks: Iterable[TimedBlock], feed: Feed) -> None:

@@ -1,1 +1,1 @@
-"""The state folder: a SQLite database of events and listening effort, and short clips."""
+"""The store as one of the daemon's outputs."""

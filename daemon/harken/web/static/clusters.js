@@ -76,7 +76,7 @@ export async function clustersPage(root, { choices, remember, signal, soon }) {
       h("header", h("h2", each.name ?? `Cluster ${cluster}`), badge(each)),
       h(".examples", each.examples.length
         ? each.examples.map((clip, index) => clipButton(clip, `example ${index + 1} of cluster ${cluster}`, { marked: true }))
-        : h(".clip.gone", "No examples kept")),
+        : h(".clip.gone", each.missing ?? "No examples kept")),
       h("p", facts.join(" · "),
         each.first_time !== null && h("small", `First heard ${format.moment(each.first_time)}`),
         each.heard_with && h("small", `Often heard during ${each.heard_with}`),

@@ -151,7 +151,7 @@ function detectionRow(each) {
     confirmed: ["good", "Confirmed"], rejected: ["bad", "Rejected"], relabelled: ["warning", `Really ${each.new_title}`],
   }[each.verdict];
   return h("li",
-    each.clip ? clipButton(each.clip, each.title) : h(".clip.gone", "No clip kept"),
+    each.clip ? clipButton(each.clip, each.title) : h(".clip.gone", each.missing),
     h(".about",
       h("strong", each.title), " ", verdict && h(`span.pill.${verdict[0]}`, verdict[1]),
       h("small", format.place(each)),

@@ -12,14 +12,14 @@ const DONE = { confirmed: "Confirmed", rejected: "Rejected", relabelled: "Relabe
 export async function reviewPage(root, { choices, remember, signal, soon }) {
   const done = [];
   let skipped = [];
-  let current, species, player;
+  let current, species, missing, player;
   let busy = false;
 
   /** `first` comes before the queue: a detection chosen in History, or one just taken back. */
   async function show({ first, play = false } = {}) {
     const page = await get("review", { label: choices.label, event: first, skipped: skipped.join() });
     if (signal.aborted) return;
-    [[current], species] = [page.queue, page.species];
+    [[current], species, missing] = [page.queue, page.species, page.missing];
     stopPlaying();
     draw();
     if (!current && !skipped.length) soon(() => current || show());
@@ -93,6 +93,8 @@ export async function reviewPage(root, { choices, remember, signal, soon }) {
 
   const nothingLeft = () => skipped.length
     ? empty("Only skipped clips are left", h("button", { onclick: () => ((skipped = []), show()) }, "Go through them again"))
+    : missing
+    ? empty(missing, "Detections are waiting, but their audio cannot be played. Connect the drive that holds the recordings. If they have moved, run harken analyze on their new folder with the same --state.")
     : empty(species.length ? "All caught up" : "Nothing to review yet", "New detections will wait for you here.");
 
   function onKey(event) {

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harken import HarkenError
-from harken.outputs.store.clips import EXAMPLES_PER_CLUSTER
-from harken.outputs.store.database import open_for_notes
-from harken.outputs.store.entries import Forget
-from harken.outputs.store.folder import reload_daemon
 from harken.outputs.store.labelled import stored_clips
-from harken.outputs.store.naming import Groups, Note
-from harken.web import edits
+from harken.store import edits
+from harken.store.clips import EXAMPLES_PER_CLUSTER
+from harken.store.database import open_for_notes
+from harken.store.entries import Batch, Outdated
+from harken.store.folder import reload_daemon
+from harken.store.naming import Groups, Note
 from tests.outputs.stores import MIXTURE, writing
 from tests.support import events_of, exported, wait_until
 
@@ -153,12 +153,12 @@ def test_reviewed_clips_and_named_examples_outlast_the_quota(state):
 
 def test_a_review_outlives_its_file_and_reads_from_a_copy(tmp_path):
     state, copy = tmp_path / "state", tmp_path / "copy"
-    with writing(state, DAWN, file="a.wav", revision="1") as scribe:
+    with writing(state, DAWN, file="a.wav", key="a") as scribe:
         scribe.detect(7, score=0.6)
         scribe.unit(20, 1)
     edit(state, edits.review, 1, "relabelled", label=" great tit (CALL) ")
-    with writing(state, DAWN) as scribe:
-        scribe.store.add(Forget("a.wav", "1"))
+    with writing(state, DAWN, file="a.wav", key="a") as scribe:
+        scribe.store.add(Batch([Outdated(scribe.analysis, [1, 2])]))
     shutil.copytree(state, copy)
     (clip,) = stored_clips(copy)
     assert (clip.label, clip.verdict, clip.new_label) == (

@@ -1,4 +1,4 @@
-"""One daemon holds a state folder, and other processes reach it through that folder."""
+"""One writer holds a state folder, and other processes reach it through that folder."""
 
 import fcntl
 import os
@@ -11,13 +11,15 @@ _RELOAD_REQUEST = "reload"
 _RETRY_S = 0.05
 
 
-def lock_state(state: Path) -> int:
+def lock_state(state: Path, *, patience_s: float = 1.0) -> int:
     """Claim a state folder for as long as the returned descriptor is open."""
     state.mkdir(parents=True, exist_ok=True)
-    if (descriptor := _lock(state)) is None:
-        time.sleep(_RETRY_S)  # `reload_daemon` holds the lock for an instant
-        if (descriptor := _lock(state)) is None:
-            raise HarkenError(f"{state}: another harken daemon is using this state folder")
+    # `reload_daemon` holds the lock for an instant, and so do the workers of a run that was killed.
+    deadline = time.monotonic() + patience_s
+    while (descriptor := _lock(state)) is None:
+        if time.monotonic() >= deadline:
+            raise HarkenError(f"{state}: another harken daemon or run is using this state folder")
+        time.sleep(_RETRY_S)
     take_reload_request(state)  # meant for a daemon that has gone
     return descriptor
 

@@ -7,30 +7,82 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harken.errors import HarkenError
-from harken.outputs.store.clips import KEEP_NAMED, KEEP_REVIEWED
-from harken.outputs.store.labelled import Verdict
-from harken.outputs.store.naming import Group, Groups, read_groups
-from harken.web.labels import Labels
+from harken.store.annotations import Sound, Verdict, apply_to_span, is_answer_to, read_answers
+from harken.store.clips import KEEP_NAMED, KEEP_REVIEWED, insert_clip
+from harken.store.database import transaction, wait_for_others
+from harken.store.labels import Labels
+from harken.store.naming import Group, Groups, read_groups
+from harken.store.sounds import row_without_file
 
 _MEMBERS = "mixture = ? AND cluster IN (SELECT value FROM json_each(?))"
+# An example of a named cluster, or a reviewed clip, stays when its event has been replaced.
+_SELECT_SOUND = """
+SELECT events.recording, time, coalesce(score, probability), model,
+    channel, start_s, end_s, label, scientific_name
+FROM events JOIN analyses ON analyses.id = analysis JOIN settings ON settings.id = settings
+WHERE events.id = ?1 AND change IS NULL
+UNION ALL SELECT recording, time, score, model, channel, start_s, end_s, label, scientific_name
+FROM annotations WHERE event = ?1
+UNION ALL SELECT recording, time, score, '', channel, start_s + sound_start_s,
+    start_s + sound_end_s, label, NULL
+FROM clips WHERE event = ?1
+"""
 
 
 def review(
     database: sqlite3.Connection, event: int, verdict: Verdict | None, *, label: str = ""
 ) -> None:
-    """Judge a clip; `label` goes with `relabelled`. A verdict of None takes the review back."""
+    """Judge a sound; `label` goes with `relabelled`. A verdict of None takes the answer back."""
     with _transaction(database):
-        clip = database.execute("SELECT label FROM clips WHERE event = ?", (event,)).fetchone()
-        if clip is None:
-            raise HarkenError("this clip has just been deleted to make room for another")
+        if not (row := database.execute(_SELECT_SOUND, (event,)).fetchone()):
+            raise HarkenError("this sound is no longer there: its file has been analysed again")
+        (recording, unix_time, score, model), sound = row[:4], Sound(*row[4:])
         new_label = Labels(database).meant_by(label) if verdict == "relabelled" else None
-        if new_label and new_label == clip["label"]:
+        if new_label and new_label == sound.label:
             verdict, new_label = "confirmed", None
-        database.execute("DELETE FROM reviews WHERE event = ?", (event,))
+        _withdraw_answer(database, event, recording, sound, inherited_too=verdict is None)
         if verdict:
-            row = (event, verdict, new_label, time.time())
-            database.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", row)
-        _set_keep(database, KEEP_REVIEWED, bool(verdict), "event = ?", (event,))
+            answer = (
+                recording,
+                *sound[:3],
+                unix_time,
+                *sound[3:],
+                score,
+                model,
+                verdict,
+                new_label,
+            )
+            annotation = database.execute(
+                "INSERT INTO annotations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*answer, time.time(), event),
+            ).lastrowid
+            database.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (event, annotation))
+            if clip := row_without_file(database, event):
+                insert_clip(database, clip)
+            _set_keep(database, KEEP_REVIEWED, True, "event = ?", (event,))
+            apply_to_span(database, recording, sound.start_s, sound.end_s)
+
+
+def _withdraw_answer(
+    database: sqlite3.Connection, event: int, recording: int, sound: Sound, *, inherited_too: bool
+) -> None:
+    """An inherited answer was given for an overlapping detection of an earlier analysis."""
+    answers = read_answers(database, recording, sound.start_s, sound.end_s).annotations
+    own = [each for each in answers if each.event == event or is_answer_to(each, sound)]
+    if inherited_too and not own:
+        query = "SELECT annotation FROM verdicts WHERE event = ?"
+        applied = [each for (each,) in database.execute(query, (event,))]
+        own = [each for each in answers if each.id in applied]
+    for answer in own:
+        database.execute("DELETE FROM annotations WHERE id = ?", (answer.id,))
+        database.execute("DELETE FROM verdicts WHERE annotation = ?", (answer.id,))
+        _set_keep(database, KEEP_REVIEWED, False, "event = ?", (answer.event,))
+        database.execute(
+            """DELETE FROM clips WHERE event = ? AND keep = 0 AND label IS NOT NULL
+            AND path IS NULL AND withheld IS NULL""",
+            (answer.event,),
+        )
+        apply_to_span(database, recording, answer.start_s, answer.end_s)
 
 
 def mark_cluster(
@@ -95,9 +147,8 @@ def _changing_clusters(
 
 @contextmanager
 def _transaction(database: sqlite3.Connection) -> Iterator[None]:
-    database.execute("PRAGMA busy_timeout = 10000")  # the daemon may be saving a long batch
-    database.execute("BEGIN IMMEDIATE")
-    with database:
+    wait_for_others(database)
+    with transaction(database):
         yield
 
 

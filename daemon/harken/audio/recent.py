@@ -11,6 +11,15 @@ MAX_CLIP_S = 10.0
 _UNIT_MARGIN_S = 1.5
 
 
+def clip_span_s(message: Detection | Cluster) -> tuple[float, float]:
+    """A detection's best window, or a unit with a little on either side."""
+    if isinstance(message, Detection):
+        start_s, end_s = message.peak_start_s, message.peak_end_s
+    else:
+        start_s, end_s = max(0.0, message.start_s - _UNIT_MARGIN_S), message.end_s + _UNIT_MARGIN_S
+    return start_s, min(end_s, start_s + MAX_CLIP_S)
+
+
 class Excerpt(NamedTuple):
     """Views of one channel, so that taking an excerpt copies nothing."""
 
@@ -46,15 +55,9 @@ class RecentAudio:
         self._blocks.append((first_sample, samples))
 
     def excerpt(self, message: Message) -> Excerpt | None:
-        """A detection's best window, or a unit with a little on either side."""
-        if isinstance(message, Detection):
-            start_s, end_s = message.peak_start_s, message.peak_end_s
-        elif isinstance(message, Cluster):
-            start_s, end_s = message.start_s - _UNIT_MARGIN_S, message.end_s + _UNIT_MARGIN_S
-        else:
+        if not isinstance(message, Detection | Cluster):
             return None
-        start = round(start_s * self._rate_hz)
-        end = round(min(end_s, start_s + MAX_CLIP_S) * self._rate_hz)
+        start, end = (round(time_s * self._rate_hz) for time_s in clip_span_s(message))
         overlapping = [
             (max(first, start), block[max(0, start - first) : end - first, message.channel - 1])
             for first, block in self._blocks

@@ -29,6 +29,7 @@ class Group:
     members: list[int]
     name: str | None = None
     noise: bool = False
+    is_noted: bool = False  # whether a person has said anything of a member
 
     @property
     def is_marked(self) -> bool:
@@ -50,7 +51,8 @@ class Groups:
         self._groups: dict[tuple[str, int], Group] = {}
         self.notes = {(note.mixture, note.cluster): note for note in notes}
         for (mixture, number), note in self.notes.items():
-            self._groups[mixture, number] = Group(mixture, number, [number], note.name, note.noise)
+            group = Group(mixture, number, [number], note.name, note.noise, is_noted=True)
+            self._groups[mixture, number] = group
         for note in self.notes.values():
             if note.merged_into is not None:
                 self._join(self.of(note.mixture, note.merged_into), self.of(*note[:2]))
@@ -62,6 +64,19 @@ class Groups:
 
     def marked(self) -> set[Group]:
         return {group for key in self.notes if (group := self._groups[key]).is_marked}
+
+    def name_unit(self, unit: Cluster, *, renumber: bool = True) -> None:
+        """Give a unit its cluster's present name and mark and, with `renumber`, its number."""
+        own_number = unit.merged_from or unit.cluster
+        group = self.of(unit.mixture, own_number)
+        unit.name, unit.noise = group.name, group.noise
+        unit.cluster = group.cluster if renumber else own_number
+        unit.merged_from = None if unit.cluster == own_number else own_number
+
+    def name_stored(self, unit: Cluster) -> None:
+        """The CRP's merges are events themselves, so they renumber only what people have noted."""
+        group = self.of(unit.mixture, unit.merged_from or unit.cluster)
+        self.name_unit(unit, renumber=group.is_noted)
 
     def merge(self, mixture: str, survivor: int, other: int) -> None:
         kept, lost = self.of(mixture, survivor), self.of(mixture, other)
@@ -77,6 +92,7 @@ class Groups:
         small, large = sorted((kept, lost), key=lambda group: len(group.members))
         large.cluster, large.name, large.noise = number, name, noise
         large.members += small.members
+        large.is_noted |= small.is_noted
         for member in (large.members[0], *small.members):
             self._groups[kept.mixture, member] = large
 
@@ -115,10 +131,7 @@ class Naming:
         with self._mutex:
             for message in messages:
                 if isinstance(message, Cluster) and self.notes:
-                    group = self._groups.of(message.mixture, message.cluster)
-                    message.name, message.noise = group.name, group.noise
-                    if group.cluster != message.cluster:
-                        message.cluster, message.merged_from = group.cluster, message.cluster
+                    self._groups.name_unit(message)
                 elif isinstance(message, ClusterChange) and message.change == "merge":
                     self.merges.append((message.mixture, message.cluster, message.other))
                     self._groups.merge(*self.merges[-1])

@@ -1,0 +1,132 @@
+"""Know a recording by its samples, whatever its file's name, container, bit depth or tags.
+
+The rules here are part of the store's format: to change one is to forget every stored recording.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import xxhash
+
+from harken.arrays import Floats
+from harken.audio.files import AudioFile, has_equal_sides
+from harken.errors import AudioError
+
+_HEAD_SAMPLES = 2048
+_CHECKSUM_BYTES = 4
+_SILENT_SECOND = bytes(_CHECKSUM_BYTES)
+
+Extent = Literal["shorter", "same", "longer"]
+
+
+class Fingerprint(NamedTuple):
+    """A checksum for each second, so that a file which has grown can be told from another.
+
+    `n_filled` leaves out the zeros at the end, which may be room made for audio to come.
+    """
+
+    n_filled: int = 0
+    checksums: bytes = b""
+
+    def extent(self, known: "Fingerprint") -> Extent | None:
+        """How this audio compares with `known`, if one is the beginning of the other."""
+        if self.n_filled == known.n_filled:
+            return "same" if self.checksums == known.checksums else None
+        short, long = sorted((self, known))
+        # The last second of the shorter one is incomplete, so its checksum cannot agree.
+        if not long.checksums.startswith(short.checksums[:-_CHECKSUM_BYTES]):
+            return None
+        return "shorter" if short is self else "longer"
+
+    def followed_by(self, later: "Fingerprint", *, first_s: int) -> "Fingerprint":
+        """With the fingerprint of a section that starts at `first_s`."""
+        if not later.checksums:
+            return self
+        earlier = self.checksums.ljust(first_s * _CHECKSUM_BYTES, b"\0")
+        return Fingerprint(later.n_filled, earlier + later.checksums)
+
+
+class Fingerprinter:
+    """Takes blocks in order, and keeps what lies from `first_s` up to `stop_sample`.
+
+    Audio that is left out between blocks counts as zeros.
+    """
+
+    def __init__(self, rate_hz: int, *, first_s: int = 0, stop_sample: int = 1 << 62) -> None:
+        self._rate_hz = rate_hz
+        self._first_s = first_s
+        self._stop_sample = stop_sample
+        self._checksums = bytearray()
+        self._second = first_s
+        self._pieces: list[tuple[int, Floats]] = []  # of that second, each with its place in it
+        self._last_filled: tuple[int, Floats] | None = None
+
+    def push(self, first_sample: int, block: Floats) -> None:
+        rate_hz = self._rate_hz
+        position = max(first_sample, self._first_s * rate_hz)
+        while position < min(first_sample + len(block), self._stop_sample):
+            second, place = divmod(position, rate_hz)
+            if second != self._second:
+                self._end_second()
+                self._second = second
+            piece = block[position - first_sample :][: rate_hz - place]
+            self._pieces.append((place, piece))
+            position += len(piece)
+
+    def finish(self) -> Fingerprint:
+        self._end_second()
+        if self._last_filled is None:
+            return Fingerprint()
+        second, samples = self._last_filled
+        last = int(np.flatnonzero(samples)[-1]) // samples.shape[1]
+        return Fingerprint(second * self._rate_hz + last + 1, bytes(self._checksums))
+
+    def _end_second(self) -> None:
+        pieces, self._pieces = self._pieces, []
+        if not pieces:
+            return
+        samples = pieces[0][1]
+        if len(samples) < self._rate_hz:
+            samples = np.zeros((self._rate_hz, samples.shape[1]), np.float32)
+            for place, piece in pieces:
+                samples[place : place + len(piece)] = piece
+        if samples[0, 0] or samples.any():
+            n_silent = self._second - self._first_s - len(self._checksums) // _CHECKSUM_BYTES
+            self._checksums += n_silent * _SILENT_SECOND + _digest(samples)[:_CHECKSUM_BYTES]
+            self._last_filled = (self._second, samples)
+
+
+def read_fingerprint(path: Path) -> Fingerprint:
+    """Decode a whole file. Of a damaged one, take what precedes the damage."""
+    with AudioFile(path) as audio:
+        fingerprinter = Fingerprinter(audio.rate_hz)
+        with suppress(AudioError):
+            for first_sample, block in audio.timed_blocks():
+                fingerprinter.push(first_sample, block)
+    return fingerprinter.finish()
+
+
+def read_head(path: Path) -> bytes:
+    """A digest of the first sound in a file. Files that differ in it are different recordings."""
+    start = 0
+    pieces: list[Floats] = []
+    with AudioFile(path) as audio, suppress(AudioError):
+        for first_sample, block in audio.timed_blocks(2 * _HEAD_SAMPLES):
+            if not pieces:
+                if not block.any():
+                    continue
+                skipped = int(np.argmax(block != 0)) // audio.channels
+                start, block = first_sample + skipped, block[skipped:]
+            pieces.append(block)
+            if sum(map(len, pieces)) >= _HEAD_SAMPLES:
+                break
+    sound = _digest(np.concatenate(pieces)[:_HEAD_SAMPLES]) if pieces else b""
+    return xxhash.xxh3_64_digest(b"%d %d %b" % (audio.rate_hz, start, sound))
+
+
+def _digest(samples: Floats) -> bytes:
+    if has_equal_sides(samples):
+        samples = samples[:, 0]
+    return xxhash.xxh3_64_digest(np.ascontiguousarray(samples, "<f4").data)

@@ -1,0 +1,96 @@
+"""Tell real sound from the constant samples of a dead input. This is the one count of effort."""
+
+import math
+
+import numpy as np
+
+from harken.arrays import Booleans, Floats, Integers
+from harken.audio.resample import finite_samples
+
+NO_SIGNAL_AFTER_S = 3.0
+# Real sound shows itself in the first few samples of a second, which spares a pass over the rest.
+_FIRST_SAMPLES = np.arange(16)
+_LEVEL_SAMPLES = 8192
+
+Span = tuple[float, float]
+
+
+class SignalMeter:
+    """Follows unbroken audio from `first_sample` on, second by second of its recording.
+
+    A second is heard if the samples of any channel change in it, and so is a pause between such
+    seconds that is shorter than `NO_SIGNAL_AFTER_S`.
+    """
+
+    def __init__(self, *, rate_hz: int, channels: int, first_sample: int = 0) -> None:
+        self._rate_hz = rate_hz
+        self._position = first_sample
+        self._span_start = self._span_end = first_sample  # the end may lie ahead of the position
+        self._last_signal = np.full(channels, first_sample)
+        self._latest: Floats = np.zeros((0, channels), np.float32)
+
+    @property
+    def constant_s(self) -> list[float]:
+        """For how long the samples of each channel have not changed."""
+        return ((self._position - self._last_signal) / self._rate_hz).tolist()
+
+    @property
+    def level_db(self) -> float | None:
+        latest = finite_samples(self._latest)
+        power = float(np.vdot(latest, latest)) / max(1, latest.size)
+        return round(10 * math.log10(power), 1) if power else None
+
+    def dead_channels(self) -> list[int]:
+        return [n + 1 for n, each in enumerate(self.constant_s) if each >= NO_SIGNAL_AFTER_S]
+
+    def measure(self, samples: Floats) -> list[Span]:
+        """Take the next block, and return the heard spans that it began or extended."""
+        rate_hz, first = self._rate_hz, self._position
+        self._position += len(samples)
+        self._latest = samples[-_LEVEL_SAMPLES:]
+        seconds = np.arange(first - first % rate_hz, self._position, rate_hz)
+        ends = np.minimum(seconds + rate_hz, self._position)
+        varying = _varying(samples, np.maximum(seconds - first, 0), ends - first)
+        self._last_signal = np.maximum(self._last_signal, (varying * ends[:, None]).max(axis=0))
+        spans: dict[int, int] = {}
+        for second in seconds[varying.any(axis=1)].tolist():
+            if second - self._span_end >= NO_SIGNAL_AFTER_S * rate_hz:
+                self._span_start = second
+            self._span_end = second + rate_hz
+            spans[self._span_start] = min(self._span_end, self._position)
+        return [(start / rate_hz, end / rate_hz) for start, end in spans.items()]
+
+    def finish(self) -> list[Span]:
+        """The last span, if it reaches to the end but for a short pause."""
+        pause_s = (self._position - self._span_end) / self._rate_hz
+        if self._span_start == self._span_end or pause_s >= NO_SIGNAL_AFTER_S:
+            return []
+        return [(self._span_start / self._rate_hz, self._position / self._rate_hz)]
+
+
+def _varying(samples: Floats, starts: Integers, ends: Integers) -> Booleans:
+    """Shaped (pieces, channels)."""
+    firsts = finite_samples(
+        samples[np.minimum(starts[:, None] + _FIRST_SAMPLES, ends[:, None] - 1)]
+    )
+    varying = (firsts != firsts[:, :1]).any(axis=1)
+    if not varying.all():
+        for piece, channel in zip(*np.nonzero(~varying), strict=True):
+            values = finite_samples(samples[starts[piece] : ends[piece], channel])
+            varying[piece, channel] = values.min() != values.max()
+    return varying
+
+
+def joined_spans(spans: list[Span]) -> list[Span]:
+    """The same time as spans in order that neither overlap nor touch."""
+    joined: list[Span] = []
+    for start_s, end_s in sorted(spans):
+        if joined and start_s <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end_s, joined[-1][1]))
+        else:
+            joined.append((start_s, end_s))
+    return joined
+
+
+def no_signal_problem(name: str) -> str:
+    return f"{name}: the samples never change, so it counts as no listening; is a microphone dead?"

@@ -1,0 +1,60 @@
+"""Write a store's results as tables."""
+
+import sys
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import islice
+from pathlib import Path
+
+from harken.atomic import replacing
+from harken.formats.destination import check_not_audio, is_folder, open_destination
+from harken.formats.tables import EFFORT_COLUMNS, Csv, JsonLines, Table, csv_lines
+from harken.messages import Detection, Event, encode
+from harken.store.results import CountedAnalysis, Effort, Results
+
+_BATCH_EVENTS = 1000
+
+
+def write_results(
+    results: Results,
+    kind: type[Table],
+    output: str | None,
+    analyses: Sequence[CountedAnalysis] | None = None,
+    *,
+    labels: Container[str] | None = None,
+) -> None:
+    """Of some `analyses` or of all, and of the detections only those with these `labels`."""
+
+    def batches(events: Iterator[Event]) -> Iterator[list[Event]]:
+        if labels is not None:
+            events = (e for e in events if not isinstance(e, Detection) or e.label in labels)
+        return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
+
+    chosen = results.analyses() if analyses is None else analyses
+    with open_destination(kind, output, [each.recording for each in chosen]) as sink:
+        # Their rows stand alone, so sources may interleave.
+        if analyses is None and isinstance(sink, JsonLines | Csv):
+            for batch in batches(results.events()):
+                sink.write(batch)
+            return
+        for analysis in chosen:
+            sink.begin(analysis.recording)
+            for batch in batches(results.events_of(analysis)):
+                sink.write(batch)
+            sink.end(analysis.duration_s)
+
+
+def write_effort(spans: Iterable[Effort], form: str, output: str | None) -> None:
+    """`form` is jsonl or csv."""
+    path = Path(output) if output else None
+    if path and output:
+        if is_folder(output):
+            path.mkdir(parents=True, exist_ok=True)
+            path /= f"effort.{form}"
+        check_not_audio(path)
+    with replacing(path) if path else nullcontext(sys.stdout.buffer) as out:
+        if form == "jsonl":
+            out.writelines(encode(span) + b"\n" for span in spans)
+        else:
+            rows = ([getattr(span, column) for column in EFFORT_COLUMNS] for span in spans)
+            out.write(csv_lines([EFFORT_COLUMNS, *rows]))

@@ -1,0 +1,106 @@
+"""Feed a listener the files that the ledger says are still to be analysed."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from harken.audio.recording import path_text
+from harken.audio.sites import absolute
+from harken.audio.sources.feed import Begin, Feed
+from harken.audio.sources.playback import play_file
+from harken.config import SourceConfig
+from harken.errors import AudioError
+from harken.outputs.store.writer import Store
+from harken.service.listener import FileTask, Listener
+from harken.store.entries import Batch, Entry, SiteFolder
+from harken.store.ledger import Ledger, StillSavingError
+
+_RETRY_S = 0.05
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class FilePlayer:
+    """Runs in its source's thread."""
+
+    def __init__(
+        self, source: SourceConfig, listener: Listener, ledger: Ledger, store: Store | None
+    ) -> None:
+        self._source = source
+        self._listener = listener
+        self._ledger = ledger
+        self._store = store
+        self._has_begun = False
+
+    def play(self, paths: Iterable[Path], feed: Feed) -> None:
+        n_done_before = 0
+        with closing(self._ledger):
+            if not self._has_begun:
+                self._begin(feed)
+            for path in paths:
+                if feed.stop.is_set():
+                    return
+                try:
+                    n_done_before += not self._play_one(path, feed)
+                except AudioError as error:
+                    feed.fail(str(error))
+        if n_done_before and not self._source.watch:
+            log.info(
+                "%s: %d file(s) hold recordings that were analysed before", feed.name, n_done_before
+            )
+
+    def _begin(self, feed: Feed) -> None:
+        self._has_begun, folder = True, Path(self._source.input)
+        self._save(self._ask(partial(self._ledger.date_undated, feed.name), feed) or [])
+        if folder.is_dir() and not self._source.watch:
+            self._save([SiteFolder(feed.name, os.fsencode(absolute(folder)))])
+
+    def _play_one(self, path: Path, feed: Feed) -> bool:
+        """False if the file needed no analysis."""
+        loaded, watched = self._listener.loaded, self._source.watch
+        examine = partial(self._ledger.examine, path, source=feed.name, settings=loaded.settings)
+        if not (answer := self._ask(partial(examine, watched=watched), feed)):
+            return True
+        self._save(answer.entries)
+        if not (claim := answer.claim):
+            if answer.problem and not watched:
+                feed.fail(answer.problem)
+            return False
+        if (earlier := self._ask(partial(self._ledger.earlier_events, claim), feed)) is None:
+            return True
+        if claim.has_grown:
+            feed.notice(f"{path_text(path)}: has grown, so its results become those of the whole")
+        feed.report("listening")
+        feed.put(Begin(FileTask(claim, earlier, loaded)))
+        end = play_file(path, claim.analysis.recording, feed, realtime=self._source.realtime)
+        claim.fingerprint = end.fingerprint
+        feed.put(end)
+        return True
+
+    def _ask(self, question: Callable[[], T], feed: Feed) -> T | None:
+        """Waits until the store can answer; None if the daemon stops first."""
+        store = self._store
+        while not feed.stop.is_set():
+            if not (store and store.is_unavailable):
+                try:
+                    return question()
+                except StillSavingError:
+                    assert store
+                    store.hurry()
+                except sqlite3.Error as error:
+                    assert store
+                    store.report_failure(error)
+                    feed.report("waiting", f"the store cannot say which files are done: {error}")
+            self._ledger.close()
+            feed.stop.wait(_RETRY_S)
+        return None
+
+    def _save(self, entries: list[Entry]) -> None:
+        if self._store and entries:
+            self._store.add(Batch(entries))

@@ -1,0 +1,135 @@
+"""People's answers, which belong to a channel and span of a recording, and where each applies.
+
+`Answers.for_sound` is the one rule. `verdicts` holds its result for every stored event, so exports,
+the dashboard and training all read the same answer.
+"""
+
+import json
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator
+from functools import cache
+from math import inf
+from sqlite3 import Connection
+from typing import Literal, NamedTuple
+
+Verdict = Literal["confirmed", "rejected", "relabelled"]
+
+# No detection is longer than a minute, and no unit that a person reviews is much longer.
+LONGEST_SOUND_S = 120.0
+# If several answers touch one detection, one that heard the animal outweighs one that did not.
+_PRECEDENCE = {"confirmed": 2, "relabelled": 1, "rejected": 0}
+
+
+class Annotation(NamedTuple):
+    """A row of `annotations`. `label` is what the model proposed; None for a unit."""
+
+    id: int
+    recording: int
+    channel: int
+    start_s: float
+    end_s: float
+    time: float | None
+    label: str | None
+    scientific_name: str | None
+    score: float
+    model: str
+    verdict: Verdict
+    new_label: str | None
+    review_time: float
+    event: int  # the one that was shown, which may be gone
+
+
+class Sound(NamedTuple):
+    """A detection, or a unit if it has no label."""
+
+    channel: int
+    start_s: float
+    end_s: float
+    label: str | None
+    scientific_name: str | None
+
+
+class Answers:
+    """The annotations of one recording."""
+
+    def __init__(self, annotations: Iterable[Annotation]) -> None:
+        self.annotations = sorted(annotations, key=lambda each: each.start_s)
+        self._starts_s = [each.start_s for each in self.annotations]
+
+    def for_sound(
+        self, sound: Sound, *, model: str, model_labels: Container[str]
+    ) -> Annotation | None:
+        """The answer that holds for a sound which `model` found, if any does."""
+
+        def holds(answer: Annotation) -> bool:
+            overlap_s = min(answer.end_s, sound.end_s) - max(answer.start_s, sound.start_s)
+            if answer.channel != sound.channel or overlap_s <= 0:
+                return False
+            if sound.label is None or answer.label is None:
+                longer_s = max(answer.end_s - answer.start_s, sound.end_s - sound.start_s)
+                return sound.label == answer.label and overlap_s > longer_s / 2
+            # Another model may have a label of its own for the same species.
+            return answer.label == sound.label or (
+                answer.scientific_name is not None
+                and answer.scientific_name == sound.scientific_name
+                and answer.model != model
+                and answer.label not in model_labels
+            )
+
+        def weight(answer: Annotation) -> tuple[bool, int, float]:
+            is_exact = is_answer_to(answer, sound)
+            return is_exact, _PRECEDENCE[answer.verdict], answer.review_time
+
+        first, stop = (
+            bisect_left(self._starts_s, each)
+            for each in (sound.start_s - LONGEST_SOUND_S, sound.end_s)
+        )
+        return max(filter(holds, self.annotations[first:stop]), key=weight, default=None)
+
+
+def is_answer_to(answer: Annotation, sound: Sound) -> bool:
+    """Whether it was given for exactly this sound."""
+    return (answer.channel, answer.start_s, answer.end_s, answer.label) == sound[:4]
+
+
+def read_answers(
+    database: Connection, recording: int, start_s: float = -inf, end_s: float = inf
+) -> Answers:
+    """Those that may touch a sound which touches the span."""
+    query = "SELECT * FROM annotations WHERE recording = ? AND start_s BETWEEN ? AND ?"
+    key = (recording, start_s - 2 * LONGEST_SOUND_S, end_s + LONGEST_SOUND_S)
+    return Answers(Annotation(*row) for row in database.execute(query, key))
+
+
+def all_annotations(database: Connection) -> Iterator[Annotation]:
+    return (Annotation(*row) for row in database.execute("SELECT * FROM annotations ORDER BY id"))
+
+
+def apply_to_recording(database: Connection, recording: int) -> None:
+    """Give the answers about a file to the events that have just been found in it."""
+    for answer in read_answers(database, recording).annotations:
+        apply_to_span(database, recording, answer.start_s, answer.end_s)
+
+
+def apply_to_span(database: Connection, recording: int, start_s: float, end_s: float) -> None:
+    """Work out the verdicts of the events that touch a span again."""
+
+    @cache
+    def model_of(analysis: int) -> tuple[str, set[str]]:
+        query = """SELECT model, classes FROM analyses JOIN settings ON settings.id = settings
+            WHERE analyses.id = ?"""
+        model, classes = database.execute(query, (analysis,)).fetchone()
+        return model, {each[0] for each in json.loads(classes)}
+
+    answers = read_answers(database, recording, start_s, end_s)
+    for event, analysis, *sound in database.execute(
+        """SELECT id, analysis, channel, start_s, end_s, label, scientific_name FROM events
+        WHERE recording = ?1 AND start_s BETWEEN ?2 - ?4 AND ?3 AND end_s > ?2
+            AND change IS NULL""",
+        (recording, start_s, end_s, LONGEST_SOUND_S),
+    ).fetchall():
+        model, labels = model_of(analysis)
+        if answer := answers.for_sound(Sound(*sound), model=model, model_labels=labels):
+            database.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (event, answer.id))
+        else:
+            database.execute("DELETE FROM verdicts WHERE event = ?", (event,))

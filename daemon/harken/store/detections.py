@@ -1,0 +1,154 @@
+"""The dashboard's questions about counted detections and the answers to them."""
+
+import heapq
+from collections.abc import Iterator
+from sqlite3 import Connection
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+
+from harken.store.annotations import Verdict
+from harken.store.tallies import ALL_SITES, read_undated
+
+_REVIEWED = """verdicts CROSS JOIN events ON events.id = verdicts.event
+    CROSS JOIN annotations ON annotations.id = annotation"""
+_IS_DETECTION = "events.label IS NOT NULL AND events.counted"
+_AT_SITE = """+events.recording IN
+    (SELECT recordings.id FROM recordings JOIN sites ON sites.id = site WHERE name = :source)"""
+_IS_UNREVIEWED = "events.id NOT IN (SELECT event FROM verdicts)"
+_CLIPPED = "clips CROSS JOIN events ON events.id = clips.event"
+_HAS_CLIP = "clips.label IS NOT NULL AND path IS NOT NULL AND NOT archived"
+
+
+class ListFilter(msgspec.Struct, kw_only=True):
+    """`start` and `end` are Unix times; without them, the detections of unknown time."""
+
+    start: float | None = None
+    end: float | None = None
+    source: str = ALL_SITES
+    label: str | None = None
+    min_score: float = 0.0
+    show: Literal["all", "audio", "unreviewed", "confirmed", "rejected"] = "all"
+    skip: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 0
+
+
+class DetectionRow(NamedTuple):
+    event: int
+    label: str
+    score: float
+    time: float | None
+    channel: int
+    start_s: float
+    end_s: float
+    source: str
+    file: str | None
+    verdict: Verdict | None
+    new_label: str | None
+
+
+class Correction(NamedTuple):
+    """A counted detection that a person has rejected, or moved to `new_label`."""
+
+    time: float | None
+    label: str
+    new_label: str | None
+
+
+def read_detection(database: Connection, event: int) -> DetectionRow | None:
+    query = """SELECT id, label, score, time, channel, start_s, end_s, site, file, verdict,
+        new_label FROM results WHERE id = ? AND label IS NOT NULL"""
+    row = database.execute(query, (event,)).fetchone()
+    return row and DetectionRow(*row)
+
+
+def newest_detections(database: Connection, wanted: ListFilter, limit: int) -> list[int]:
+    """Under a label come the model's own claims, and those relabelled to it."""
+    dated = wanted.start is not None
+    shared = [_IS_DETECTION, "events.score >= :min_score", _AT_SITE if wanted.source else "1"]
+    shared.append(
+        "events.time >= :start AND events.time < :end" if dated else "events.time IS NULL"
+    )
+    own_label = "1" if wanted.label is None else "events.label = :label"
+    indexed = f"events INDEXED BY detections_by_{'time' if wanted.label is None else 'label'}"
+    relabelled = [(_REVIEWED, "new_label = :label")] * (wanted.label is not None)
+    if wanted.show == "all":
+        sources = [(indexed, own_label), *relabelled]
+    elif wanted.show in ("audio", "unreviewed"):
+        is_shown = f"{own_label} AND {_IS_UNREVIEWED if wanted.show == 'unreviewed' else 1}"
+        sources = [(f"{_CLIPPED}", f"{_HAS_CLIP} AND {is_shown}")]
+        sources += [(indexed, f"archived AND {is_shown}")] * bool(_archived_counts(database))
+        sources += relabelled * (wanted.show == "audio")
+    else:
+        is_shown = f"verdict {'=' if wanted.show == 'rejected' else '!='} 'rejected'"
+        label = "1" if wanted.label is None else "coalesce(new_label, events.label) = :label"
+        sources = [(_REVIEWED, f"{is_shown} AND {label}")]
+    found = {
+        (time or 0, score, event)
+        for tables, condition in sources
+        for time, score, event in database.execute(
+            f"SELECT events.time, events.score, events.id FROM {tables} "
+            f"WHERE {' AND '.join([*shared, condition])} "
+            f"ORDER BY events.time DESC, events.score DESC LIMIT {limit}",
+            msgspec.structs.asdict(wanted),
+        )
+    }
+    return [event for *_, event in sorted(found, reverse=True)[:limit]]
+
+
+def corrections(database: Connection, site: str, span: tuple[int, int] | None) -> list[Correction]:
+    """Within a span of Unix times, or else of unknown time."""
+    when = "events.time >= :start AND events.time < :end" if span else "events.time IS NULL"
+    start, end = span or (0, 0)
+    rows = database.execute(
+        f"""SELECT events.time, events.label, new_label FROM {_REVIEWED}
+        WHERE verdict != 'confirmed' AND {_IS_DETECTION} AND {when}
+            AND {_AT_SITE if site else 1}""",
+        {"source": site, "start": start, "end": end},
+    )
+    return [Correction(*row) for row in rows]
+
+
+def reviewed_scores(database: Connection) -> Iterator[tuple[str, float, Verdict]]:
+    """Each answer once, with the label and score that the person was shown."""
+    query = "SELECT label, score, verdict FROM annotations WHERE label IS NOT NULL"
+    return map(tuple, database.execute(query))
+
+
+def n_waiting(database: Connection) -> dict[str, int]:
+    """By label: the detections that have audio and no answer."""
+    waiting = _archived_counts(database)
+    for sign, query in (
+        (1, f"FROM {_CLIPPED} WHERE {_HAS_CLIP} AND {_IS_DETECTION}"),
+        (
+            -1,
+            f"""FROM verdicts CROSS JOIN events ON events.id = verdicts.event
+            LEFT JOIN clips ON clips.event = events.id
+            WHERE {_IS_DETECTION} AND (archived OR path IS NOT NULL)""",
+        ),
+    ):
+        for label, n in database.execute(f"SELECT events.label, count(*) {query} GROUP BY 1"):
+            waiting[label] = waiting.get(label, 0) + sign * n
+    return waiting
+
+
+def nearest_unreviewed(database: Connection, label: str, score: float, limit: int) -> Iterator[int]:
+    """Detections with audio, in order of their distance from a score."""
+    sides = [
+        database.execute(
+            f"""SELECT abs({table}.score - ?2), events.id FROM {tables}
+            WHERE {table}.label = ?1 AND {table}.score {side} ?2 AND {has_audio}
+                AND {_IS_DETECTION} AND {_IS_UNREVIEWED} ORDER BY {table}.score {order} LIMIT ?3""",
+            (label, score, limit),
+        ).fetchall()
+        for side, order in ((">=", "ASC"), ("<", "DESC"))
+        for table, tables, has_audio in (
+            ("clips", _CLIPPED, _HAS_CLIP),
+            ("events", "events INDEXED BY archived_by_score", "archived"),
+        )
+    ]
+    return (event for _, event in heapq.merge(*sides, key=lambda row: row[0]))
+
+
+def _archived_counts(database: Connection) -> dict[str, int]:
+    rows, table = read_undated(database, "archived", ALL_SITES)
+    return {label: int(table[row, 0]) for label, row in rows.items() if table[row, 0]}

@@ -1,0 +1,167 @@
+"""What `listen` and `analyze` hand to the store.
+
+No entry needs a row to exist already, so a batch can be saved again after a failure, even into a
+new database.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from harken.audio.fingerprint import Fingerprint
+from harken.audio.recent import Excerpt
+from harken.audio.recording import Recording
+from harken.audio.signal_meter import Span
+from harken.audio.start_time import StartTime
+from harken.messages import Event
+from harken.store.naming import Note
+from harken.window_scores import WindowScores
+
+
+class ReportedClass(NamedTuple):
+    label: str
+    scientific_name: str | None
+    common_name: str | None
+    threshold: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Settings:
+    """A model, and all else that an analysis depends on. Equal `key`s give equal results."""
+
+    key: str
+    model: str
+    model_id: str
+    mixture: str
+    band_hz: tuple[float, float]
+    score_floor: float
+    classes: Sequence[ReportedClass]
+    options: str = ""  # for people to read
+
+
+@dataclass(eq=False, kw_only=True)
+class Analysis:
+    """One recording through one model. A file has a `head`, and live audio has none.
+
+    An `archived` recording gets no clips: its audio is cut from the original file on demand.
+    """
+
+    key: str  # of the recording
+    recording: Recording
+    settings: Settings
+    head: bytes | None = None
+    clock: StartTime | None = None
+    archived: bool = False
+    is_saved: bool = False  # set by the writer once its end has been committed
+
+
+class Begun(NamedTuple):
+    """A file is being analysed from its start, perhaps not for the first time."""
+
+    analysis: Analysis
+
+
+class Saved(NamedTuple):
+    analysis: Analysis
+    event: Event
+    excerpt: Excerpt | None = None
+
+
+class Outdated(NamedTuple):
+    """Events of an earlier pass over the same file, which this pass has not found again."""
+
+    analysis: Analysis
+    event_ids: Sequence[int]
+
+
+class Finished(NamedTuple):
+    """A recording is over. A file that is not `read_whole` will be tried again.
+
+    `heard_s` and `fingerprint` belong to files, and replace what earlier passes had found.
+    """
+
+    analysis: Analysis
+    duration_s: float
+    heard_s: Sequence[Span] | None = None
+    fingerprint: Fingerprint | None = None
+    read_whole: bool = True
+    problem: str | None = None
+
+
+class FileSeen(NamedTuple):
+    """Where a recording lies. `n_filled` is None until this file has been read to its end."""
+
+    key: str
+    path: bytes
+    n_bytes: int
+    modified_ns: int
+    probe: bytes
+    n_filled: int | None
+
+
+class Recognised(NamedTuple):
+    """What is now known of a stored recording, whose file has moved or whose time is now known."""
+
+    key: str
+    recording: Recording
+    clock: StartTime | None
+    head: bytes
+
+
+class Recounted(NamedTuple):
+    """An earlier analysis of a recording has been asked for again, so it is the one that counts."""
+
+    key: str
+    settings: Settings
+
+
+class SiteFolder(NamedTuple):
+    site: str
+    folder: bytes
+
+
+class CarriedOver(NamedTuple):
+    """What a new database must know of the clusters of the one that it replaces."""
+
+    notes: list[Note]
+    merges: list[tuple[str, int, int]]
+
+
+Entry = (
+    Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted | SiteFolder
+) | CarriedOver
+
+
+@dataclass
+class Batch:
+    """What is saved in one transaction or not at all. Start times are those of second 0.
+
+    Events of files always go with the CRP's state after them, so that the two never disagree.
+    """
+
+    entries: list[Entry] = field(default_factory=list)
+    # The end of each heard span, by its analysis, start time and start.
+    effort: dict[tuple[Analysis, float | None, float], float] = field(default_factory=dict)
+    scores: dict[tuple[Analysis, float | None], list[WindowScores]] = field(default_factory=dict)
+    checkpoints: dict[str, bytes] = field(default_factory=dict)  # by mixture
+
+    def extend(self, later: "Batch") -> None:
+        self.entries += later.entries
+        self.effort |= later.effort
+        self.checkpoints |= later.checkpoints
+        for key, windows in later.scores.items():
+            self.scores.setdefault(key, []).extend(windows)
+
+    def events(self) -> list[Event]:
+        return [entry.event for entry in self.entries if isinstance(entry, Saved)]
+
+    def n_windows(self) -> int:
+        return sum(map(len, self.scores.values()))
+
+    def audio_bytes(self) -> int:
+        saved = (entry for entry in self.entries if isinstance(entry, Saved))
+        return sum(each.excerpt.n_bytes() for each in saved if each.excerpt)
+
+
+def unix_time(recording: Recording) -> float | None:
+    return recording.start_time.timestamp() if recording.start_time else None

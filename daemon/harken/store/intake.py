@@ -1,0 +1,129 @@
+"""Take the findings of one pass over a recording into the store. This is the one way to resume.
+
+A file that was interrupted, has grown or gets other settings is analysed from its start. What the
+store holds already stands, and is neither published nor clustered again; what the new pass does
+not find again is removed.
+"""
+
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Self
+
+from harken.audio.fingerprint import Fingerprint
+from harken.audio.signal_meter import Span, joined_spans, no_signal_problem
+from harken.messages import Detection
+from harken.model.file import Model, fingerprint
+from harken.pipeline.analysis import Finding, HeardUnit, model_needs, score_floor
+from harken.pipeline.clusterer import mixture_id
+from harken.pipeline.selection import Selection
+from harken.store.entries import Analysis, Batch, Begun, Finished, Outdated, ReportedClass, Settings
+from harken.store.known import EarlierEvent
+from harken.store.ledger import Claim
+from harken.window_scores import WindowScores
+
+_MAX_OPTIONS_TEXT = 100_000
+
+
+def settings_of(model: Model, selection: Selection) -> Settings:
+    catalogue, model_id = selection.catalogue(model), fingerprint(model)
+    options = repr(replace(selection, top=0))  # rankings are not stored
+    return Settings(
+        key=hashlib.sha256(f"{model_id} {options}".encode()).hexdigest()[:16],
+        model=model.name,
+        model_id=model_id,
+        mixture=mixture_id(model),
+        band_hz=model_needs(model).band_hz,
+        score_floor=score_floor(catalogue.classes),
+        classes=[
+            ReportedClass(*names, each.threshold)
+            for names, each in zip(catalogue.names, catalogue.classes, strict=True)
+        ],
+        options=options[:_MAX_OPTIONS_TEXT],
+    )
+
+
+class Intake:
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self._claim: Claim | None = None
+        self._heard_s: list[Span] = []
+        self._earlier: dict[tuple[int, str | None], deque[EarlierEvent]] = defaultdict(deque)
+
+    @classmethod
+    def of_file(cls, claim: Claim, earlier: Iterable[EarlierEvent], batch: Batch) -> Self:
+        intake = cls(claim.analysis)
+        intake._claim = claim
+        for event in earlier:
+            intake._earlier[event.channel, event.label].append(event)
+        batch.entries += [Begun(claim.analysis), claim.seen._replace(n_filled=None)]
+        return intake
+
+    def take(
+        self, findings: Sequence[Finding], start_time: float | None, batch: Batch
+    ) -> list[Finding]:
+        """Put window scores in the batch, and return the findings that are news."""
+        news: list[Finding] = []
+        outdated: list[int] = []
+        for finding in findings:
+            if isinstance(finding, WindowScores):
+                batch.scores.setdefault((self.analysis, start_time), []).append(finding)
+            elif not (self._earlier and self._is_repeat(finding, outdated)):
+                news.append(finding)
+        if outdated:
+            batch.entries.append(Outdated(self.analysis, outdated))
+        return news
+
+    def hear(self, spans: Sequence[Span], start_time: float | None, batch: Batch) -> None:
+        for start_s, end_s in spans:
+            batch.effort[self.analysis, start_time, start_s] = end_s
+        if self._claim:
+            self._heard_s[-1:] = joined_spans([*self._heard_s[-1:], *spans])
+
+    def finish(
+        self,
+        batch: Batch,
+        *,
+        duration_s: float,
+        samples: Fingerprint | None = None,
+        read_whole: bool = True,
+    ) -> str | None:
+        """A file needs the fingerprint of the `samples` that were read. Returns any problem."""
+        claim, analysis, problem = self._claim, self.analysis, None
+        if claim is None:
+            batch.entries.append(Finished(analysis, duration_s))
+        elif samples is None or (not read_whole and samples.n_filled < (claim.known.n_filled or 0)):
+            # More could be read before, so what was found in the rest stands.
+            batch.entries.append(Finished(analysis, duration_s, read_whole=False))
+        else:
+            if left := [event.id for events in self._earlier.values() for event in events]:
+                batch.entries.append(Outdated(analysis, left))
+            is_dead = read_whole and not self._heard_s
+            problem = no_signal_problem(analysis.recording.name) if is_dead else None
+            batch.entries += [
+                Finished(analysis, duration_s, self._heard_s, samples, read_whole, problem),
+                *claim.copies,
+                claim.seen._replace(n_filled=samples.n_filled),
+            ]
+        return problem
+
+    def _is_repeat(self, finding: Finding, outdated: list[int]) -> bool:
+        """Findings of one label come in order, so earlier events that one passes are outdated."""
+        found: tuple[object, ...]
+        if isinstance(finding, Detection):
+            key: tuple[int, str | None] = (finding.channel, finding.label)
+            found = (finding.start_s, finding.end_s, finding.score, finding.peak_start_s)
+            found += (finding.common_name,)
+        elif isinstance(finding, HeardUnit):
+            key = (finding.where["channel"], None)
+            found = (finding.where["start_s"], finding.end_s, None, None, None)
+        else:
+            return False
+        earlier = self._earlier.get(key)
+        while earlier and earlier[0].start_s < finding.end_s:
+            event = earlier.popleft()
+            if event[2:-1] == found:
+                return True
+            outdated.append(event.id)
+        return False

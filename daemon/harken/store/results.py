@@ -1,0 +1,319 @@
+"""What a store counts: the events and effort of one analysis of each recording.
+
+This is the view that exports and reports read, with people's answers and names applied.
+"""
+
+import heapq
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from harken.audio.recording import Recording
+from harken.errors import HarkenError
+from harken.messages import Cluster, Detection, Event, Numbering
+from harken.store.annotations import LONGEST_SOUND_S, Annotation, Sound, read_answers
+from harken.store.database import Database
+from harken.store.entries import ReportedClass
+from harken.store.events import EventReader, utc_time
+from harken.store.labels import Labels
+from harken.store.naming import read_groups
+
+Reviews = Literal["apply", "only", "ignore"]
+# The threshold for a class, given the one that it was analysed with.
+Rethreshold = Callable[[ReportedClass], float]
+_USUAL_THRESHOLD = 0.5
+
+
+class Effort(msgspec.Struct, tag="effort", tag_field="type"):
+    """A span in which a source was really heard. `time` is that of `start_s`."""
+
+    source: str
+    file: str | None
+    channels: int
+    start_s: float
+    end_s: float
+    time: datetime | None
+    model: str
+
+
+class CountedAnalysis(NamedTuple):
+    """`first_time` and `last_time` bound the start time, which a live source's clock corrects."""
+
+    id: int
+    recording_id: int
+    key: str
+    recording: Recording
+    duration_s: float
+    first_time: float | None
+    last_time: float | None
+    settings: int
+    model: str
+    finished: bool
+    problem: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """Events that start from `since` and before `until`. With neither, undated ones too."""
+
+    types: tuple[str, ...] = ("detection", "cluster")
+    since: datetime | None = None
+    until: datetime | None = None
+    reviews: Reviews = "apply"
+    rethreshold: Rethreshold | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.since or self.until)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        since, until = self.since, self.until
+        return (since.timestamp() if since else -inf), (until.timestamp() if until else inf)
+
+
+class Results:
+    def __init__(self, database: Database, query: Query) -> None:
+        self._database = database
+        self._query = query
+        self._reader = EventReader(database)
+        self._labels = Labels(database)
+        self._groups = read_groups(database)
+        self._numbering = Numbering()
+        self._classes: dict[int, tuple[list[ReportedClass], float | None]] = {}
+        rows = database.execute(
+            "SELECT verdicts.event, annotations.* FROM verdicts "
+            "JOIN annotations ON annotations.id = annotation"
+        )
+        self._verdicts = {row[0]: Annotation(*row[1:]) for row in rows}
+        kinds = [f"type GLOB '{each}*'" for each in query.types if each.isalpha()]
+        self._of_types = f"({' OR '.join(kinds) or 0})"
+
+    def analyses(self, keys: Collection[str] | None = None) -> list[CountedAnalysis]:
+        """Those that reach into the range: all, as stored, or those of `keys`, in that order."""
+        rows = self._database.execute(
+            """SELECT analyses.id, recording, recordings.key, sites.name AS source, file, rate_hz,
+                channels, recordings.start_time, time_source,
+                coalesce(duration_s, max(end_s), 0) AS duration_s,
+                coalesce(min(effort.start_time), recordings.start_time) AS first_time,
+                coalesce(max(effort.start_time), recordings.start_time) AS last_time,
+                analyses.settings, model, finished, problem
+            FROM analyses JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
+            JOIN settings ON settings.id = analyses.settings
+            LEFT JOIN effort ON analysis = analyses.id WHERE counted GROUP BY analyses.id"""
+        )
+        names = ("source", "file", "rate_hz", "channels", "time_source")
+        found = {
+            row["key"]: CountedAnalysis(
+                row[0],
+                row[1],
+                row[2],
+                Recording(**{n: row[n] for n in names}, start_time=utc_time(row["start_time"])),
+                *row[9:],
+            )
+            for row in rows
+        }
+        chosen = found.values() if keys is None else (found[key] for key in keys if key in found)
+        return [each for each in chosen if not self._query.is_timed or self._reaches(each)]
+
+    def events(self) -> Iterator[Event]:
+        """As published or, with a range, in time order; at a new threshold, by recording."""
+        query = self._query
+        if query.rethreshold or query.reviews == "only":
+            return (event for each in self.analyses() for event in self.events_of(each))
+        clauses = f"WHERE counted AND {self._of_types}"
+        if not query.is_timed:
+            return self._corrected(self._stored(f"{clauses} ORDER BY id"))
+        clauses += " AND time >= ? AND time < ? ORDER BY time, id"
+        return self._corrected(self._stored(f"INDEXED BY events_by_time {clauses}", query.bounds))
+
+    def events_of(self, analysis: CountedAnalysis) -> Iterator[Event]:
+        query, (earliest, latest) = self._query, self._query.bounds
+        clauses = f"WHERE recording = ? AND analysis = ? AND {self._of_types}"
+        parameters: tuple[float, ...] = (analysis.recording_id, analysis.id)
+        if query.is_timed:  # a station's one capture may last months
+            assert analysis.first_time is not None and analysis.last_time is not None
+            clauses += " AND start_s BETWEEN ? AND ? AND +time >= ? AND +time < ?"
+            from_s, to_s = earliest - analysis.last_time, latest - analysis.first_time
+            parameters += (from_s - LONGEST_SOUND_S, to_s + LONGEST_SOUND_S, earliest, latest)
+        if not (query.rethreshold and "detection" in query.types):
+            events = self._stored(f"{clauses} ORDER BY id", parameters)
+        elif self._settings(analysis)[1] is None:
+            events = self._filtered(analysis, self._stored(f"{clauses} ORDER BY id", parameters))
+        else:
+            units = self._stored(f"{clauses} AND label IS NULL ORDER BY id", parameters)
+            events = heapq.merge(self._redetected(analysis), units, key=lambda e: e[0].end_s)
+        if query.reviews == "only" and "detection" in query.types:
+            events = self._with_unmatched_answers(analysis, events)
+        return self._corrected(events)
+
+    def check_thresholds(self) -> list[str]:
+        """Refuse a threshold under the scores that were kept. Returns warnings."""
+        if not ((rethreshold := self._query.rethreshold) and "detection" in self._query.types):
+            return []
+        warnings = []
+        for analysis in {each.settings: each for each in self.analyses()}.values():
+            classes, floor = self._settings(analysis)
+            if floor is None:
+                warnings = [
+                    "an earlier harken kept no window scores, so its detections are only filtered "
+                    "by their best score; analyse those files again to set any threshold"
+                ]
+                floor = self._least_score_without_windows()
+            if (lowest := min(filter(None, map(rethreshold, classes)), default=1)) < floor:
+                raise HarkenError(
+                    f"the store kept no scores under {floor:g}; "
+                    f"analyse the audio again with --threshold {lowest:g}"
+                )
+        return warnings
+
+    def effort(self) -> Iterator[Effort]:
+        """Cut to the range."""
+        earliest, latest = self._query.bounds
+        for source, file, channels, start_s, end_s, start_time, model in self._database.execute(
+            """SELECT sites.name, file, channels, start_s, end_s, effort.start_time, model
+            FROM effort JOIN analyses ON analyses.id = analysis
+            JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
+            JOIN settings ON settings.id = analyses.settings
+            WHERE counted AND (NOT ?1
+                OR (effort.start_time + end_s > ?2 AND effort.start_time + start_s < ?3))
+            ORDER BY recording, start_s""",
+            (self._query.is_timed, earliest, latest),
+        ):
+            time = None
+            if start_time is not None:
+                start_s, end_s = (
+                    max(start_s, earliest - start_time),
+                    min(end_s, latest - start_time),
+                )
+                time = utc_time(start_time + start_s)
+            yield Effort(source, file, channels, round(start_s, 4), round(end_s, 4), time, model)
+
+    def _reaches(self, analysis: CountedAnalysis) -> bool:
+        if analysis.first_time is None or analysis.last_time is None:
+            return False
+        earliest, latest = self._query.bounds
+        end_time = analysis.last_time + analysis.duration_s
+        return end_time + LONGEST_SOUND_S * (not analysis.finished) > earliest and (
+            analysis.first_time < latest
+        )
+
+    def _stored(
+        self, clauses: str, parameters: tuple[float, ...] = ()
+    ) -> Iterator[tuple[Event, Annotation | None]]:
+        events = self._reader.select(clauses, parameters)
+        return ((event, self._verdicts.get(event_id)) for event_id, event in events)
+
+    def _redetected(self, analysis: CountedAnalysis) -> Iterator[tuple[Event, Annotation | None]]:
+        from harken.store.redetection import redetect  # loads the model's libraries
+
+        assert self._query.rethreshold
+        (classes, _), (earliest, latest) = self._settings(analysis), self._query.bounds
+        answers = read_answers(self._database, analysis.recording_id)
+        labels = {each.label for each in classes}
+        thresholds = list(map(self._query.rethreshold, classes))
+        for each in redetect(self._database, analysis, classes, thresholds):
+            if not self._query.is_timed or (
+                each.time and earliest <= each.time.timestamp() < latest
+            ):
+                self._numbering.stamp(each)
+                sound = Sound(
+                    each.channel, each.start_s, each.end_s, each.label, each.scientific_name
+                )
+                yield each, answers.for_sound(sound, model=analysis.model, model_labels=labels)
+
+    def _filtered(
+        self, analysis: CountedAnalysis, events: Iterable[tuple[Event, Annotation | None]]
+    ) -> Iterator[tuple[Event, Annotation | None]]:
+        """For an analysis of format 1, which has no window scores."""
+        rethreshold = self._query.rethreshold
+        assert rethreshold
+        least: Mapping[str, float] = {c.label: rethreshold(c) for c in self._settings(analysis)[0]}
+        for event, answer in events:
+            if not isinstance(event, Detection) or event.score >= least.get(event.label, 0):
+                yield event, answer
+
+    def _with_unmatched_answers(
+        self, analysis: CountedAnalysis, events: Iterable[tuple[Event, Annotation | None]]
+    ) -> Iterator[tuple[Event, Annotation | None]]:
+        """Add the sounds that a person has answered for, and that this analysis did not find."""
+        matched = set()
+        for event, answer in events:
+            matched.add(answer and answer.id)
+            yield event, answer
+        (earliest, latest), recording = self._query.bounds, analysis.recording
+        for answer in read_answers(self._database, analysis.recording_id).annotations:
+            in_range = not self._query.is_timed or earliest <= (answer.time or -inf) < latest
+            if answer.label and in_range and answer.id not in matched:
+                detection = Detection(
+                    source=recording.source,
+                    file=recording.file,
+                    channel=answer.channel,
+                    start_s=answer.start_s,
+                    end_s=answer.end_s,
+                    time=utc_time(answer.time),
+                    time_source=recording.time_source,
+                    model=answer.model,
+                    **self._labels.names(answer.label)._asdict(),
+                    score=answer.score,
+                    peak_start_s=answer.start_s,
+                    peak_end_s=answer.end_s,
+                )
+                self._numbering.stamp(detection)
+                yield detection, answer
+
+    def _corrected(self, events: Iterable[tuple[Event, Annotation | None]]) -> Iterator[Event]:
+        reviews = self._query.reviews
+        for event, answer in events:
+            if reviews == "ignore":
+                yield event
+            elif answer or reviews == "apply":
+                if isinstance(event, Cluster):
+                    self._groups.name_stored(event)
+                    if answer and answer.verdict != "confirmed":
+                        event.name, event.noise = answer.new_label, False
+                elif answer and isinstance(event, Detection):
+                    if answer.verdict == "rejected":
+                        continue
+                    if answer.new_label:
+                        names = self._labels.names(answer.new_label)
+                        event.label, event.scientific_name, event.common_name = names
+                yield event
+
+    def _settings(self, analysis: CountedAnalysis) -> tuple[list[ReportedClass], float | None]:
+        """Its classes, and the floor of its window scores if it has any."""
+        if analysis.settings not in self._classes:
+            query = "SELECT classes, score_floor FROM settings WHERE id = ?"
+            classes, floor = self._database.execute(query, (analysis.settings,)).fetchone()
+            self._classes[analysis.settings] = (
+                [ReportedClass(*c) for c in json.loads(classes)],
+                floor,
+            )
+        return self._classes[analysis.settings]
+
+    def _least_score_without_windows(self) -> float:
+        """Format 1 did not note its thresholds, but they were no higher than this."""
+        query = """SELECT min(score) FROM events WHERE label IS NOT NULL AND counted AND analysis IN
+            (SELECT analyses.id FROM analyses JOIN settings ON settings.id = analyses.settings
+            WHERE score_floor IS NULL)"""
+        return min(self._database.execute(query).fetchone()[0] or 0, _USUAL_THRESHOLD)
+
+
+def omissions(database: Database, query: Query) -> list[str]:
+    """What the user should know that these results lack."""
+    files = """SELECT count(*) FROM analyses JOIN recordings ON recordings.id = recording
+        WHERE counted AND file IS NOT NULL AND """
+    notes = []
+    if n := database.execute(files + "NOT finished").fetchone()[0]:
+        notes.append(f"{n} file(s) have not been analysed to their end")
+    if query.is_timed and (n := database.execute(files + "start_time IS NULL").fetchone()[0]):
+        notes.append(
+            f"{n} file(s) have no known time, so a range of time leaves them out; "
+            "if their times only lack a zone, analyse them again with --timezone"
+        )
+    return notes

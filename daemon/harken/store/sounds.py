@@ -1,0 +1,204 @@
+"""The audio of a detection or unit: its clip, or else its span of the original file.
+
+The dashboard and training both get their audio here.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harken.arrays import Floats
+from harken.audio.files import AudioFile, read_span
+from harken.audio.fingerprint import read_head
+from harken.audio.recording import Recording
+from harken.errors import AudioError
+from harken.messages import ClusterChange
+from harken.store.annotations import Verdict
+from harken.store.clips import clip_file, clip_row
+from harken.store.database import Database, reading
+from harken.store.events import EventReader, utc_time
+from harken.store.naming import read_groups
+
+NOT_KEPT = "No clip kept"
+OUT_OF_REACH = "The original file is out of reach"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredClip:
+    """The clip of a detection, which has a `label`, or of a unit, which has a `cluster`.
+
+    `path` is a clip's own file or, if `is_original`, the whole recording. If it is None,
+    `missing` says why.
+    """
+
+    event: int
+    key: str  # unlike `event`, never the same in another store
+    path: Path | None
+    is_original: bool
+    missing: str | None
+    duration_s: float
+    # The sound within the clip: a detection's best window, or the unit without its margins.
+    start_s: float
+    end_s: float
+    source: str
+    recording: str  # the file, or a name for one unbroken capture
+    channel: int
+    offset_s: float  # where the clip starts in the recording
+    time: datetime | None
+    band_hz: tuple[float, float]  # where the model listened
+    score: float  # of a unit: the probability of its cluster
+    clarity: float | None  # of a unit, from 0 to 1: how far it stands out from its clip
+    label: str | None
+    mixture: str | None
+    cluster: int | None  # after every merge
+    low_hz: float | None
+    high_hz: float | None
+    name: str | None  # the cluster's; the label of a class, if the person chose one
+    noise: bool
+    verdict: Verdict | None  # a rejected unit does not belong to its cluster's name
+    new_label: str | None  # with `relabelled`
+
+    @property
+    def place(self) -> tuple[float, float, int]:
+        """The start, end and channel (from 0) of the clip in `path`."""
+        start_s, channel = (self.offset_s, self.channel - 1) if self.is_original else (0.0, 0)
+        return start_s, start_s + self.duration_s, channel
+
+    def read(self) -> tuple[Floats, int]:
+        """The clip's samples and their rate. Raises `AudioError` if they cannot be had."""
+        if self.path is None:
+            raise AudioError(self.missing)
+        with AudioFile(self.path) as audio:
+            rate_hz = audio.rate_hz
+        start_s, end_s, channel = self.place
+        if not len(samples := read_span(self.path, start_s, end_s, channel=channel)):
+            raise AudioError(f"{self.path}: this part can no longer be read")
+        return samples, rate_hz
+
+
+class Sounds:
+    def __init__(self, database: Database, state: Path) -> None:
+        self._database = database
+        self._state = state
+        self._groups = cache(lambda: read_groups(database))
+        self._recording = cache(self._read_recording)
+        self._original = cache(self._find_original)
+
+    def of_event(self, event: int) -> StoredClip | None:
+        """None if there is no such detection or unit."""
+        row = self._database.execute("SELECT * FROM clips WHERE event = ?", (event,)).fetchone()
+        row = row or row_without_file(self._database, event)
+        return self._clip(row) if row else None
+
+    def of_events(self, events: Iterable[int]) -> list[StoredClip]:
+        return list(filter(None, map(self.of_event, events)))
+
+    def listed(self) -> list[StoredClip]:
+        """Every row of `clips`, oldest first."""
+        rows = self._database.execute("SELECT * FROM clips ORDER BY event").fetchall()
+        return list(map(self._clip, rows))
+
+    def _clip(self, row: Mapping[str, Any]) -> StoredClip:
+        recording = self._recording(row["recording"])
+        own = clip_file(self._state, row["path"])
+        original = None
+        if recording["file"] and not (own or row["withheld"]):
+            original = self._original(row["recording"])
+        missing = row["withheld"] or (OUT_OF_REACH if recording["file"] else NOT_KEPT)
+        group = self._groups().of(row["mixture"], row["cluster"]) if row["mixture"] else None
+        answer = self._database.execute(
+            """SELECT verdict, new_label FROM verdicts JOIN annotations ON id = annotation
+            WHERE verdicts.event = ?""",
+            (row["event"],),
+        ).fetchone()
+        same = ("event", "channel", "score", "clarity", "label", "mixture", "low_hz", "high_hz")
+        left_s = (recording["duration_s"] or float("inf")) - row["start_s"]
+        return StoredClip(
+            **{column: row[column] for column in same},
+            key=row["name"],
+            path=own or original,
+            is_original=bool(original),
+            missing=None if own or original else missing,
+            duration_s=row["duration_s"] if own or left_s <= 0 else min(row["duration_s"], left_s),
+            start_s=row["sound_start_s"],
+            end_s=row["sound_end_s"],
+            source=recording["site"],
+            recording=recording["file"] or recording["key"],
+            offset_s=row["start_s"],
+            time=utc_time(row["time"]),
+            band_hz=(row["band_low_hz"], row["band_high_hz"]),
+            cluster=group.cluster if group else None,
+            name=group.name if group else None,
+            noise=group.noise if group else False,
+            verdict=answer and answer["verdict"],
+            new_label=answer and answer["new_label"],
+        )
+
+    def _read_recording(self, recording: int) -> Mapping[str, Any]:
+        query = """SELECT key, sites.name AS site, file, duration_s, head, n_filled FROM recordings
+            JOIN sites ON sites.id = site WHERE recordings.id = ?"""
+        return self._database.execute(query, (recording,)).fetchone()
+
+    def _find_original(self, recording: int) -> Path | None:
+        """A file that still holds the whole recording. A reused name must not play other audio."""
+        facts = self._recording(recording)
+        query = """SELECT path, bytes, modified_ns FROM files WHERE recording = ?1
+            AND coalesce(n_filled >= ?2, 1) ORDER BY id DESC"""
+        for path, *stamp in self._database.execute(query, (recording, facts["n_filled"])):
+            with suppress(OSError, AudioError):
+                file = Path(os.fsdecode(path))
+                status = file.stat()
+                if [status.st_size, status.st_mtime_ns] == stamp or read_head(file) == facts[
+                    "head"
+                ]:
+                    return file
+        return None
+
+
+def row_without_file(database: Database, event: int) -> dict[str, Any] | None:
+    """The row of `clips` that would point at an event's audio in the original."""
+    for _, message in EventReader(database).select("WHERE id = ?", (event,)):
+        if not isinstance(message, ClusterChange):
+            recording_id, rate_hz, low_hz, high_hz = database.execute(
+                """SELECT events.recording, rate_hz, settings.low_hz, settings.high_hz FROM events
+                JOIN recordings ON recordings.id = events.recording
+                JOIN analyses ON analyses.id = analysis
+                JOIN settings ON settings.id = analyses.settings WHERE events.id = ?""",
+                (event,),
+            ).fetchone()
+            recording = Recording(source=message.source, rate_hz=rate_hz)
+            return clip_row(event, message, recording_id, (low_hz, high_hz), recording)
+    return None
+
+
+def stored_clips(state: Path) -> list[StoredClip]:
+    """Every clip whose file is there, oldest first. A daemon may be running."""
+    with reading(state) as database:
+        return [
+            each for each in Sounds(database, state).listed() if each.path and not each.is_original
+        ]
+
+
+def training_clips(state: Path, *, n_archived: int) -> list[StoredClip]:
+    """Every clip, each answer once, and about `n_archived` of an archive's other detections.
+
+    Those whose audio cannot be had are there too, so that the caller can say so.
+    """
+    with reading(state) as database:
+        sounds = Sounds(database, state)
+        answered = {event for (event,) in database.execute("SELECT event FROM annotations")}
+        # A multiplicative hash gives a sample that is spread out, and the same each time.
+        sample = database.execute(
+            """SELECT id FROM events WHERE label IS NOT NULL AND counted AND archived
+            AND id NOT IN (SELECT event FROM clips)
+            ORDER BY id * 2654435761 % 4294967296 LIMIT ?""",
+            (n_archived,),
+        )
+        clips = sounds.listed() + sounds.of_events(event for (event,) in sample.fetchall())
+    # An answer is learnt from the audio that the person heard, not from each later detection of it.
+    return [each for each in clips if each.event in answered or not each.verdict]

@@ -1,0 +1,166 @@
+"""Running totals of events and effort, so that a page never has to count a season's rows.
+
+A row of `tallies` is one UTC day in quarters of an hour, which fit every time zone.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
+from sqlite3 import Connection
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harken.arrays import Integers
+
+SLOT_S = 900
+SLOTS_PER_DAY = 96
+ALL_SITES = ""
+
+# Effort is in milliseconds. `archived` counts, by label, the detections that have no clip.
+Kind = Literal["label", "cluster", "effort", "archived"]
+
+_SLOT_TYPE = np.dtype("<i4")
+_UNDATED_DAY = -1_000_000  # its first slot counts the events of unknown time
+_UNDATED_SLOT = _UNDATED_DAY * SLOTS_PER_DAY
+_SLOT_MS = 1000 * SLOT_S
+# An update rewrites one page, where a replacement would rearrange its neighbours too.
+_SET_SLOTS = "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET slots = ?5"
+_ADD_TO_CLUSTER = """
+INSERT INTO clusters (mixture, cluster, n_units, sum_s, sum_low_hz, sum_high_hz, first_time,
+    last_time)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE SET
+    n_units = n_units + ?3, sum_s = sum_s + ?4,
+    sum_low_hz = sum_low_hz + ?5, sum_high_hz = sum_high_hz + ?6,
+    first_time = coalesce(min(first_time, ?7), first_time, ?7),
+    last_time = coalesce(max(last_time, ?8), last_time, ?8)
+"""
+
+
+class Tallies:
+    """The changes of one transaction. `sign` is -1 for rows that no longer count."""
+
+    def __init__(self, database: Connection) -> None:
+        self._database = database
+        self._slots: dict[tuple[Kind, str, int, str], Counter[int]] = defaultdict(Counter)
+        self._clusters: dict[tuple[str, int], list[Any]] = {}
+
+    def add_event(
+        self, event: Mapping[str, Any], *, site: str, mixture: str, sign: int = 1
+    ) -> None:
+        """`event` has the columns of `events`."""
+        time = event["time"]
+        slot = _UNDATED_SLOT if time is None else int(time // SLOT_S)
+        if event["type"] == "detection":
+            for scope in (ALL_SITES, site):
+                self._add("label", scope, event["label"], slot, sign)
+            if event["archived"]:
+                self._add("archived", ALL_SITES, event["label"], _UNDATED_SLOT, sign)
+        elif event["type"] == "cluster":
+            # Counted under the CRP's own number, so that a person's merge can be undone.
+            cluster = event["merged_from"] or event["cluster"]
+            self._add("cluster", mixture, str(cluster), slot, sign)
+            totals = self._clusters.setdefault((mixture, cluster), [0, 0.0, 0.0, 0.0, None, None])
+            totals[0] += sign
+            totals[1] += sign * (event["end_s"] - event["start_s"])
+            totals[2] += sign * event["low_hz"]
+            totals[3] += sign * event["high_hz"]
+            if time is not None and sign > 0:
+                totals[4:] = min(totals[4] or time, time), max(totals[5] or time, time)
+
+    def add_effort(
+        self, site: str, start_time: float | None, start_s: float, end_s: float, *, sign: int = 1
+    ) -> None:
+        """`start_time` is that of second 0. Effort of unknown time is not tallied."""
+        if start_time is None:
+            return
+        start_ms, end_ms = (round(1000 * (start_time + each)) for each in (start_s, end_s))
+        for slot in range(start_ms // _SLOT_MS, -(-end_ms // _SLOT_MS)):
+            inside_ms = min(end_ms, (slot + 1) * _SLOT_MS) - max(start_ms, slot * _SLOT_MS)
+            for scope in (ALL_SITES, site):
+                self._add("effort", scope, "", slot, sign * inside_ms)
+
+    def write(self) -> None:
+        execute = self._database.execute
+        query = "SELECT slots FROM tallies WHERE (kind, scope, day, subject) = (?, ?, ?, ?)"
+        for key, changes in self._slots.items():
+            row = execute(query, key).fetchone()
+            slots = np.frombuffer(bytearray(row[0] if row else 4 * SLOTS_PER_DAY), _SLOT_TYPE)
+            for slot, change in changes.items():
+                slots[slot] += change
+            execute(_SET_SLOTS, (*key, slots.tobytes()))
+        for cluster, totals in self._clusters.items():
+            execute(_ADD_TO_CLUSTER, (*cluster, *totals))
+        self._slots.clear()
+        self._clusters.clear()
+
+    def _add(self, kind: Kind, scope: str, subject: str, slot: int, amount: int) -> None:
+        day, slot = divmod(slot, SLOTS_PER_DAY)
+        self._slots[kind, scope, day, subject][slot] += amount
+
+
+class Counts(NamedTuple):
+    rows: dict[str, int]  # of each subject
+    table: NDArray[np.int64]  # (subjects, columns)
+
+
+def read_counts(
+    database: Connection,
+    kind: Kind,
+    scope: str,
+    first_slot: int,
+    column_of_slot: Integers,
+    n_columns: int,
+) -> Counts:
+    """Sum the slots from `first_slot` on into columns, whose numbers must never fall."""
+    cursor = database.cursor()
+    cursor.row_factory = None
+    last_slot = first_slot + len(column_of_slot) - 1
+    cursor.execute(
+        "SELECT day, subject, slots FROM tallies "
+        "WHERE kind = ? AND scope = ? AND day BETWEEN ? AND ? ORDER BY day",
+        (kind, scope, first_slot // SLOTS_PER_DAY, last_slot // SLOTS_PER_DAY),
+    )
+    rows: dict[str, int] = {}
+    pieces = []
+    for day, found in groupby(cursor, itemgetter(0)):
+        _, subjects, blobs = zip(*found, strict=True)
+        offset = day * SLOTS_PER_DAY - first_slot
+        columns = column_of_slot[max(0, offset) : offset + SLOTS_PER_DAY]
+        slots = np.frombuffer(b"".join(blobs), _SLOT_TYPE).reshape(-1, SLOTS_PER_DAY)
+        slots = slots[:, max(0, -offset) :][:, : len(columns)]
+        starts = np.flatnonzero(np.diff(columns, prepend=-1))
+        numbers = np.array([rows.setdefault(each, len(rows)) for each in subjects])
+        places = (numbers[:, None], columns[starts])
+        pieces.append((places, np.add.reduceat(slots, starts, axis=1, dtype=np.int64)))
+    table = np.zeros((len(rows), n_columns), np.int64)
+    for places, sums in pieces:
+        table[places] += sums
+    return Counts(rows, table)
+
+
+def read_undated(database: Connection, kind: Kind, scope: str) -> Counts:
+    return read_counts(database, kind, scope, _UNDATED_SLOT, np.zeros(1, np.int64), 1)
+
+
+def filled_span(database: Connection, kind: Kind, scope: str) -> tuple[int, int] | None:
+    """The Unix times at which the first and the last slot with anything in it start."""
+    times, slots = [], np.arange(SLOTS_PER_DAY)
+    for order, end in (("ASC", 0), ("DESC", -1)):
+        query = f"""SELECT day FROM tallies WHERE kind = ? AND scope = ? AND day > ?
+            AND slots != zeroblob(length(slots)) ORDER BY day {order} LIMIT 1"""
+        if not (row := database.execute(query, (kind, scope, _UNDATED_DAY)).fetchone()):
+            return None
+        first_slot = row[0] * SLOTS_PER_DAY
+        table = read_counts(database, kind, scope, first_slot, slots, SLOTS_PER_DAY).table
+        times.append((first_slot + int(slots[table.any(axis=0)][end])) * SLOT_S)
+    return times[0], times[1]
+
+
+def tallied_sites(database: Connection) -> list[str]:
+    """The sites that have listened at a known time, or detected anything."""
+    query = """SELECT name FROM sites WHERE EXISTS
+        (SELECT 1 FROM tallies WHERE kind IN ('effort', 'label') AND scope = name) ORDER BY name"""
+    return [name for (name,) in database.execute(query)]
