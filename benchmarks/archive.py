@@ -18,6 +18,8 @@ from harken.messages import encode
 from harken.model.file import load_model
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
+from harken.store.intake import settings_of
+from harken.store.ledger import Ledger
 
 
 def workers(scratch: Path) -> None:
@@ -35,7 +37,8 @@ def workers(scratch: Path) -> None:
     print(f"JSON Lines: {(scratch / '1.jsonl').stat().st_size / 6e6:.1f} MB an hour")
 
     model = load_model()
-    sections = list(sections_of(plan_files([path], timezone=None)))[:6]
+    plan = plan_files([path], Ledger(None, zone=None), settings_of(model, Selection()))
+    sections = list(sections_of(plan.files))[:6]
     results, clusterer = Job(model, Selection(top=0)).run(sections), Clusterer(model)
     started = time.process_time()
     messages = [m for each in results for m in clusterer.resolve(decode_result(each).findings)]

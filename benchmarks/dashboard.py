@@ -16,13 +16,17 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from harken.outputs.store.entries import Entry, Heard, Hearing, Saved, Transaction
 
 from benchmarks.workloads import process_cpu_s
 from harken.audio.recording import Recording
 from harken.messages import Cluster, ClusterChange, Detection
-from harken.store.clips import ClipBatch
-from harken.store.database import DATABASE_NAME, open_for_writing
+from harken.state_folder import DATABASE_NAME
+from harken.store import edits
+from harken.store.clips import insert_clip
+from harken.store.database import open_for_writing
+from harken.store.entries import Analysis, Batch, ReportedClass, Saved, Settings
+from harken.store.saving import save_batch
+from harken.store.sounds import row_without_file
 from harken.store.tallies import Tallies
 from tests.web.rigs import RunningDashboard
 
@@ -32,41 +36,37 @@ N_LABELS = 87
 LIVE_CLUSTERS, ALL_CLUSTERS = 150, 3000
 ZONE = "Europe/Paris"
 REPEATS = 5
-HEARINGS = [
-    Hearing(
-        number=number,
-        recording=Recording(source=source, rate_hz=44_100),
-        model="birds",
-        model_id="model",
-        mixture="mixture",
-        band_hz=(150, 18_000),
+SETTINGS = Settings(
+    key="settings",
+    model="birds",
+    model_id="model",
+    mixture="mixture",
+    band_hz=(150, 18_000),
+    score_floor=0.05,
+    classes=[ReportedClass(f"class {n}", None, None, 0.5) for n in range(N_LABELS)],
+)
+# A microphone, whose clips are kept, and an archive, whose audio is cut from its file.
+ANALYSES = [
+    Analysis(
+        key=source,
+        recording=Recording(source=source, rate_hz=44_100, file=file),
+        settings=SETTINGS,
+        archived=bool(file),
     )
-    for number, source in enumerate(["meadow", "pond"])
+    for source, file in [("meadow", None), ("pond", "pond.wav")]
 ]
-# One event in 100 gets a clip's row, which is about 5 GB of clips; one clip in 4 is reviewed.
-ADD_CLIPS = """
-INSERT INTO clips SELECT events.id, 'clips/none.flac', 1, start_s, '', random() / 1e19, 0, source,
-    run, channel, time, 3, 0, 3, 150, 18000, coalesce(score, probability), label,
-    iif(cluster, mixture, NULL), cluster, low_hz, high_hz
-FROM events JOIN recordings ON recordings.id = recording
-WHERE events.id % 100 = 0 AND change IS NULL;
-INSERT INTO reviews SELECT event, iif(event % 3, 'confirmed', 'rejected'), NULL, 0
-FROM clips WHERE event % 400 = 0 AND label IS NOT NULL;
-INSERT INTO cluster_notes SELECT mixture, cluster, 'Sound ' || cluster, 0, NULL
-FROM clusters WHERE cluster % 30 = 0;
-"""
 
 
-def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Entry]:
+def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Saved]:
     """Half detections and half units, spread evenly over hours and classes: the worst case."""
     draws = np.random.default_rng(0).random((n_events, 4))
     oldest_cluster = 1
     for index in range(n_events):
         is_detection, which, score, side = draws[index].tolist()
-        time_s, hearing = start_s + span_s * index / n_events, HEARINGS[side < 0.5]
+        time_s, analysis = start_s + span_s * index / n_events, ANALYSES[side < 0.5]
         where = {
             "seq": index + 1,
-            "source": hearing.recording.source,
+            "source": analysis.recording.source,
             "file": None,
             "channel": 1,
             "start_s": time_s,
@@ -89,21 +89,32 @@ def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Entry]:
             number = oldest_cluster + int(which * LIVE_CLUSTERS)
             unit = {"probability": score, "new": False, "low_hz": 2e3, "high_hz": 4e3}
             event = Cluster(**where, **unit, mixture="mixture", cluster=number)
-        yield Saved(hearing, event, None)
-        if index % 10 == 0:
-            yield Heard(hearing, start_s, time_s, START + start_s)
+        yield Saved(analysis, event)
 
 
-def save(database: sqlite3.Connection, run: str, source: Iterator[Entry], *, batch: int) -> None:
+def save(database: sqlite3.Connection, run: str, source: Iterator[Saved], *, batch: int) -> None:
     while some := list(islice(source, batch)):
-        database.execute("BEGIN IMMEDIATE")
-        transaction = Transaction(
-            database, run, ClipBatch(database, Path(), quota_bytes=0, marked={})
-        )
-        for entry in some:
-            transaction.save(entry)
-        transaction.finish()
-        database.execute("COMMIT")
+        effort = {(each, START, 0.0): some[-1].event.end_s for each in ANALYSES}
+        save_batch(database, Path(), Batch(some, effort), run=run)
+
+
+def add_clips_and_answers(database: sqlite3.Connection, state: Path) -> None:
+    """One event in 100 gets a clip, which would be 5 GB of them; one in 400 is reviewed."""
+    (state / "clips").mkdir()
+    for path in (state / "clips/any.flac", state / "pond.wav"):
+        path.touch()
+    stamp = (bytes(state / "pond.wav"), (state / "pond.wav").stat().st_mtime_ns)
+    query = "INSERT INTO files SELECT NULL, ?, id, 0, ?, NULL, NULL FROM recordings WHERE file > ''"
+    database.execute(query, stamp)
+    query = "SELECT id, label FROM events WHERE id % 100 = 0 AND change IS NULL"
+    for event, label in database.execute(query).fetchall():
+        insert_clip(database, row_without_file(database, event) | {"path": "clips/any.flac"})
+        if label and event % 400 == 0:
+            edits.review(database, event, "confirmed" if event % 3 else "rejected")
+    database.execute(
+        """INSERT INTO cluster_notes SELECT mixture, cluster, 'Sound ' || cluster, 0, NULL
+        FROM clusters WHERE cluster % 30 = 0"""
+    )
 
 
 def time_pages(state: Path) -> None:
@@ -127,6 +138,7 @@ def time_pages(state: Path) -> None:
         "Clusters": ("clusters", {}),
         "Clusters, the newest unnamed": ("clusters", {"order": "newest", "show": "unnamed"}),
         "Review": ("review", {}),
+        "Review, one species": ("review", {"label": "class 3"}),
     }
     print("| Data | Wall, ms | Server CPU, ms |\n| --- | ---: | ---: |")
     with RunningDashboard("--state", state) as dashboard:
@@ -151,7 +163,8 @@ def time_writing(folder: Path, *, for_dashboard: bool) -> str:
         mock.patch.multiple(Tallies, **({"write": Tallies.write} if for_dashboard else nothing)),
     ):
         if not for_dashboard:
-            database.executescript("DROP INDEX detections_by_time; DROP INDEX detections_by_label")
+            for index in ("detections_by_time", "detections_by_label", "archived_by_score"):
+                database.execute(f"DROP INDEX {index}")
         save(database, "earlier", entries(40_000, start_s=0, span_s=86_400), batch=2000)
         database.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA wal_autocheckpoint = 0")
         later = list(entries(10 * n_commits, start_s=86_400, span_s=n_commits))
@@ -178,7 +191,7 @@ def main() -> None:
                     entries(arguments.events, start_s=0, span_s=YEAR_S),
                     batch=50_000,
                 )
-                database.executescript(ADD_CLIPS)
+                add_clips_and_answers(database, state)
         print(f"The store holds {(state / DATABASE_NAME).stat().st_size / 1e6:.0f} MB.\n")
         time_pages(state)
         for word, for_dashboard in (("with", True), ("without", False)):

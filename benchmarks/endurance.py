@@ -33,7 +33,8 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
         soundfile.write(scratch / f"{index}.wav", song[first : first + n_samples], 44_100)
 
     def add_file() -> None:
-        files.append(scratch / f"in/{len(files):04}.wav")
+        # Each has a time of its own, or the same audio would be one recording.
+        files.append(scratch / f"in/{2000 + len(files) // 12}{len(files) % 12 + 1:02}01_060000.wav")
         files[-1].symlink_to(scratch / f"{chance.randrange(40)}.wav")
 
     def start(state: str) -> RunningDaemon:
@@ -57,7 +58,7 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
             with contextlib.closing(sqlite3.connect(scratch / path.name)) as database:
                 assert database.execute("PRAGMA quick_check").fetchone() == ("ok",)
                 if database.execute("PRAGMA user_version").fetchone()[0]:
-                    query = "SELECT count(DISTINCT file) FROM recordings WHERE finished"
+                    query = "SELECT count(*) FROM analyses WHERE finished"
                     n_finished = database.execute(query).fetchone()[0]
     for state in ("killed", "calm"):
         with start(state) as daemon:
