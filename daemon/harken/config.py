@@ -35,6 +35,7 @@ class SourceConfig(Section, frozen=True, kw_only=True):
     input: Annotated[str, Meta(min_length=1)]
     name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
     model: str | None = None
+    keep_speech: bool | None = None
     watch: bool = False
     settle_s: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
     realtime: bool = False
@@ -88,6 +89,7 @@ class Config(Section, frozen=True, kw_only=True):
     week: Annotated[int, Meta(ge=1, le=48)] | None = None
     state: Path | None = None
     clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0
+    keep_speech: bool = False
     bind: str = DEFAULT_ENDPOINT
     history_port: Annotated[int, Meta(ge=0, le=65_535)] = 0
     keys: Path | None = None
@@ -102,6 +104,9 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.latitude is None) != (self.longitude is None):
             raise ValueError("latitude and longitude go together")
+
+    def keeps_speech_of(self, source: SourceConfig) -> bool:
+        return self.keep_speech if source.keep_speech is None else source.keep_speech
 
     @property
     def place(self) -> tuple[float, float] | None:

@@ -33,8 +33,6 @@ def test_a_report_holds_no_sound_or_picture_of_speech_unless_asked(command, gard
     assert "data:audio" not in page
     assert "Spectrogram of" not in page
     assert "A spectrogram with" not in page
-    if command == "analyze":
-        return
     kept = report_of(command, garden / "talk.flac", tmp_path / "kept", "--keep-speech")
     assert WITHHELD not in kept
     assert kept.count("data:audio") == page.count(WITHHELD) > 5

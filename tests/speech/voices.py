@@ -7,6 +7,7 @@ from harken.audio.files import read_audio
 from harken_offline.speech.corpus import READERS
 
 RATE_HZ = 48_000
+TALK_S = (15, 30)  # when people talk in `garden_file`
 
 
 def load(path):

@@ -26,6 +26,7 @@ from harken.model.file import fingerprint, load_model
 from harken.outputs.export import write_results
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
+from harken.store.entries import SiteSpeech
 from harken.store.intake import settings_of
 from harken.store.ledger import Ledger
 from harken.store.results import Query, Results
@@ -69,6 +70,8 @@ def analyse_archive(request: Request) -> bool:
         if not plan.recordings:  # leaves an earlier output as it is
             pass
         elif state and database:
+            sites = dict.fromkeys(each.recording.source for each in plan.recordings)
+            plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
             run = _start_run(stack, request, job, plan.files, journal=None)
             store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)
             if request.output or request.format or request.type:
@@ -172,7 +175,13 @@ def _open_report(request: Request, job: Job, files: Sequence[PlannedFile]) -> Re
             f"this needs the archive extra: {sys.executable} -m pip install 'harken[archive]'"
         ) from error
     request.report.mkdir(parents=True, exist_ok=True)
-    return module.ArchiveReport(request.report, files, model=job.model, zone=request.config.zone)
+    return module.ArchiveReport(
+        request.report,
+        files,
+        model=job.model,
+        zone=request.config.zone,
+        keep_speech=request.config.keep_speech,
+    )
 
 
 def _open_journal(

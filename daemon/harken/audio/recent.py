@@ -21,11 +21,15 @@ def clip_span_s(message: Detection | Cluster) -> tuple[float, float]:
 
 
 class Excerpt(NamedTuple):
-    """Views of one channel, so that taking an excerpt copies nothing."""
+    """Views of one channel, so that taking an excerpt copies nothing.
+
+    `with_context` is the same audio with what there is of its context on each side.
+    """
 
     pieces: list[Floats]
     start_s: float
     rate_hz: int
+    with_context: list[Floats]
 
     def samples(self) -> Floats:
         return np.concatenate(self.pieces)
@@ -35,7 +39,8 @@ class Excerpt(NamedTuple):
 
 
 class RecentAudio:
-    def __init__(self, *, rate_hz: int, keep_s: float) -> None:
+    def __init__(self, *, rate_hz: int, keep_s: float, context_s: float = 0.0) -> None:
+        self._context_s = context_s
         self._rate_hz = rate_hz
         self._keep_s = keep_s
         self._blocks: list[tuple[int, Floats]] = []
@@ -43,7 +48,7 @@ class RecentAudio:
     def add(self, first_sample: int, samples: Floats, *, held_s: list[tuple[float, float]]) -> None:
         """Add a block, and forget old ones unless they overlap a span in `held_s`."""
         now_s = first_sample / self._rate_hz
-        spans_s = [*held_s, (now_s - self._keep_s, now_s)]
+        spans_s = list(map(self._widened, [*held_s, (now_s - self._keep_s, now_s)]))
         self._blocks = [
             (first, block)
             for first, block in self._blocks
@@ -57,13 +62,25 @@ class RecentAudio:
     def excerpt(self, message: Message) -> Excerpt | None:
         if not isinstance(message, Detection | Cluster):
             return None
-        start, end = (round(time_s * self._rate_hz) for time_s in clip_span_s(message))
-        overlapping = [
-            (max(first, start), block[max(0, start - first) : end - first, message.channel - 1])
+        span_s = clip_span_s(message)
+        if not (overlapping := self._overlapping(span_s, message.channel)):
+            return None
+        wider = self._overlapping(self._widened(span_s), message.channel)
+        return Excerpt(
+            pieces=[piece for _, piece in overlapping],
+            start_s=overlapping[0][0] / self._rate_hz,
+            rate_hz=self._rate_hz,
+            with_context=[piece for _, piece in wider],
+        )
+
+    def _widened(self, span_s: tuple[float, float]) -> tuple[float, float]:
+        return span_s[0] - self._context_s, span_s[1] + self._context_s
+
+    def _overlapping(self, span_s: tuple[float, float], channel: int) -> list[tuple[int, Floats]]:
+        """The pieces of a span, each with the number of its first sample."""
+        start, end = (round(time_s * self._rate_hz) for time_s in span_s)
+        return [
+            (max(first, start), block[max(0, start - first) : end - first, channel - 1])
             for first, block in self._blocks
             if first < end and first + len(block) > start
         ]
-        if not overlapping:
-            return None
-        pieces = [piece for _, piece in overlapping]
-        return Excerpt(pieces, overlapping[0][0] / self._rate_hz, self._rate_hz)

@@ -20,6 +20,7 @@ COMMANDS = {
     "devices": ("harken.cli.devices", "list microphones"),
     "export": ("harken.cli.export", "write what a store holds"),
     "backup": ("harken.cli.backup", "copy a state folder whole, even while its daemon runs"),
+    "speech": ("harken.cli.speech", "list or remove stored clips in which someone speaks"),
     "keys": ("harken.cli.keys", "make keys for subscribers on other machines"),
     "doctor": ("harken.cli.doctor", "test a station from microphone to subscriber"),
     "import": ("harken.cli.import_model", "make a model of BirdNET or of an ONNX network"),

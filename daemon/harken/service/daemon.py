@@ -30,6 +30,7 @@ from harken.service.files import FilePlayer
 from harken.service.listener import Listener, LoadedModel
 from harken.service.sources import make_source, named_sources, with_site_names
 from harken.service.spectrograms import Spectrograms
+from harken.store.entries import Batch, SiteSpeech
 from harken.store.folder import lock_state, take_reload_request
 from harken.store.ledger import Ledger
 
@@ -135,6 +136,7 @@ class Daemon:
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
         models, ledger = self._load_models(config), Ledger(config.state, zone=config.zone)
+        self._save_speech_settings(config)
         for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
                 Feed(
@@ -156,6 +158,13 @@ class Daemon:
             source = make_source(settings, config, model_rate_hz=rate_hz, player=player)
             run = partial(self._run_source, source, listener.feed)
             self._threads.append(threading.Thread(target=run, name=name, daemon=True))
+
+    def _save_speech_settings(self, config: Config) -> None:
+        """The store withholds the clips, and the dashboard reads these settings from it."""
+        if self._store:
+            sources = named_sources(config).items()
+            entries = [SiteSpeech(name, config.keeps_speech_of(each)) for name, each in sources]
+            self._store.add(Batch([*entries]))
 
     def _must_wait(self, is_of_files: bool) -> bool:
         if is_of_files and self._store and self._store.is_unavailable:
@@ -212,7 +221,7 @@ class Daemon:
         """Change every source's model, or none. Live audio waits in the feeds meanwhile."""
         self._notifier.reloading()
         try:
-            models = self._load_models(self._config())
+            models = self._load_models(config := self._config())
             if models.keys() != self._listeners.keys():
                 raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
@@ -222,6 +231,7 @@ class Daemon:
         else:
             for name, loaded in models.items():
                 self._listeners[name].loaded = loaded
+            self._save_speech_settings(config)
             names = dict.fromkeys(each.model.name for each in models.values())
             self._notices.append(f"reloaded {', '.join(names)}")
         log.warning("%s", self._notices[-1])

@@ -17,6 +17,7 @@ from harken.pipeline.analysis import Analyser, Finding, band_warning
 from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.spectrograms import Spectrograms
+from harken.speech.detector import CONTEXT_S
 from harken.store.entries import Analysis, Batch, Saved, Settings, unix_time
 from harken.store.intake import Intake, settings_of
 from harken.store.known import EarlierEvent
@@ -183,7 +184,9 @@ class Listener:
             self.feed.fail(self._refusal)
         rate_hz, channels = recording.rate_hz, recording.channels
         self._status.rate_hz, self._status.channels = rate_hz, channels
-        audio = RecentAudio(rate_hz=rate_hz, keep_s=MAX_CLIP_S) if self._store else None
+        audio = None
+        if self._store:
+            audio = RecentAudio(rate_hz=rate_hz, keep_s=MAX_CLIP_S, context_s=CONTEXT_S)
         meter = SignalMeter(rate_hz=rate_hz, channels=channels, first_sample=first_sample)
         self._run = _Run(recording, loaded, intake, analyser, audio, meter, first_sample)
         return self._run

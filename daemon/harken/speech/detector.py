@@ -2,10 +2,13 @@
 
 import functools
 from importlib import resources
+from typing import TYPE_CHECKING
 
 from harken.arrays import Floats
-from harken.runtime.graph import Graph
 from harken.speech.features import FRONT_END, detector_input
+
+if TYPE_CHECKING:
+    from harken.runtime.graph import Graph
 
 # A word is far easier to tell beside its neighbours. Whoever has the audio on each side of a
 # clip passes this much of it too.
@@ -31,5 +34,8 @@ def speech_score(samples: Floats, rate_hz: int) -> float:
 
 
 @functools.cache
-def _graph() -> Graph:
+def _graph() -> "Graph":
+    """Commands that judge no audio, such as `export`, are spared loading onnxruntime."""
+    from harken.runtime.graph import Graph
+
     return Graph(resources.files("harken.speech").joinpath("detector.onnx").read_bytes())

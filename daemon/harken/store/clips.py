@@ -20,10 +20,12 @@ from harken.audio.recent import MAX_CLIP_S, Excerpt, clip_span_s
 from harken.audio.recording import Recording
 from harken.audio.resample import finite_samples
 from harken.messages import Cluster, Detection
+from harken.speech.detector import holds_speech
 from harken.state_folder import CLIPS_FOLDER
 from harken.store.entries import Analysis
 
 EXAMPLES_PER_CLUSTER = 24
+SPEECH_WITHHELD = "Withheld: someone may be speaking"
 # Bits of `keep`, any of which exempts a clip from deletion. 1 is for users to set themselves.
 KEEP_REVIEWED = 2
 KEEP_NAMED = 4
@@ -57,6 +59,7 @@ def clip_row(
         "path": None,
         "bytes": 0,
         "withheld": None,
+        "speech_checked": None,
         "keep": 0,
         "subject": _subject(message),
         "merit": 0.0,
@@ -110,7 +113,10 @@ class ClipBatch:
         *,
         recording: int,
     ) -> None:
-        """Without an excerpt, a cluster's example is only a row that points into the original."""
+        """Without an excerpt, a cluster's example is only a row that points into the original.
+
+        An excerpt in which someone speaks leaves only a row that says so.
+        """
         if excerpt is None and isinstance(message, Detection):
             return
         samples = excerpt and finite_samples(excerpt.samples())
@@ -124,7 +130,16 @@ class ClipBatch:
 
         row = clip_row(event_id, message, recording, analysis.settings.band_hz, analysis.recording)
         row |= {"merit": merit, "clarity": clarity}
-        if excerpt and samples is not None:
+        if excerpt and not self._keeps_speech(recording):
+            row["speech_checked"] = True
+            if holds_speech(np.concatenate(excerpt.with_context), excerpt.rate_hz):
+                # With no merit, it never takes the place of an example that can be heard.
+                row |= {"withheld": SPEECH_WITHHELD, "merit": 0.0, "clarity": None}
+        if isinstance(message, Cluster) and self._examples[subject][0] >= EXAMPLES_PER_CLUSTER:
+            if row["withheld"]:
+                return
+            self._evict_from(subject)
+        if excerpt and samples is not None and not row["withheld"]:
             content, suffix = encode_clip(samples, excerpt.rate_hz)
             if not self._make_room(len(content), exempt=self._is_exempt(subject)):
                 return
@@ -154,7 +169,7 @@ class ClipBatch:
                 self._usage[subject] -= n_bytes
 
     def _admits_example(self, subject: str, merit: float, unit: Cluster, recording: int) -> bool:
-        """Make way for a unit among its cluster's examples, if it deserves a place."""
+        """Whether a unit deserves a place among its cluster's examples."""
         execute = self._database.execute
         if subject not in self._examples:
             query = "SELECT count(*), min(merit) FROM clips WHERE keep = 0 AND subject = ?"
@@ -163,15 +178,16 @@ class ClipBatch:
         if count >= EXAMPLES_PER_CLUSTER and merit <= worst:
             return False
         # Another analysis of the same file may have given this sound already.
-        if execute(
+        return not execute(
             """SELECT 1 FROM clips WHERE recording = ?1 AND start_s BETWEEN ?2 - ?5 AND ?2
             AND channel = ?3 AND mixture = ?4 AND abs(start_s + sound_start_s - ?2) < 1e-3""",
             (recording, unit.start_s, unit.channel, unit.mixture, MAX_CLIP_S),
-        ).fetchone():
-            return False
-        if count >= EXAMPLES_PER_CLUSTER:
-            self._evict_from(subject)
-        return True
+        ).fetchone()
+
+    def _keeps_speech(self, recording: int) -> bool:
+        query = """SELECT keep_speech FROM recordings JOIN sites ON sites.id = site
+            WHERE recordings.id = ?"""
+        return bool(self._database.execute(query, (recording,)).fetchone()[0])
 
     def write(self) -> None:
         for path, content in self._unwritten.items():

@@ -120,6 +120,13 @@ class SiteFolder(NamedTuple):
     folder: bytes
 
 
+class SiteSpeech(NamedTuple):
+    """Whether clips of a site are kept and shown even if someone speaks in them."""
+
+    site: str
+    keep_speech: bool
+
+
 class CarriedOver(NamedTuple):
     """What a new database must know of the clusters of the one that it replaces."""
 
@@ -127,9 +134,9 @@ class CarriedOver(NamedTuple):
     merges: list[tuple[str, int, int]]
 
 
-Entry = (
-    Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted | SiteFolder
-) | CarriedOver
+Entry = (Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted | SiteFolder) | (
+    SiteSpeech | CarriedOver
+)
 
 
 @dataclass

@@ -28,6 +28,7 @@ from harken.store.entries import (
     Saved,
     Settings,
     SiteFolder,
+    SiteSpeech,
     unix_time,
 )
 from harken.window_scores import pack_windows
@@ -134,6 +135,10 @@ class _Transaction:
             case SiteFolder(site, folder):
                 query = "UPDATE sites SET folder = ? WHERE id = ?"
                 self._execute(query, (folder, self._site_id(site)))
+            case SiteSpeech(site, keep_speech):
+                if keep_speech:
+                    self._site_id(site)  # the default needs no row yet
+                self._execute("UPDATE sites SET keep_speech = ?2 WHERE name = ?1", entry)
             case CarriedOver(notes, merges):
                 query = "INSERT OR IGNORE INTO cluster_notes VALUES (?, ?, ?, ?, ?)"
                 self._database.executemany(query, notes)

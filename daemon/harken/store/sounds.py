@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from harken.audio.fingerprint import read_head
 from harken.audio.recording import Recording
 from harken.errors import AudioError
 from harken.messages import ClusterChange
+from harken.speech.detector import CONTEXT_S, holds_speech
 from harken.store.annotations import Verdict
-from harken.store.clips import clip_file, clip_row
+from harken.store.clips import SPEECH_WITHHELD, clip_file, clip_row
 from harken.store.database import Database, reading
 from harken.store.events import EventReader, utc_time
 from harken.store.naming import read_groups
@@ -33,7 +34,7 @@ class StoredClip:
     """The clip of a detection, which has a `label`, or of a unit, which has a `cluster`.
 
     `path` is a clip's own file or, if `is_original`, the whole recording. If it is None,
-    `missing` says why.
+    `missing` says why. Get its audio from `read`, which withholds speech.
     """
 
     event: int
@@ -41,6 +42,7 @@ class StoredClip:
     path: Path | None
     is_original: bool
     missing: str | None
+    may_hold_speech: bool  # nobody has checked, and its source is not set to keep speech
     duration_s: float
     # The sound within the clip: a detection's best window, or the unit without its margins.
     start_s: float
@@ -69,16 +71,48 @@ class StoredClip:
         start_s, channel = (self.offset_s, self.channel - 1) if self.is_original else (0.0, 0)
         return start_s, start_s + self.duration_s, channel
 
-    def read(self) -> tuple[Floats, int]:
-        """The clip's samples and their rate. Raises `AudioError` if they cannot be had."""
+    def refusal(self) -> str | None:
+        """Why the audio cannot be shown or copied. Unlike `missing`, this may read it."""
         if self.path is None:
-            raise AudioError(self.missing)
+            return self.missing
+        if not self.may_hold_speech:
+            return None
+        try:
+            is_spoken = _is_spoken_in(self.path, self.path.stat().st_mtime_ns, *self.place)
+        except OSError:
+            return OUT_OF_REACH if self.is_original else NOT_KEPT
+        except AudioError as error:
+            return str(error)
+        return SPEECH_WITHHELD if is_spoken else None
+
+    def read(self, *, keep_speech: bool = False) -> tuple[Floats, int]:
+        """The clip's samples and their rate. Raises `AudioError` if they cannot be had.
+
+        `keep_speech` is for a caller that neither stores nor shows them.
+        """
+        refusal = self.missing if keep_speech else self.refusal()
+        if refusal or self.path is None:
+            raise AudioError(refusal)
         with AudioFile(self.path) as audio:
             rate_hz = audio.rate_hz
         start_s, end_s, channel = self.place
         if not len(samples := read_span(self.path, start_s, end_s, channel=channel)):
             raise AudioError(f"{self.path}: this part can no longer be read")
         return samples, rate_hz
+
+
+@lru_cache(maxsize=4096)
+def _is_spoken_in(path: Path, modified_ns: int, start_s: float, end_s: float, channel: int) -> bool:
+    """`modified_ns` keeps a cached answer from passing to other audio at the same path."""
+    with AudioFile(path) as audio:
+        rate_hz = audio.rate_hz
+    samples = read_span(path, start_s - CONTEXT_S, end_s + CONTEXT_S, channel=channel)
+    # Damage just before the clip would cut that short, and leave the clip itself unheard.
+    if len(samples) < (end_s - max(0.0, start_s - CONTEXT_S)) * rate_hz - 1:
+        samples = read_span(path, start_s, end_s, channel=channel)
+    if not len(samples):
+        raise AudioError(f"{path}: this part can no longer be read")
+    return holds_speech(samples, rate_hz)
 
 
 class Sounds:
@@ -107,7 +141,7 @@ class Sounds:
         recording = self._recording(row["recording"])
         own = clip_file(self._state, row["path"])
         original = None
-        if recording["file"] and not (own or row["withheld"]):
+        if recording["file"] and not own and (recording["keep_speech"] or not row["withheld"]):
             original = self._original(row["recording"])
         missing = row["withheld"] or (OUT_OF_REACH if recording["file"] else NOT_KEPT)
         group = self._groups().of(row["mixture"], row["cluster"]) if row["mixture"] else None
@@ -124,6 +158,7 @@ class Sounds:
             path=own or original,
             is_original=bool(original),
             missing=None if own or original else missing,
+            may_hold_speech=not (recording["keep_speech"] or (own and row["speech_checked"])),
             duration_s=row["duration_s"] if own or left_s <= 0 else min(row["duration_s"], left_s),
             start_s=row["sound_start_s"],
             end_s=row["sound_end_s"],
@@ -140,8 +175,8 @@ class Sounds:
         )
 
     def _read_recording(self, recording: int) -> Mapping[str, Any]:
-        query = """SELECT key, sites.name AS site, file, duration_s, head, n_filled FROM recordings
-            JOIN sites ON sites.id = site WHERE recordings.id = ?"""
+        query = """SELECT key, sites.name AS site, file, duration_s, head, n_filled, keep_speech
+            FROM recordings JOIN sites ON sites.id = site WHERE recordings.id = ?"""
         return self._database.execute(query, (recording,)).fetchone()
 
     def _find_original(self, recording: int) -> Path | None:

@@ -194,8 +194,10 @@ class Dashboard:
         event, form = _parse(request.path_params, _Clip).event, request.path_params["form"]
         with self._database(open_for_reading) as database:
             clip = self._sounds(database).of_event(event)
-        if not (clip and clip.path) or form not in ("picture", "sound", "download"):
-            raise HTTPException(404, (clip and clip.missing) or "there is no such clip")
+        if not clip or form not in ("picture", "sound", "download"):
+            raise HTTPException(404, "there is no such clip")
+        if refusal := clip.refusal():
+            raise HTTPException(404, refusal)
         if form == "picture":
             return Response(media.picture(clip), media_type="image/png", headers=_CACHED)
         if form == "sound":

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from harken.audio.audible import playback_speed
+from harken.errors import AudioError
 from harken.formats.clip import clip_picture, clip_sound, picture_axis_hz
 from harken.store.clips import encode_clip
 from harken.store.sounds import StoredClip
@@ -31,6 +32,8 @@ def sound(clip: StoredClip) -> bytes:
 
 def download(clip: StoredClip) -> tuple[bytes, str]:
     """The clip as it was recorded, and a name for its file."""
+    if refusal := clip.refusal():
+        raise AudioError(refusal)
     if clip.path and not clip.is_original:
         content, suffix = clip.path.read_bytes(), clip.path.suffix[1:]
     else:

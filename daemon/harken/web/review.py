@@ -70,10 +70,11 @@ def review_page(database: Database, wanted: QueueFilter, sounds: Sounds) -> dict
         )
         room = len(queue) + (QUEUE_LENGTH if len(chosen) == 1 else 1)
         for event in islice((each for each in nearest if str(each) not in skipped), n_tried):
-            if (clip := sounds.of_event(event)) and clip.path:
-                queue.append(event)
-            elif clip:
-                missing = clip.missing
+            if clip := sounds.of_event(event):
+                if refusal := clip.refusal():
+                    missing = refusal
+                else:
+                    queue.append(event)
             if len(queue) >= room:
                 break
         if len(queue) >= QUEUE_LENGTH:

@@ -157,7 +157,7 @@ def _lessons(
 
 def _lesson(stored: StoredClip, spellings: dict[str, str]) -> LabelledClip | None:
     try:
-        samples, rate_hz = stored.read()
+        samples, rate_hz = stored.read(keep_speech=True)
     except AudioError as error:
         log.warning("left out: %s", error)
         return None

@@ -29,11 +29,18 @@ _COLOURS = colormaps["YlGnBu"].with_extremes(bad="#d5d9db")  # grey: nobody was 
 
 class ArchiveReport(Tally):
     def __init__(
-        self, folder: Path, files: Sequence[PlannedFile], *, model: Model, zone: tzinfo | None
+        self,
+        folder: Path,
+        files: Sequence[PlannedFile],
+        *,
+        model: Model,
+        zone: tzinfo | None,
+        keep_speech: bool,
     ) -> None:
         super().__init__(files, zone=zone)
         self._folder = folder
         self._model = model
+        self._keep_speech = keep_speech
         self._n_files = len(files)
         zoneless = {not each.recording.start_time for each in files if each.clock_time}
         clocks = {True: "as the recorder wrote them", False: f"in {zone or 'UTC'}"}
@@ -84,7 +91,14 @@ class ArchiveReport(Tally):
         window_s = min(_MAX_EXAMPLE_S, best.end_s - best.start_s + 0.5)
         front_end = next(iter(model_needs(self._model).front_ends), NIPS4B)
         band_hz = (front_end.low_hz, front_end.high_hz)
-        return make_example(track, best.start_s, best.end_s, window_s=window_s, band_hz=band_hz)
+        return make_example(
+            track,
+            best.start_s,
+            best.end_s,
+            window_s=window_s,
+            band_hz=band_hz,
+            keep_speech=self._keep_speech,
+        )
 
     def _timeline(self, clusters: Sequence[int]) -> str:
         n_bins = 1 + max(max(self.units[number]) for number in clusters)

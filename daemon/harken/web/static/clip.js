@@ -1,9 +1,11 @@
 // A clip's spectrogram, which plays when pressed. One clip sounds at a time.
 
-import { address } from "./api.js";
+import { address, get } from "./api.js";
 import { frequencyTicks } from "./charts.js";
 import { h, percent, toast } from "./dom.js";
 import { frequency } from "./format.js";
+
+const NOT_FOUND = 404;
 
 const audio = new Audio();
 let playing = null;
@@ -41,6 +43,14 @@ async function toggle(button, clip) {
   }
 }
 
+/** Audio from an original file is checked for speech only once its picture is asked for. */
+async function explainAbsence(button, clip) {
+  const failure = await get(`clips/${clip.event}/picture`, { v: clip.version }).catch((error) => error);
+  if (failure.status !== NOT_FOUND) return;
+  button.closest("li, figure")?.querySelectorAll("a").forEach((link) => link.remove());
+  button.replaceWith(h(".clip.gone", failure.message.slice(0, -1)));
+}
+
 /** `marked` brackets the sound that the clip is about, and `scale` adds frequencies. */
 export function clipButton(clip, label, { marked = false, scale = false } = {}) {
   const [start, end] = [clip.sound_start_s, clip.sound_end_s].map((s) => s / clip.duration_s);
@@ -49,7 +59,7 @@ export function clipButton(clip, label, { marked = false, scale = false } = {}) 
   const speed = clip.speed < 1 ? `${1 / clip.speed}× slower` : `${clip.speed}× faster`;
   const button = h("button.clip",
     { "aria-label": `Play ${label}`, "aria-pressed": false, onclick: () => toggle(button, clip) },
-    h("img", { src: clipAddress(clip, "picture"), alt: "", loading: "lazy" }),
+    h("img", { src: clipAddress(clip, "picture"), alt: "", loading: "lazy", onerror: () => explainAbsence(button, clip) }),
     marked && h("span.bracket", { style: { left: percent(start), width: percent(end - start) } }),
     ticks,
     clip.speed !== 1 && h("span.speed", speed),

@@ -94,7 +94,7 @@ export async function reviewPage(root, { choices, remember, signal, soon }) {
   const nothingLeft = () => skipped.length
     ? empty("Only skipped clips are left", h("button", { onclick: () => ((skipped = []), show()) }, "Go through them again"))
     : missing
-    ? empty(missing, "Detections are waiting, but their audio cannot be played. Connect the drive that holds the recordings. If they have moved, run harken analyze on their new folder with the same --state.")
+    ? empty(missing, "Detections are waiting, but their audio cannot be played. If the recordings are on a drive, connect it. If they have moved, run harken analyze on their new folder with the same --state.")
     : empty(species.length ? "All caught up" : "Nothing to review yet", "New detections will wait for you here.");
 
   function onKey(event) {
