@@ -1,6 +1,7 @@
 """Cross-validate a recipe, or score a trained model, on labelled audio."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,6 +55,9 @@ def _write_results(args: argparse.Namespace, dataset: "Dataset", evaluation: "Ev
     from harken_offline.evaluation.summary import summarise, write_scores
 
     print_problems(evaluation.dataset.problems[len(dataset.problems) :])
+    if n_unlisted := len({each.path for each in dataset.timed} - {c.path for c in dataset.clips}):
+        note = f"{n_unlisted} files have no row in the table: they count as listening with no event"
+        print(note, file=sys.stderr)
     summary = summarise(evaluation)
     print(msgspec.json.encode(summary).decode() if args.json else summary.text())
     if args.scores:

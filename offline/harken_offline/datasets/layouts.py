@@ -31,6 +31,7 @@ class Layout:
     label_column: str | None = None
     audio_folder: Path | None = None
     recordings: dict[Path, Recording] = field(default_factory=dict)
+    unlisted: list[Recording] = field(default_factory=list)
     names: dict[str, SoundClass] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     _locators: dict[Path, AudioLocator] = field(default_factory=dict)
@@ -38,12 +39,20 @@ class Layout:
     def read(self, data: Path) -> None:
         if not data.exists():
             raise HarkenError(f"{data}: no such file or folder")
-        if not data.is_dir():
-            self._read_file(data)
-        elif tables := [data / name for name in _TABLE_NAMES if (data / name).is_file()]:
-            self._read_file(tables[0])
-        else:
+        folder = data if data.is_dir() else data.parent
+        tables = [folder / name for name in _TABLE_NAMES if (folder / name).is_file()]
+        if data.is_dir() and not tables:
             self._read_folder(data)
+            return
+        table = tables[0] if data.is_dir() else data
+        self._read_file(table)
+        # A folder's own table of events speaks for all its audio: a file with no row has no event.
+        if [table] == tables[:1] and any(each.is_timed for each in self.recordings.values()):
+            self.unlisted = [
+                Recording(path.resolve(), path.relative_to(folder).as_posix(), is_timed=True)
+                for path in scan_folder(folder, lambda _: None)
+                if path.resolve() not in self.recordings
+            ]
 
     def add_events(self, path: Path) -> None:
         """Time the sounds in recordings that are already listed."""

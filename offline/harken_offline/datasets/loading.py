@@ -59,7 +59,23 @@ def load_dataset(
         raise HarkenError(f"{data}: has over {MAX_CLASSES} labels; see --label-column")
     extra = [] if unlabelled is None else find_audio([unlabelled])
     extra_clips = _clips((Recording(path.resolve(), str(path)) for path in extra), clip_s, problems)
-    return Dataset(tuple(clips), (), tuple(extra_clips), tuple(problems)).restricted_to(chosen)
+    extra_paths = {clip.path for clip in extra_clips}
+    timed = _wholly_timed(recordings, clips)
+    timed += [each for each in layout.unlisted if each.path not in extra_paths]
+    dataset = Dataset(tuple(clips), (), tuple(extra_clips), tuple(problems), tuple(timed))
+    return dataset.restricted_to(chosen)
+
+
+def _wholly_timed(recordings: list[Recording], clips: list[Clip]) -> list[Recording]:
+    """None, if the data has no times at all."""
+    if not any(each.events for each in recordings):
+        return []
+    readable = {clip.path for clip in clips}
+    return [
+        each
+        for each in recordings
+        if each.path in readable and set(each.labels) <= {event.label for event in each.events}
+    ]
 
 
 def _tidy_labels(recordings: list[Recording], listed: list[str], problems: list[str]) -> None:

@@ -1,5 +1,6 @@
 """What every layout of labelled audio is read into."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -85,12 +86,17 @@ class Clip:
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
-    """Labelled clips, their classes in a fixed order, and audio that has no labels."""
+    """Labelled clips, their classes in a fixed order, and audio that has no labels.
+
+    `timed` are the whole recordings in which every labelled sound has its time. They may include
+    some with no events and no clips, which are only listened to.
+    """
 
     clips: tuple[Clip, ...]
     classes: tuple[SoundClass, ...]
     unlabelled: tuple[Clip, ...] = ()
     problems: tuple[str, ...] = ()
+    timed: tuple[Recording, ...] = field(default=(), compare=False)
 
     @property
     def labels(self) -> list[str]:
@@ -109,7 +115,13 @@ class Dataset:
         clips = tuple(self.clips[index] for index in indices)
         present = {label for clip in clips for label in clip.labels}
         classes = tuple(name for name in self.classes if name.label in present)
-        return replace(self, clips=tuple(_within(clip, present) for clip in clips), classes=classes)
+        n_kept, n_all = (Counter(clip.path for clip in each) for each in (clips, self.clips))
+        return replace(
+            self,
+            clips=tuple(_within(clip, present) for clip in clips),
+            classes=classes,
+            timed=tuple(each for each in self.timed if 0 < n_kept[each.path] == n_all[each.path]),
+        )
 
     def without_labels(self) -> "Dataset":
         """The same audio, with the times and bands of its events but no label or column."""

@@ -14,7 +14,8 @@ from harken.errors import HarkenError
 from harken.model.file import Model, load_model, save_model
 from harken.species.stage import AnySpecies
 from harken_offline.datasets import Dataset
-from harken_offline.evaluation.folds import fold_name
+from harken_offline.evaluation.events import EventCounts
+from harken_offline.evaluation.folds import fold_name, whole_recordings
 from harken_offline.evaluation.scoring import Evaluation, score_clips
 from harken_offline.recipes import Recipe
 
@@ -56,6 +57,7 @@ def cross_validate(
     column = {label: index for index, label in enumerate(dataset.labels)}
     scores = np.full((len(folds), len(column)), np.nan)
     detected = np.zeros(scores.shape, np.bool_)
+    events, recordings_of = EventCounts(), whole_recordings(dataset, folds)
     for number, fold in enumerate(chosen, start=1):
         print(f"fold {fold} ({number} of {len(chosen)})", file=sys.stderr)
         training = dataset.subset(np.flatnonzero(fold_of_clip != fold))
@@ -65,13 +67,15 @@ def cross_validate(
         rows = np.flatnonzero(fold_of_clip == fold)
         cells = np.ix_(rows, np.array([column[name.label] for name in part.classes]))
         scores[cells], detected[cells] = score_clips(part, [dataset.clips[row] for row in rows])
+        events.score(part, recordings_of[fold], {label: [label] for label in dataset.labels})
 
     rows = np.flatnonzero(np.isin(fold_of_clip, chosen))
-    problems = dataset.problems
+    problems = (*dataset.problems, *events.problems)
     if n_unseen := int((np.isnan(scores) & dataset.targets())[rows].sum()):
         problems += (f"{n_unseen} labels of clips had no example outside their fold; not ranked",)
     scored = replace(dataset, clips=tuple(dataset.clips[row] for row in rows), problems=problems)
-    return Evaluation(scored, scores[rows], detected[rows], part, fold_of_clip[rows].tolist())
+    fold_names = fold_of_clip[rows].tolist()
+    return Evaluation(scored, scores[rows], detected[rows], part, fold_names, events)
 
 
 def _digest(recipe: Recipe, dataset: Dataset, training: Dataset) -> str:

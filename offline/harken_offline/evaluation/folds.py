@@ -1,6 +1,9 @@
 """Dividing clips into folds."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
@@ -10,6 +13,7 @@ from harken.errors import HarkenError
 from harken.features import FrontEndSettings
 from harken.formats.delimited import column_key
 from harken_offline.datasets import Clip, Dataset, clip_frames
+from harken_offline.datasets.records import Recording
 from harken_offline.datasets.survey import common_rate_hz
 from harken_offline.progress import progress
 
@@ -40,6 +44,23 @@ def fold_name(cell: str) -> str:
     """`1`, `01` and `1.0` are one fold, as are `North` and `north`."""
     whole = re.fullmatch(r"0*(\d+)([.,]0+)?", cell)
     return whole[1] if whole else cell.casefold()
+
+
+def whole_recordings(dataset: Dataset, folds: Sequence[str]) -> dict[str, list[Recording]]:
+    """For each fold, the timed recordings that no other fold has a clip of.
+
+    A recording with no clips goes with those of its folder, which share its background. Where its
+    folder has none, or has several folds, it takes them in turn.
+    """
+    folds_of: dict[Path, dict[str, None]] = defaultdict(dict)
+    for clip, fold in zip(dataset.clips, folds, strict=True):
+        folds_of[clip.path][fold] = folds_of[clip.path.parent][fold] = None
+    recordings: dict[str, list[Recording]] = {fold: [] for fold in folds}
+    for number, each in enumerate(dataset.timed):
+        choices = list(folds_of[each.path] or folds_of[each.path.parent] or recordings)
+        if len(folds_of[each.path]) <= 1:
+            recordings[choices[number % len(choices)]].append(each)
+    return recordings
 
 
 def automatic_folds(dataset: Dataset, n_folds: int = 5) -> list[str]:

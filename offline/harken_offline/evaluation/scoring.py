@@ -8,6 +8,7 @@ import numpy as np
 from harken.arrays import Booleans, Doubles
 from harken.species.stage import AnySpecies, needs_of, score_signal
 from harken_offline.datasets import Clip, Dataset, clip_samples
+from harken_offline.evaluation.events import EventCounts
 from harken_offline.progress import progress
 
 
@@ -20,6 +21,7 @@ class Evaluation:
     detected: Booleans
     part: AnySpecies  # the model scored, or that of the last fold
     folds: Sequence[str] = field(default_factory=tuple)  # each clip's, if cross-validated
+    events: EventCounts = field(default_factory=EventCounts)  # in the uncut, timed recordings
 
 
 def score_clips(part: AnySpecies, clips: Sequence[Clip]) -> tuple[Doubles, Booleans]:

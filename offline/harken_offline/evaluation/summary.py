@@ -11,6 +11,7 @@ from harken.formats.spreadsheet import text_cell
 from harken.results import writing
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.cross_validation import in_order
+from harken_offline.evaluation.events import EventCounts
 from harken_offline.evaluation.scoring import Evaluation
 
 TITLES = {
@@ -43,6 +44,43 @@ class FoldResult(msgspec.Struct, frozen=True):
     top_1: float | None
 
 
+class EventResult(msgspec.Struct, frozen=True, kw_only=True):
+    n_events: int
+    n_found: int
+    n_detections: int
+    n_false_alarms: int
+    recall: float | None
+    precision: float | None
+    false_alarms_per_hour: float | None
+
+
+class EventSummary(EventResult, frozen=True, kw_only=True):
+    """What `analyze` finds in the uncut recordings: in all, and for each label."""
+
+    n_recordings: int
+    minutes_listened: float
+    n_other_detections: int
+    classes: dict[str, EventResult]
+
+    @property
+    def title(self) -> str:
+        return f"{self.n_recordings} uncut recordings, {self.minutes_listened:.1f} minutes"
+
+    def headlines(self) -> dict[str, str]:
+        n_right = self.n_detections - self.n_false_alarms
+        lines = {}
+        if self.recall is not None:
+            lines["recall of events"] = f"{self.recall:.3f} ({self.n_found} of {self.n_events})"
+        if self.precision is not None:
+            count = f"{n_right} of {self.n_detections}"
+            lines["precision of detections"] = f"{self.precision:.3f} ({count})"
+        if self.false_alarms_per_hour is not None:
+            lines["false alarms an hour"] = f"{self.false_alarms_per_hour:.1f}"
+        if self.n_other_detections:
+            lines["detections of other classes"] = str(self.n_other_detections)
+        return lines
+
+
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """None stands for a figure that this data cannot give."""
 
@@ -61,6 +99,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     n_empty_clips_detected: int
     folds: list[FoldResult]
     classes: list[ClassResult]
+    events: EventSummary | None = None
 
     def headlines(self) -> dict[str, str]:
         figures = {title: getattr(self, name) for name, title in TITLES.items()}
@@ -72,8 +111,13 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 
     def text(self) -> str:
         folds = f", {len(self.folds)} folds" if self.folds else ""
-        lines = [f"{title:<30}{value}" for title, value in self.headlines().items()]
-        return "\n".join([f"{self.n_clips} clips, {len(self.classes)} classes{folds}", *lines])
+        parts = {f"{self.n_clips} clips, {len(self.classes)} classes{folds}": self.headlines()}
+        if self.events:
+            parts[self.events.title] = self.events.headlines()
+        return "\n\n".join(
+            "\n".join([heading, *(f"{title:<30}{value}" for title, value in lines.items())])
+            for heading, lines in parts.items()
+        )
 
 
 def summarise(evaluation: Evaluation) -> Summary:
@@ -109,6 +153,37 @@ def summarise(evaluation: Evaluation) -> Summary:
                 dataset.labels, targets.T, detected.T, precisions, strict=True
             )
         ],
+        events=_event_summary(evaluation.events) if evaluation.events.n_recordings else None,
+    )
+
+
+def _event_summary(counts: EventCounts) -> EventSummary:
+    def result(n_events: int, n_found: int, n_detections: int, n_false: int) -> EventResult:
+        hours = counts.listened_s / 3600
+        return EventResult(
+            n_events=n_events,
+            n_found=n_found,
+            n_detections=n_detections,
+            n_false_alarms=n_false,
+            recall=n_found / n_events if n_events else None,
+            precision=1 - n_false / n_detections if n_detections else None,
+            false_alarms_per_hour=n_false / hours if hours else None,
+        )
+
+    total = result(
+        counts.events.total(), counts.found.total(), counts.n_detections, counts.n_false_alarms
+    )
+    return EventSummary(
+        **msgspec.structs.asdict(total),
+        n_recordings=counts.n_recordings,
+        minutes_listened=counts.listened_s / 60,
+        n_other_detections=counts.n_other_detections,
+        classes={
+            label: result(
+                n, counts.found[label], counts.detections[label], counts.false_alarms[label]
+            )
+            for label, n in counts.events.items()
+        },
     )
 
 

@@ -11,6 +11,7 @@ from harken.species import SoundClass
 from harken.species.stage import AnySpecies
 from harken_offline.datasets import Dataset
 from harken_offline.datasets.spelling import MIN_LETTERS_TO_MERGE
+from harken_offline.evaluation.events import EventCounts
 from harken_offline.evaluation.scoring import Evaluation, narrow_band_problems, score_clips
 
 
@@ -33,11 +34,20 @@ def evaluate_model(part: AnySpecies, dataset: Dataset) -> Evaluation:
     if unknown:
         problems.append(f"labels the model lacks, so not scored: {', '.join(map(repr, unknown))}")
     scores, detected = score_clips(part, dataset.clips)
+    own = {
+        name.label: [part.classes[column].label for column in columns[name]]
+        for name in dataset.classes
+        if name in columns
+    }
+    events = EventCounts()
+    events.score(part, dataset.timed, own)
+    problems += events.problems
     return Evaluation(
         replace(dataset.restricted_to(columns), problems=(*dataset.problems, *problems)),
         np.column_stack([scores[:, group].max(axis=1) for group in columns.values()]),
         np.column_stack([detected[:, group].any(axis=1) for group in columns.values()]),
         part,
+        events=events,
     )
 
 
