@@ -6,6 +6,8 @@ from pathlib import Path
 # One thread for each test process: several run at once.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Models that this user has fetched stay out of the tests.
+os.environ["HARKEN_MODELS"] = os.devnull
 
 import numpy as np
 import pytest

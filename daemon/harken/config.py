@@ -84,8 +84,12 @@ class Config(Section, frozen=True, kw_only=True):
     model: str = "birds"
     top: Positive = 5
     species: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+    thresholds: Path | None = None
+    language: _Short | None = None
     names: Path | None = None
+    ignore_range: bool = False
     week: Annotated[int, Meta(ge=1, le=48)] | None = None
     state: Path | None = None
     clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0
@@ -160,11 +164,18 @@ def read_config(path: Path) -> Config:
         )
         for each in config.sources
     ]
-    species = [
-        str(file) if (file := _beside(path, each)).is_file() else each for each in config.species
-    ]
+
+    def listed(entries: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(
+            str(file) if (file := _beside(path, each)).is_file() else each for each in entries
+        )
+
     return msgspec.structs.replace(
-        config, model=model(config.model), sources=tuple(sources), species=tuple(species)
+        config,
+        model=model(config.model),
+        sources=tuple(sources),
+        species=listed(config.species),
+        exclude=listed(config.exclude),
     )
 
 

@@ -90,3 +90,29 @@ def class_keys(named: Named) -> set[str]:
     return {
         name_key(name) for name in (named.label, named.scientific_name, named.common_name) if name
     }
+
+
+def chosen_places(
+    classes: Sequence[Named], species: Sequence[str], exclude: Sequence[str], *, owner: str
+) -> list[int]:
+    """The classes that `species` lists, or all, without those that `exclude` lists."""
+    excluded = set().union(*places_by_name(classes, exclude, owner=owner).values())
+    places = [at for at in listed_places(classes, species, owner=owner) if at not in excluded]
+    if excluded and not places:
+        raise HarkenError(f"the exclusions leave none of the classes of {owner}")
+    return places
+
+
+def places_by_name(
+    classes: Sequence[Named], names: Sequence[str], *, owner: str
+) -> dict[str, set[int]]:
+    """The classes that each name stands for. Names that stand for none get one warning."""
+    known: dict[str, set[int]] = {}
+    for place, each in enumerate(classes if names else ()):
+        for key in class_keys(each):
+            known.setdefault(key, set()).add(place)
+    places = {name: set().union(*(known.get(key, ()) for key in name_keys(name))) for name in names}
+    if unknown := [name for name in places if not places[name]]:
+        examples = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
+        log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
+    return places

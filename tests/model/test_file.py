@@ -54,6 +54,11 @@ def test_an_unusable_model_is_refused(tmp_path, edit, complaint):
         load_model(edited(tmp_path, edit))
 
 
+def test_a_model_that_is_not_fetched_names_the_command():
+    with pytest.raises(HarkenError, match=r"^birdnet has not been .* harken models get birdnet$"):
+        load_model("BirdNET")
+
+
 def test_an_unknown_name_lists_the_shipped_ones():
     with pytest.raises(HarkenError, match="birds, humpback"):
         load_model("bird")

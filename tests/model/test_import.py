@@ -12,7 +12,9 @@ import soxr
 from ai_edge_litert.interpreter import Interpreter
 
 import harken
+from harken.pipeline.selection import Selection
 from harken.species.stage import score_signal
+from tests.model.stand_ins import GEOMODEL, V3, write_perch, write_v3
 from tests.support import json_lines, run_harken
 from tests.test_pipeline import hear, only
 
@@ -159,3 +161,39 @@ def test_an_onnx_network_with_overlapping_windows(level_meter, tmp_path, activat
 def test_an_onnx_import_says_what_it_lacks(level_meter, options, complaint):
     result = level_meter(*options)
     assert result.returncode == 1 and complaint in result.stderr
+
+
+def test_v3_as_its_makers_publish_it(tmp_path):
+    folder = write_v3(tmp_path / "v3")
+    files = (
+        folder / f"{V3}FP16.onnx",
+        "--labels",
+        folder / f"{V3}Labels.csv",
+        "-o",
+        tmp_path / "m",
+    )
+    result = run_harken(
+        "import", "onnx", *files, "--rate", 32_000, "--window", 3, "--activation", "sigmoid"
+    )
+    assert result.returncode == 1 and "already from 0 to 1" in result.stderr
+    result = run_harken("import", "birdnet", *files, "--range-model", folder / f"{GEOMODEL}.zip")
+    assert result.returncode == 0, result.stderr
+    model = harken.load_model(tmp_path / "m")
+    scored = score_signal(model.species, np.zeros(6 * 32_000, np.float32), rate_hz=32_000)
+    assert scored.spans_s == [(0, 3), (3, 6)] and scored.features.shape == (2, 2)
+    np.testing.assert_allclose(scored.scores[0], 1 / (1 + np.exp([5, 6, 7, 8])), rtol=1e-3)
+    catalogue = Selection(place=(-30, 150), language="pt-PT").catalogue(model)
+    assert [name for *_, name in catalogue.names[:2]] == ["Chapim-real", "Lyrebird, Albert's"]
+    whole_year, week_1 = catalogue.expected[:2].tolist()
+    assert (whole_year, week_1) == ([False, True, True, True], [False, True, False, True])
+
+
+@pytest.mark.parametrize("kind", [["perch"], ["onnx", "--rate", 32_000, "--activation", "softmax"]])
+def test_perch_keeps_its_embedding(tmp_path, kind):
+    result = run_harken("import", kind[0], *write_perch(tmp_path), *kind[1:], "-o", tmp_path / "m")
+    assert result.returncode == 0, result.stderr
+    part = harken.load_model(tmp_path / "m").species
+    assert [each.scientific_name for each in part.classes] == ["Parus major", None]
+    scored = score_signal(part, np.tile(np.float32([0.5, -0.25]), 80_000), rate_hz=32_000)
+    assert scored.spans_s == [(0, 5)] and scored.features.tolist() == [[0.5, -0.25, 0.5]]
+    assert scored.scores[0, 0] == pytest.approx(1 / (1 + np.exp(-0.75)))

@@ -23,14 +23,16 @@ COMMANDS = {
     "speech": ("harken.cli.speech", "list or remove stored clips in which someone speaks"),
     "keys": ("harken.cli.keys", "make keys for subscribers on other machines"),
     "doctor": ("harken.cli.doctor", "test a station from microphone to subscriber"),
-    "import": ("harken.cli.import_model", "make a model of BirdNET or of an ONNX network"),
+    "models": ("harken.cli.models", "list the named models, and fetch BirdNET"),
+    "import": ("harken.cli.import_model", "make a model of BirdNET, Perch or an ONNX network"),
     "train": ("harken_offline.cli.train", "train a species model on labelled audio"),
     "rollback": ("harken.cli.rollback", "go back to the model before the last retraining"),
     "evaluate": ("harken_offline.cli.evaluate", "score a recipe or a model on labelled audio"),
     "discover": ("harken_offline.cli.discover", "find the kinds of sound in unlabelled audio"),
 }
 # The extra that provides each optional import.
-_EXTRAS = {"distributed": "archive", "ai_edge_litert": "birdnet", "paho": "mqtt"}
+_EXTRAS = {"distributed": "archive", "paho": "mqtt"}
+_EXTRAS |= dict.fromkeys(["ai_edge_litert", "flatbuffers"], "birdnet")
 _EXTRAS |= dict.fromkeys(["jinja2", "joblib", "matplotlib", "numba", "onnx", "scipy"], "offline")
 _EXTRAS |= dict.fromkeys(["sklearn", "threadpoolctl", "torch"], "offline")
 _EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "web")
@@ -63,6 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
             raise
+        if argv[0] in ("import", "models"):  # onnx comes with either extra, and this one is smaller
+            extra = "birdnet"
         log.error(
             "this needs the %s extra: %s -m pip install 'harken[%s]'", extra, sys.executable, extra
         )

@@ -59,15 +59,29 @@ def add_speech_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep-speech", action="store_true", help=meaning)
 
 
+def add_class_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--exclude",
+        action="append",
+        metavar="NAME|FILE",
+        help="never this label or name, or those listed in this file; may be repeated",
+    )
+    add("--thresholds", type=Path, metavar="FILE", help="a table with label and threshold")
+
+
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     """What `listen` and `analyze` have in common. Each is a field of `Config`."""
     add = parser.add_argument
-    add("--model", help="a model file or a shipped name (default: birds)")
+    add("--model", help="a model file, or a name from `harken models` (default: birds)")
     add("--top", type=positive_int, metavar="N", help="species in each ranking (default: 5)")
     add_filter_arguments(parser)
+    add_class_arguments(parser)
+    add("--language", metavar="CODE", help="of common names, such as fr or de")
     add("--names", type=Path, metavar="FILE", help="common names, from a BirdNET label file")
     add("--latitude", type=_number(-90, 90, "from -90 to 90"), help="for a model's range model")
     add("--longitude", type=_number(-180, 180, "from -180 to 180"))
+    add("--ignore-range", action="store_true", help="let no position limit the species")
     add("--week", type=int, choices=range(1, 49), metavar="1..48", help="default: the audio's own")
     add("--timezone", metavar="ZONE", help="of file times that lack one: Europe/Paris, UTC+2")
     add_speech_argument(parser)

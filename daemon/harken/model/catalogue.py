@@ -13,6 +13,10 @@ FOLDER_VARIABLE = "HARKEN_MODELS"
 # In a wheel the shipped models lie inside the package; in a checkout, beside it.
 _PACKAGE = Path(__file__).parents[1]
 _SHIPPED_FOLDERS = (_PACKAGE / "shipped_models", _PACKAGE.parents[1] / "models")
+SHIPPED_SUMMARIES = {
+    "birds": "87 western European sounds, in very little CPU",
+    "humpback": "13 units of humpback whale song",
+}
 
 
 class Offer(NamedTuple):

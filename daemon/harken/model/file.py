@@ -34,7 +34,7 @@ _LARGE_BYTES = 8 << 20
 _NETWORKS = {kind.suffix: kind for kind in (Graph, LiteGraph, SplitGraph)}
 
 
-class Model(msgspec.Struct, frozen=True, kw_only=True):
+class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A species part, a cluster part or both."""
 
     name: str
@@ -45,6 +45,14 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.species is None and self.clusters is None:
             raise ValueError("a model needs a species part or a cluster part")
+
+    @functools.cached_property
+    def derived(self) -> dict[str, Any]:
+        """What others have worked out from it. Kept here, that ends when the model is replaced."""
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (*super().__reduce__(), vars(self))  # so that no worker repeats that work
 
 
 class _Manifest(msgspec.Struct, omit_defaults=True):
@@ -88,7 +96,7 @@ def model_at(output: Path) -> Model | None:
     return load_model(output) if output.is_file() and output.stat().st_size else None
 
 
-def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
+def load_model(model: str | Path = DEFAULT_MODEL, *, check: bool = True) -> Model:
     """Read and check a model, given as a path or as the name of a shipped or fetched one."""
     path = model_path(model)
     try:
@@ -106,7 +114,7 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
             )
         if loaded.clusters and manifest.mixture_id:
             vars(loaded.clusters)["id"] = manifest.mixture_id
-        if loaded.species:
+        if loaded.species and check:
             loaded.species.check()
     except OSError as error:
         raise HarkenError(f"{path}: {error.strerror}") from error

@@ -1,5 +1,7 @@
 """Which of a model's classes to report, and from what score."""
 
+import dataclasses
+import functools
 import logging
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -9,16 +11,19 @@ from msgspec.structs import replace
 
 from harken.arrays import Booleans, Integers
 from harken.config import Config
+from harken.errors import HarkenError
+from harken.identity import digest_of
 from harken.model.file import Model
+from harken.model.languages import common_names_in
 from harken.names import name_key
 from harken.species import SoundClass
-from harken.species_list import (
-    listed_places,
-    read_common_names,
-    read_species,
-)
+from harken.species.range import NOT_COVERED
+from harken.species_list import chosen_places, read_common_names, read_species
+from harken.thresholds import Thresholds, read_thresholds, thresholds_by_place
 
 DEFAULT_TOP = 5
+Place = tuple[float, float]  # latitude and longitude
+_MAX_KEPT_CATALOGUES = 32
 
 log = logging.getLogger(__name__)
 
@@ -34,65 +39,105 @@ class Catalogue(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """`top` of 0 gives no rankings. `species` are labels or names; none means all."""
+    """`top` of 0 gives no rankings. `species` are labels or names; none means all.
+
+    Its repr identifies the settings of an analysis, so it holds all that changes a detection.
+    """
 
     top: int = DEFAULT_TOP
     species: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     threshold: float | None = None
-    place: tuple[float, float] | None = None
+    thresholds: Thresholds = ()  # these come before `threshold`
+    place: Place | None = None
     week: int | None = None  # by default that of the audio or, if unknown, the whole year
-    common_names: dict[str, str] = field(default_factory=dict)
-    # The last few models' catalogues: a season of short files must not rebuild one for each.
-    _catalogues: list[tuple[Model, Catalogue]] = field(
-        default_factory=list, compare=False, repr=False
-    )
+    language: str | None = None
+    common_names: dict[str, str] = field(default_factory=dict)  # these come before `language`
 
     @classmethod
     def of(cls, config: Config) -> Self:
         return cls(
             top=config.top,
             species=read_species(config.species),
+            exclude=read_species(config.exclude),
             threshold=config.threshold,
-            place=config.place,
+            thresholds=read_thresholds(config.thresholds) if config.thresholds else (),
+            place=None if config.ignore_range else config.place,
             week=config.week,
+            language=config.language,
             common_names=read_common_names(config.names) if config.names else {},
         )
 
     def catalogue(self, model: Model) -> Catalogue:
-        for known, catalogue in self._catalogues:
-            if known is model:
-                return catalogue
-        classes = model.species.classes if model.species else ()
-        columns = listed_places(classes, self.species, owner=f"the model {model.name}")
-        chosen = [classes[column] for column in columns]
-        if self.threshold is not None:
-            chosen = [replace(each, threshold=self.threshold) for each in chosen]
-        names = [(each.label, each.scientific_name, self._common_name(each)) for each in chosen]
-        expected = self._expected(model)
-        catalogue = Catalogue(
-            chosen,
-            names,
-            np.array(columns, np.int64),
-            None if expected is None else expected[:, columns],
-        )
-        self._catalogues[:] = [(model, catalogue), *self._catalogues[:7]]
-        return catalogue
+        """Kept with the model, so that a season of short files does not rebuild it for each."""
+        kept: dict[str, Catalogue] = model.derived
+        if (key := self._catalogue_key) not in kept:
+            if self.place:
+                anywhere = dataclasses.replace(self, place=None).catalogue(model)
+                kept[key] = anywhere._replace(expected=self._expected(model, self.place, anywhere))
+            else:
+                kept[key] = self._build(model)
+        kept[key] = kept.pop(key)  # the last to be dropped
+        if len(kept) > _MAX_KEPT_CATALOGUES:
+            del kept[next(iter(kept))]
+        return kept[key]
 
-    def _common_name(self, named: SoundClass) -> str | None:
-        if not self.common_names:
-            return named.common_name
-        return self.common_names.get(name_key(named.scientific_name or ""), named.common_name)
+    @functools.cached_property
+    def _catalogue_key(self) -> str:
+        return digest_of(repr(dataclasses.replace(self, top=0, week=None)).encode())
 
-    def _expected(self, model: Model) -> Booleans | None:
-        if not (self.place and model.species):
+    def _build(self, model: Model) -> Catalogue:
+        classes, owner = model.species.classes if model.species else (), f"the model {model.name}"
+        columns = chosen_places(classes, self.species, self.exclude, owner=owner)
+        own = thresholds_by_place(classes, self.thresholds, owner=owner)
+        chosen = [
+            replace(classes[at], threshold=threshold)
+            if (threshold := own.get(at, self.threshold))
+            else classes[at]
+            for at in columns
+        ]
+        common_names = common_names_in(self.language, model) if self.language else {}
+        common_names |= self.common_names
+
+        def common_name(named: SoundClass) -> str | None:
+            key = name_key(named.scientific_name or named.label) if common_names else ""
+            return common_names.get(key, named.common_name)
+
+        names = [(each.label, each.scientific_name, common_name(each)) for each in chosen]
+        return Catalogue(chosen, names, np.array(columns, np.int64), None)
+
+    def _expected(self, model: Model, place: Place, catalogue: Catalogue) -> Booleans | None:
+        """A class that the user lists or adds, or that the range model does not cover, stays."""
+        if not model.species:
             return None
-        base = model.species.base
+        base, where = model.species.base, f"{place[0]:g}, {place[1]:g}"
         if not (ranges := base.ranges()):
             log.info("%s has no range model, so the place limits no species", model.name)
             return None
-        columns = {each.label: column for column, each in enumerate(base.classes)}
-        own = np.array([columns.get(each.label, -1) for each in model.species.classes])
-        return ranges.expected(self.place)[:, own] | (own < 0)
+        if self.species:
+            log.info(
+                "the listed species are reported whether or not they are expected at %s", where
+            )
+            return None
+        places = {each.label: at for at, each in enumerate(base.classes)}
+        own = np.array([places.get(each.label, -1) for each in catalogue.classes])
+        is_free = (own < 0) | (ranges.outputs[own] == NOT_COVERED)
+        try:
+            expected = ranges.expected(place)[:, own] | is_free
+        except ValueError as error:
+            raise HarkenError(f"{model.name}: {error}") from error
+        counts = expected[:, ~is_free].sum(axis=1)
+        if self.week:
+            seasons = f"{counts[self.week]} in week {self.week}"
+        else:
+            seasons = (
+                f"{counts[1:].min()} to {counts[1:].max()} by week, {counts[0]} for undated audio"
+            )
+        log.info(
+            "at %s the range model leaves, of %d species, %s; %d other classes are always reported",
+            *(where, np.count_nonzero(~is_free), seasons, np.count_nonzero(is_free)),
+        )
+        return expected
 
 
 EVERYTHING = Selection()

@@ -17,7 +17,6 @@ from harken.model.importing.tflite.writer import GraphWriter
 
 WINDOW_SAMPLES = 144_000
 _STEP_SAMPLES = {2048: 278, 1024: 280}  # by the length of a frame
-_RANGE_EPSILON = 1e-6  # V2.4 adds this to a window's range before it divides by it
 _NEGLIGIBLE = 3e-8  # a singular value under this share of the largest is lost in float32 anyway
 _SPECTROGRAM = "MUL RFFT2D CAST FULLY_CONNECTED MUL POW REVERSE_V2 TRANSPOSE"
 _OTHER_FRONT_END = "another front end than V2.4's"
@@ -44,7 +43,7 @@ def write_spectrograms(source: SourceGraph, writer: GraphWriter) -> dict[int, st
     join = next((each for each in joins if len(source.shape(each.output)) == 4), None)
     if join is None or source.shape(source.input)[1:] != [WINDOW_SAMPLES]:
         raise UnrecognisedError(_OTHER_FRONT_END)
-    signal = _write_scaling(writer)
+    signal = _write_scaling(writer, _range_epsilon(source))
     return {each: _write(writer, signal, _recognise(source, each)) for each in join.inputs}
 
 
@@ -63,11 +62,20 @@ def _recognise(source: SourceGraph, tensor: int) -> _Spectrogram:
     return _Spectrogram(window.ravel(), np.cos(phases) @ mel[::-1].T, 2 * power.item())
 
 
-def _write_scaling(writer: GraphWriter) -> _Signal:
+def _range_epsilon(source: SourceGraph) -> float:
+    """What it adds to a window's range before it divides by that. The FP16 file has it rounded."""
+    division = next((each for each in source.operators if each.kind == "DIV"), None)
+    addition = source.maker(division.inputs[1]) if division else None
+    if not addition or addition.kind != "ADD":
+        raise UnrecognisedError(_OTHER_FRONT_END)
+    return source.constant(addition.inputs[1]).item()
+
+
+def _write_scaling(writer: GraphWriter, epsilon: float) -> _Signal:
     """Scale each window to -1..1 by the source's own steps, so that it is rounded alike."""
     node = writer.node
     low, high = (node(kind, writer.INPUT, axes=[1]) for kind in ("ReduceMin", "ReduceMax"))
-    extent = node("Add", node("Sub", high, low), _RANGE_EPSILON)
+    extent = node("Add", node("Sub", high, low), epsilon)
 
     def half_scaled(samples: str) -> str:
         return node("Sub", node("Div", node("Sub", samples, low), extent), 0.5)

@@ -1,0 +1,97 @@
+"""Control for each species: lists, exclusions, thresholds and the range model."""
+
+import pytest
+
+from harken import HarkenError, load_model
+from harken.config import read_config
+from harken.pipeline.selection import Selection
+from harken.thresholds import read_thresholds
+from tests.support import json_lines, run_harken
+
+BURGUNDY = (47.3, 5.0)
+
+
+@pytest.fixture(scope="module")
+def model(birdnet):
+    return load_model(birdnet)
+
+
+def expected_names(model, week=0, **settings):
+    catalogue = Selection(**settings).catalogue(model)
+    kept = [True] * len(catalogue.names) if catalogue.expected is None else catalogue.expected[week]
+    return {name for (*_, name), is_kept in zip(catalogue.names, kept, strict=True) if is_kept}
+
+
+def test_a_place_leaves_the_makers_whole_year_and_all_that_is_no_bird(model, caplog):
+    caplog.set_level("INFO", "harken")
+    names = expected_names(model, place=BURGUNDY)
+    assert {"Barn Owl", "Eurasian Nightjar", "Dog", "Spring Peeper", "Fall Field Cricket"} < names
+    assert not {"Northern Cardinal", "Tawny Frogmouth", "Cricket Longtail", "Palila"} & names
+    assert "274 for undated audio" in caplog.text
+    assert "Northern Cardinal" in expected_names(model, place=(42, -76))
+
+
+def test_a_listed_species_is_never_out_of_range(model):
+    listed = ("Northern Cardinal", "Great Tit")
+    assert expected_names(model, place=BURGUNDY, species=listed) == set(listed)
+    assert expected_names(model, species=listed, exclude=("parus MAJOR",)) == {listed[0]}
+    with pytest.raises(HarkenError, match="leave none"):
+        expected_names(model, species=listed, exclude=listed)
+
+
+def test_the_configuration_has_the_same_controls(birds, tmp_path):
+    (tmp_path / "not.txt").write_text("Parus major\n")
+    (tmp_path / "t.csv").write_text("label,threshold\nEuropean Robin,0.9\nErirub_call,0.2\n")
+    text = 'exclude = ["not.txt", "No such bird"]\nthresholds = "t.csv"\nthreshold = 0.7\n'
+    text += "latitude = 1\nlongitude = 2\nignore_range = true\n"
+    (tmp_path / "c.toml").write_text(text)
+    selection = Selection.of(read_config(tmp_path / "c.toml"))
+    chosen = {each.label: each.threshold for each in selection.catalogue(birds).classes}
+    assert [chosen[each] for each in ("Erirub_song", "Erirub_call", "Turmer_song")] == [
+        0.9,
+        0.2,
+        0.7,
+    ]
+    assert len(chosen) == 85 and "Parmaj_song" not in chosen and selection.place is None
+
+
+def test_the_options_change_what_is_detected(chorus_file, tmp_path):
+    def detected(*options):
+        result = run_harken("analyze", chorus_file, "--type", "detection", *options)
+        return {each["label"] for each in json_lines(result.stdout)}
+
+    usual, eager = detected(), detected("--threshold", 0.02)
+    dropped, raised, *_ = sorted(usual)
+    lowered = min(eager - usual)
+    (tmp_path / "t.csv").write_text(f"label,threshold\n{raised},1\n{lowered},0.02\n")
+    changed = detected("--exclude", dropped, "--thresholds", tmp_path / "t.csv")
+    assert changed == usual - {dropped, raised} | {lowered}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,threshold\nGreat Tit,0.25\nDog,0.8\n",
+        "\ufeffMine\r\n\r\nThreshold;Note;Label\r\n0,8;;Dog\r\n;x;Cat\r\n0,25;;Great Tit\r\n",
+        "Species\tthreshold\nDog\t80%\nGreat Tit\t25 %\n",
+    ],
+)
+def test_a_table_of_thresholds_as_people_save_it(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    assert read_thresholds(tmp_path / "t.csv") == (("Dog", 0.8), ("Great Tit", 0.25))
+
+
+@pytest.mark.parametrize(
+    ("rows", "complaint"),
+    [
+        ("Great Tit,80", "line 2: a threshold is above 0 and up to 1"),
+        ("Great Tit,high", "not a number"),
+        (",0.5", "has no label"),
+        ("", "gives no threshold"),
+        ("Great Tit,0.5\nParus major,0.6", "two thresholds"),
+    ],
+)
+def test_a_doubtful_threshold_is_refused(birds, tmp_path, rows, complaint):
+    (tmp_path / "t.csv").write_text(f"label,threshold\n{rows}\n")
+    with pytest.raises(HarkenError, match=complaint):
+        Selection(thresholds=read_thresholds(tmp_path / "t.csv")).catalogue(birds)
