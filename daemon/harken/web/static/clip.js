@@ -47,7 +47,7 @@ async function toggle(button, clip) {
 async function explainAbsence(button, clip) {
   const failure = await get(`clips/${clip.event}/picture`, { v: clip.version }).catch((error) => error);
   if (failure.status !== NOT_FOUND) return;
-  button.closest("li, figure")?.querySelectorAll("a").forEach((link) => link.remove());
+  button.closest("li, figure, .question")?.querySelectorAll("a").forEach((link) => link.remove());
   button.replaceWith(h(".clip.gone", failure.message.slice(0, -1)));
 }
 
