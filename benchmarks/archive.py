@@ -14,11 +14,12 @@ import soundfile
 from benchmarks.workloads import HARKEN, cost_of, write_audio
 from harken.archive.plan import plan_files, sections_of
 from harken.archive.section import Job, decode_result
+from harken.config import Config
 from harken.messages import encode
 from harken.model.file import load_model
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
-from harken.store.intake import settings_of
+from harken.store.intake import settings_by_place
 from harken.store.ledger import Ledger
 
 
@@ -37,7 +38,7 @@ def workers(scratch: Path) -> None:
     print(f"JSON Lines: {(scratch / '1.jsonl').stat().st_size / 6e6:.1f} MB an hour")
 
     model = load_model()
-    plan = plan_files([path], Ledger(None, zone=None), settings_of(model, Selection()))
+    plan = plan_files([path], Ledger(Config()), settings_by_place(model, Selection()))
     sections = list(sections_of(plan.files))[:6]
     results, clusterer = Job(model, Selection(top=0)).run(sections), Clusterer(model)
     started = time.process_time()

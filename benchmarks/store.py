@@ -56,7 +56,7 @@ def cost(scratch: Path) -> None:
             song, scratch / "short", file_samples=3 * 44_100, n_files=1200
         ),
         "A forest, all day long": write_audio(
-            scratch / "forest.wav", duration_s=3600, pattern="forest-day/**/*.[fow][lpa]*"
+            scratch / "forest.wav", duration_s=3600, pattern="forest-day/*.opus"
         ),
     }
     print("| Audio | Plain, CPU s | With `--state` | Ratio | Store, MB |")
@@ -74,7 +74,7 @@ def cost(scratch: Path) -> None:
 
 def rerun(scratch: Path, n_files: int = 50_000) -> None:
     """A second run over 50,000 unchanged files, and a third after they have moved."""
-    song = write_audio(scratch / "song.wav", duration_s=600)
+    song = write_audio(scratch / "song.wav", duration_s=600, pattern="forest-day/*.opus")
     cards = cut_into_files(song, scratch / "a/cards", file_samples=4410, n_files=n_files)
     for title in ("first", "second", "moved"):
         if title == "moved":

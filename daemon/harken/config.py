@@ -90,6 +90,7 @@ class Config(Section, frozen=True, kw_only=True):
     language: _Short | None = None
     names: Path | None = None
     ignore_range: bool = False
+    sites: Path | None = None
     week: Annotated[int, Meta(ge=1, le=48)] | None = None
     state: Path | None = None
     clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0

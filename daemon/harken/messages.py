@@ -44,6 +44,7 @@ class Sound(Message, kw_only=True):
     time: datetime | None
     time_source: str | None
     model: str
+    site: str = ""
 
     @property
     def topic(self) -> str:

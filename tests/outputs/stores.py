@@ -84,6 +84,7 @@ class Scribe:
             self._audio.add(round(at_s * RATE_HZ), samples[:, None], held_s=[])
         message = kind(
             source=recording.source,
+            site=recording.site,
             file=recording.file,
             channel=1,
             start_s=at_s,

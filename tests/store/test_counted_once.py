@@ -291,7 +291,7 @@ def test_folders_of_one_name_are_two_sites(state, chorus, tmp_path):
     for folder in (north, south, east, north):
         analyse(folder, state=state, timezone="UTC")
     with reading(state) as database:
-        assert tallied_sites(database) == ["Data", "east/Data", "south/Data"]
+        assert tallied_sites(database) == ["east", "north", "south"]
 
 
 def test_export_at_a_threshold_is_analyze_at_that_threshold(chorus, state, tmp_path):

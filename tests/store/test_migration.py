@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -16,7 +17,7 @@ from harken.store import migration
 from harken.store.database import open_for_reading, reading
 from harken.store.events import events_after
 from tests.store.rigs import analyse, assert_totals_match_rows, events, heard_s, write_song
-from tests.support import REPOSITORY, absent, exported, json_lines, run_harken, wait_until
+from tests.support import REPOSITORY, absent, exported, json_lines, run_harken
 
 RELEASE = "ce7e208"
 EXPORTS = [(), ("--reviews", "ignore"), ("--type", "effort"), ("--format", "raven")]
@@ -81,6 +82,13 @@ def state(released, tmp_path):
     return shutil.copytree(released / "state", tmp_path / "state")
 
 
+def without_sites(table):
+    """An export without what the release did not write."""
+    if table.startswith("Selection"):
+        return "".join("\t".join(row.split("\t")[:14]) + "\n" for row in table.splitlines())
+    return re.sub(r',"site":"[^"]*"', "", table)
+
+
 def version(state):
     with closing(sqlite3.connect(state / "harken.sqlite")) as database:
         return database.execute("PRAGMA user_version").fetchone()[0]
@@ -90,7 +98,8 @@ def test_everything_reads_as_it_did(released, state):
     assert version(state) == 1
     for index, options in enumerate(EXPORTS):
         now = run_harken("export", "--state", state, *options, cwd=released).stdout
-        assert now == (released / f"export{index}").read_text() and now.count("\n") >= 3
+        assert without_sites(now) == (released / f"export{index}").read_text()
+        assert now.count("\n") >= 3
     before = json.loads((released / "clips.json").read_text())
     after = json.loads(json.dumps([vars(each) for each in stored_clips(state)], default=str))
     assert len(after) == len(before) > 10 and version(state) == 2
@@ -153,7 +162,10 @@ def test_a_kill_at_any_statement_loses_nothing(released, state):
         os.waitpid(child, 0)
         n_kills += 1
     assert n_kills > 10
-    assert run_harken("export", "--state", state).stdout == (released / "export0").read_text()
+    assert (
+        without_sites(run_harken("export", "--state", state).stdout)
+        == (released / "export0").read_text()
+    )
 
 
 def _upgrade_and_die(state, *, n_statements):
@@ -179,7 +191,8 @@ def test_a_store_under_an_old_daemon_is_read_but_not_changed(released, state):
         try:
             daemon.stdout.readline()
             before = json_lines((released / "export0").read_text())
-            assert wait_until(lambda: exported(state))[: len(before)] == before
+            now = json_lines(without_sites(run_harken("export", "--state", state).stdout))
+            assert now[: len(before)] == before
             assert version(state) == 1
         finally:
             daemon.kill()

@@ -20,14 +20,14 @@ from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder, open_destination
-from harken.formats.tables import FORMATS, Table
+from harken.formats.tables import FORMATS, Table, chosen_types
 from harken.messages import Numbering, Sound
 from harken.model.file import fingerprint, load_model
 from harken.outputs.export import write_results
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
 from harken.store.entries import SiteSpeech
-from harken.store.intake import settings_of
+from harken.store.intake import settings_by_place
 from harken.store.ledger import Ledger
 from harken.store.results import Query, Results
 
@@ -56,21 +56,19 @@ class Request:
 def analyse_archive(request: Request) -> bool:
     """Returns whether every file could be read whole."""
     job, types = _make_job(request)
-    settings = settings_of(job.model, job.selection)
+    settings_at = settings_by_place(job.model, job.selection)
     with ExitStack() as stack:
         state = request.config.state
         database = stack.enter_context(held_store(state)) if state else None
-        ledger = stack.enter_context(
-            closing(Ledger(state, zone=request.config.zone, archived=True))
-        )
-        plan = plan_files(request.paths, ledger, settings)
+        ledger = stack.enter_context(closing(Ledger(request.config, archived=True)))
+        plan = plan_files(request.paths, ledger, settings_at)
         if request.output and Path(request.output).resolve() in plan.claims:
             raise HarkenError(f"{request.output}: this is one of the inputs")
         summary, n_resumed = Summary(plan), 0
         if not plan.recordings:  # leaves an earlier output as it is
             pass
         elif state and database:
-            sites = dict.fromkeys(each.recording.source for each in plan.recordings)
+            sites = dict.fromkeys(each.recording.site for each in plan.recordings)
             plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
             run = _start_run(stack, request, job, plan.files, journal=None)
             store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)
@@ -149,16 +147,14 @@ def _make_job(request: Request) -> tuple[Job, tuple[str, ...]]:
     model, selection = load_model(request.config.model), Selection.of(request.config)
     selection.catalogue(model)  # an unusable species list is refused before any work
     kind, for_store = _table_kind(request), bool(request.config.state)
-    types = (request.type,) if request.type else kind.default_types
+    types = chosen_types(kind, request.type, has_species=bool(model.species))
     if request.type == "ranking" and (kind is not FORMATS["jsonl"] or for_store):
         raise HarkenError("rankings come only as jsonl, and a store does not keep them")
     if request.report and for_store:
         raise HarkenError("a report cannot be made together with --state")
     if kind is FORMATS["birdnet"] and (types != ("detection",) or not model.species):
         raise HarkenError("BirdNET's columns hold only detections, from a model with species")
-    if not (model.species or request.type):
-        types = ("cluster",)
-    if not (model.clusters if types == ("cluster",) else model.species):
+    if request.type != "all" and not (model.clusters if types == ("cluster",) else model.species):
         raise HarkenError(f"the model {model.name} gives no {types[0]}s")
     if for_store or "ranking" not in types:
         selection = replace(selection, top=0)

@@ -6,19 +6,20 @@ A file is cut in the same places however many workers there are, so their number
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from harken.audio.files import UNKNOWN_LENGTH, find_audio
 from harken.audio.recording import Recording, path_text, source_name
-from harken.audio.sites import absolute, site_names
+from harken.audio.sites import absolute, distinct_names
 from harken.errors import AudioError
+from harken.pipeline.selection import Place
 from harken.species.detections import MAX_STRETCH_S
-from harken.store.entries import Entry, Settings, SiteFolder
+from harken.store.entries import Entry
 from harken.store.known import KnownRecording
-from harken.store.ledger import Answer, Claim, Ledger
+from harken.store.ledger import Answer, Claim, Ledger, SettingsAt
 
 # Detections never cross a multiple of MAX_STRETCH_S, so none crosses between sections.
 SECTION_S = 10 * MAX_STRETCH_S
@@ -36,6 +37,7 @@ class PlannedFile(NamedTuple):
     duration_s: float = 0.0
     n_sections: int = 0
     clock_time: datetime | None = None
+    place: Place | None = None
 
 
 class Section(NamedTuple):
@@ -64,28 +66,26 @@ class Plan:
     entries: list[Entry] = field(default_factory=list)  # what the store learns from the files alone
 
 
-def plan_files(paths: Sequence[Path], ledger: Ledger, settings: Settings) -> Plan:
+def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -> Plan:
     """Files with a start time come first, earliest first; the rest keep the order given."""
-    plan, known_sites = Plan(), ledger.site_folders()
-    answers: dict[str, Answer] = {}
-    for path, site in site_names(paths, known=known_sites).items():
-        found: dict[str, Answer] = {}
+    plan, inputs = Plan(), {}
+    for path in paths:
         try:
-            files = find_audio([path], plan.problems.append)
+            inputs[path] = find_audio([path], plan.problems.append)
         except AudioError as error:
             plan.problems.append(str(error))
-            continue
+    ledger.name_sites(inputs)
+    folder_names = distinct_names({absolute(path) for path in inputs if path.is_dir()})
+    answers: dict[str, Answer] = {}
+    for path, files in inputs.items():
+        source = folder_names.get(absolute(path)) or source_name(path)
         for file in files:
             if (place := os.path.abspath(file)) not in answers:  # noqa: PTH100 (keeps links)
                 try:
-                    found[place] = ledger.examine(file, source=site, settings=settings)
+                    answers[place] = ledger.examine(file, source=source, settings_at=settings_at)
                 except AudioError as error:
                     plan.problems.append(str(error))
-        answers |= found
-        if path.is_dir():
-            site = site if site in known_sites else _site_after_move(path, site, found)
-            plan.entries += [SiteFolder(site, os.fsencode(absolute(path)))]
-        plan.entries += ledger.date_undated(site)
+    plan.entries = ledger.news_of_sites()
 
     recordings = {}
     for place, (known, claim, entries, is_copy, problem) in answers.items():
@@ -103,18 +103,6 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings: Settings) -> Pla
     return plan
 
 
-def _site_after_move(folder: Path, site: str, found: dict[str, Answer]) -> str:
-    """A folder that holds a site's recordings, under that site's name, is that site's."""
-    stored = {each.known.recording.source for each in found.values() if each.known.id}
-    earlier = [each for each in stored if each.rpartition("/")[2] == source_name(folder)]
-    if len(earlier) != 1:
-        return site
-    for each in found.values():
-        if each.known.recording.source == site:
-            each.known.recording = replace(each.known.recording, source=earlier[0])
-    return earlier[0]
-
-
 def _plan_file(claim: Claim) -> PlannedFile:
     known, n_bytes = claim.known, claim.seen.n_bytes
     known_length = claim.n_samples < UNKNOWN_LENGTH
@@ -128,6 +116,7 @@ def _plan_file(claim: Claim) -> PlannedFile:
         duration_s=duration_s,
         n_sections=max(1, n_sections if known_length else 1),
         clock_time=known.clock.time if known.clock else None,
+        place=claim.place,
     )
 
 

@@ -116,7 +116,7 @@ class _SectionRun:
         analyser = Analyser(
             job.model,
             recording,
-            selection=job.selection,
+            selection=job.selection.at(self._file.place, job.model),
             offset_s=offset_s,
             keeps_scores=job.for_store,
         )

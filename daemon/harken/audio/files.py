@@ -15,6 +15,7 @@ import numpy as np
 import soundfile
 
 from harken.arrays import Floats
+from harken.audio.recorder import Recorder, find_recorder
 from harken.audio.recording import Recording, path_text
 from harken.audio.start_time import StartTime, find_start_time
 from harken.audio.triggered import Stretch, find_stretches, is_triggered
@@ -178,6 +179,10 @@ class AudioFile:
         return find_start_time(
             self.path, chunks=self._chunks, comment=self._comment, date=self._date
         )
+
+    @property
+    def recorder(self) -> Recorder:
+        return find_recorder(self.path.name, chunks=self._chunks, comment=self._comment)
 
     def recording(self, source: str, *, timezone: tzinfo | None = None) -> Recording:
         """`timezone` applies only to a start time that has no zone of its own.

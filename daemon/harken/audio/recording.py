@@ -2,9 +2,8 @@
 
 import os
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
-from typing import Self
 
 from harken.errors import AudioError
 
@@ -14,7 +13,10 @@ MAX_CHANNELS = 64
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
-    """`start_time` is the UTC time of second 0, and `time_source` says how it is known."""
+    """`start_time` is the UTC time of second 0, and `time_source` says how it is known.
+
+    `site` is where it was made, by default its source, and `zone` gives that site's local time.
+    """
 
     source: str
     rate_hz: int
@@ -22,19 +24,18 @@ class Recording:
     file: str | None = None
     start_time: datetime | None = None
     time_source: str | None = None
+    site: str = ""
+    zone: tzinfo = UTC
 
     def __post_init__(self) -> None:
+        if not self.site:
+            object.__setattr__(self, "site", self.source)
         if not 0 < self.rate_hz <= MAX_RATE_HZ:
             raise AudioError(f"{self.name}: {self.rate_hz} Hz is not within 1 to {MAX_RATE_HZ} Hz")
         if not 0 < self.channels <= MAX_CHANNELS:
             raise AudioError(f"{self.name}: {self.channels} channels; the limit is {MAX_CHANNELS}")
         if self.start_time and self.start_time.utcoffset() is None:
             raise AudioError(f"{self.name}: the start time needs a time zone")
-
-    @classmethod
-    def of_file(cls, path: Path, *, source: str) -> Self:
-        """Stands for a file before it is opened, and for one that cannot be."""
-        return cls(source=source, file=path_text(path), rate_hz=1)
 
     @property
     def name(self) -> str:

@@ -1,12 +1,13 @@
 """When a recording started, from what its recorder wrote. docs/archive.md lists the forms."""
 
 import re
-import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import NamedTuple
+
+from harken.audio.recorder import SOUNDTRAP_NAME, wamd_records
 
 _YEARS = range(1970, 2100)
 _MAX_LOG_BYTES = 1 << 20
@@ -28,7 +29,6 @@ _DATED = re.compile(
     r"(?P<minutes>:?(?P<zone_m>00|30|45))?(?!\d))?",
     re.IGNORECASE | re.ASCII,
 )
-_SOUNDTRAP_NAME = re.compile(r"(?:^|\D)\d{3,10}\.(\d{12})(?!\d)", re.ASCII)
 _SOUNDTRAP_LOG = re.compile(rb'SamplingStartTimeUTC="([^"]{1,40})"')
 
 
@@ -95,7 +95,7 @@ def _candidates(
         yield "audiomoth", _assemble(match.groupdict(), default_zone=UTC)
     if b"wamd" in chunks:
         yield "wamd", _wamd(chunks[b"wamd"])
-    if _SOUNDTRAP_NAME.search(path.name):
+    if SOUNDTRAP_NAME.search(path.name):
         yield "soundtrap_log", _soundtrap_log(path.with_suffix(".log.xml"))
     yield "name", time_in_name(path.name)
     # Editors write these two as well, with the time of saving, so they come after the name.
@@ -105,8 +105,8 @@ def _candidates(
 
 
 def time_in_name(name: str) -> datetime | None:
-    if match := _SOUNDTRAP_NAME.search(name):
-        return _dated(f"20{match[1]}")
+    if match := SOUNDTRAP_NAME.search(name):
+        return _dated(f"20{match['time']}")
     if match := re.fullmatch(r"([0-9A-F]{8})\.(?:WAV|wav|flac)", name):
         time = datetime.fromtimestamp(int(match[1], 16), UTC)
         # Digits alone are likelier a serial number, unless the name is as AudioMoth wrote it.
@@ -166,13 +166,7 @@ def _guano(chunk: bytes) -> datetime | None:
 
 
 def _wamd(chunk: bytes) -> datetime | None:
-    position = 0
-    while position + 6 <= len(chunk):
-        kind, size = struct.unpack_from("<HI", chunk, position)
-        position += 6 + size
-        if kind == _WAMD_START_TIME:
-            return _iso_time(chunk[position - size : position].decode("latin-1").strip("\0"))
-    return None
+    return _iso_time(next((t for kind, t in wamd_records(chunk) if kind == _WAMD_START_TIME), ""))
 
 
 def _soundtrap_log(path: Path) -> datetime | None:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_analysis_arguments(parser)
     add("--state", type=Path, metavar="DIR", help="keep the results here, and skip what it has")
     add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
-    add("--type", choices=["ranking", "detection", "cluster"], help="write only these")
+    add("--type", choices=["ranking", "detection", "cluster", "all"], help="write only these")
     add("-o", "--output", help="a file, or a folder for a table for each recording")
     add("--report", type=Path, metavar="DIR", help="write DIR/index.html too")
     add("--workers", type=positive_int, metavar="N", help="processes (default: one for each core)")

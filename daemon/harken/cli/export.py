@@ -7,7 +7,7 @@ from pathlib import Path
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.formats.destination import format_of
-from harken.formats.tables import FORMATS
+from harken.formats.tables import FORMATS, chosen_types
 from harken.outputs.export import write_effort, write_results
 from harken.species_list import listed_places, read_species
 from harken.store.database import Database, reading
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--state", type=Path, required=True, metavar="DIR", help="the state folder")
     add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
-    add("--type", choices=["detection", "cluster", "effort"], help="write only these")
+    add("--type", choices=["detection", "cluster", "all", "effort"], help="write only these")
     add("--since", type=utc_time, metavar="TIME", help="from this time (UTC unless it says)")
     add("--until", type=utc_time, metavar="TIME", help="up to, but not including, this time")
     add(
@@ -37,14 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     form, threshold = arguments.format or format_of(arguments.output), arguments.threshold
-    query = Query(
-        types=(arguments.type,) if arguments.type else FORMATS[form].default_types,
-        since=arguments.since,
-        until=arguments.until,
-        reviews=arguments.reviews,
-        rethreshold=threshold and (lambda _: threshold),
-    )
     with reading(arguments.state) as database:
+        has_species = Labels(database).has_classes()
+        query = Query(
+            types=chosen_types(FORMATS[form], arguments.type, has_species=has_species),
+            since=arguments.since,
+            until=arguments.until,
+            reviews=arguments.reviews,
+            rethreshold=threshold and (lambda _: threshold),
+        )
         results = Results(database, query)
         for warning in results.check_thresholds() + omissions(database, query):
             log.warning("%s", warning)

@@ -83,6 +83,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--longitude", type=_number(-180, 180, "from -180 to 180"))
     add("--ignore-range", action="store_true", help="let no position limit the species")
     add("--week", type=int, choices=range(1, 49), metavar="1..48", help="default: the audio's own")
+    add("--sites", type=Path, metavar="FILE", help="a table of folders, names, places and zones")
     add("--timezone", metavar="ZONE", help="of file times that lack one: Europe/Paris, UTC+2")
     add_speech_argument(parser)
 

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import BinaryIO, ClassVar
 
 from harken.audio.recording import Recording
@@ -19,10 +19,10 @@ from harken.formats.annotations import (
 from harken.formats.spreadsheet import text_cell
 from harken.messages import Cluster, Detection, Sound, encode
 
-EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model")
+EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model", "site")
 _EVENT_COLUMNS = (
     *("type", "source", "file", "channel", "start_s", "end_s", "time", "time_source", "model"),
-    *("label", "scientific_name", "common_name", "score"),
+    *("label", "scientific_name", "common_name", "score", "site", "local_time"),
     *(
         "cluster",
         "name",
@@ -69,16 +69,24 @@ class Table:
 
     def __init__(self, out: BinaryIO) -> None:
         self._out = out
+        self._zones: dict[str, tzinfo] = {}
         out.write(self.header)
 
     def begin(self, recording: Recording) -> None:
         self._recording = recording
+        self._zones[recording.site] = recording.zone
 
     def write(self, messages: Sequence[Sound]) -> None:
         raise NotImplementedError
 
     def end(self, duration_s: float) -> None:
         self._out.flush()
+
+    def _local_time(self, message: Sound) -> str | None:
+        """With its offset from UTC."""
+        if message.time is None:
+            return None
+        return message.time.astimezone(self._zones.get(message.site, UTC)).isoformat(" ", "seconds")
 
     def _annotation(self, message: Detection | Cluster, *, shift_s: float = 0.0) -> Annotation:
         """A detection has no band of its own, so its box spans the whole spectrogram."""
@@ -102,11 +110,15 @@ class JsonLines(Table):
 class Csv(Table):
     suffix = ".csv"
     header = csv_lines([_EVENT_COLUMNS])
-    default_types = ("detection", "cluster")
+    _LOCAL_TIME = _EVENT_COLUMNS.index("local_time")
 
     def write(self, messages: Sequence[Sound]) -> None:
-        rows = ([getattr(each, column, None) for column in _EVENT_COLUMNS] for each in messages)
-        self._out.write(csv_lines(rows))
+        self._out.write(csv_lines(map(self._row, messages)))
+
+    def _row(self, message: Sound) -> list[object]:
+        row: list[object] = [getattr(message, column, None) for column in _EVENT_COLUMNS]
+        row[self._LOCAL_TIME] = self._local_time(message)
+        return row
 
 
 class BirdnetCsv(Table):
@@ -130,6 +142,7 @@ class Raven(Table):
 
     suffix = RAVEN_SUFFIX
     _EXTRA = "Common Name\tScientific Name\tScore\tUTC Time\tBegin Path\tFile Offset (s)"
+    _EXTRA += "\tSite\tLocal Time"
     header = f"{RAVEN_HEADER.rstrip()}\t{_EXTRA}\n".encode()
     _n_rows = 0
     _elapsed_s = 0.0
@@ -145,7 +158,8 @@ class Raven(Table):
             self._n_rows += 1
             row = raven_line(self._n_rows, self._annotation(each, shift_s=self._elapsed_s))
             path = os.path.abspath(each.file) if each.file else each.source  # noqa: PTH100
-            extra = map(_tab_cell, (*details, each.time, path, each.start_s))
+            place = (path, each.start_s, each.site, self._local_time(each))
+            extra = map(_tab_cell, (*details, each.time, *place))
             self._out.write("\t".join([row.removesuffix("\n"), *extra]).encode() + b"\n")
 
     def end(self, duration_s: float) -> None:
@@ -165,6 +179,13 @@ class Audacity(Table):
                 if self._recording.channels > 1:
                     span = span._replace(label=f"{span.label} (channel {span.channel})")
                 self._out.write(audacity_line(span).encode())
+
+
+def chosen_types(kind: type[Table], wanted: str | None, *, has_species: bool) -> tuple[str, ...]:
+    """The types of message to write, for a `--type` that may be "all" or not given."""
+    if wanted == "all":
+        return JsonLines.default_types if kind is JsonLines else ("detection", "cluster")
+    return (wanted,) if wanted else kind.default_types if has_species else ("cluster",)
 
 
 FORMATS: dict[str, type[Table]] = {

@@ -34,6 +34,8 @@ def write_results(
     with open_destination(kind, output, [each.recording for each in chosen]) as sink:
         # Their rows stand alone, so sources may interleave.
         if analyses is None and isinstance(sink, JsonLines | Csv):
+            for recording in {each.recording.site: each.recording for each in chosen}.values():
+                sink.begin(recording)  # for each site's zone
             for batch in batches(results.events()):
                 sink.write(batch)
             return

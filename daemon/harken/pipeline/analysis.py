@@ -232,6 +232,7 @@ class Analyser:
         start_time = recording.start_time
         return {
             "source": recording.source,
+            "site": recording.site,
             "file": recording.file,
             "channel": channel.number,
             "start_s": start_s,

@@ -50,9 +50,17 @@ class Selection:
     threshold: float | None = None
     thresholds: Thresholds = ()  # these come before `threshold`
     place: Place | None = None
+    ignore_range: bool = False
     week: int | None = None  # by default that of the audio or, if unknown, the whole year
     language: str | None = None
     common_names: dict[str, str] = field(default_factory=dict)  # these come before `language`
+
+    def at(self, place: Place | None, model: Model) -> "Selection":
+        """For a site at `place`, which changes nothing unless the model has a range model."""
+        has_ranges = model.species and model.species.base.ranges()
+        if place in (None, self.place) or self.ignore_range or not has_ranges:
+            return self
+        return dataclasses.replace(self, place=place)
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -63,6 +71,7 @@ class Selection:
             threshold=config.threshold,
             thresholds=read_thresholds(config.thresholds) if config.thresholds else (),
             place=None if config.ignore_range else config.place,
+            ignore_range=config.ignore_range,
             week=config.week,
             language=config.language,
             common_names=read_common_names(config.names) if config.names else {},

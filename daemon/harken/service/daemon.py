@@ -3,14 +3,14 @@
 import logging
 import os
 import queue
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache, partial
-from pathlib import Path
+
+from msgspec.structs import replace
 
 from harken.access import Gate
 from harken.audio.sources.feed import Feed, Source
@@ -28,11 +28,12 @@ from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.files import FilePlayer
 from harken.service.listener import Listener, LoadedModel
-from harken.service.sources import make_source, named_sources, with_site_names
+from harken.service.sources import make_source, named_sources
 from harken.service.spectrograms import Spectrograms
 from harken.store.entries import Batch, SiteSpeech
 from harken.store.folder import lock_state, take_reload_request
 from harken.store.ledger import Ledger
+from harken.store.sites import Site
 
 STATUS_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.5
@@ -67,7 +68,6 @@ class Daemon:
         self._history: str | None = None
         self._spectrograms: Spectrograms
         self._selection: Selection
-        self._sites: dict[str, Path] = {}
         self._notices: list[str] = []
         self._next_status = 0.0
 
@@ -80,7 +80,7 @@ class Daemon:
 
     def run(self) -> bool:
         """Run until told to stop or until every source has ended. False if anything was lost."""
-        config = self._config()
+        config = self._read_config()
         with ExitStack() as cleanup:
             publisher = self._open_outputs(config, cleanup)
             bound = time.monotonic()
@@ -135,7 +135,7 @@ class Daemon:
 
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
-        models, ledger = self._load_models(config), Ledger(config.state, zone=config.zone)
+        models, ledger = self._load_models(config), Ledger(config)
         self._save_speech_settings(config)
         for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
@@ -153,7 +153,17 @@ class Daemon:
                 clusterers=clusterers,
                 spectrograms=self._spectrograms,
             )
-            player = FilePlayer(settings, listener, ledger, self._store)
+            if self._store and settings.kind not in ("files", "watch"):
+                site = Site(name, config.latitude, config.longitude, config.timezone)
+                self._store.add(Batch([site]))
+            is_one_site = settings.watch or name in {each.name for each in config.sources}
+            player = FilePlayer(
+                replace(settings, keep_speech=config.keeps_speech_of(settings)),
+                listener,
+                ledger,
+                self._store,
+                site=name if is_one_site else None,
+            )
             rate_hz = model_needs(listener.loaded.model).rate_hz
             source = make_source(settings, config, model_rate_hz=rate_hz, player=player)
             run = partial(self._run_source, source, listener.feed)
@@ -221,7 +231,7 @@ class Daemon:
         """Change every source's model, or none. Live audio waits in the feeds meanwhile."""
         self._notifier.reloading()
         try:
-            models = self._load_models(config := self._config())
+            models = self._load_models(config := self._read_config())
             if models.keys() != self._listeners.keys():
                 raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
@@ -263,14 +273,6 @@ class Daemon:
             history=self._history,
             spectrograms=self._spectrograms.publisher.endpoint,
         )
-
-    def _config(self) -> Config:
-        config = self._read_config()
-        with suppress(sqlite3.Error, OSError):  # the store reports those
-            if any(each.kind == "files" for each in config.sources) and not self._sites:
-                with closing(Ledger(config.state, zone=None)) as ledger:
-                    self._sites = ledger.site_folders()
-        return with_site_names(config, self._sites)
 
     def _load_models(self, config: Config) -> dict[str, LoadedModel]:
         """The model of each source. Sources that name the same model share it."""

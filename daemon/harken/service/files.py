@@ -1,7 +1,6 @@
 """Feed a listener the files that the ledger says are still to be analysed."""
 
 import logging
-import os
 import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -10,14 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from harken.audio.recording import path_text
-from harken.audio.sites import absolute
 from harken.audio.sources.feed import Begin, Feed
 from harken.audio.sources.playback import play_file
 from harken.config import SourceConfig
 from harken.errors import AudioError
 from harken.outputs.store.writer import Store
 from harken.service.listener import FileTask, Listener
-from harken.store.entries import Batch, Entry, SiteFolder
+from harken.store.entries import Batch, Entry, SiteSpeech
 from harken.store.ledger import Ledger, StillSavingError
 
 _RETRY_S = 0.05
@@ -27,22 +25,30 @@ log = logging.getLogger(__name__)
 
 
 class FilePlayer:
-    """Runs in its source's thread."""
+    """Runs in its source's thread. Without a `site`, the source may hold several cards."""
 
     def __init__(
-        self, source: SourceConfig, listener: Listener, ledger: Ledger, store: Store | None
+        self,
+        source: SourceConfig,
+        listener: Listener,
+        ledger: Ledger,
+        store: Store | None,
+        *,
+        site: str | None,
     ) -> None:
+        self._site = site
         self._source = source
         self._listener = listener
         self._ledger = ledger
         self._store = store
         self._has_begun = False
+        self._sites: set[str] = {source.name or ""}  # the daemon has told the store of that one
 
     def play(self, paths: Iterable[Path], feed: Feed) -> None:
         n_done_before = 0
         with closing(self._ledger):
             if not self._has_begun:
-                self._begin(feed)
+                self._begin(paths, feed)
             for path in paths:
                 if feed.stop.is_set():
                     return
@@ -55,18 +61,34 @@ class FilePlayer:
                 "%s: %d file(s) hold recordings that were analysed before", feed.name, n_done_before
             )
 
-    def _begin(self, feed: Feed) -> None:
-        self._has_begun, folder = True, Path(self._source.input)
-        self._save(self._ask(partial(self._ledger.date_undated, feed.name), feed) or [])
-        if folder.is_dir() and not self._source.watch:
-            self._save([SiteFolder(feed.name, os.fsencode(absolute(folder)))])
+    def _begin(self, paths: Iterable[Path], feed: Feed) -> None:
+        self._has_begun = True
+        if not self._site:
+            inputs = {Path(self._source.input): list(paths)}
+            self._ask(partial(self._ledger.name_sites, inputs), feed)
+        self._save_sites(feed)
+
+    def _save_sites(self, feed: Feed) -> None:
+        names = [self._site] if self._site else []
+        self._save(self._ask(partial(self._ledger.news_of_sites, *names), feed) or [])
 
     def _play_one(self, path: Path, feed: Feed) -> bool:
         """False if the file needed no analysis."""
         loaded, watched = self._listener.loaded, self._source.watch
-        examine = partial(self._ledger.examine, path, source=feed.name, settings=loaded.settings)
-        if not (answer := self._ask(partial(examine, watched=watched), feed)):
+        examine = partial(
+            self._ledger.examine,
+            path,
+            source=feed.name,
+            settings_at=loaded.settings_at,
+            site=self._site,
+            watched=watched,
+        )
+        if not (answer := self._ask(examine, feed)):
             return True
+        self._save_sites(feed)
+        if (site := answer.known.recording.site) not in self._sites:
+            self._sites.add(site)
+            self._save([SiteSpeech(site, bool(self._source.keep_speech))])
         self._save(answer.entries)
         if not (claim := answer.claim):
             if answer.problem and not watched:

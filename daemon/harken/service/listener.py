@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from harken.audio.recent import MAX_CLIP_S, RecentAudio
@@ -19,22 +19,26 @@ from harken.service.clusters import Clusterers
 from harken.service.spectrograms import Spectrograms
 from harken.speech.detector import CONTEXT_S
 from harken.store.entries import Analysis, Batch, Saved, Settings, unix_time
-from harken.store.intake import Intake, settings_of
+from harken.store.intake import Intake, settings_by_place
 from harken.store.known import EarlierEvent
-from harken.store.ledger import Claim
+from harken.store.ledger import Claim, SettingsAt
 
 
 @dataclass(frozen=True)
 class LoadedModel:
     model: Model
     selection: Selection
-    settings: Settings
+    settings_at: SettingsAt
+
+    @property
+    def settings(self) -> Settings:
+        return self.settings_at(None)
 
     @classmethod
     def load(cls, name: str, *, selection: Selection) -> Self:
         """Raises `HarkenError` if the model has none of the chosen species."""
         model = load_model(name)
-        return cls(model, selection, settings_of(model, selection))
+        return cls(model, selection, settings_by_place(model, selection))
 
 
 class FileTask(NamedTuple):
@@ -133,7 +137,9 @@ class Listener:
         )
 
     def _begin_file(self, task: FileTask) -> None:
-        self._file = Intake.of_file(task.claim, task.earlier, batch := Batch()), task.loaded
+        selection = task.loaded.selection.at(task.claim.place, task.loaded.model)
+        intake = Intake.of_file(task.claim, task.earlier, batch := Batch())
+        self._file = intake, replace(task.loaded, selection=selection)
         self._save(batch)
 
     def _hear(self, block: Block) -> None:

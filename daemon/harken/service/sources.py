@@ -2,14 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harken.audio.files import find_audio
 from harken.audio.recording import path_text, source_name
-from harken.audio.sites import site_names
 from harken.audio.sources.feed import Source
 from harken.audio.sources.network import StreamSource
 from harken.audio.sources.pcm import StandardInputSource
@@ -35,18 +33,6 @@ def named_sources(config: Config) -> dict[str, SourceConfig]:
             name = f"{base} ({repeats[base] + 1})"
         named[name] = replace(source, name=name)
     return named
-
-
-def with_site_names(config: Config, known: Mapping[str, Path]) -> Config:
-    """Give folders of equal name, such as `north/Data` and `south/Data`, names of their own."""
-    unnamed = {Path(s.input): s for s in config.sources if s.kind == "files" and not s.name}
-    names = {
-        id(unnamed[path]): name
-        for path, name in site_names(list(unnamed), known=known).items()
-        if name != source_name(path)
-    }
-    sources = (replace(each, name=names.get(id(each), each.name)) for each in config.sources)
-    return replace(config, sources=tuple(sources))
 
 
 def _default_name(source: SourceConfig) -> str:

@@ -36,6 +36,7 @@ class _Painter:
         start_s = self._offset_s + centring_s + settings.frames_to_seconds(frames.first_frame)
         return Spectrogram(
             source=recording.source,
+            site=recording.site,
             file=recording.file,
             channel=self._channel,
             start_s=round(start_s, 4),

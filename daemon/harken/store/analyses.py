@@ -85,6 +85,13 @@ class Analyses:
         self._tally_events(analysis, -1, chosen, key)
         self._execute(f"DELETE FROM events WHERE {chosen}", key)
 
+    def set_site(self, recording: int, site: str) -> None:
+        for analysis in self.of_recording(recording):
+            with self.recounting(analysis):
+                analysis.site = site
+        query = "UPDATE recordings SET site = (SELECT id FROM sites WHERE name = ?) WHERE id = ?"
+        self._execute(query, (site, recording))
+
     def set_start_time(self, recording: int, start_time: float | None) -> None:
         """Move everything that was found in a file, or said of it, to the file's new time."""
         for analysis in self.of_recording(recording):

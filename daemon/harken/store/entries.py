@@ -15,6 +15,7 @@ from harken.audio.signal_meter import Span
 from harken.audio.start_time import StartTime
 from harken.messages import Event
 from harken.store.naming import Note
+from harken.store.sites import Site, SiteFolder
 from harken.window_scores import WindowScores
 
 
@@ -95,12 +96,12 @@ class FileSeen(NamedTuple):
     path: bytes
     n_bytes: int
     modified_ns: int
-    probe: bytes
+    probe: bytes | None
     n_filled: int | None
 
 
 class Recognised(NamedTuple):
-    """What is now known of a stored recording, whose file has moved or whose time is now known."""
+    """What is now known of a stored recording, whose file, site or time has changed."""
 
     key: str
     recording: Recording
@@ -113,11 +114,6 @@ class Recounted(NamedTuple):
 
     key: str
     settings: Settings
-
-
-class SiteFolder(NamedTuple):
-    site: str
-    folder: bytes
 
 
 class SiteSpeech(NamedTuple):
@@ -134,9 +130,8 @@ class CarriedOver(NamedTuple):
     merges: list[tuple[str, int, int]]
 
 
-Entry = (Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted | SiteFolder) | (
-    SiteSpeech | CarriedOver
-)
+_OfRecordings = Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted
+Entry = _OfRecordings | Site | SiteFolder | SiteSpeech | CarriedOver
 
 
 @dataclass

@@ -70,8 +70,9 @@ class EventReader:
     def _read_analysis(self, analysis: int) -> tuple[dict[str, Any], str]:
         fields = dict(
             self._database.execute(
-                """SELECT sites.name AS source, file, time_source, model, mixture FROM analyses
-                JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
+                """SELECT source, sites.name AS site, file, time_source, model, mixture
+                FROM analyses JOIN recordings ON recordings.id = recording
+                JOIN sites ON sites.id = site
                 JOIN settings ON settings.id = analyses.settings WHERE analyses.id = ?""",
                 (analysis,),
             ).fetchone()

@@ -9,6 +9,7 @@ import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Self
 
 from harken.audio.fingerprint import Fingerprint
@@ -17,10 +18,10 @@ from harken.messages import Detection
 from harken.model.file import Model, fingerprint
 from harken.pipeline.analysis import Finding, HeardUnit, model_needs, score_floor
 from harken.pipeline.clusterer import mixture_id
-from harken.pipeline.selection import Selection
+from harken.pipeline.selection import Place, Selection
 from harken.store.entries import Analysis, Batch, Begun, Finished, Outdated, ReportedClass, Settings
 from harken.store.known import EarlierEvent
-from harken.store.ledger import Claim
+from harken.store.ledger import Claim, SettingsAt
 from harken.window_scores import WindowScores
 
 _MAX_OPTIONS_TEXT = 100_000
@@ -42,6 +43,18 @@ def settings_of(model: Model, selection: Selection) -> Settings:
         ],
         options=options[:_MAX_OPTIONS_TEXT],
     )
+
+
+def settings_by_place(model: Model, selection: Selection) -> SettingsAt:
+    """The settings for a site at any position. Sites that they would not differ for share them."""
+    everywhere = settings_of(model, selection)
+
+    @cache
+    def settings_at(place: Place | None) -> Settings:
+        local = selection.at(place, model)
+        return everywhere if local is selection else settings_of(model, local)
+
+    return settings_at
 
 
 class Intake:

@@ -14,8 +14,8 @@ from harken.audio.recording import Recording
 from harken.audio.start_time import StartTime
 from harken.store.events import utc_time
 
-_COLUMNS = """recordings.id, key, sites.name AS source, file, rate_hz, channels, start_time,
-    time_source, clock_time, head, recordings.n_filled"""
+_COLUMNS = """recordings.id, key, source, file, rate_hz, channels, start_time, time_source,
+    clock_time, head, recordings.n_filled, sites.name AS site"""
 _SITES = "JOIN sites ON sites.id = site"
 _SELECT_FILES = f"""SELECT {_COLUMNS}, path, bytes, modified_ns, files.n_filled AS file_filled
     FROM files JOIN recordings ON recordings.id = recording {_SITES}"""
@@ -130,10 +130,6 @@ class KnownRecordings:
         row = self._execute(query, (known.id,)).fetchone()
         return row and tuple(row)
 
-    def site_folders(self) -> dict[str, Path]:
-        rows = self._execute("SELECT name, folder FROM sites WHERE folder IS NOT NULL")
-        return {name: Path(os.fsdecode(folder)) for name, folder in rows}
-
 
 def _recording(row: Row) -> KnownRecording:
     row_id, key, source, file, rate_hz, channels, start, time_source, clock, head, n_filled = row[
@@ -141,6 +137,7 @@ def _recording(row: Row) -> KnownRecording:
     ]
     recording = Recording(
         source=source,
+        site=row["site"],
         file=file,
         rate_hz=rate_hz,
         channels=channels,

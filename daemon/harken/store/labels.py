@@ -38,6 +38,10 @@ class Labels:
     def title(self, label: str | None) -> str | None:
         return label and self.names(label).title
 
+    def has_classes(self) -> bool:
+        """Whether any model with species has run."""
+        return bool(self._database.execute("SELECT 1 FROM labels").fetchone())
+
     def known(self) -> list[LabelNames]:
         """The classes of every model that has run, and the names that people have given."""
         rows = self._database.execute(

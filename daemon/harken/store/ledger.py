@@ -9,10 +9,9 @@ import itertools
 import os
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -23,14 +22,22 @@ from harken.audio.files import AudioFile
 from harken.audio.fingerprint import Extent, Fingerprint, read_fingerprint, read_head
 from harken.audio.recording import path_text
 from harken.audio.start_time import StartTime
+from harken.config import Config
 from harken.errors import AudioError
 from harken.messages import new_run
+from harken.pipeline.selection import Place
 from harken.store.database import Database, open_for_reading
 from harken.store.entries import Analysis, Entry, FileSeen, Recognised, Recounted, Settings
 from harken.store.format_1_files import Format1Files
 from harken.store.known import EarlierEvent, KnownFile, KnownRecording, KnownRecordings
+from harken.store.site_finder import SiteFinder
+from harken.store.site_table import read_site_table
+from harken.store.sites import Site, read_site_folders, read_sites
 
 _PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
+_FILES_TRIED_FOR_SITE = 20
+
+SettingsAt = Callable[[Place | None], Settings]
 
 
 class StillSavingError(Exception):
@@ -46,6 +53,7 @@ class Claim:
     settings: Settings
     seen: FileSeen
     n_samples: int
+    place: Place | None
     archived: bool
     fingerprint: Fingerprint | None = None
     copies: list[FileSeen] = field(default_factory=list)
@@ -80,18 +88,21 @@ class _Match(NamedTuple):
     extent: Extent
     n_filled: int | None  # of the file
     fingerprint: Fingerprint | None = None
+    n_samples: int = 0  # by its header, if it has been opened
 
 
 class Ledger:
-    """With no `state`, it knows only the files of this run. Safe to share among threads.
+    """With no state folder, it knows only the files of this run. Safe to share among threads.
 
     `archived` is for `analyze`, which examines every file before it analyses any.
     """
 
-    def __init__(self, state: Path | None, *, zone: tzinfo | None, archived: bool = False) -> None:
-        self._state = state
-        self._zone = zone
+    def __init__(self, config: Config, *, archived: bool = False) -> None:
+        self._state = config.state
+        self._site_table = read_site_table(config.sites) if config.sites else {}
+        self._defaults = Site("", config.latitude, config.longitude, config.timezone)
         self._archived = archived
+        self._dated_sites: set[str] = set()
         self._keys = (f"{run}-f{n}" for run in [new_run()] for n in itertools.count(1))
         self._database: Database | None = None
         self._format_1: Format1Files | None = None
@@ -100,19 +111,48 @@ class Ledger:
         self._unsaved: deque[Claim] = deque()
         self._claimed_keys: dict[tuple[bytes | None, object], dict[str, None]] = defaultdict(dict)
 
+    def name_sites(self, inputs: Mapping[Path, list[Path]]) -> None:
+        """Take the files of each input, before any is examined without a `site`."""
+        with self._mutex:
+            self._sites.name_cards(inputs, self._earlier_site)
+
     def examine(
-        self, path: Path, *, source: str, settings: Settings, watched: bool = False
+        self,
+        path: Path,
+        *,
+        source: str,
+        settings_at: SettingsAt,
+        site: str | None = None,
+        watched: bool = False,
     ) -> Answer:
-        """Raises `AudioError` for a file that cannot be read.
+        """Raises `AudioError` for a file that cannot be read. A table of sites overrules `site`.
 
         A `watched` file is done once any model has analysed it, since models come and go there.
         """
         with self._mutex:
             self._forget_saved_claims()
             try:
-                return self._examine(path, source, settings, watched)
+                match, seen, entries = self._recognise(path, source, site, watched)
+                return self._decide(path, match, seen, entries, settings_at, watched)
             except OSError as error:
                 raise AudioError(f"{path_text(path)}: {error.strerror}") from error
+
+    def news_of_sites(self, *names: str) -> list[Entry]:
+        """What has been learnt of these sites and of those met so far, since the last call.
+
+        A zone dates the recordings that lacked one, even if their files are gone.
+        """
+        with self._mutex:
+            for name in names:
+                self._sites.named(name)
+            stored, dated = self._stored(), []
+            for site in self._sites.in_use() if self._sites.entries else ():
+                if site.timezone and site.name not in self._dated_sites:
+                    undated = stored.undated(site.name) if stored else []
+                    dated += [_recognised(each) for each in undated if self._settle(each)]
+                    self._dated_sites.add(site.name)
+            entries, self._sites.entries = self._sites.entries, []
+            return [*entries, *dated]
 
     def earlier_events(self, claim: Claim) -> list[EarlierEvent]:
         """What the same model has found in this recording before."""
@@ -123,16 +163,6 @@ class Ledger:
                 a for a in stored.analyses(claim.known) if a.model_id == claim.settings.model_id
             ]
             return stored.events(claim.known, same[-1]) if same else []
-
-    def date_undated(self, site: str) -> list[Entry]:
-        """Give the zone to a site's recordings that lack one, even if their files are gone."""
-        with self._mutex:
-            undated = stored.undated(site) if self._zone and (stored := self._stored()) else []
-            return [_recognised(each) for each in undated if self._set_time(each, None)]
-
-    def site_folders(self) -> dict[str, Path]:
-        with self._mutex:
-            return stored.site_folders() if (stored := self._stored()) else {}
 
     def close(self) -> None:
         """Let go of the database, which may be replaced. The next question opens it again."""
@@ -146,28 +176,60 @@ class Ledger:
             self._database = open_for_reading(self._state)
         return KnownRecordings(self._database) if self._database else None
 
-    def _examine(self, path: Path, source: str, settings: Settings, watched: bool) -> Answer:
+    @cached_property
+    def _sites(self) -> SiteFinder:
+        self._stored()
+        sites = read_sites(self._database) if self._database else {}
+        folders = read_site_folders(self._database) if self._database else []
+        return SiteFinder(sites, folders, self._site_table, self._defaults)
+
+    def _earlier_site(self, files: list[Path]) -> str | None:
+        if not (stored := self._stored()):
+            return None
+        for path in files[:_FILES_TRIED_FOR_SITE]:
+            with suppress(AudioError), AudioFile(path) as audio:
+                for known in stored.with_head(read_head(path), audio.start_time):
+                    return known.recording.site
+        return None
+
+    def _recognise(
+        self, path: Path, source: str, site: str | None, watched: bool
+    ) -> tuple[_Match, FileSeen, list[Entry]]:
+        """A file that is as it was has no `probe`, since it has not been opened."""
         stored, status = self._stored(), os.stat(path)  # noqa: PTH116 (it is faster)
-        place = os.fsencode(os.path.abspath(path))  # noqa: PTH100 (keeps links)
+        place = os.path.abspath(path)  # noqa: PTH100 (keeps links)
         stamp = (status.st_size, status.st_mtime_ns)
-        file = stored.file_at(place) if stored else None
+        listed = self._sites.listed(os.path.dirname(place))  # noqa: PTH120
+        file = stored.file_at(os.fsencode(place)) if stored else None
         if file and (file.stamp != stamp or file.n_filled is None):
             file = None
-        entries: list[Entry] = []
         if file and file.known.head:
-            match, probe, n_samples = _match_of(file), b"", None
-            if self._set_time(match.known, None):
-                entries.append(_recognised(match.known))
+            match, probe = _match_of(file), None
+            has_changed = self._settle(match.known, site=listed)
         else:
             with AudioFile(path) as audio:
-                probe, n_samples = _probe(path, stamp[0]) if stored else b"", audio.n_samples
-                match = self._identify(audio, source, stamp, probe, file, watched)
-                if match.known.id:
-                    entries.append(_recognised(match.known))
-        known = match.known
-        seen = FileSeen(known.key, place, *stamp, probe, match.n_filled)
-        is_news = n_samples is not None
+                probe = _probe(path, stamp[0]) if stored else b""
+                match = self._identify(audio, source, site, stamp, probe, file, watched)
+                match = match._replace(n_samples=audio.n_samples)
+                self._settle(match.known, clock=audio.start_time, site=listed)
+                if match.known.key in self._claims:
+                    self._index_claim(match.known)
+            has_changed = match.known.id is not None
+        seen = FileSeen(match.known.key, os.fsencode(place), *stamp, probe, match.n_filled)
+        return match, seen, [_recognised(match.known)] if has_changed else []
 
+    def _decide(
+        self,
+        path: Path,
+        match: _Match,
+        seen: FileSeen,
+        entries: list[Entry],
+        settings_at: SettingsAt,
+        watched: bool,
+    ) -> Answer:
+        known, stored, is_news = match.known, self._stored(), seen.probe is not None
+        place = self._sites.named(known.recording.site).place
+        settings, n_samples = settings_at(place), match.n_samples
         if rival := self._claims.get(known.key):
             if self._state and not self._archived:
                 raise StillSavingError
@@ -186,13 +248,10 @@ class Ledger:
                 is_copy = is_news and known.recording.file != path_text(path)
                 return Answer(known, None, entries, is_copy, done[-1].problem if done else None)
 
-        if not is_news:
-            seen = seen._replace(probe=_probe(path, stamp[0]))
-            with AudioFile(path) as audio:
-                n_samples = audio.n_samples
         if known.id or rival:
+            seen = seen._replace(probe=seen.probe or _probe(path, seen.n_bytes))
             with AudioFile(path) as audio:
-                own = audio.recording(source)
+                own, n_samples = audio.recording(known.recording.source), audio.n_samples
             known.recording = replace(
                 known.recording, file=own.file, rate_hz=own.rate_hz, channels=own.channels
             )
@@ -202,7 +261,8 @@ class Ledger:
             known=known,
             settings=settings,
             seen=seen,
-            n_samples=n_samples or 0,
+            n_samples=n_samples,
+            place=place,
             archived=self._archived,
             fingerprint=match.fingerprint,
             has_grown=match.extent == "longer",
@@ -217,12 +277,13 @@ class Ledger:
         self,
         audio: AudioFile,
         source: str,
+        site: str | None,
         stamp: tuple[int, int],
         probe: bytes,
         file_of_format_1: KnownFile | None,
         watched: bool,
     ) -> _Match:
-        """Also brings a known recording's time and file up to date."""
+        """Also notes that a known recording's file has moved."""
         path, clock, stored = audio.path, audio.start_time, self._stored()
         match = _match_of(file_of_format_1) if file_of_format_1 else None
         for each in stored.files_like(probe, stamp[1], clock) if stored and not match else ():
@@ -243,7 +304,9 @@ class Ledger:
             known = KnownRecording(
                 id=None,
                 key=next(self._keys),
-                recording=audio.recording(source, timezone=self._zone),
+                recording=replace(
+                    audio.recording(source), site=self._sites.of_new_file(audio, name=site).name
+                ),
                 clock=clock,
                 head=head,
                 n_filled=None,
@@ -251,12 +314,8 @@ class Ledger:
             return _Match(known, "same", None)
         known = match.known
         known.head = head
-        self._set_time(known, clock)
-        if known.key in self._claims:
-            self._index_claim(known)
-        elif (
-            stored and match.extent != "shorter" and not any(map(_is_there, stored.files_of(known)))
-        ):
+        is_stored = stored and known.key not in self._claims and match.extent != "shorter"
+        if stored and is_stored and not any(map(_is_there, stored.files_of(known))):
             known.recording = replace(known.recording, file=path_text(path))
         return match
 
@@ -298,21 +357,24 @@ class Ledger:
             known, "longer" if rewritten and extent == "same" else extent, audio.n_samples
         )
 
-    def _set_time(self, known: KnownRecording, clock: StartTime | None) -> bool:
-        """Take the better clock, and apply the zone. True if that changes the recording's time."""
+    def _settle(
+        self, known: KnownRecording, *, clock: StartTime | None = None, site: str | None = None
+    ) -> bool:
+        """Take the better clock, and apply the site's zone. True if the site or time changes."""
         old_clock, old = known.clock, known.recording
         if clock and (old_clock is None or (clock.time.tzinfo and not old_clock.time.tzinfo)):
             known.clock = clock
-        if known.clock is None:
-            return False
-        start_time, time_source = known.clock.in_utc(self._zone)
-        # A run without --timezone takes nothing from one that had it.
-        if (start_time is None and old.start_time) or (
-            (start_time, time_source) == (old.start_time, old.time_source)
-        ):
-            return False
-        known.recording = replace(old, start_time=start_time, time_source=time_source)
-        return True
+        found = self._sites.named(site or old.site)
+        time = before = (old.start_time, old.time_source)
+        if known.clock:
+            time = known.clock.in_utc(found.known_zone)
+            time = before if time[0] is None and old.start_time else time  # a time is never lost
+        has_changed = time != before or found.name != old.site
+        if has_changed or old.zone != found.zone:
+            known.recording = replace(
+                old, start_time=time[0], time_source=time[1], site=found.name, zone=found.zone
+            )
+        return has_changed
 
     def _outgrows(self, match: _Match, rival: Claim) -> bool:
         rival_filled = rival.seen.n_filled or self._fingerprint_of(rival).n_filled

@@ -149,9 +149,9 @@ class _FromFormat1:
             "start_time": row["start_time"] and round(row["start_time"], 6),
             "n_filled": round((row["duration_s"] or 0) * row["rate_hz"]) if is_whole_file else None,
         }
-        query = """INSERT INTO recordings SELECT NULL, :key, id, :file, :rate_hz, :channels,
-            :duration_s, :start_time, :time_source, :clock_s, :clock_time, NULL, :n_filled,
-            :revision, NULL FROM sites WHERE name = :source"""
+        query = """INSERT INTO recordings SELECT NULL, :key, id, name, :file, :rate_hz,
+            :channels, :duration_s, :start_time, :time_source, :clock_s, :clock_time, NULL,
+            :n_filled, :revision, NULL FROM sites WHERE name = :source"""
         return self._execute(query, facts).lastrowid or 0
 
     def _add_analysis(self, recording: int, rows: list[Row]) -> int:
@@ -210,9 +210,9 @@ class _FromFormat1:
         """A recording for a clip whose own is gone."""
         self._execute("INSERT OR IGNORE INTO sites (name) VALUES (?)", (clip["source"],))
         recording = self._execute(
-            """INSERT INTO recordings (key, site, file, rate_hz, channels)
-            SELECT 'clip ' || :event, id, :recording, max(1, round(2 * :band_high_hz)), :channel
-            FROM sites WHERE name = :source""",
+            """INSERT INTO recordings (key, site, source, file, rate_hz, channels)
+            SELECT 'clip ' || :event, id, name, :recording, max(1, round(2 * :band_high_hz)),
+                :channel FROM sites WHERE name = :source""",
             dict(clip),
         ).lastrowid
         return self._by_name.setdefault(clip["recording"], recording or 0)

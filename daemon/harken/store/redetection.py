@@ -28,6 +28,7 @@ def redetect(
         start_s = round(stretch.start_s, 4)
         where = {
             "source": recording.source,
+            "site": recording.site,
             "file": recording.file,
             "channel": channel,
             "start_s": start_s,

@@ -22,6 +22,7 @@ from harken.store.entries import ReportedClass
 from harken.store.events import EventReader, utc_time
 from harken.store.labels import Labels
 from harken.store.naming import read_groups
+from harken.store.sites import read_sites
 
 Reviews = Literal["apply", "only", "ignore"]
 # The threshold for a class, given the one that it was analysed with.
@@ -39,6 +40,7 @@ class Effort(msgspec.Struct, tag="effort", tag_field="type"):
     end_s: float
     time: datetime | None
     model: str
+    site: str
 
 
 class CountedAnalysis(NamedTuple):
@@ -97,24 +99,29 @@ class Results:
     def analyses(self, keys: Collection[str] | None = None) -> list[CountedAnalysis]:
         """Those that reach into the range: all, as stored, or those of `keys`, in that order."""
         rows = self._database.execute(
-            """SELECT analyses.id, recording, recordings.key, sites.name AS source, file, rate_hz,
+            """SELECT analyses.id, recording, recordings.key, source, file, rate_hz,
                 channels, recordings.start_time, time_source,
                 coalesce(duration_s, max(end_s), 0) AS duration_s,
                 coalesce(min(effort.start_time), recordings.start_time) AS first_time,
                 coalesce(max(effort.start_time), recordings.start_time) AS last_time,
-                analyses.settings, model, finished, problem
+                analyses.settings, model, finished, problem, sites.name AS site
             FROM analyses JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
             JOIN settings ON settings.id = analyses.settings
             LEFT JOIN effort ON analysis = analyses.id WHERE counted GROUP BY analyses.id"""
         )
-        names = ("source", "file", "rate_hz", "channels", "time_source")
+        names = ("source", "file", "rate_hz", "channels", "time_source", "site")
+        sites = read_sites(self._database)
         found = {
             row["key"]: CountedAnalysis(
                 row[0],
                 row[1],
                 row[2],
-                Recording(**{n: row[n] for n in names}, start_time=utc_time(row["start_time"])),
-                *row[9:],
+                Recording(
+                    **{n: row[n] for n in names},
+                    start_time=utc_time(row["start_time"]),
+                    zone=sites[row["site"]].zone,
+                ),
+                *row[9:-1],
             )
             for row in rows
         }
@@ -175,8 +182,17 @@ class Results:
     def effort(self) -> Iterator[Effort]:
         """Cut to the range."""
         earliest, latest = self._query.bounds
-        for source, file, channels, start_s, end_s, start_time, model in self._database.execute(
-            """SELECT sites.name, file, channels, start_s, end_s, effort.start_time, model
+        for (
+            source,
+            file,
+            channels,
+            start_s,
+            end_s,
+            start_time,
+            model,
+            site,
+        ) in self._database.execute(
+            """SELECT source, file, channels, start_s, end_s, effort.start_time, model, sites.name
             FROM effort JOIN analyses ON analyses.id = analysis
             JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
             JOIN settings ON settings.id = analyses.settings
@@ -192,7 +208,9 @@ class Results:
                     min(end_s, latest - start_time),
                 )
                 time = utc_time(start_time + start_s)
-            yield Effort(source, file, channels, round(start_s, 4), round(end_s, 4), time, model)
+            yield Effort(
+                source, file, channels, round(start_s, 4), round(end_s, 4), time, model, site
+            )
 
     def _reaches(self, analysis: CountedAnalysis) -> bool:
         if analysis.first_time is None or analysis.last_time is None:
@@ -252,6 +270,7 @@ class Results:
             if answer.label and in_range and answer.id not in matched:
                 detection = Detection(
                     source=recording.source,
+                    site=recording.site,
                     file=recording.file,
                     channel=answer.channel,
                     start_s=answer.start_s,

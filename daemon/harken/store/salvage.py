@@ -24,8 +24,8 @@ WHERE analysis NOT IN (SELECT id FROM analyses) GROUP BY analysis;
 INSERT INTO settings SELECT DISTINCT settings, 'lost ' || settings, 'unknown', 'unknown',
     coalesce((SELECT mixture FROM mixtures ORDER BY length(mixture)), ''), 0, 24000, NULL, '', '[]'
 FROM analyses WHERE settings NOT IN (SELECT id FROM settings);
-INSERT INTO recordings (id, key, site, file, rate_hz, channels, start_time, n_filled)
-SELECT recording, 'lost ' || recording, 0,
+INSERT INTO recordings (id, key, site, source, file, rate_hz, channels, start_time, n_filled)
+SELECT recording, 'lost ' || recording, 0, 'unknown',
     (SELECT CAST(path AS TEXT) FROM files WHERE files.recording = orphans.recording), 48000, 1,
     (SELECT min(start_time) FROM analyses JOIN effort ON analysis = id
         WHERE analyses.recording = orphans.recording),
@@ -40,6 +40,7 @@ WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM effort WHERE analysis NOT IN (SELECT id FROM analyses);
 DELETE FROM scores WHERE analysis NOT IN (SELECT id FROM analyses);
 DELETE FROM files WHERE recording NOT IN (SELECT id FROM recordings);
+DELETE FROM site_folders WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM verdicts;
 INSERT INTO verdicts SELECT event, id FROM annotations
 """

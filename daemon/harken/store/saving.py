@@ -27,10 +27,10 @@ from harken.store.entries import (
     Recounted,
     Saved,
     Settings,
-    SiteFolder,
     SiteSpeech,
     unix_time,
 )
+from harken.store.sites import Site, SiteFolder, save_site, save_site_folder, site_id
 from harken.window_scores import pack_windows
 
 _EVENT_COLUMNS = (
@@ -132,12 +132,13 @@ class _Transaction:
                 for row in self._analyses.of_recording(self._recording_id(key) or 0):
                     if row.model_id == settings.model_id:
                         self._analyses.count_only(row)
-            case SiteFolder(site, folder):
-                query = "UPDATE sites SET folder = ? WHERE id = ?"
-                self._execute(query, (folder, self._site_id(site)))
+            case Site():
+                save_site(self._database, entry)
+            case SiteFolder():
+                save_site_folder(self._database, entry)
             case SiteSpeech(site, keep_speech):
                 if keep_speech:
-                    self._site_id(site)  # the default needs no row yet
+                    site_id(self._database, site)  # the default needs no row yet
                 self._execute("UPDATE sites SET keep_speech = ?2 WHERE name = ?1", entry)
             case CarriedOver(notes, merges):
                 query = "INSERT OR IGNORE INTO cluster_notes VALUES (?, ?, ?, ?, ?)"
@@ -195,7 +196,10 @@ class _Transaction:
             self._analyses.count_only(row)
 
     def _recognise(self, entry: Recognised) -> None:
-        recording, query = entry.recording, "SELECT id, start_time FROM recordings WHERE key = ?"
+        recording, query = (
+            entry.recording,
+            "SELECT id, site, start_time FROM recordings WHERE key = ?",
+        )
         if not (row := self._execute(query, (entry.key,)).fetchone()):
             return
         facts = {"id": row["id"], "file": recording.file, "time_source": recording.time_source}
@@ -204,6 +208,8 @@ class _Transaction:
                 clock_s = :clock_s, clock_time = :clock_time WHERE id = :id""",
             facts | clock_columns(entry.clock) | {"head": entry.head or None},
         )
+        if row["site"] != site_id(self._database, recording.site):
+            self._analyses.set_site(row["id"], recording.site)
         if row["start_time"] != unix_time(recording):
             self._analyses.set_start_time(row["id"], unix_time(recording))
 
@@ -228,7 +234,8 @@ class _Transaction:
         recording = analysis.recording
         row = clock_columns(analysis.clock) | {
             "key": analysis.key,
-            "site": self._site_id(recording.source),
+            "site": site_id(self._database, recording.site),
+            "source": recording.source,
             "file": recording.file,
             "rate_hz": recording.rate_hz,
             "channels": recording.channels,
@@ -238,10 +245,6 @@ class _Transaction:
         }
         query = f"INSERT INTO recordings ({', '.join(row)}) VALUES (:{', :'.join(row)})"
         return self._execute(query, row).lastrowid or 0
-
-    def _site_id(self, name: str) -> int:
-        self._execute("INSERT OR IGNORE INTO sites (name) VALUES (?)", (name,))
-        return self._execute("SELECT id FROM sites WHERE name = ?", (name,)).fetchone()[0]
 
     def _settings_id(self, settings: Settings) -> int:
         if settings.key not in self._settings_ids:

@@ -10,13 +10,14 @@ CREATE TABLE runs (
     last_id INTEGER NOT NULL
 );
 CREATE TABLE sites (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, folder BLOB, latitude REAL, longitude REAL,
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, latitude REAL, longitude REAL,
     timezone TEXT, sensitivity_db REAL, recorder TEXT,
     keep_speech INTEGER NOT NULL DEFAULT 0
 );
+CREATE TABLE site_folders (folder BLOB NOT NULL UNIQUE, site INTEGER NOT NULL, listed INTEGER);
 CREATE TABLE recordings (
-    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, site INTEGER NOT NULL, file TEXT,
-    rate_hz INTEGER NOT NULL, channels INTEGER NOT NULL, duration_s REAL,
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, site INTEGER NOT NULL, source TEXT NOT NULL,
+    file TEXT, rate_hz INTEGER NOT NULL, channels INTEGER NOT NULL, duration_s REAL,
     start_time REAL, time_source TEXT, clock_s INTEGER, clock_time TEXT,
     head BLOB, n_filled INTEGER, format_1_revision TEXT, checksums BLOB
 );
@@ -109,7 +110,7 @@ CREATE INDEX clips_by_recording ON clips (recording, start_s);
 CREATE INDEX annotations_by_recording ON annotations (recording, start_s);
 CREATE INDEX verdicts_by_annotation ON verdicts (annotation);
 CREATE VIEW results AS
-    SELECT events.*, sites.name AS site, file, verdict, new_label
+    SELECT events.*, sites.name AS site, source, file, verdict, new_label
     FROM events JOIN recordings ON recordings.id = events.recording JOIN sites ON sites.id = site
     LEFT JOIN verdicts ON verdicts.event = events.id
     LEFT JOIN annotations ON annotations.id = annotation

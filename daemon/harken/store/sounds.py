@@ -48,6 +48,7 @@ class StoredClip:
     start_s: float
     end_s: float
     source: str
+    site: str
     recording: str  # the file, or a name for one unbroken capture
     channel: int
     offset_s: float  # where the clip starts in the recording
@@ -162,7 +163,8 @@ class Sounds:
             duration_s=row["duration_s"] if own or left_s <= 0 else min(row["duration_s"], left_s),
             start_s=row["sound_start_s"],
             end_s=row["sound_end_s"],
-            source=recording["site"],
+            source=recording["source"],
+            site=recording["site"],
             recording=recording["file"] or recording["key"],
             offset_s=row["start_s"],
             time=utc_time(row["time"]),
@@ -175,7 +177,7 @@ class Sounds:
         )
 
     def _read_recording(self, recording: int) -> Mapping[str, Any]:
-        query = """SELECT key, sites.name AS site, file, duration_s, head, n_filled, keep_speech
+        query = """SELECT key, source, name AS site, file, duration_s, head, n_filled, keep_speech
             FROM recordings JOIN sites ON sites.id = site WHERE recordings.id = ?"""
         return self._database.execute(query, (recording,)).fetchone()
 

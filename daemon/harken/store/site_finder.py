@@ -1,0 +1,120 @@
+"""Decide at which site a file was recorded.
+
+A table of sites decides first, now or from an earlier run. Otherwise each card's folder is a site,
+and each further recorder whose files lie in that folder is one too.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from harken.audio.files import AudioFile
+from harken.audio.recording import source_name
+from harken.audio.sites import absolute, card_folder, distinct_names
+from harken.store.entries import Entry
+from harken.store.sites import Site, SiteFolder
+
+log = logging.getLogger(__name__)
+
+
+class SiteFinder:
+    """`defaults` holds the zone and position that were given for the whole run.
+
+    `entries` gathers what the store is yet to be told.
+    """
+
+    def __init__(
+        self,
+        stored: Mapping[str, Site],
+        folders: Iterable[SiteFolder],
+        table: Mapping[Path, Site],
+        defaults: Site,
+    ) -> None:
+        self.entries: list[Entry] = []
+        self._stored = dict(stored)
+        self._defaults = defaults
+        self._has_table = bool(table)
+        self._in_use: dict[str, Site] = {}
+        self._listed = {each.folder: each.site for each in folders if each.listed}
+        self._cards = {each.folder: each.site for each in folders if not each.listed}
+        self._listed_at: dict[str, str | None] = {}  # by a file's own folder
+        self._card_at: dict[Path, Path] = {}
+        for folder, site in table.items():
+            self._listed[folder] = site.name
+            self._stored[site.name] = site.filled_from(stored.get(site.name, site))
+            self.entries += [self._stored[site.name], SiteFolder(folder, site.name, listed=True)]
+        self._listed_names = set(self._listed.values())
+
+    def name_cards(
+        self, inputs: Mapping[Path, list[Path]], earlier_site: Callable[[list[Path]], str | None]
+    ) -> None:
+        """Name the cards of all inputs together, so that equal names can be told apart.
+
+        `earlier_site` gives the stored site of some files, which shows a card that has been moved.
+        """
+        new: dict[Path, list[Path]] = {}
+        for given, files in inputs.items():
+            card_of: dict[str, Path | None] = {}
+            for file in files:
+                if (parent := str(file).rpartition(file.name)[0]) not in card_of:
+                    card_of[parent] = self._find_card(absolute(file), absolute(given))
+                if (card := card_of[parent]) and card not in self._cards:
+                    new.setdefault(card, []).append(file)
+        if new and self._has_table:
+            example = absolute(next(iter(new.values()))[0]).parent
+            log.warning("%d folder(s) are in no row of the table of sites: %s", len(new), example)
+        endings = {name.rpartition("/")[2] for name in self._stored}
+        names = {}
+        for card, files in new.items():
+            earlier = source_name(card) in endings and earlier_site(files)
+            if earlier and earlier.rpartition("/")[2] == source_name(card):
+                names[card] = earlier
+        taken = {*self._cards.values(), *self._listed_names, *names.values()}
+        names |= distinct_names(new.keys() - names.keys(), taken=taken)
+        self._cards |= names
+        self.entries += [SiteFolder(card, name, listed=False) for card, name in names.items()]
+
+    def listed(self, folder: str) -> str | None:
+        """The site that a table gives for the files in an absolute folder."""
+        if self._listed and folder not in self._listed_at:
+            folders = (Path(folder), *Path(folder).parents)
+            self._listed_at[folder] = next(filter(None, map(self._listed.get, folders)), None)
+        return self._listed_at.get(folder)
+
+    def of_new_file(self, audio: AudioFile, *, name: str | None) -> Site:
+        """`name` is that of a source whose files all belong to one site."""
+        path, (serial, place) = absolute(audio.path), audio.recorder
+        if not (name := self.listed(str(path.parent)) or name):
+            name = self._cards[self._card_at[path.parent]]
+            if serial and self.named(name).recorder not in (None, serial):
+                name = f"{name} ({serial})"
+        offset = audio.start_time and audio.start_time.time.strftime("%z")
+        zone = f"UTC{offset[:3]}:{offset[3:5]}" if offset and int(offset) else None
+        latitude, longitude = place or (None, None)
+        found = Site(name, latitude, longitude, timezone=zone, recorder=serial)
+        if found == Site(name):
+            return self.named(name)
+        return self._use(self.named(name).filled_from(found))
+
+    def named(self, name: str) -> Site:
+        if name not in self._in_use:
+            stored, given = self._stored.get(name, Site(name)), replace(self._defaults, name=name)
+            is_listed = name in self._listed_names
+            self._use(stored.filled_from(given) if is_listed else given.filled_from(stored))
+        return self._in_use[name]
+
+    def in_use(self) -> list[Site]:
+        """The sites that this run has met, or that its table lists."""
+        return [self.named(name) for name in sorted({*self._in_use, *self._listed_names})]
+
+    def _use(self, site: Site) -> Site:
+        if self._in_use.get(site.name) != site:
+            self._in_use[site.name] = site
+            self.entries.append(site)
+        return site
+
+    def _find_card(self, file: Path, given: Path) -> Path | None:
+        if self.listed(str(file.parent)):
+            return None
+        return self._card_at.setdefault(file.parent, card_folder(file, given))

@@ -1,0 +1,90 @@
+"""Read the table that `--sites` names."""
+
+import logging
+import re
+from dataclasses import astuple, fields
+from pathlib import Path
+
+from harken.audio.recording import source_name
+from harken.audio.sites import absolute
+from harken.config import time_zone
+from harken.errors import HarkenError
+from harken.formats.delimited import NumberReader, Row, read_table
+from harken.store.sites import Site
+
+MAX_SITES = 100_000
+_COLUMNS = {
+    "folder": ("folder", "directory", "path", "card"),
+    "site": ("site", "site_name", "site_id", "name", "location"),
+    "latitude": ("latitude", "lat", "decimal_latitude", "decimalLatitude"),
+    "longitude": ("longitude", "lon", "long", "lng", "decimal_longitude", "decimalLongitude"),
+    "timezone": ("timezone", "time_zone", "zone", "tz"),
+    "sensitivity_db": ("sensitivity_db", "sensitivity"),
+}
+_LIMITS = {"latitude": 90, "longitude": 180, "sensitivity_db": 400}
+_HEMISPHERES = {"latitude": "NS", "longitude": "EW", "sensitivity_db": ""}
+_NOT_GIVEN = ("", "na", "n/a", "nan", "null", "none", "-")
+
+log = logging.getLogger(__name__)
+
+
+def read_site_table(path: Path) -> dict[Path, Site]:
+    """The site of each folder. Several folders, such as those of visits, may share one."""
+    table = read_table(path, known_by=_COLUMNS["folder"])
+    if not 0 < len(table.rows) <= MAX_SITES:
+        raise HarkenError(f"{path}: a table of sites has 1 to {MAX_SITES:,} rows below its header")
+    columns = {name: table.column(spellings) for name, spellings in _COLUMNS.items()}
+    if unused := [n for at, n in enumerate(table.header) if n and at not in columns.values()]:
+        log.info("%s: these columns are not used: %s", path, ", ".join(unused))
+    numbers = NumberReader(path, (row[columns[name]] for row in table.rows for name in _LIMITS))
+
+    def cell(row: Row, name: str) -> str:
+        return "" if row[columns[name]].lower() in _NOT_GIVEN else row[columns[name]]
+
+    def number(row: Row, name: str) -> float | None:
+        if not (text := cell(row, name).upper()):
+            return None
+        side = next((each for each in _HEMISPHERES[name] if each in (text[0], text[-1])), "")
+        digits = re.sub(r"°$", "", text.strip(side).strip())
+        if ":" in digits or (side and "-" in digits):
+            raise HarkenError(f"{path}, line {row.line}: write the {name} {text!r} as a decimal")
+        value = numbers.number(digits, line=row.line, meaning=f"the {name}")
+        if abs(value) > (limit := _LIMITS[name]):
+            raise HarkenError(f"{path}, line {row.line}: the {name} is not within ±{limit}")
+        return -value if side in ("S", "W") else value
+
+    sites: dict[str, Site] = {}
+    names: dict[Path, str] = {}
+    for row in table.rows:
+        where = f"{path}, line {row.line}"
+        if not (text := row[columns["folder"]]):
+            raise HarkenError(f"{where}: no folder is given")
+        folder = absolute(path.parent / text.replace("\\", "/"))
+        site = Site(
+            row[columns["site"]] or source_name(folder),
+            number(row, "latitude"),
+            number(row, "longitude"),
+            cell(row, "timezone") or None,
+            number(row, "sensitivity_db"),
+        )
+        _check(site, sites.get(site.name, site), where)
+        if names.setdefault(folder, site.name) != site.name:
+            raise HarkenError(f"{where}: {text} is also the folder of {names[folder]!r}")
+        sites[site.name] = site.filled_from(sites.get(site.name, site))
+    if absent := [str(folder) for folder in names if not folder.is_dir()]:
+        if len(absent) == len(names):
+            raise HarkenError(f"{path}: none of its folders exists, such as {absent[0]}")
+        log.warning("%s: %d folder(s) do not exist, such as %s", path, len(absent), absent[0])
+    return {folder: sites[name] for folder, name in names.items()}
+
+
+def _check(site: Site, earlier: Site, where: str) -> None:
+    if (site.latitude is None) != (site.longitude is None):
+        raise HarkenError(f"{where}: latitude and longitude go together")
+    try:
+        time_zone(site.timezone or "UTC")
+    except HarkenError as error:
+        raise HarkenError(f"{where}: {error}") from None
+    for field, ours, theirs in zip(fields(site), astuple(site), astuple(earlier), strict=True):
+        if None not in (ours, theirs) and ours != theirs:
+            raise HarkenError(f"{where}: an earlier row gives {site.name!r} another {field.name}")

@@ -1,0 +1,139 @@
+"""Which site a file belongs to, by a table, by its folder and by its own metadata."""
+
+import csv
+import io
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+
+from harken import HarkenError
+from harken.audio.files import AudioFile
+from harken.audio.sites import card_folder
+from harken.store.database import reading
+from harken.store.site_table import read_site_table
+from harken.store.sites import Site, read_sites
+from tests.store.rigs import analyse, assert_totals_match_rows, events, heard_s, write_song
+from tests.support import run_harken
+
+DAWN = "20270501_060000.wav"
+
+
+def sites(state):
+    with reading(state) as database:
+        return read_sites(database)
+
+
+def with_guano(path, **fields):
+    lines = ["GUANO|Version: 1.0", *(f"{key.replace('_', ' ')}: {v}" for key, v in fields.items())]
+    text = "\n".join(lines).encode().ljust(200)
+    content = path.read_bytes() + b"guan" + struct.pack("<I", len(text)) + text
+    path.write_bytes(b"RIFF" + struct.pack("<I", len(content) - 8) + content[8:])
+
+
+@pytest.mark.parametrize(
+    ("below", "site"),
+    [
+        ("", "cards"),
+        ("north", "north"),
+        ("north/Data", "north"),
+        ("north/20270501", "north"),
+        ("north/2027/05/01", "north"),
+        ("2027-05/north/audio", "north"),
+        ("Visit 2/north", "north"),
+        ("north/20270501T000000+1000_Dawn", "20270501T000000+1000_Dawn"),
+        ("01", "01"),
+        ("2004", "2004"),
+    ],
+)
+def test_a_cards_folder_is_not_a_day_a_visit_or_a_kind_of_file(below, site):
+    assert card_folder(Path("/x/cards", below, DAWN), Path("/x/cards")).name == site
+
+
+def test_cards_keep_their_sites_however_they_are_given(chorus, tmp_path):
+    cards, state = tmp_path / "cards", tmp_path / "state"
+    for index, folder in enumerate(["visit1/farm/1", "visit1/moor/1", "visit1/pond/Data"]):
+        write_song(cards / folder / DAWN, chorus, first_s=index, length_s=2)
+    analyse(cards, state=state)
+    write_song(cards / "visit2/pond/Data" / DAWN, chorus, first_s=4, length_s=2)
+    analyse(cards / "visit2/pond", state=state)
+    moved = shutil.copytree(cards, tmp_path / "drive/all")
+    write_song(moved / "visit2/moor/1" / DAWN, chorus, first_s=5, length_s=2)
+    analyse(moved, state=state)
+    assert list(sites(state)) == ["farm/1", "moor/1", "pond"] and heard_s(state) == 10
+
+
+def test_a_table_that_comes_later_names_and_dates_stored_recordings(chorus, tmp_path):
+    state, table = tmp_path / "state", tmp_path / "sites.csv"
+    for index, folder in enumerate(["a", "b/Data", "c"]):
+        write_song(tmp_path / "cards" / folder / DAWN, chorus, first_s=8 * index)
+    analyse(tmp_path / "cards", state=state, threshold=0.1)
+    before = [(each.run, each.seq) for each in events(state)]
+    table.write_text(
+        "Survey 2027\n\nFolder;Site;Lat;Lon;Time zone\n"
+        "cards\\a;Étang;47,3;5,0;Europe/Paris\ncards/b;Étang;;;\ncards/c;;27,1 S;151,2 E;UTC+10\n"
+    )
+    analyse(tmp_path / "cards", state=state, threshold=0.1, sites=table)
+    assert [(each.run, each.seq) for each in events(state)] == before
+    assert sites(state)["c"] == Site("c", -27.1, 151.2, "UTC+10")
+    assert_totals_match_rows(state)
+
+    write_song(tmp_path / "cards/b/20270601_060000.wav", chorus, first_s=30)
+    analyse(tmp_path / "cards", state=state, threshold=0.1)  # the store remembers the table
+    stored = run_harken("export", "--state", state, "--format", "csv").stdout
+    options = ("--sites", table, "--threshold", 0.1, "--format", "csv")
+    plain = run_harken("analyze", tmp_path / "cards", *options).stdout
+    assert sorted(stored.splitlines()) == sorted(plain.splitlines())
+    rows = list(csv.DictReader(io.StringIO(stored)))
+    assert {each["type"] for each in rows} == {"detection"}
+    assert {
+        (e["site"], e["local_time"][11:16], e["local_time"][19:], e["time"][11:16]) for e in rows
+    } == {
+        ("Étang", "06:00", "+02:00", "04:00"),
+        ("c", "06:00", "+10:00", "20:00"),
+    }
+
+
+def test_recorders_tell_their_own_serials_and_positions(chorus, tmp_path):
+    card, state = tmp_path / "card", tmp_path / "state"
+    for index, serial in enumerate(["SM1", "SM2"]):  # two cards, mounted at one place in turn
+        with_guano(
+            write_song(card / DAWN, chorus, first_s=index, length_s=2),
+            Serial=serial,
+            Loc_Position=f"4{index}.5 -3.25",
+            Timestamp="2027-05-01T06:00:00+01:00",
+        )
+        analyse(card, state=state)
+    assert list(sites(state).values()) == [
+        Site("card", 40.5, -3.25, "UTC+01:00", recorder="SM1"),
+        Site("card (SM2)", 41.5, -3.25, "UTC+01:00", recorder="SM2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "serial"),
+    [("metadata.wav", "24526B065D325963"), ("67416073.210610033655.flac", "67416073")],
+)
+def test_real_recorders_serials(shared_data, name, serial):
+    with AudioFile(shared_data / "recorders" / name) as audio:
+        assert audio.recorder.serial == serial
+
+
+@pytest.mark.parametrize(
+    ("rows", "complaint"),
+    [
+        ("a,x,47,,", "go together"),
+        ("a,x,151,-27,", "latitude is not within"),
+        ("a,x,47:30,5,", "as a decimal"),
+        ("a,x,47,5,Paris/France", "line 2: unknown time zone"),
+        ("a,x,47,5,\na/b,x,48,5,", "another latitude"),
+        ("a,x,,,\na,y,,,", "also the folder of"),
+        ("gone,x,,,", "none of its folders"),
+    ],
+)
+def test_a_table_that_cannot_be_right_is_refused(tmp_path, rows, complaint):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "sites.csv").write_text(f"folder,site,latitude,longitude,timezone\n{rows}")
+    with pytest.raises(HarkenError, match=complaint):
+        read_site_table(tmp_path / "sites.csv")
