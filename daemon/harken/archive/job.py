@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
+
 from harken.archive.journal import Journal
 from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
 from harken.archive.run import ArchiveRun, FileOutcome
@@ -73,7 +75,7 @@ def analyse_archive(request: Request) -> bool:
             run = _start_run(stack, request, job, plan.files, journal=None)
             store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)
             if request.output or request.format or request.type:
-                results = Results(database, Query(types=types))
+                results = Results(database, _query(request, job, types))
                 analyses = results.analyses([each.key for each in plan.recordings])
                 write_results(results, _table_kind(request), request.output, analyses)
         else:
@@ -138,6 +140,14 @@ def _start_run(
     )
 
 
+def _query(request: Request, job: Job, types: tuple[str, ...]) -> Query:
+    if not _table_kind(request).each_window:
+        return Query(types=types)
+    classes = replace(job.selection, each_window=True, place=None).catalogue(job.model).classes
+    thresholds = {each.label: each.threshold for each in classes}
+    return Query(types=types, each_window=True, rethreshold=lambda each: thresholds.get(each.label))
+
+
 def _table_kind(request: Request) -> type[Table]:
     return FORMATS[request.format or format_of(request.output)]
 
@@ -145,7 +155,6 @@ def _table_kind(request: Request) -> type[Table]:
 def _make_job(request: Request) -> tuple[Job, tuple[str, ...]]:
     """The job, and the types of message to write. Work that nothing would show is left out."""
     model, selection = load_model(request.config.model), Selection.of(request.config)
-    selection.catalogue(model)  # an unusable species list is refused before any work
     kind, for_store = _table_kind(request), bool(request.config.state)
     types = chosen_types(kind, request.type, has_species=bool(model.species))
     if request.type == "ranking" and (kind is not FORMATS["jsonl"] or for_store):
@@ -158,6 +167,11 @@ def _make_job(request: Request) -> tuple[Job, tuple[str, ...]]:
         raise HarkenError(f"the model {model.name} gives no {types[0]}s")
     if for_store or "ranking" not in types:
         selection = replace(selection, top=0)
+    if not for_store:
+        selection = replace(selection, each_window=kind.each_window)
+        if "cluster" not in types and not request.report:
+            model = msgspec.structs.replace(model, clusters=None)
+    selection.catalogue(model)  # an unusable species list is refused before any work
     return Job(model, selection, for_store), types
 
 

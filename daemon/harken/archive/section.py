@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -105,6 +105,8 @@ class _SectionRun:
             if self._job.for_store:
                 self._fingerprinter.push(first_sample, block)
             block = block[:, : self._file.recording.channels]
+            if self._job.selection.each_window and block.shape[1] > 1:
+                block = block.mean(axis=1, keepdims=True)  # BirdNET-Analyzer mixes the channels
             stretch = self._stretch or self._begin_stretch(first_s, first_sample)
             self._keep(stretch.analyser.push(block))
             stretch.heard_s += stretch.meter.measure(block)
@@ -113,6 +115,8 @@ class _SectionRun:
 
     def _begin_stretch(self, offset_s: float, first_sample: int) -> _Stretch:
         job, recording = self._job, self._file.recording
+        if job.selection.each_window:
+            recording = replace(recording, channels=1)
         analyser = Analyser(
             job.model,
             recording,

@@ -9,10 +9,13 @@ from harken.errors import HarkenError
 from harken.formats.destination import format_of
 from harken.formats.tables import FORMATS, chosen_types
 from harken.outputs.export import write_effort, write_results
-from harken.species_list import listed_places, read_species
+from harken.species_list import chosen_places, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels
-from harken.store.results import Query, Results, omissions
+from harken.store.results import Query, Results, Rethreshold, omissions
+from harken.thresholds import read_thresholds, thresholds_by_place
+
+_OWNER = "the store"
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    form, threshold = arguments.format or format_of(arguments.output), arguments.threshold
+    form = arguments.format or format_of(arguments.output)
     with reading(arguments.state) as database:
         has_species = Labels(database).has_classes()
         query = Query(
@@ -44,13 +47,14 @@ def run(arguments: argparse.Namespace) -> int:
             since=arguments.since,
             until=arguments.until,
             reviews=arguments.reviews,
-            rethreshold=threshold and (lambda _: threshold),
+            rethreshold=_rethreshold(database, arguments),
+            each_window=FORMATS[form].each_window,
         )
         results = Results(database, query)
         for warning in results.check_thresholds() + omissions(database, query):
             log.warning("%s", warning)
         if arguments.type != "effort":
-            labels = _listed_labels(database, arguments.species)
+            labels = _chosen_labels(database, arguments)
             write_results(results, FORMATS[form], arguments.output, labels=labels)
         elif form in ("jsonl", "csv"):
             write_effort(results.effort(), form, arguments.output)
@@ -59,10 +63,20 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _listed_labels(database: Database, species: list[str] | None) -> set[str] | None:
-    if not species:
+def _chosen_labels(database: Database, arguments: argparse.Namespace) -> set[str] | None:
+    if not (arguments.species or arguments.exclude):
         return None
     known = Labels(database).known()
-    return {
-        known[at].label for at in listed_places(known, read_species(species), owner="the store")
-    }
+    species, exclude = (read_species(each or ()) for each in (arguments.species, arguments.exclude))
+    return {known[at].label for at in chosen_places(known, species, exclude, owner=_OWNER)}
+
+
+def _rethreshold(database: Database, arguments: argparse.Namespace) -> Rethreshold | None:
+    own: dict[str, float] = {}
+    if arguments.thresholds:
+        known, table = Labels(database).known(), read_thresholds(arguments.thresholds)
+        by_place = thresholds_by_place(known, table, owner=_OWNER)
+        own = {known[at].label: threshold for at, threshold in by_place.items()}
+    if not (own or arguments.threshold):
+        return None
+    return lambda each: own.get(each.label, arguments.threshold)

@@ -52,15 +52,6 @@ def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
         help="only this label or name, or those listed in this file; may be repeated",
     )
     add("--threshold", type=score, metavar="SCORE", help="the least score of a detection")
-
-
-def add_speech_argument(parser: argparse.ArgumentParser) -> None:
-    meaning = "keep clips in which someone may be speaking, as for a hydrophone"
-    parser.add_argument("--keep-speech", action="store_true", help=meaning)
-
-
-def add_class_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
     add(
         "--exclude",
         action="append",
@@ -70,13 +61,17 @@ def add_class_arguments(parser: argparse.ArgumentParser) -> None:
     add("--thresholds", type=Path, metavar="FILE", help="a table with label and threshold")
 
 
+def add_speech_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "keep clips in which someone may be speaking, as for a hydrophone"
+    parser.add_argument("--keep-speech", action="store_true", help=meaning)
+
+
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     """What `listen` and `analyze` have in common. Each is a field of `Config`."""
     add = parser.add_argument
     add("--model", help="a model file, or a name from `harken models` (default: birds)")
     add("--top", type=positive_int, metavar="N", help="species in each ranking (default: 5)")
     add_filter_arguments(parser)
-    add_class_arguments(parser)
     add("--language", metavar="CODE", help="of common names, such as fr or de")
     add("--names", type=Path, metavar="FILE", help="common names, from a BirdNET label file")
     add("--latitude", type=_number(-90, 90, "from -90 to 90"), help="for a model's range model")

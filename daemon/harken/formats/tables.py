@@ -66,6 +66,7 @@ class Table:
     suffix: ClassVar[str]
     header: ClassVar[bytes] = b""
     default_types: ClassVar[tuple[str, ...]] = ("detection",)
+    each_window: ClassVar[bool] = False  # whether it wants a detection for each window, unmerged
 
     def __init__(self, out: BinaryIO) -> None:
         self._out = out
@@ -122,11 +123,39 @@ class Csv(Table):
 
 
 class BirdnetCsv(Table):
+    """As BirdNET-Analyzer's: a row for each window and species, the best score first.
+
+    Where channels were analysed apart, as in a store, a row has the best of their scores.
+    """
+
+    each_window = True
+    _MIN_LAST_WINDOW_S = 1.0
     suffix = ".birdnet.csv"
     header = b"Start (s),End (s),Scientific name,Common name,Confidence,File\r\n"
 
+    def __init__(self, out: BinaryIO) -> None:
+        super().__init__(out)
+        self._window: list[Detection] = []
+
     def write(self, messages: Sequence[Sound]) -> None:
-        self._out.write(csv_lines(self._row(m) for m in messages if isinstance(m, Detection)))
+        for each in messages:
+            if not isinstance(each, Detection):
+                continue
+            if self._window and self._window[0].end_s != each.end_s:
+                self._write_window()
+            if not each.start_s or each.end_s - each.start_s >= self._MIN_LAST_WINDOW_S:
+                self._window.append(each)
+
+    def end(self, duration_s: float) -> None:
+        self._write_window()
+        super().end(duration_s)
+
+    def _write_window(self) -> None:
+        best: dict[tuple[float, str], Detection] = {}
+        for each in sorted(self._window, key=lambda each: (each.start_s, -each.score)):
+            best.setdefault((each.start_s, each.label), each)
+        self._out.write(csv_lines(map(self._row, best.values())))
+        self._window.clear()
 
     @staticmethod
     def _row(each: Detection) -> tuple[object, ...]:
@@ -142,7 +171,8 @@ class Raven(Table):
 
     suffix = RAVEN_SUFFIX
     _EXTRA = "Common Name\tScientific Name\tScore\tUTC Time\tBegin Path\tFile Offset (s)"
-    _EXTRA += "\tSite\tLocal Time"
+    # Confidence repeats Score, under the name that BirdNET-Analyzer's segment tool wants.
+    _EXTRA += "\tSite\tLocal Time\tConfidence"
     header = f"{RAVEN_HEADER.rstrip()}\t{_EXTRA}\n".encode()
     _n_rows = 0
     _elapsed_s = 0.0
@@ -159,7 +189,7 @@ class Raven(Table):
             row = raven_line(self._n_rows, self._annotation(each, shift_s=self._elapsed_s))
             path = os.path.abspath(each.file) if each.file else each.source  # noqa: PTH100
             place = (path, each.start_s, each.site, self._local_time(each))
-            extra = map(_tab_cell, (*details, each.time, *place))
+            extra = map(_tab_cell, (*details, each.time, *place, details[-1]))
             self._out.write("\t".join([row.removesuffix("\n"), *extra]).encode() + b"\n")
 
     def end(self, duration_s: float) -> None:

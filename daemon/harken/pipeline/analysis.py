@@ -5,6 +5,7 @@ These stages have a finite memory and share nothing between recordings.
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, timedelta
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -28,6 +29,7 @@ from harken.window_scores import SCORE_FLOOR, WindowScores
 _MAX_PIECE_S = 12
 _MAX_UPSAMPLING = 16
 _OUT_OF_RANGE = -1
+_MANY_CLASSES = 500  # above this, picking the best before sorting them is quicker
 
 
 class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
@@ -89,14 +91,12 @@ def band_warning(model: Model, recording: Recording) -> str | None:
 class _Channel:
     """The stages of one channel."""
 
-    def __init__(
-        self, model: Model, number: int, rate_hz: int, classes: Sequence[SoundClass]
-    ) -> None:
+    def __init__(self, model: Model, number: int, rate_hz: int, detector: Detector) -> None:
         self.number = number
         settings = model_needs(model).front_ends
         self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in settings]
         self.species = open_stage(model.species, source_rate_hz=rate_hz) if model.species else None
-        self.detector = Detector([each.threshold for each in classes])
+        self.detector = detector
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
 
 
@@ -125,8 +125,10 @@ class Analyser:
         self._n_samples = 0
         self._catalogue = selection.catalogue(model)
         self._score_floor = score_floor(self._catalogue.classes) if keeps_scores else None
+        thresholds = [each.threshold for each in self._catalogue.classes]
+        detector = partial(Detector, thresholds, each_window=selection.each_window)
         self._channels = [
-            _Channel(model, index + 1, recording.rate_hz, self._catalogue.classes)
+            _Channel(model, index + 1, recording.rate_hz, detector())
             for index in range(recording.channels)
         ]
 
@@ -212,8 +214,13 @@ class Analyser:
         return self._week or (week_of(start_time + timedelta(seconds=time_s)) if start_time else 0)
 
     def _best(self, scores: Floats) -> list[list[Score]]:
-        best = (-scores).argsort()[:, : self._top]
-        best_scores = scores[np.arange(len(scores))[:, None], best].astype(float).round(4)
+        rows = np.arange(len(scores))[:, None]
+        if scores.shape[1] > _MANY_CLASSES > self._top:
+            best = (-scores).argpartition(self._top)[:, : self._top]
+            best = best[rows, (-scores[rows, best]).argsort()]
+        else:
+            best = (-scores).argsort()[:, : self._top]
+        best_scores = scores[rows, best].astype(float).round(4)
         names = self._catalogue.names
         return [
             [Score(*names[int(at)], score) for at, score in zip(*row, strict=True) if score >= 0]

@@ -17,6 +17,7 @@ from harken.model.file import Model
 from harken.model.languages import common_names_in
 from harken.names import name_key
 from harken.species import SoundClass
+from harken.species.detections import window_threshold
 from harken.species.range import NOT_COVERED
 from harken.species_list import chosen_places, read_common_names, read_species
 from harken.thresholds import Thresholds, read_thresholds, thresholds_by_place
@@ -50,10 +51,11 @@ class Selection:
     threshold: float | None = None
     thresholds: Thresholds = ()  # these come before `threshold`
     place: Place | None = None
-    ignore_range: bool = False
+    ignore_range: bool = False  # whether the positions of sites are passed over too
     week: int | None = None  # by default that of the audio or, if unknown, the whole year
     language: str | None = None
     common_names: dict[str, str] = field(default_factory=dict)  # these come before `language`
+    each_window: bool = False  # as BirdNET-Analyzer reports: no merging, and from its threshold
 
     def at(self, place: Place | None, model: Model) -> "Selection":
         """For a site at `place`, which changes nothing unless the model has a range model."""
@@ -99,12 +101,14 @@ class Selection:
         classes, owner = model.species.classes if model.species else (), f"the model {model.name}"
         columns = chosen_places(classes, self.species, self.exclude, owner=owner)
         own = thresholds_by_place(classes, self.thresholds, owner=owner)
-        chosen = [
-            replace(classes[at], threshold=threshold)
-            if (threshold := own.get(at, self.threshold))
-            else classes[at]
-            for at in columns
-        ]
+        chosen = []
+        for at in columns:
+            usual = classes[at].threshold
+            given = own.get(at, self.threshold)
+            threshold = given or (window_threshold(usual) if self.each_window else usual)
+            chosen.append(
+                classes[at] if threshold == usual else replace(classes[at], threshold=threshold)
+            )
         common_names = common_names_in(self.language, model) if self.language else {}
         common_names |= self.common_names
 

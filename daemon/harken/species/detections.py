@@ -13,6 +13,14 @@ from harken.messages import Detection
 # of this time. That also bounds the memory of this stage.
 MAX_STRETCH_S = 60.0
 
+_UNSET_THRESHOLD = 0.5  # of a class that nobody has calibrated, as all of an imported model's are
+_BIRDNET_ANALYZER_THRESHOLD = 0.25
+
+
+def window_threshold(own: float) -> float:
+    """A class's threshold in a table with a row for each window, unless the user gives one."""
+    return _BIRDNET_ANALYZER_THRESHOLD if own == _UNSET_THRESHOLD else own
+
 
 @dataclass(slots=True)
 class Stretch:
@@ -39,15 +47,23 @@ class Stretch:
 
 
 class Detector:
-    """Windows of one class that overlap or touch are one stretch, with their peak score."""
+    """Windows of one class that overlap or touch are one stretch, with their peak score.
 
-    def __init__(self, thresholds: Sequence[float]) -> None:
+    With `each_window`, every window is a stretch of its own.
+    """
+
+    def __init__(self, thresholds: Sequence[float], *, each_window: bool = False) -> None:
+        self._each_window = each_window
         self._thresholds = np.array(thresholds, np.float32)
         self._open: dict[int, Stretch] = {}
         self._period = 0
 
     def push(self, start_s: float, end_s: float, scores: Floats) -> list[Stretch]:
         """Take the next window and return the stretches that can grow no more."""
+        if self._each_window:
+            passed = (scores >= self._thresholds).nonzero()[0].tolist()
+            span_s = (start_s, end_s)
+            return [Stretch(index, *span_s, float(scores[index]), span_s) for index in passed]
         period = int((end_s - 1e-6) // MAX_STRETCH_S)
         ended = self.finish() if period != self._period else []
         self._period = period

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from harken.messages import Detection
-from harken.species.detections import Detector, Stretch
+from harken.species.detections import Detector, Stretch, window_threshold
 from harken.store.database import Database
 from harken.store.entries import ReportedClass
 from harken.store.events import utc_time
@@ -19,8 +19,15 @@ def redetect(
     database: Database,
     analysis: "CountedAnalysis",
     classes: Sequence[ReportedClass],
-    thresholds: Sequence[float],
+    given: Sequence[float | None],
+    *,
+    each_window: bool = False,
 ) -> Iterator[Detection]:
+    """`given` has a new threshold, or None, for each class."""
+    usual = [
+        window_threshold(each.threshold) if each_window else each.threshold for each in classes
+    ]
+    thresholds = [new or old for new, old in zip(given, usual, strict=True)]
     recording, start_time = analysis.recording, None
     detectors: dict[int, Detector] = {}
 
@@ -44,7 +51,7 @@ def redetect(
         start_time = utc_time(unix_time)
         for window in unpack_windows(windows):
             if window.channel not in detectors:
-                detectors[window.channel] = Detector(thresholds)
+                detectors[window.channel] = Detector(thresholds, each_window=each_window)
             scores = window.all_scores(len(classes))
             for stretch in detectors[window.channel].push(window.start_s, window.end_s, scores):
                 yield detection(window.channel, stretch)

@@ -5,7 +5,7 @@ This is the view that exports and reports read, with people's answers and names 
 
 import heapq
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
@@ -25,8 +25,8 @@ from harken.store.naming import read_groups
 from harken.store.sites import read_sites
 
 Reviews = Literal["apply", "only", "ignore"]
-# The threshold for a class, given the one that it was analysed with.
-Rethreshold = Callable[[ReportedClass], float]
+# The threshold for a class, or None to keep the one that it was analysed with.
+Rethreshold = Callable[[ReportedClass], float | None]
 _USUAL_THRESHOLD = 0.5
 
 
@@ -68,6 +68,7 @@ class Query:
     until: datetime | None = None
     reviews: Reviews = "apply"
     rethreshold: Rethreshold | None = None
+    each_window: bool = False  # a detection for each window, where window scores were kept
 
     @property
     def is_timed(self) -> bool:
@@ -148,7 +149,7 @@ class Results:
             clauses += " AND start_s BETWEEN ? AND ? AND +time >= ? AND +time < ?"
             from_s, to_s = earliest - analysis.last_time, latest - analysis.first_time
             parameters += (from_s - LONGEST_SOUND_S, to_s + LONGEST_SOUND_S, earliest, latest)
-        if not (query.rethreshold and "detection" in query.types):
+        if not ((query.rethreshold or query.each_window) and "detection" in query.types):
             events = self._stored(f"{clauses} ORDER BY id", parameters)
         elif self._settings(analysis)[1] is None:
             events = self._filtered(analysis, self._stored(f"{clauses} ORDER BY id", parameters))
@@ -230,12 +231,12 @@ class Results:
     def _redetected(self, analysis: CountedAnalysis) -> Iterator[tuple[Event, Annotation | None]]:
         from harken.store.redetection import redetect  # loads the model's libraries
 
-        assert self._query.rethreshold
         (classes, _), (earliest, latest) = self._settings(analysis), self._query.bounds
         answers = read_answers(self._database, analysis.recording_id)
         labels = {each.label for each in classes}
-        thresholds = list(map(self._query.rethreshold, classes))
-        for each in redetect(self._database, analysis, classes, thresholds):
+        given = list(map(self._query.rethreshold or (lambda _: None), classes))
+        each_window = self._query.each_window
+        for each in redetect(self._database, analysis, classes, given, each_window=each_window):
             if not self._query.is_timed or (
                 each.time and earliest <= each.time.timestamp() < latest
             ):
@@ -249,9 +250,8 @@ class Results:
         self, analysis: CountedAnalysis, events: Iterable[tuple[Event, Annotation | None]]
     ) -> Iterator[tuple[Event, Annotation | None]]:
         """For an analysis of format 1, which has no window scores."""
-        rethreshold = self._query.rethreshold
-        assert rethreshold
-        least: Mapping[str, float] = {c.label: rethreshold(c) for c in self._settings(analysis)[0]}
+        rethreshold = self._query.rethreshold or (lambda _: None)
+        least = {each.label: rethreshold(each) or 0 for each in self._settings(analysis)[0]}
         for event, answer in events:
             if not isinstance(event, Detection) or event.score >= least.get(event.label, 0):
                 yield event, answer
