@@ -45,12 +45,16 @@ def _open_like(draft: Path, original: Path) -> BinaryIO:
     """A new file with the mode and owner of `original`, if that exists. It is never more open."""
     if not original.exists():
         return draft.open("xb")
-    like = original.stat()
     file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
-    copy_owner(like, draft)
-    with suppress(OSError):  # a FAT card has no modes
-        draft.chmod(stat.S_IMODE(like.st_mode))
+    copy_access(original, draft)
     return file
+
+
+def copy_access(original: Path, path: Path) -> None:
+    """Give `path` the owner and mode of `original`."""
+    copy_owner(like := original.stat(), path)
+    with suppress(OSError):  # a FAT card has no modes
+        path.chmod(stat.S_IMODE(like.st_mode))
 
 
 def copy_owner(like: os.stat_result, path: Path) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 import harken
 from harken.model.file import fingerprint, save_model
+from harken.model.station import load_station_model
 from harken.outputs.store.labelled import stored_clips
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster, review
@@ -33,7 +34,8 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
     save_model(lacking := without_class(birds, LABEL), model)
     inbox.mkdir()
     (tmp_path / "harken.toml").write_text('[[sources]]\ninput = "in"\nwatch = true\nsettle_s = 0')
-    daemon = start_daemon("--config", tmp_path / "harken.toml", "--model", model, "--state", state)
+    options = ("--config", tmp_path / "harken.toml", "--model", model, "--state", state)
+    daemon = start_daemon(*options)
 
     def play(clips, kind):
         for clip in clips:
@@ -50,10 +52,10 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
 
     cluster = scenario.cluster_to_name(play(scenario.played, "cluster"))
     name_cluster(page, start_dashboard("--state", state, endpoint=daemon.endpoint), cluster, NAME)
-    result = run_harken("train", state, "-o", model)
-    assert result.returncode == 0 and "mistakes: current model" in result.stdout, result
-    daemon.wait_for("status", lambda each: "reloaded station" in each["notices"])
-    assert "nothing new" in run_harken("train", state, "-o", model).stdout
+    result = run_harken("train", state)
+    assert result.returncode == 0 and "now runs station-retrained" in result.stdout, result
+    assert daemon.stop() == 0
+    daemon = start_daemon(*options)
 
     others = scenario.unheard_others[::8]
     found = {m["file"] for m in play(scenario.unheard + others, "detection") if m["label"] == NAME}
@@ -63,13 +65,12 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
     targets = np.array([[label in clip.labels for label in labels] for clip in others])
     before, after = (
         auc(targets, score_clips(each.species, others)[0][:, : len(labels)])
-        for each in (lacking, harken.load_model(model))
+        for each in (lacking, load_station_model(str(model), state).running)
     )
     assert after > before - 0.01
 
-    seq = daemon.seq()
-    assert run_harken("rollback", model, "--state", state).returncode == 0
-    daemon.wait_for("status", lambda each: "reloaded birds" in each["notices"], after=seq)
+    assert "now runs birds" in run_harken("rollback", state).stderr
+    assert daemon.wait_for_source("waiting")["model"] == "birds"
     assert fingerprint(harken.load_model(model)) == fingerprint(lacking)
 
 
@@ -151,9 +152,3 @@ def test_a_class_outlives_its_clips_and_a_new_name_replaces_it(
     run_harken("listen", *files, "--state", elsewhere, "--bind", "tcp://127.0.0.1:*")
     judge(elsewhere, [each for each in stored_clips(elsewhere) if each.label], "confirmed")
     assert station.retrain(renamed, [elsewhere], seed=0).candidate.classes[-1].label == "zit"
-
-
-def test_with_nothing_checked_it_says_so(state, tmp_path):
-    assert "--base" in run_harken("train", state, "-o", tmp_path / "m").stderr
-    result = run_harken("train", state, "--base", "birds", "-o", tmp_path / "m")
-    assert result.returncode == 1 and "nothing to learn" in result.stderr

@@ -1,5 +1,6 @@
 """Keys that come and go, and connections that hang."""
 
+import json
 import os
 import shutil
 import threading
@@ -7,8 +8,10 @@ import time
 from contextlib import closing
 
 import pytest
+import zmq
 
 import harken
+from harken.subscriber import connect
 from tests.relay import Relay
 from tests.support import run_harken
 
@@ -66,3 +69,19 @@ def test_a_subscriber_outlives_a_connection_that_hangs(start_daemon):
         lost = daemon.wait_for("status", after=daemon.seq())
         assert any(message.seq > lost["seq"] for message in messages)
         messages.close()
+
+
+def test_a_revoked_key_gets_no_more_history(start_daemon, tmp_path):
+    keys = tmp_path / "keys"
+    run_harken("keys", keys, "ann")
+    daemon = start_daemon("--demo", "--keys", keys, "--state", tmp_path / "state")
+    history, problems = daemon.wait_for("status")["history"], []
+    with (
+        zmq.Context() as context,
+        connect(context, zmq.REQ, history, keys=keys / "subscribers/ann") as asker,
+    ):
+        for _ in range(2):
+            asker.send(b"{}")
+            problems.append(json.loads(asker.recv_multipart()[0]).get("problem"))
+            (keys / "allowed/ann.key").unlink(missing_ok=True)
+    assert problems == [None, "this key has been revoked"]

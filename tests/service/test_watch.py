@@ -47,8 +47,8 @@ def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path
     with soundfile.SoundFile(path, "w", 44_100, 1) as recorder:
         recorder.write(chorus[:441_000])
         recorder.flush()
-        daemon.wait_for_source("waiting")
-        daemon.wait_for_source("waiting")
+        daemon.wait_for_source("no_signal")
+        daemon.wait_for_source("no_signal")
         assert not daemon.messages("ranking")
         recorder.write(chorus[441_000:882_000])
     daemon.wait_for("ranking")
@@ -58,7 +58,7 @@ def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path
     path.rename(tmp_path / "in/done/slow.wav")
     finish(daemon)
     assert [round(each["end_s"]) for each in daemon.messages("ranking")] == list(range(1, 21))
-    assert daemon.log().count("bad.wav") == 1
+    assert daemon.log().count("bad.wav") == 2  # as unreadable, and as the cause of `no_signal`
 
     again = watch()
     finish(again)

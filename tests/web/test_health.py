@@ -1,6 +1,7 @@
 """The dashboard says "Listening" only on recent evidence, and only to holders of the token."""
 
 import signal
+from urllib.request import ProxyHandler, Request, build_opener
 
 from playwright.sync_api import expect
 
@@ -33,7 +34,11 @@ def test_a_replaced_token_stops_working_at_once(start_dashboard, tmp_path):
 
     status, _, headers = ask("the first long token")
     assert (status, headers["cache-control"]) == (200, "no-store")
-    path.write_text("the second long token")
+    live = Request(f"{dashboard.url}/api/live?source=a")
+    live.add_header("authorization", "Bearer the first long token")
+    with build_opener(ProxyHandler({})).open(live, timeout=60) as stream:
+        path.write_text("the second long token")
+        assert stream.read().startswith(b"retry")  # which returns only once the stream has ended
     assert [ask(f"the {each} long token")[0] for each in ("first", "second")] == [401, 200]
     path.write_text("")
     assert [ask(each)[0] for each in ("", "the second long token")] == [401, 401]

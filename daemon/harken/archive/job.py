@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import logging
 import sqlite3
 import sys
 from collections.abc import Callable, Sequence
@@ -24,7 +25,8 @@ from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder, open_destination
 from harken.formats.tables import FORMATS, Table, chosen_types
 from harken.messages import Numbering, Sound
-from harken.model.file import fingerprint, load_model
+from harken.model.file import Model, fingerprint
+from harken.model.station import load_station_model, note_loaded, retraining_notices
 from harken.outputs.export import write_results
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
@@ -35,6 +37,8 @@ from harken.store.results import Query, Results
 
 # Below this much audio, starting workers, a journal or a progress bar costs more than it gives.
 _LARGE_JOB_S = SECTION_S
+
+log = logging.getLogger(__name__)
 
 
 class Report(Protocol):
@@ -57,7 +61,8 @@ class Request:
 
 def analyse_archive(request: Request) -> bool:
     """Returns whether every file could be read whole."""
-    job, types = _make_job(request)
+    found = load_station_model(request.config.model, request.config.state)
+    job, types = _make_job(request, found.running)
     settings_at = settings_by_place(job.model, job.selection)
     with ExitStack() as stack:
         state = request.config.state
@@ -72,6 +77,9 @@ def analyse_archive(request: Request) -> bool:
         elif state and database:
             sites = dict.fromkeys(each.recording.site for each in plan.recordings)
             plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
+            note_loaded(state, [found])
+            for notice in retraining_notices([found], state):
+                log.warning("%s", notice)
             run = _start_run(stack, request, job, plan.files, journal=None)
             store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)
             if request.output or request.format or request.type:
@@ -152,9 +160,9 @@ def _table_kind(request: Request) -> type[Table]:
     return FORMATS[request.format or format_of(request.output)]
 
 
-def _make_job(request: Request) -> tuple[Job, tuple[str, ...]]:
+def _make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
     """The job, and the types of message to write. Work that nothing would show is left out."""
-    model, selection = load_model(request.config.model), Selection.of(request.config)
+    selection = Selection.of(request.config)
     kind, for_store = _table_kind(request), bool(request.config.state)
     types = chosen_types(kind, request.type, has_species=bool(model.species))
     if request.type == "ranking" and (kind is not FORMATS["jsonl"] or for_store):

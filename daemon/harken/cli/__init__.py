@@ -4,6 +4,7 @@ import argparse
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -82,7 +83,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _hide_secrets_from_process_list(argv: list[str]) -> None:
-    if (shown := list(map(without_secrets, argv))) != argv:
+    # Some streams have their key in the path, so no part of one is shown.
+    shown = [re.sub(r"(?is)^\s*(rtsps?|https?):.*", r"\1://...", each) for each in argv]
+    if (shown := list(map(without_secrets, shown))) != argv:
         os.environ.setdefault("SPT_NOENV", "1")  # the title is shorter, and needs no more room
         from setproctitle import setproctitle
 

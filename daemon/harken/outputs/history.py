@@ -24,6 +24,7 @@ class HistoryServer:
 
     def __init__(self, gate: Gate, publisher_endpoint: str, store: Store, *, port: int) -> None:
         endpoint = companion_endpoint(publisher_endpoint, "history", port)
+        self._gate = gate
         self._store = store
         self._socket = gate.bind(zmq.REP, endpoint, sndhwm=_MAX_QUEUED_ANSWERS)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
@@ -33,13 +34,16 @@ class HistoryServer:
         with self._socket:
             try:
                 while True:
-                    self._socket.send_multipart(self._answer(self._socket.recv_multipart()[0]))
+                    request = self._socket.recv_multipart(copy=False)[0]
+                    self._socket.send_multipart(self._answer(request))
             except zmq.ContextTerminated:
                 return
 
-    def _answer(self, payload: bytes) -> list[bytes]:
+    def _answer(self, request: zmq.Frame) -> list[bytes]:
+        if not self._gate.still_admits(request):
+            return [encode(HistoryReply(problem="this key has been revoked"))]
         try:
-            events = self._events(msgspec.json.decode(payload, type=HistoryRequest))
+            events = self._events(msgspec.json.decode(request.bytes, type=HistoryRequest))
         except (ValueError, msgspec.MsgspecError, sqlite3.Error, OSError, HarkenError) as error:
             return [encode(HistoryReply(problem=str(error)))]
         reply = HistoryReply(more=len(events) >= PAGE_EVENTS)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.lines import status_text
 from harken.messages import Message, Numbering, Status, companion_endpoint
+from harken.model.station import StationModel, load_station_model, note_loaded, retraining_notices
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
@@ -68,6 +69,7 @@ class Daemon:
         self._history: str | None = None
         self._spectrograms: Spectrograms
         self._selection: Selection
+        self._models: list[StationModel] = []
         self._notices: list[str] = []
         self._next_status = 0.0
 
@@ -135,8 +137,10 @@ class Daemon:
 
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
-        models, ledger = self._load_models(config), Ledger(config)
         self._save_speech_settings(config)
+        models, self._models = self._load_models(config)
+        self._note_models()
+        ledger = Ledger(config)
         for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
                 Feed(
@@ -230,21 +234,27 @@ class Daemon:
     def _reload(self) -> None:
         """Change every source's model, or none. Live audio waits in the feeds meanwhile."""
         self._notifier.reloading()
+        refusal = None
         try:
-            models = self._load_models(config := self._read_config())
+            models, found = self._load_models(config := self._read_config())
+            if problem := next((each.problem for each in found if each.problem), None):
+                raise HarkenError(problem)
             if models.keys() != self._listeners.keys():
                 raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
                 self._listeners[name].check_model(loaded)
         except Exception as error:  # whatever is wrong with the new model, the old one listens on
             self._notices.append(f"reload refused, the old model stays: {error}")
+            refusal = str(error)
         else:
             for name, loaded in models.items():
                 self._listeners[name].loaded = loaded
             self._save_speech_settings(config)
             names = dict.fromkeys(each.model.name for each in models.values())
             self._notices.append(f"reloaded {', '.join(names)}")
+            self._models = found
         log.warning("%s", self._notices[-1])
+        self._note_models(refusal=refusal)
         self._next_status = 0.0
         self._notifier.ready()
 
@@ -274,7 +284,22 @@ class Daemon:
             spectrograms=self._spectrograms.publisher.endpoint,
         )
 
-    def _load_models(self, config: Config) -> dict[str, LoadedModel]:
-        """The model of each source. Sources that name the same model share it."""
-        load = cache(partial(LoadedModel.load, selection=self._selection))
-        return {name: load(s.model or config.model) for name, s in named_sources(config).items()}
+    def _load_models(self, config: Config) -> tuple[dict[str, LoadedModel], list[StationModel]]:
+        """The model of each source, and each model once. Sources that name the same share it."""
+        names = {name: each.model or config.model for name, each in named_sources(config).items()}
+        found = {
+            name: load_station_model(name, config.state) for name in dict.fromkeys(names.values())
+        }
+        loaded = {
+            name: LoadedModel.of(each.running, selection=self._selection)
+            for name, each in found.items()
+        }
+        return {source: loaded[name] for source, name in names.items()}, list(found.values())
+
+    def _note_models(self, *, refusal: str | None = None) -> None:
+        """Tell `train` and `rollback` what runs, and the owner what has become of a retraining."""
+        if self._store:
+            note_loaded(self._store.state, self._models, refusal=refusal)
+            for notice in () if refusal else retraining_notices(self._models, self._store.state):
+                log.warning("%s", notice)
+                self._notices.append(notice)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from harken.audio.recording import path_text
 from harken.audio.sources.feed import Begin, Feed
-from harken.audio.sources.playback import play_file
+from harken.audio.sources.playback import arrived_ns, play_file
 from harken.config import SourceConfig
 from harken.errors import AudioError
 from harken.outputs.store.writer import Store
@@ -52,10 +52,13 @@ class FilePlayer:
             for path in paths:
                 if feed.stop.is_set():
                     return
+                feed.report(feed.state, feed.problem)  # a sign of life among known files
+                arrived = arrived_ns(path) if self._source.watch else 0
                 try:
-                    n_done_before += not self._play_one(path, feed)
+                    n_done_before += not self._play_one(path, feed, arrived)
                 except AudioError as error:
                     feed.fail(str(error))
+                    feed.note_file(arrived, str(error))
         if n_done_before and not self._source.watch:
             log.info(
                 "%s: %d file(s) hold recordings that were analysed before", feed.name, n_done_before
@@ -72,7 +75,7 @@ class FilePlayer:
         names = [self._site] if self._site else []
         self._save(self._ask(partial(self._ledger.news_of_sites, *names), feed) or [])
 
-    def _play_one(self, path: Path, feed: Feed) -> bool:
+    def _play_one(self, path: Path, feed: Feed, arrived: int) -> bool:
         """False if the file needed no analysis."""
         loaded, watched = self._listener.loaded, self._source.watch
         examine = partial(
@@ -93,13 +96,14 @@ class FilePlayer:
         if not (claim := answer.claim):
             if answer.problem and not watched:
                 feed.fail(answer.problem)
+            feed.note_file(arrived, answer.problem)
             return False
         if (earlier := self._ask(partial(self._ledger.earlier_events, claim), feed)) is None:
             return True
         if claim.has_grown:
             feed.notice(f"{path_text(path)}: has grown, so its results become those of the whole")
         feed.report("listening")
-        feed.put(Begin(FileTask(claim, earlier, loaded)))
+        feed.put(Begin(FileTask(claim, earlier, loaded, arrived)))
         end = play_file(path, claim.analysis.recording, feed, realtime=self._source.realtime)
         claim.fingerprint = end.fingerprint
         feed.put(end)

@@ -11,11 +11,12 @@ from harken.audio.signal_meter import SignalMeter, Span
 from harken.audio.sources.feed import Begin, Block, End, Feed
 from harken.errors import AudioError
 from harken.messages import Event, Message, Sound, SourceStatus, new_run
-from harken.model.file import Model, load_model
+from harken.model.file import Model
 from harken.outputs.store.writer import Store
 from harken.pipeline.analysis import Analyser, Finding, band_warning
 from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
+from harken.service.health import SourceHealth
 from harken.service.spectrograms import Spectrograms
 from harken.speech.detector import CONTEXT_S
 from harken.store.entries import Analysis, Batch, Saved, Settings, unix_time
@@ -35,9 +36,8 @@ class LoadedModel:
         return self.settings_at(None)
 
     @classmethod
-    def load(cls, name: str, *, selection: Selection) -> Self:
+    def of(cls, model: Model, *, selection: Selection) -> Self:
         """Raises `HarkenError` if the model has none of the chosen species."""
-        model = load_model(name)
         return cls(model, selection, settings_by_place(model, selection))
 
 
@@ -47,6 +47,7 @@ class FileTask(NamedTuple):
     claim: Claim
     earlier: list[EarlierEvent]
     loaded: LoadedModel
+    arrived_ns: int
 
 
 @dataclass
@@ -87,7 +88,9 @@ class Listener:
         self._run: _Run | None = None
         self._file: tuple[Intake, LoadedModel] | None = None
         self._status = SourceStatus(source=feed.name)
-        self._refusal: str | None = None
+        self._health = SourceHealth(feed)
+        self._file_arrived_ns = 0
+        self._file_has_signal = False
         self._capture_keys = map(f"{new_run()}-{{}}".format, itertools.count(1))
 
     def check_model(self, loaded: LoadedModel) -> None:
@@ -113,20 +116,12 @@ class Listener:
 
     def status(self) -> SourceStatus:
         feed, run, status = self.feed, self._run, self._status
-        state, problem, warning = feed.state, feed.problem, status.warning
-        if run and state == "listening":
-            dead = run.meter.dead_channels()
-            if self._refusal:
-                state, problem = "no_signal", self._refusal
-            elif len(dead) == run.recording.channels:
-                state, problem = "no_signal", "the samples do not change; is the input muted?"
-            elif dead:
-                problem = f"no signal on channel {', '.join(map(str, dead))}"
+        state, problem = self._health.state()
         return SourceStatus(
             source=feed.name,
             state=state,
             problem=problem,
-            warning=warning,
+            warning=status.warning,
             model=self.loaded.model.name,
             rate_hz=status.rate_hz,
             channels=status.channels,
@@ -140,6 +135,7 @@ class Listener:
         selection = task.loaded.selection.at(task.claim.place, task.loaded.model)
         intake = Intake.of_file(task.claim, task.earlier, batch := Batch())
         self._file = intake, replace(task.loaded, selection=selection)
+        self._file_arrived_ns, self._file_has_signal = task.arrived_ns, False
         self._save(batch)
 
     def _hear(self, block: Block) -> None:
@@ -152,7 +148,10 @@ class Listener:
         run.recording = run.analyser.recording = block.recording
         if run.audio:
             run.audio.add(block.first_sample, block.samples, held_s=run.analyser.open_peaks_s())
-        self._emit(run, run.analyser.push(block.samples), run.meter.measure(block.samples))
+        heard_s = run.meter.measure(block.samples)
+        self._emit(run, run.analyser.push(block.samples), heard_s)
+        self._health.hear(run.meter, duration_s=block.duration_s, has_signal=bool(heard_s))
+        self._file_has_signal |= bool(heard_s)
         self.feed.constant_s = min(run.meter.constant_s)
         settings = run.loaded.settings
         self._spectrograms.draw(block, model=settings.model, band_hz=settings.band_hz)
@@ -172,7 +171,7 @@ class Listener:
                 self._end_recording(run.intake, run, End(run.recording))
         # The stretches of a triggered file are one recording.
         intake, loaded = self._file or (self._capture(recording), self.loaded)
-        analyser, self._refusal = None, None
+        analyser, self._health.refusal = None, None
         self._spectrograms.restart(recording.source)
         try:
             analyser = Analyser(
@@ -186,8 +185,8 @@ class Listener:
                 self.feed.notice(f"{recording.name}: {analyser.warning}")
             self._status.warning = analyser.warning
         except AudioError as error:
-            self._refusal = str(error)
-            self.feed.fail(self._refusal)
+            self._health.refusal = str(error)
+            self.feed.fail(self._health.refusal)
         rate_hz, channels = recording.rate_hz, recording.channels
         self._status.rate_hz, self._status.channels = rate_hz, channels
         audio = None
@@ -221,6 +220,10 @@ class Listener:
         self._save(batch)
         if problem:
             self.feed.fail(problem)
+        if end.recording.file:
+            cause = problem or self._health.refusal or f"{end.recording.file} cannot be read"
+            self.feed.note_file(self._file_arrived_ns, None if self._file_has_signal else cause)
+            self._health.end_file()
 
     def _finish(self, run: _Run) -> None:
         if run.analyser:

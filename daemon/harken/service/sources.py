@@ -83,4 +83,5 @@ def make_source(
             return DemoSource()
         case "watch":
             return WatchSource(path, player, settle_s=source.settle_s)
-    return FileSource(find_audio([path]), player)
+    problems: list[str] = []
+    return FileSource(find_audio([path], problems.append), player, problems=problems)

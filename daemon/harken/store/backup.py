@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harken.errors import HarkenError
-from harken.state_folder import CLIPS_FOLDER, DATABASE_NAME
+from harken.state_folder import CLIPS_FOLDER, DATABASE_NAME, RETRAINED_FOLDER
 from harken.store.clips import clip_file
 from harken.store.database import connect, reading
 
@@ -59,7 +59,9 @@ def _copy_clip(state: Path, draft: Path, path: str) -> bool:
 
 
 def _copy_other_files(state: Path, draft: Path) -> None:
-    """Such as a retrained model. Folders may hold the user's own recordings, and stay behind."""
+    """Such as a retrained model. Other folders may hold the user's recordings, and stay behind."""
+    if (state / RETRAINED_FOLDER).is_dir():
+        shutil.copytree(state / RETRAINED_FOLDER, draft / RETRAINED_FOLDER)
     for path in state.iterdir():
         if path.is_file() and not path.name.startswith((DATABASE_NAME, CLIPS_FOLDER, "reload")):
             with suppress(FileNotFoundError):

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from harken.errors import HarkenError
+from harken.state_folder import make_private
 
 _RELOAD_REQUEST = "reload"
 _RETRY_S = 0.05
@@ -13,7 +14,7 @@ _RETRY_S = 0.05
 
 def lock_state(state: Path, *, patience_s: float = 1.0) -> int:
     """Claim a state folder for as long as the returned descriptor is open."""
-    state.mkdir(parents=True, exist_ok=True)
+    make_private(state)
     # `reload_daemon` holds the lock for an instant, and so do the workers of a run that was killed.
     deadline = time.monotonic() + patience_s
     while (descriptor := _lock(state)) is None:

@@ -187,7 +187,11 @@ class Dashboard:
         wanted = _parse(request.query_params, _Channel)
         if self._station.n_streams >= MAX_STREAMS:
             raise HTTPException(503, f"{MAX_STREAMS} live views are open already")
-        stream = self._station.stream(wanted.source, wanted.channel, closing=self.closing)
+
+        def is_over() -> bool:
+            return self.closing() or bool(self._token and not self._token.admits(request))
+
+        stream = self._station.stream(wanted.source, wanted.channel, closing=is_over)
         return StreamingResponse(stream, media_type="text/event-stream")
 
     def _clip(self, request: Request) -> Response:

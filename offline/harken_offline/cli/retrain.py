@@ -9,28 +9,45 @@ EXIT_KEPT_CURRENT = 3
 
 
 def retrain_station(args: argparse.Namespace) -> int:
-    from harken.model.file import Model, load_model
-    from harken.model.swap import install
-    from harken.store.folder import reload_daemon
+    from harken.model.swap import check_installable, rollback_holds, rolled_back_path
+    from harken.store.retraining import answers_digest
+    from harken_offline.extension.delivery import plan_delivery
     from harken_offline.extension.fitting import species_to_build_on
     from harken_offline.extension.station import retrain
 
     if args.recipe or args.join or args.events or args.classes or args.check:
         raise HarkenError("retraining from a state folder takes only --base, --seed and -o")
-    if not (args.base or args.output.is_file()):
-        raise HarkenError("say which model the station runs, as in --base birds")
-    states, base = [args.data, *args.more], load_model(args.base or args.output)
-    make_writable(args.output.parent)
-    result = retrain(species_to_build_on(base), states, seed=args.seed or 0)
-    print(result.comparison())
-    if not result.is_no_worse:
-        print("the candidate does worse, so nothing was changed")
+    states = [args.data, *args.more]
+    plan = plan_delivery(states, base=args.base, output=args.output)
+    answers = answers_digest(states)
+    for target in plan.targets:
+        check_installable(target.path)
+        if rollback_holds(target.path, answers=answers):
+            print(
+                "the retraining from these names and reviews was rolled back, so nothing was "
+                f"changed; give new ones, or delete {rolled_back_path(target.path)}"
+            )
+            return EXIT_KEPT_CURRENT
+    if args.output:
+        make_writable(args.output.parent)
+
+    result = retrain(species_to_build_on(plan.base), states, seed=args.seed or 0)
+    print(result.summary())
+    objection = None
+    for current in plan.references:
+        assert current.species
+        print((comparison := result.compare(current.species)).table(current.name))
+        if comparison.is_worse:
+            objection = "the candidate does worse"
+    if result.unfound:
+        objection = (
+            f"the candidate finds {', '.join(map(repr, result.unfound))} in no held-out clip"
+        )
+    if objection:
+        print(f"{objection}, so nothing was changed")
+        if result.unfound:
+            print("a name needs clips of one kind of sound: check its examples, or gather more")
         return EXIT_KEPT_CURRENT
-    candidate = Model(name=args.output.stem, species=result.candidate, clusters=base.clusters)
-    if not install(candidate, args.output, base=base):
-        print("nothing new was learnt, so nothing was changed")
-        return 0
-    print(f"wrote {args.output}; to undo: harken rollback {args.output} --state {args.data}")
-    for state in filter(reload_daemon, states):
-        print(f"the daemon on {state} is reloading the model that it was started with")
+    for line in plan.deliver(result.candidate, answers=answers):
+        print(line, flush=True)
     return 0

@@ -38,11 +38,10 @@ def run(args: argparse.Namespace) -> int:
         raise HarkenError(f"{args.data}: not a state folder, and only those can be given together")
     if args.check and not is_state:
         return 1 if read_data(args).problems else 0
-    if args.output is None:
+    if args.output:
+        check_replaceable(args.output)
+    elif not is_state:
         raise HarkenError("name the model to write with -o MODEL")
-    if args.output.is_dir():
-        raise HarkenError(f"{args.output}: is a folder; name a file, such as my.harken")
-    check_replaceable(args.output)
     return retrain_station(args) if is_state else _train(args)
 
 

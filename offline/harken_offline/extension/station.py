@@ -1,10 +1,10 @@
 """Retrain from the names and reviews in state folders, and judge the result on held-out ones."""
 
-import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,101 +13,132 @@ from harken.errors import AudioError, HarkenError
 from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.extended import ExtendedPart
-from harken.species.stage import AnySpecies, score_signal
+from harken.species.stage import AnySpecies
 from harken.store.sounds import StoredClip, training_clips
-from harken_offline.datasets import Clip, Event, clip_samples
+from harken_offline.datasets import Clip, Event
+from harken_offline.extension.comparison import (
+    Comparison,
+    count_examples,
+    count_mistakes,
+    finds,
+    groups_of,
+    split,
+)
 from harken_offline.extension.examples import EmbeddingCache, LabelledClip, extended
 from harken_offline.extension.fitting import fit_heads
 from harken_offline.progress import progress
 
-HELD_OUT_SHARE = 0.25
 MAX_UNCHECKED_CLIPS = 300
 # Clips this close in one recording share audio, so they are held out together.
 _GROUP_S = 20
 # An earlier retraining is done again, not built upon, if this share of its clips is still here.
 _SUPERSEDED_SHARE = 0.8
+_MAX_TURNS = 4
+_TOO_FEW = f"to be learnt and tested, it needs examples that are {_GROUP_S} s or more apart"
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Mistakes:
-    """On held-out lessons, by label."""
-
-    missed: Counter[str]
-    false: Counter[str]
-
-    @property
-    def total(self) -> int:
-        return self.missed.total() + self.false.total()
-
-
-@dataclass(frozen=True)
 class Retraining:
+    """`left_out` says why each name that did not become a class did not.
+
+    `unfound` are the candidate's new classes, if it found none of them in clips that it had not
+    learnt from. Such a candidate is no use.
+    """
+
     candidate: ExtendedPart
     n_taught: int
     held_out: list[LabelledClip]
-    before: Mistakes
-    after: Mistakes
+    left_out: dict[str, str]
+    unfound: list[str]
 
-    @property
-    def is_no_worse(self) -> bool:
-        return self.after.total <= self.before.total
+    def summary(self) -> str:
+        counts = f"taught from {self.n_taught} checked clips; {len(self.held_out)} are held out"
+        reasons = [f"{label!r} is left out: {why}" for label, why in self.left_out.items()]
+        return "\n".join([counts, *reasons])
 
-    def comparison(self) -> str:
-        examples = Counter(label for each in self.held_out for label in each.clip.labels)
-        labels = sorted({*examples, *self.before.false, *self.after.false})
-        rows = [("label", "examples", "missed", "false detections")] + [
-            (
-                label,
-                str(examples[label]),
-                f"{self.before.missed[label]} -> {self.after.missed[label]}",
-                f"{self.before.false[label]} -> {self.after.false[label]}",
-            )
-            for label in labels
-        ]
-        width = max(len(row[0]) for row in rows)
-        return "\n".join(
-            [
-                f"taught from {self.n_taught} checked clips; {len(self.held_out)} are held out",
-                *(f"{name:<{width}}  {a:>8}  {b:>8}  {c:>16}" for name, a, b, c in rows if labels),
-                f"mistakes: current model {self.before.total}, candidate {self.after.total}",
-            ]
-        )
+    def compare(self, current: AnySpecies) -> Comparison:
+        before, after = (count_mistakes(each, self.held_out) for each in (current, self.candidate))
+        return Comparison(count_examples(self.held_out), before, after)
 
 
-def retrain(current: AnySpecies, states: Sequence[Path], *, seed: int) -> Retraining:
+def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retraining:
     stored = _playable_clips(states)
-    spellings = _spellings(current.classes, stored)
+    spellings = _spellings(base.classes, stored)
     lessons = _lessons(stored, spellings, np.random.default_rng(seed))
     if not any(each.is_checked for each in lessons):
         raise HarkenError("nothing to learn from yet: name a cluster or review some detections")
-    taught, held_out = _split(lessons)
 
-    heads = list(extended(current).heads)
     here = set(map(_clip_name, stored))
-    while heads and heads[-1].taught_by:
-        if len(here.intersection(heads[-1].taught_by)) < _SUPERSEDED_SHARE * len(
-            heads[-1].taught_by
-        ):
+    cache = EmbeddingCache(_without_superseded_heads(base, here))
+    taught, held_out = split(lessons)
+    for example in progress(taught, "listening", unit="clip"):
+        cache.embed(example.clip)
+    fit = partial(_fit, cache, named=base.classes, seed=seed)
+
+    known = {each.label for each in cache.part.classes}
+    new = [label for label in count_examples(taught) if label not in known]
+    left_out = {label: _TOO_FEW for label in new if len(groups_of(label, lessons)) < 2}
+    taught = [each for each in taught if not left_out.keys() & each.clip.labels]
+    if not any(each.is_checked for each in taught):
+        raise HarkenError(f"nothing to learn from yet: {min(left_out)!r}: {_TOO_FEW}")
+    candidate, tested = fit(taught), [label for label in new if label not in left_out]
+
+    def is_found(label: str) -> bool:
+        if groups_of(label, held_out):
+            return finds(candidate, label, held_out)
+        return _is_found_by_turns(label, taught, fit)
+
+    unfound = [label for label in tested if not is_found(label)]
+    if 0 < len(unfound) < len(tested):  # what cannot be learnt yet must not hold back the rest
+        left_out |= dict.fromkeys(unfound, "it was found in no held-out clip")
+        taught = [each for each in taught if not left_out.keys() & each.clip.labels]
+        candidate, unfound = fit(taught), []
+    n_taught = sum(each.is_checked for each in taught)
+    return Retraining(candidate, n_taught, held_out, left_out, unfound)
+
+
+def _is_found_by_turns(
+    label: str,
+    examples: Sequence[LabelledClip],
+    fit: Callable[[Sequence[LabelledClip]], ExtendedPart],
+) -> bool:
+    """Test a label that has no held-out example, by holding out each of a few groups in turn."""
+    for group in sorted(groups_of(label, examples))[:_MAX_TURNS]:
+        part = fit([each for each in examples if each.group != group])
+        if finds(part, label, [each for each in examples if each.group == group]):
+            return True
+    return False
+
+
+def _without_superseded_heads(part: AnySpecies, clip_names: set[str]) -> ExtendedPart:
+    heads = list(part.heads)
+    while heads and (taught_by := heads[-1].taught_by):
+        if len(clip_names.intersection(taught_by)) < _SUPERSEDED_SHARE * len(taught_by):
             break
         heads.pop()
-    ear = EmbeddingCache(extended(current, heads=tuple(heads)))
-    for lesson in progress(taught, "listening", unit="clip"):
-        ear.embed(lesson.clip)
+    return extended(part, heads=tuple(heads))
 
-    named = {each.label: each for each in current.classes}
-    labels = dict.fromkeys(label for each in taught for label in each.clip.labels)
-    has_noise = any(each.is_complete for each in taught)
-    doubted = {label for each in taught for label in each.absent}
+
+def _fit(
+    cache: EmbeddingCache,
+    examples: Sequence[LabelledClip],
+    *,
+    named: Sequence[SoundClass],
+    seed: int,
+) -> ExtendedPart:
+    """Fit the labels that the examples hold, and the model's classes that they speak against."""
+    labels = dict.fromkeys(count_examples(examples))
+    has_noise = any(each.is_complete for each in examples)
+    doubted = {label for each in examples for label in each.absent}
     labels |= dict.fromkeys(
-        each.label for each in ear.part.classes if has_noise or each.label in doubted
+        each.label for each in cache.part.classes if has_noise or each.label in doubted
     )
-    checked = tuple(each.clip.name for each in taught if each.is_checked)
-    classes = [named.get(label) or SoundClass(label=label) for label in labels]
-    candidate = fit_heads(ear, taught, classes, keep_base=True, seed=seed, taught_by=checked)
-    before, after = (_mistakes(part, held_out) for part in (current, candidate))
-    return Retraining(candidate, len(checked), held_out, before, after)
+    by_label = {each.label: each for each in named}
+    classes = [by_label.get(label) or SoundClass(label=label) for label in labels]
+    checked = tuple(each.clip.name for each in examples if each.is_checked)
+    return fit_heads(cache, examples, classes, keep_base=True, seed=seed, taught_by=checked)
 
 
 def _playable_clips(states: Sequence[Path]) -> list[StoredClip]:
@@ -182,29 +213,3 @@ def _lesson(stored: StoredClip, spellings: dict[str, str]) -> LabelledClip | Non
     group = f"{Path(stored.recording).name} {(stored.offset_s + stored.start_s) // _GROUP_S}"
     is_noise = stored.noise and not stored.verdict
     return LabelledClip(clip, group, is_complete=is_noise, absent=frozenset(filter(None, absent)))
-
-
-def _split(lessons: Sequence[LabelledClip]) -> tuple[list[LabelledClip], list[LabelledClip]]:
-    """A group's fate follows from its name, so no later retraining learns what this one held out.
-
-    The exception is a label whose every example would be held out.
-    """
-    groups = {each.group for each in lessons if each.is_checked}
-    held = {g for g in groups if hashlib.sha256(g.encode()).digest()[0] < 256 * HELD_OUT_SHARE}
-    for label in dict.fromkeys(label for each in lessons for label in each.clip.labels):
-        if (own := {each.group for each in lessons if label in each.clip.labels}) <= held:
-            held.remove(min(own))
-    taught = [each for each in lessons if each.group not in held]
-    return taught, [each for each in lessons if each.group in held and each.is_checked]
-
-
-def _mistakes(part: AnySpecies, lessons: Sequence[LabelledClip]) -> Mistakes:
-    """A checked clip is taken to hold its label and nothing else."""
-    thresholds = np.array([each.threshold for each in part.classes], np.float32)
-    mistakes = Mistakes(Counter(), Counter())
-    for lesson in lessons:
-        scores = score_signal(part, clip_samples(lesson.clip), rate_hz=lesson.clip.rate_hz).scores
-        detected = {part.classes[at].label for at in np.flatnonzero((scores >= thresholds).any(0))}
-        mistakes.missed.update(set(lesson.clip.labels) - detected)
-        mistakes.false.update(detected - set(lesson.clip.labels))
-    return mistakes

@@ -97,6 +97,9 @@ class Feed:
         self.n_failures = 0
         self.wanted_s = 0.0  # set by the pipeline: less audio than this brings no result
         self.constant_s = 0.0  # set by the pipeline: how long the samples have not changed
+        self.next_word_due = time.monotonic()  # when the source should report or deliver again
+        self.newest_file_problem: str | None = None
+        self._newest_file_ns = 0
         self._said: set[str] = set()
         self._live = live
         self._on_due = on_due
@@ -107,12 +110,16 @@ class Feed:
         self._due = False
         self._room = threading.Condition(threading.Lock())
 
-    def report(self, state: SourceState, problem: str | None = None) -> None:
-        """Set the source's state. Only changes are logged, so retries cannot flood the log."""
+    def report(self, state: SourceState, problem: str | None = None, *, for_s: float = 0) -> None:
+        """Set the source's state, which holds `for_s` without another word.
+
+        Only changes are logged, so retries cannot flood the log.
+        """
+        self.next_word_due = time.monotonic() + for_s
         if problem and problem != self.problem:
             log.warning("%s: %s", self.name, problem)
         elif state == "listening" and self.problem:
-            log.info("%s: listening again", self.name)
+            log.info("%s: audio is arriving again", self.name)
         self.state, self.problem = state, problem
 
     def notice(self, text: str, *, once: bool = False) -> None:
@@ -128,6 +135,13 @@ class Feed:
         """Report audio that will not be analysed; the daemon's exit status will say so."""
         self.n_failures += 1
         self.notice(text)
+
+    def note_file(self, arrived_ns: int, problem: str | None) -> None:
+        """Say why a file gave no signal, or None if it gave one. The newest file counts."""
+        with self._room:
+            if arrived_ns >= self._newest_file_ns:
+                self._newest_file_ns = arrived_ns
+                self.newest_file_problem = problem and f"the newest file gave no signal: {problem}"
 
     def missing_s(self) -> float:
         return self.wanted_s - self._queued_s

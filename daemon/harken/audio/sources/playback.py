@@ -31,12 +31,15 @@ class Player(Protocol):
 class FileSource:
     live = False
 
-    def __init__(self, files: list[Path], player: Player) -> None:
+    def __init__(self, files: list[Path], player: Player, *, problems: list[str]) -> None:
+        """`problems` are about audio among the files that cannot be read at all."""
         self._files = files
+        self._problems = problems
         self._player = player
 
     def run(self, feed: Feed) -> None:
-        feed.report("listening")
+        for problem in self._problems:
+            feed.fail(problem)
         self._player.play(self._files, feed)
 
 
@@ -56,6 +59,14 @@ class DemoSource:
         scenes = zip(itertools.count(0, soundscape.SCENE_SAMPLES), soundscape.synthesise())
         _play(recording, _paced(scenes, recording, feed), feed)
         feed.put(End(recording))
+
+
+def arrived_ns(path: Path) -> int:
+    """When a file came to be as it is here. Unlike its modification time, no copy inherits this."""
+    try:
+        return path.stat().st_ctime_ns
+    except OSError:
+        return time.time_ns()
 
 
 def play_file(path: Path, recording: Recording, feed: Feed, *, realtime: bool) -> End:

@@ -11,7 +11,7 @@ from pathlib import Path
 from harken.audio.files import scan_folder
 from harken.audio.recording import path_text
 from harken.audio.sources.feed import Feed
-from harken.audio.sources.playback import Player
+from harken.audio.sources.playback import Player, arrived_ns
 from harken.messages import SourceState
 
 _SCAN_EVERY_S = 0.5
@@ -42,7 +42,7 @@ class WatchSource:
             pause_s = max(_SCAN_EVERY_S, (time.thread_time() - started) / _MAX_SCAN_SHARE)
             self._player.play(self._closed_files(ready, feed), feed)
             state: SourceState = "waiting" if os.access(self._folder, os.R_OK) else "absent"
-            feed.report(state, min(problems, default=None))
+            feed.report(state, min(problems, default=None), for_s=pause_s)
             feed.stop.wait(pause_s)
 
     def _ready_files(self, files: list[Path]) -> list[Path]:
@@ -72,7 +72,8 @@ class WatchSource:
             except OSError as error:  # tried again at each scan, but reported once
                 if path not in self._unreadable:
                     self._unreadable.add(path)
-                    feed.fail(f"{path_text(path)}: {error.strerror}")
+                    feed.fail(problem := f"{path_text(path)}: {error.strerror}")
+                    feed.note_file(arrived_ns(path), problem)
                 continue
             self._offered[path] = stamp
             yield path

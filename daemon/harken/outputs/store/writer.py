@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harken.messages import Event, Message
 from harken.outputs.base import Output
-from harken.state_folder import DATABASE_NAME
+from harken.state_folder import DATABASE_NAME, make_private
 from harken.store import database as db
 from harken.store.crp_state import SavedClusters
 from harken.store.entries import Batch, CarriedOver, Saved
@@ -187,7 +187,7 @@ class Store(Output):
             self._disconnect()  # it was moved or deleted: writing on would save nothing
             self._carry_over_clusters()
         if self._database is None:
-            self.state.mkdir(parents=True, exist_ok=True)
+            make_private(self.state)
             self._database = db.open_for_writing(self.state)
             self._inode = path.stat().st_ino
         return self._database

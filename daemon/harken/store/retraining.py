@@ -1,0 +1,31 @@
+"""What retraining asks of a store, apart from its clips."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from harken.store.database import reading
+
+
+def answers_digest(states: Iterable[Path]) -> str:
+    """Changes when a person changes a review or a cluster's name, and not when sounds arrive."""
+    queries = (
+        "SELECT time, channel, start_s, end_s, label, verdict, new_label FROM annotations",
+        """SELECT mixture, cluster, name, noise, merged_into FROM cluster_notes
+        WHERE name IS NOT NULL OR noise OR merged_into IS NOT NULL""",
+    )
+    answers: list[str] = []
+    for state in states:
+        with reading(state) as database:
+            answers += [repr(tuple(row)) for query in queries for row in database.execute(query)]
+    return hashlib.sha256("\n".join(sorted(answers)).encode()).hexdigest()
+
+
+def last_model_names(state: Path) -> list[str]:
+    """The model of each site's latest analysis."""
+    query = """SELECT DISTINCT model FROM analyses JOIN settings ON settings.id = settings
+        WHERE analyses.id IN (
+            SELECT max(analyses.id) FROM analyses JOIN recordings ON recordings.id = recording
+            GROUP BY site)"""
+    with reading(state) as database:
+        return [name for (name,) in database.execute(query)]
