@@ -159,6 +159,14 @@ def test_bad_files_are_listed_and_stop_nothing(clip, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_triggered_recorder_that_nothing_set_off_is_not_a_dead_one(shared_data, tmp_path):
+    quiet_night = shared_data / "recorders/AudiomothNoBatCalls.WAV"
+    for options in ((), ("--state", tmp_path), ("--state", tmp_path)):
+        result = run_harken("analyze", quiet_night, *options)
+        assert result.returncode == 0, result.stderr
+        assert "dead" not in result.stderr
+
+
 def test_a_triggered_file_gives_true_times(chorus, tmp_path):
     path = tmp_path / "20270501_040000T.WAV"
     resumes_s = triggered_file(path, chorus[:132_300], chorus[:132_300], 100_000) / 44_100

@@ -32,7 +32,7 @@ class FileOutcome:
     @property
     def problem(self) -> str | None:
         return self.damage or (
-            None if self.heard_s else no_signal_problem(self.file.recording.name)
+            None if self.heard_s else no_signal_problem(self.file.path, self.file.recording.name)
         )
 
 

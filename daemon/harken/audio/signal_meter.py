@@ -1,11 +1,15 @@
 """Tell real sound from the constant samples of a dead input. This is the one count of effort."""
 
 import math
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from harken.arrays import Booleans, Floats, Integers
+from harken.audio.files import AudioFile
 from harken.audio.resample import finite_samples
+from harken.errors import AudioError
 
 NO_SIGNAL_AFTER_S = 3.0
 # Real sound shows itself in the first few samples of a second, which spares a pass over the rest.
@@ -92,5 +96,9 @@ def joined_spans(spans: list[Span]) -> list[Span]:
     return joined
 
 
-def no_signal_problem(name: str) -> str:
+def no_signal_problem(path: Path, name: str) -> str | None:
+    """What is wrong with a file in which nothing was heard."""
+    with suppress(AudioError), AudioFile(path) as audio:
+        if audio.has_gaps:
+            return None  # a triggered recorder that nothing set off
     return f"{name}: the samples never change, so it counts as no listening; is a microphone dead?"

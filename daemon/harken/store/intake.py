@@ -113,7 +113,7 @@ class Intake:
             if left := [event.id for events in self._earlier.values() for event in events]:
                 batch.entries.append(Outdated(analysis, left))
             is_dead = read_whole and not self._heard_s
-            problem = no_signal_problem(analysis.recording.name) if is_dead else None
+            problem = no_signal_problem(claim.path, analysis.recording.name) if is_dead else None
             batch.entries += [
                 Finished(analysis, duration_s, self._heard_s, samples, read_whole, problem),
                 *claim.copies,
