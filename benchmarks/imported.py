@@ -1,61 +1,62 @@
 """BirdNET inside harken: speed beside the bare interpreter, and accuracy with and without heads.
 
-python -m benchmarks.imported [speed] [accuracy] [heads]
+python -m benchmarks.imported [speed] [gap] [accuracy] [heads]
 """
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
-from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.birdnet_peer import RATE_HZ, WINDOW_S, birdnet_cpu_s_per_audio_s, birdnet_file
 from benchmarks.workloads import DATA, HARKEN, cost_of, write_audio
+from harken.audio.files import find_audio, read_audio
 from harken.model.file import load_model
+from harken.runtime.lite_graph import LiteGraph
 from harken.species.stage import score_signal
 
 
 def speed(model: Path) -> None:
-    """`harken analyze` as a whole process, clusters on, against bare inference."""
+    """`harken analyze` on an hour as a whole process, clusters on, against bare inference."""
     path = write_audio(model.with_name("a.wav"), duration_s=3600, rate_hz=RATE_HZ)
-    before_s = birdnet_cpu_s_per_audio_s(300)
-    cost = cost_of([*HARKEN, "analyze", path, "--model", model, "--workers", 1])
-    bare_s = 3600 * (before_s + birdnet_cpu_s_per_audio_s(300)) / 2
-    print(f"an hour: bare {bare_s:.1f} s, harken {cost.cpu_s:.1f} s in {cost.peak_mib:.0f} MiB")
-    print(f"harken runs at {bare_s / cost.cpu_s:.2f}x the bare interpreter's speed")
-    for n_windows in (1, 2, 4, 8):
-        interpreter = Interpreter(str(birdnet_file()), num_threads=1)
-        batch = soundfile.read(path, n_windows * WINDOW_S * RATE_HZ, dtype="float32")[0]
-        interpreter.resize_tensor_input(0, [n_windows, WINDOW_S * RATE_HZ])
-        interpreter.allocate_tensors()
-        times_s = []
-        for _ in range(64 // n_windows):
-            interpreter.set_tensor(0, batch.reshape(n_windows, -1))
-            started = time.process_time()
-            interpreter.invoke()
-            times_s.append(time.process_time() - started)
-        print(f"batches of {n_windows}: {1000 * np.median(times_s) / n_windows:.1f} ms a window")
+    runs = {
+        "an hour": (model, 1200, []),
+        "with a place": (model, 1200, ["--latitude", 47.3, "--longitude", 5]),
+        "detections alone": (model, 1200, ["--type", "detection"]),
+        "--hop 1": (imported(model.with_name("hop.harken"), "--hop", 1), 3598, []),
+    }
+    for name, (chosen, n_windows, options) in runs.items():
+        before_s = birdnet_cpu_s_per_audio_s()
+        cost = cost_of([*HARKEN, "analyze", path, "--model", chosen, "--workers", 1, *options])
+        bare_ms = 1000 * WINDOW_S * (before_s + birdnet_cpu_s_per_audio_s()) / 2
+        own_ms = 1000 * cost.cpu_s / n_windows
+        print(
+            f"{name}: {own_ms:.1f} ms a window against {bare_ms:.1f}, "
+            f"or {bare_ms / own_ms:.2f}x, in {cost.peak_mib:.0f} MiB"
+        )
+
+
+def gap(model: Path) -> None:
+    """The largest gap from the bare interpreter's scores, on every window of three data sets."""
+    bare, part = LiteGraph(birdnet_file().read_bytes()), load_model(model).species
+    size = WINDOW_S * RATE_HZ
+    for name in ("nips4b", "xeno-canto", "forest-day"):
+        gaps = []
+        for path in find_audio([DATA / name]):
+            samples, rate_hz = read_audio(path)
+            samples = soxr.resample(samples[:, 0], rate_hz, RATE_HZ)
+            scores = score_signal(part, samples, rate_hz=RATE_HZ).scores
+            windows = np.pad(samples, (0, size))[: len(scores) * size].reshape(-1, size)
+            logits = bare.run_rows(windows)[0]
+            gaps += np.abs(scores - 1 / (1 + np.exp(-logits))).max(axis=1).tolist()
+        print(f"{name}: {max(gaps):.1e} in {len(gaps)} windows")
 
 
 def accuracy(model: Path) -> None:
-    """xeno-canto among all 6,522 classes, and the largest gap from the bare interpreter."""
+    """xeno-canto among all 6,522 classes."""
     cost_of([*HARKEN, "evaluate", DATA / "xeno-canto/recordings.csv", "--model", model], show=True)
-    interpreter, part, gap = Interpreter(str(birdnet_file())), load_model(model).species, 0.0
-    interpreter.allocate_tensors()
-    for path in sorted(DATA.glob("xeno-canto/*.flac")):
-        window = soxr.resample(*soundfile.read(path, dtype="float32"), RATE_HZ)[
-            : WINDOW_S * RATE_HZ
-        ]
-        interpreter.set_tensor(0, window[None])
-        interpreter.invoke()
-        logits = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-        scores = score_signal(part, window, rate_hz=RATE_HZ).scores
-        gap = max(gap, np.abs(scores - 1 / (1 + np.exp(-logits))).max())
-    print(f"largest gap in any score: {gap:.1e}")
 
 
 def heads(model: Path) -> None:
@@ -75,13 +76,18 @@ def heads(model: Path) -> None:
             print(f"\njoined with {join}, {column}\n{summarise(evaluation).text()}")
 
 
+def imported(path: Path, *options: object) -> Path:
+    files = ("--labels", birdnet_file("Labels.txt"))
+    files += ("--range-model", birdnet_file("MData_Model_V2_FP16.tflite"))
+    cost_of([*HARKEN, "import", "birdnet", birdnet_file(), *files, *options, "-o", path])
+    return path
+
+
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as folder:
-        imported = Path(folder, "birdnet.harken")
-        labels = ("--labels", birdnet_file("Labels.txt"))
-        cost_of([*HARKEN, "import", "birdnet", birdnet_file(), *labels, "-o", imported])
-        for benchmark in (speed, accuracy, heads):
+        model = imported(Path(folder, "birdnet.harken"))
+        for benchmark in (speed, gap, accuracy, heads):
             if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 print(f"\n{benchmark.__doc__}")
-                benchmark(imported)
+                benchmark(model)

@@ -22,6 +22,8 @@ MAX_SOURCES = 1000
 
 Positive = Annotated[int, Meta(gt=0)]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
+_Latitude = Annotated[float, Meta(ge=-90, le=90)]
+_Longitude = Annotated[float, Meta(ge=-180, le=180)]
 _Short = Annotated[str, Meta(max_length=1000)]
 
 
@@ -35,6 +37,8 @@ class SourceConfig(Section, frozen=True, kw_only=True):
     input: Annotated[str, Meta(min_length=1)]
     name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
     model: str | None = None
+    latitude: _Latitude | None = None
+    longitude: _Longitude | None = None
     keep_speech: bool | None = None
     watch: bool = False
     settle_s: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
@@ -42,6 +46,13 @@ class SourceConfig(Section, frozen=True, kw_only=True):
     rate_hz: Positive | None = None
     channels: Positive | None = None
     sample_format: Literal["s16le", "s32le", "f32le"] = "s16le"
+
+    def __post_init__(self) -> None:
+        _place(self.latitude, self.longitude)
+
+    @property
+    def place(self) -> tuple[float, float] | None:
+        return _place(self.latitude, self.longitude)
 
     @property
     def kind(self) -> Literal["watch", "microphone", "stream", "stdin", "demo", "files"]:
@@ -100,24 +111,21 @@ class Config(Section, frozen=True, kw_only=True):
     keys: Path | None = None
     allow_unencrypted: bool = False
     timezone: str | None = None
-    latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
-    longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    latitude: _Latitude | None = None
+    longitude: _Longitude | None = None
     sources: Annotated[tuple[SourceConfig, ...], Meta(max_length=MAX_SOURCES)] = ()
     schedule: tuple[Period, ...] = ()
     mqtt: MqttConfig | None = None
 
     def __post_init__(self) -> None:
-        if (self.latitude is None) != (self.longitude is None):
-            raise ValueError("latitude and longitude go together")
-
-    def keeps_speech_of(self, source: SourceConfig) -> bool:
-        return self.keep_speech if source.keep_speech is None else source.keep_speech
+        _place(self.latitude, self.longitude)
 
     @property
     def place(self) -> tuple[float, float] | None:
-        if self.latitude is None or self.longitude is None:
-            return None
-        return self.latitude, self.longitude
+        return _place(self.latitude, self.longitude)
+
+    def keeps_speech_of(self, source: SourceConfig) -> bool:
+        return self.keep_speech if source.keep_speech is None else source.keep_speech
 
     @property
     def zone(self) -> tzinfo | None:
@@ -178,6 +186,12 @@ def read_config(path: Path) -> Config:
         species=listed(config.species),
         exclude=listed(config.exclude),
     )
+
+
+def _place(latitude: float | None, longitude: float | None) -> tuple[float, float] | None:
+    if (latitude is None) != (longitude is None):
+        raise ValueError("latitude and longitude go together")
+    return None if latitude is None or longitude is None else (latitude, longitude)
 
 
 def _beside(config_path: Path, text: str) -> Path:

@@ -1,11 +1,14 @@
 """Control for each species: lists, exclusions, thresholds and the range model."""
 
+import numpy as np
 import pytest
+import soundfile
 
 from harken import HarkenError, load_model
 from harken.config import read_config
 from harken.pipeline.selection import Selection
 from harken.thresholds import read_thresholds
+from tests.model.stand_ins import GEOMODEL, V3, write_v3
 from tests.support import json_lines, run_harken
 
 BURGUNDY = (47.3, 5.0)
@@ -95,3 +98,27 @@ def test_a_doubtful_threshold_is_refused(birds, tmp_path, rows, complaint):
     (tmp_path / "t.csv").write_text(f"label,threshold\n{rows}\n")
     with pytest.raises(HarkenError, match=complaint):
         Selection(thresholds=read_thresholds(tmp_path / "t.csv")).catalogue(birds)
+
+
+def test_each_source_has_its_own_position(start_daemon, tmp_path):
+    """In the stand-in range model, the tit lives in the north and the lyrebird in the south."""
+    folder = write_v3(tmp_path / "v3")
+    files = (folder / f"{V3}FP16.onnx", "--labels", folder / f"{V3}Labels.csv")
+    options = ("--range-model", folder / f"{GEOMODEL}.zip", "--hop", 0.2, "-o", tmp_path / "m")
+    assert run_harken("import", "birdnet", *files, *options).returncode == 0
+    (tmp_path / "card").mkdir()
+    soundfile.write(tmp_path / "card/a.wav", np.sin(np.arange(96_000)) / 2, 32_000)
+    south = "latitude = -30\nlongitude = 150\n"
+    (tmp_path / "c.toml").write_text(
+        'model = "m"\nlatitude = 47\nlongitude = 5\n'
+        '[[sources]]\ninput = "demo:"\nname = "north"\n'
+        f'[[sources]]\ninput = "demo:"\nname = "south"\n{south}'
+        f'[[sources]]\ninput = "card"\nwatch = true\nsettle_s = 1\n{south}'
+    )
+    daemon = start_daemon("--config", tmp_path / "c.toml", "--state", tmp_path / "state")
+    for source in ("north", "south", "card"):
+        ranking = daemon.wait_for("ranking", lambda m, source=source: m["source"] == source)
+        names = {each["scientific_name"] for each in ranking["species"]}
+        assert names & {"Parus major", "Menura alberti"} == {
+            "Parus major" if source == "north" else "Menura alberti"
+        }

@@ -140,7 +140,8 @@ class Daemon:
         self._save_speech_settings(config)
         models, self._models = self._load_models(config)
         self._note_models()
-        ledger = Ledger(config)
+        places = {name: each.place for name, each in named_sources(config).items() if each.place}
+        ledger = Ledger(config, places=places)
         for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
                 Feed(
@@ -158,9 +159,13 @@ class Daemon:
                 spectrograms=self._spectrograms,
             )
             if self._store and settings.kind not in ("files", "watch"):
-                site = Site(name, config.latitude, config.longitude, config.timezone)
+                site = Site(
+                    name, *settings.place or (config.latitude, config.longitude), config.timezone
+                )
                 self._store.add(Batch([site]))
-            is_one_site = settings.watch or name in {each.name for each in config.sources}
+            is_one_site = (
+                settings.watch or settings.place or name in {each.name for each in config.sources}
+            )
             player = FilePlayer(
                 replace(settings, keep_speech=config.keeps_speech_of(settings)),
                 listener,
@@ -286,15 +291,17 @@ class Daemon:
 
     def _load_models(self, config: Config) -> tuple[dict[str, LoadedModel], list[StationModel]]:
         """The model of each source, and each model once. Sources that name the same share it."""
-        names = {name: each.model or config.model for name, each in named_sources(config).items()}
-        found = {
-            name: load_station_model(name, config.state) for name in dict.fromkeys(names.values())
+        sources = named_sources(config)
+        uses = {
+            source: (each.model or config.model, each.place) for source, each in sources.items()
         }
-        loaded = {
-            name: LoadedModel.of(each.running, selection=self._selection)
-            for name, each in found.items()
-        }
-        return {source: loaded[name] for source, name in names.items()}, list(found.values())
+        names = dict.fromkeys(name for name, _ in uses.values())
+        found = {name: load_station_model(name, config.state) for name in names}
+        loaded = {}
+        for name, place in dict.fromkeys(uses.values()):
+            model = found[name].running
+            loaded[name, place] = LoadedModel.of(model, selection=self._selection.at(place, model))
+        return {source: loaded[use] for source, use in uses.items()}, list(found.values())
 
     def _note_models(self, *, refusal: str | None = None) -> None:
         """Tell `train` and `rollback` what runs, and the owner what has become of a retraining."""

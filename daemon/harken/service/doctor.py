@@ -54,7 +54,9 @@ def examine(config: Config) -> Iterator[Verdict]:
     advice = "" if plausible else "; set the clock, and fit a clock battery"
     yield Verdict("clock", plausible, f"{now:%Y-%m-%d %H:%M} UTC{advice}")
     if config.schedule:
-        awake = make_schedule(config).is_awake()
+        awake = any(
+            make_schedule(config, each).is_awake() for each in named_sources(config).values()
+        )
         yield Verdict("schedule", True, "listening hours" if awake else "outside listening hours")
     yield _endpoint(config)
     usable_state = None

@@ -48,15 +48,15 @@ def _default_name(source: SourceConfig) -> str:
     return source_name(Path(source.input))
 
 
-def make_schedule(config: Config) -> Schedule:
+def make_schedule(config: Config, source: SourceConfig | None = None) -> Schedule:
     periods = [(period.start, period.end) for period in config.schedule]
-    return Schedule(periods, timezone=config.zone, place=config.place)
+    return Schedule(periods, timezone=config.zone, place=(source and source.place) or config.place)
 
 
 def make_source(
     source: SourceConfig, config: Config, *, model_rate_hz: int, player: Player
 ) -> Source:
-    is_awake = make_schedule(config).is_awake
+    is_awake = make_schedule(config, source).is_awake
     path = Path(source.input)
     match source.kind:
         case "microphone":

@@ -97,7 +97,11 @@ class Ledger:
     `archived` is for `analyze`, which examines every file before it analyses any.
     """
 
-    def __init__(self, config: Config, *, archived: bool = False) -> None:
+    def __init__(
+        self, config: Config, *, archived: bool = False, places: Mapping[str, Place] | None = None
+    ) -> None:
+        """`places` are the positions of the sources that have their own, by name."""
+        self._places = places or {}
         self._state = config.state
         self._site_table = read_site_table(config.sites) if config.sites else {}
         self._defaults = Site("", config.latitude, config.longitude, config.timezone)
@@ -181,7 +185,7 @@ class Ledger:
         self._stored()
         sites = read_sites(self._database) if self._database else {}
         folders = read_site_folders(self._database) if self._database else []
-        return SiteFinder(sites, folders, self._site_table, self._defaults)
+        return SiteFinder(sites, folders, self._site_table, self._defaults, self._places)
 
     def _earlier_site(self, files: list[Path]) -> str | None:
         if not (stored := self._stored()):

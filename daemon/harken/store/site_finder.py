@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 class SiteFinder:
     """`defaults` holds the zone and position that were given for the whole run.
 
+    `places` holds the positions of single sources, which come before it.
+
     `entries` gathers what the store is yet to be told.
     """
 
@@ -30,10 +32,12 @@ class SiteFinder:
         folders: Iterable[SiteFolder],
         table: Mapping[Path, Site],
         defaults: Site,
+        places: Mapping[str, tuple[float, float]],
     ) -> None:
         self.entries: list[Entry] = []
         self._stored = dict(stored)
         self._defaults = defaults
+        self._places = places
         self._has_table = bool(table)
         self._in_use: dict[str, Site] = {}
         self._listed = {each.folder: each.site for each in folders if each.listed}
@@ -100,6 +104,8 @@ class SiteFinder:
     def named(self, name: str) -> Site:
         if name not in self._in_use:
             stored, given = self._stored.get(name, Site(name)), replace(self._defaults, name=name)
+            if place := self._places.get(name):
+                given = replace(given, latitude=place[0], longitude=place[1])
             is_listed = name in self._listed_names
             self._use(stored.filled_from(given) if is_listed else given.filled_from(stored))
         return self._in_use[name]
