@@ -100,7 +100,7 @@ def test_work_that_may_no_longer_replace_a_file_is_kept_beside_it(table, event):
     with pytest.raises(HarkenError, match=r"new-1-season\.csv"), writing(table, coverage) as file:
         file.write(b"work")
         if event == "a recording fails":
-            coverage.recordings.remove("b")
+            coverage.damaged.add("b")
         else:
             table.write_bytes(b"whole, and checked")
     assert table.read_bytes().startswith(b"whole")

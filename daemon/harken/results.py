@@ -10,7 +10,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -26,11 +26,17 @@ class Coverage:
     """The recordings that a result is made from, each by any text that tells it from others.
 
     `may_lose` says which recordings of the result being replaced the new one may lack. With "all
-    or none" it may lack them all, as the result of another job does, but not just some.
+    or none" it may lack them all, as the result of another job does, but not just some. A recording
+    that turns out to be damaged is added to `damaged`, and is lacking from then on.
     """
 
     recordings: set[str]
     may_lose: Literal["none", "all or none", "any"] = "all or none"
+    damaged: set[str] = field(default_factory=set)
+
+    @property
+    def whole_recordings(self) -> set[str]:
+        return self.recordings - self.damaged
 
 
 def check_replaceable(
@@ -68,12 +74,12 @@ def writing(
 ) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` once the block ends without an error.
 
-    `coverage` is read again at the end, so the block can take out a recording that failed. If the
+    `coverage` is read again at the end, so the block can note a damaged recording. If the
     rule then forbids the replacement, the work is kept under another name, which the error gives.
     """
 
     def approve(written: Path) -> None:
-        recordings = coverage.recordings if coverage else ()
+        recordings = coverage.whole_recordings if coverage else ()
         try:
             check_replaceable(path, coverage)
         except HarkenError as error:
@@ -96,15 +102,16 @@ def covering(paths: Iterable[Path], coverage: Coverage) -> Iterator[None]:
             _check_coverage(path, receipt, coverage)
     yield
     for path in filter(Path.is_file, paths):
-        issue_receipt(path, coverage.recordings)
+        issue_receipt(path, coverage.whole_recordings)
 
 
 def _check_coverage(path: Path, receipt: Receipt, coverage: Coverage | None) -> None:
     if coverage is None or coverage.may_lose == "any":
         return
     held = receipt.recordings
-    lost = held - recording_ids(coverage.recordings)
-    if lost and (lost != held or coverage.may_lose == "none"):
+    if not (lost := held - recording_ids(coverage.whole_recordings)):
+        return
+    if coverage.may_lose == "none" or held & recording_ids(coverage.recordings):
         which = f"{len(lost)} of its {len(held)} recordings" if len(held) > 1 else "its recording"
         raise HarkenError(f"{path}: this run lacks {which}, so it is kept; {WAY_ON}")
 

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 import harken
 from harken.model.file import save_model
+from harken.results import writing
 from tests.audio.test_files import triggered_file
 from tests.support import HARKEN, free_port, json_lines, run_harken, wait_until
 
@@ -120,10 +121,11 @@ def test_an_interrupted_run_resumes_and_never_mixes_settings(
     cards, long_file, one_process, tmp_path
 ):
     output, journal = tmp_path / "out.jsonl", tmp_path / "out.jsonl.resume"
-    output.write_text("last season")
+    with writing(output) as file:
+        file.write(b"last season")
     command = ["analyze", cards, long_file, "--workers", "1", "-o", output]
     with subprocess.Popen([*HARKEN, *command]) as run:
-        draft = tmp_path / "out.jsonl.partial"
+        draft = tmp_path / ".out.jsonl.partial"
         wait_until(lambda: draft.exists() and b"20270510" in draft.read_bytes())
         run.terminate()
     assert output.read_text() == "last season"
@@ -136,6 +138,7 @@ def test_an_interrupted_run_resumes_and_never_mixes_settings(
     assert sorted(path.name for path in tmp_path.glob("out*")) == ["out.jsonl"]
 
     shutil.copy(tmp_path / "kept", journal)
+    output.unlink()
     assert "resumed" not in run_harken("analyze", cards, "-o", output, "--top", 2).stderr
     assert {len(each["species"]) for each in json_lines(output.read_text(), "ranking")} == {2}
 

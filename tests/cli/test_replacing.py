@@ -70,3 +70,61 @@ def test_discover_keeps_corrected_labels(run, labelled, tmp_path):
     assert "3.audacity.txt: has been changed" in run(command)
     track.unlink()
     assert run(command) is None
+
+
+@pytest.fixture
+def cards(shared_data, tmp_path):
+    """Two cards, each with its own recording under one name."""
+    for card, clip in zip("AB", sorted((shared_data / "nips4b/audio").iterdir())[1:], strict=False):
+        (tmp_path / "cards" / card).mkdir(parents=True)
+        shutil.copy(clip, tmp_path / "cards" / card / "dawn.flac")
+    return tmp_path / "cards"
+
+
+@pytest.mark.parametrize("output", ["-o all.csv", "-o all.csv --state s", "--report report"])
+def test_analyze_keeps_a_whole_result_when_a_card_is_missing(run, cards, tmp_path, output):
+    command = f"analyze cards {output}"
+    assert run(command) is None
+    cards.rename(tmp_path / "moved")
+    assert run(f"analyze moved {output}") is None
+    cards.mkdir()
+    (tmp_path / "moved/A").rename(cards / "A")
+    assert "lacks 1 of its 2 recordings" in run(command)
+    (tmp_path / "moved/B").rename(cards / "B")
+    assert run(command) is None
+
+
+@pytest.mark.parametrize("output", ["all.jsonl", "each/"])
+def test_damage_found_on_the_way_keeps_both_results(run, cards, tmp_path, output):
+    assert run(f"analyze cards -o {output}") is None
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.jsonl")}
+    recording = cards / "A/dawn.flac"
+    recording.write_bytes(recording.read_bytes()[: recording.stat().st_size // 2])
+    assert "This run's result is in" in run(f"analyze cards -o {output}")
+    assert len(list(tmp_path.rglob("new-1-*.jsonl"))) == 1
+    assert all(path.read_bytes() == old for path, old in before.items() if "B" not in path.parts)
+
+
+def test_a_table_for_one_recording_is_not_replaced_by_anothers(run, cards):
+    assert run("analyze cards/A -o out/") is None
+    assert run("analyze cards/A --threshold 0.9 -o out/") is None
+    assert "lacks its recording" in run("analyze cards/B -o out/")
+    assert run("analyze cards/B --state s") is None
+    assert "lacks its recording" in run("export --state s -o out/")
+    for card in "AB":  # a file that is named outright may hold another job's result next time
+        assert run(f"analyze cards/{card} -o scratch.csv") is None
+
+
+def test_hand_labels_and_lists_stop_a_run_before_anything_is_written(run, cards, tmp_path):
+    (cards / "B/dawn.audacity.txt").write_text("1\t2\tmine\n")
+    assert "no record of writing it" in run("analyze cards --format audacity -o cards")
+    assert [path.name for path in cards.rglob("*.*") if path.suffix != ".flac"] == [
+        "dawn.audacity.txt"
+    ]
+    (tmp_path / "list.csv").write_text("Parus major\n")
+    assert run("analyze cards --state s") is None
+    for command in ("analyze cards", "export --state s"):
+        assert "one of the inputs" in run(f"{command} --species list.csv -o list.csv")
+    for options in ("", "--type effort", "--since 2027-01-01"):
+        assert "no record" in run(f"export --state s {options} -o list.csv")
+        assert run(f"export --state s {options} -o table.csv") is None

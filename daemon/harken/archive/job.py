@@ -14,6 +14,7 @@ from typing import Protocol
 import msgspec
 
 from harken.archive.journal import Journal
+from harken.archive.outputs import claim_outputs
 from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
 from harken.archive.run import ArchiveRun, FileOutcome
 from harken.archive.section import Job
@@ -22,7 +23,7 @@ from harken.archive.summary import Summary
 from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available_cores
 from harken.config import Config
 from harken.errors import HarkenError
-from harken.formats.destination import format_of, is_folder, open_destination
+from harken.formats.destination import Contents, format_of, is_folder, open_destination
 from harken.formats.tables import FORMATS, Table, chosen_types
 from harken.messages import Numbering, Sound
 from harken.model.file import Model, fingerprint
@@ -69,12 +70,16 @@ def analyse_archive(request: Request) -> bool:
         database = stack.enter_context(held_store(state)) if state else None
         ledger = stack.enter_context(closing(Ledger(request.config, archived=True)))
         plan = plan_files(request.paths, ledger, settings_at)
-        if request.output and Path(request.output).resolve() in plan.claims:
-            raise HarkenError(f"{request.output}: this is one of the inputs")
         summary, n_resumed = Summary(plan), 0
+        stack.callback(lambda: summary.log(n_resumed=n_resumed))  # it explains a refusal too
         if not plan.recordings:  # leaves an earlier output as it is
-            pass
-        elif state and database:
+            return False
+        contents = stack.enter_context(
+            claim_outputs(
+                plan, _table_kind(request), request.output, request.report, request.config
+            )
+        )
+        if state and database:
             sites = dict.fromkeys(each.recording.site for each in plan.recordings)
             plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
             note_loaded(state, [found])
@@ -87,8 +92,7 @@ def analyse_archive(request: Request) -> bool:
                 analyses = results.analyses([each.key for each in plan.recordings])
                 write_results(results, _table_kind(request), request.output, analyses)
         else:
-            n_resumed = _write_run(stack, request, job, types, plan, summary)
-    summary.log(n_resumed=n_resumed)
+            n_resumed = _write_run(stack, request, job, types, plan, contents, summary)
     return not summary.problems
 
 
@@ -98,6 +102,7 @@ def _write_run(
     job: Job,
     types: tuple[str, ...],
     plan: Plan,
+    contents: Contents,
     summary: Summary,
 ) -> int:
     """With no store, results go straight to the output. Returns how many sections were resumed."""
@@ -109,11 +114,10 @@ def _write_run(
     journal, draft = _open_journal(
         stack, request.output, settings, n_files=len(files), total_s=total_s
     )
-    recordings = [file.recording for file in files]
-    destination = open_destination(_table_kind(request), request.output, recordings, draft=draft)
+    destination = open_destination(_table_kind(request), request.output, contents, draft=draft)
     sink = stack.enter_context(destination)
     run = _start_run(stack, request, job, files, journal=journal)
-    for outcome, results in run:
+    for place, (outcome, results) in enumerate(run):
         sink.begin(outcome.file.recording)
         for result in results:
             messages = clusterer.resolve(result.findings)
@@ -123,6 +127,8 @@ def _write_run(
             for message in wanted:
                 numbering.stamp(message)
             sink.write(wanted)
+        if outcome.damage:
+            contents.note_damage(place)
         sink.end(outcome.duration_s)
         summary.add(outcome)
         if report:
@@ -222,7 +228,7 @@ def _open_journal(
             raise HarkenError(f"{path}.resume: {error}") from error
 
     stack.push(close)
-    return journal, path.with_name(f"{path.name}.partial")
+    return journal, path.with_name(f".{path.name}.partial")
 
 
 def _start_workers(request: Request, job: Job, files: Sequence[PlannedFile]) -> Workers:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
-from harken.formats.destination import format_of
+from harken.formats.destination import format_of, is_folder
 from harken.formats.tables import FORMATS, chosen_types
 from harken.outputs.export import write_effort, write_results
+from harken.results import check_unprotected
 from harken.species_list import chosen_places, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels
@@ -40,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     form = arguments.format or format_of(arguments.output)
+    if arguments.output and not is_folder(arguments.output):
+        lists = [*(arguments.species or ()), *(arguments.exclude or ()), arguments.thresholds]
+        check_unprotected(Path(arguments.output), inputs=lists)
     with reading(arguments.state) as database:
         has_species = Labels(database).has_classes()
         query = Query(

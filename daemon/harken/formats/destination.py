@@ -3,17 +3,17 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from harken.atomic import replacing
 from harken.audio.files import AUDIO_SUFFIXES
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
 from harken.formats.tables import FORMATS, Audacity, Table
 from harken.messages import Sound
+from harken.results import Coverage, check_replaceable, writing
 
 # File systems allow 255, and a table adds a number and a suffix.
 _MAX_STEM_BYTES = 225
@@ -27,13 +27,44 @@ class Sink(Protocol):
     def end(self, duration_s: float) -> None: ...
 
 
+class Contents:
+    """The recordings that tables will hold, known so that a later run can tell if it lacks one.
+
+    `marks` tell each recording's sound from any other. With `is_selection`, the user has asked for
+    some recordings only, so the others are no loss.
+    """
+
+    def __init__(
+        self, recordings: Sequence[Recording], marks: Iterable[str], *, is_selection: bool = False
+    ) -> None:
+        self.recordings = recordings
+        self.each: list[Coverage] = []
+        self.whole = Coverage(set(), may_lose="any" if is_selection else "all or none")
+        self._ids: list[str] = []
+        repeats: Counter[str] = Counter()
+        for recording, mark in zip(recordings, marks, strict=True):
+            # Without the folder and ending, so that a recording can be moved or re-encoded.
+            name = f"{mark} {Path(recording.file or '').stem}"
+            repeats[name] += 1
+            self._ids.append(f"{name} {repeats[name]}")
+            # A live source's tables are numbered from the first one chosen.
+            is_renumbered = is_selection and not recording.file
+            self.each.append(Coverage({name}, may_lose="any" if is_renumbered else "none"))
+        self.whole.recordings.update(self._ids)
+
+    def note_damage(self, place: int) -> None:
+        """The recording at `place` could not be read to its end."""
+        self.whole.damaged.add(self._ids[place])
+        self.each[place].damaged |= self.each[place].recordings
+
+
 def check_not_audio(path: Path) -> None:
     if path.resolve().suffix.lower() in {*AUDIO_SUFFIXES, ".harken", ".sqlite"}:
         raise HarkenError(f"{path}: results are never written over a recording, model or store")
 
 
 def is_folder(output: str) -> bool:
-    return output.endswith("/") or Path(output).is_dir()
+    return output.endswith(("/", os.sep)) or Path(output).is_dir()
 
 
 def format_of(output: str | None) -> str:
@@ -43,62 +74,93 @@ def format_of(output: str | None) -> str:
     return next((each for each in by_length if name.endswith(FORMATS[each].suffix)), "jsonl")
 
 
-@contextmanager
-def open_destination(
+def check_destination(
     kind: type[Table],
     output: str | None,
-    recordings: Sequence[Recording],
+    contents: Contents,
     *,
-    draft: Path | None = None,
+    inputs: Sequence[Path | str | None] = (),
+) -> None:
+    """Refuse, before any is written, if one of the tables may not replace what is in its place."""
+    if folder := _folder(kind, output, contents):
+        paths = _table_paths(folder, contents.recordings, kind.suffix)
+        for path, coverage in zip(paths, contents.each, strict=True):
+            check_replaceable(path, coverage, inputs=inputs)
+    elif output:
+        check_not_audio(Path(output))
+        check_replaceable(Path(output), contents.whole, inputs=inputs)
+
+
+@contextmanager
+def open_destination(
+    kind: type[Table], output: str | None, contents: Contents, *, draft: Path | None = None
 ) -> Iterator[Sink]:
-    needs_folder = kind is Audacity and len(recordings) > 1
+    """The sink takes the recordings in the order of `contents`. Call `check_destination` first."""
+    with ExitStack() as files:
+        if folder := _folder(kind, output, contents):
+            yield (tables := _TableForEach(kind, folder, contents, files))
+            if tables.refusals:
+                raise HarkenError("\n".join(tables.refusals))
+        elif output:
+            yield kind(files.enter_context(writing(Path(output), contents.whole, draft=draft)))
+        else:
+            yield kind(sys.stdout.buffer)
+
+
+def _folder(kind: type[Table], output: str | None, contents: Contents) -> Path | None:
+    """The output, if it is to hold a table for each recording."""
+    needs_folder = kind is Audacity and len(contents.recordings) > 1
     if needs_folder and (output is None or Path(output).is_file()):
         raise HarkenError("Audacity labels belong to one recording each: give -o FOLDER")
-    with ExitStack() as files:
-        if output is None:
-            yield kind(sys.stdout.buffer)
-        elif needs_folder or is_folder(output):
-            yield _TableForEach(kind, Path(output), recordings, files)
-        else:
-            check_not_audio(Path(output))
-            yield kind(files.enter_context(replacing(Path(output), draft=draft)))
+    return Path(output) if output and (needs_folder or is_folder(output)) else None
 
 
 class _TableForEach:
-    """Names each table after its recording, keeping the folders that tell the recordings apart."""
+    """A table that is refused at its end, as for a damaged recording, does not stop the others."""
 
     def __init__(
-        self, kind: type[Table], folder: Path, recordings: Sequence[Recording], files: ExitStack
+        self, kind: type[Table], folder: Path, contents: Contents, files: ExitStack
     ) -> None:
-        parents = [_absolute(each.file).parent for each in recordings if each.file]
-        self._root = os.path.commonpath(parents or [Path("/")])
+        self.refusals: list[str] = []
         self._kind = kind
-        self._folder = folder
+        paths = _table_paths(folder, contents.recordings, kind.suffix)
+        self._places = zip(paths, contents.each, strict=True)
         self._files = files
-        self._taken: set[str] = set()
-        self._repeats: Counter[str] = Counter()
 
     def begin(self, recording: Recording) -> None:
-        if recording.file:
-            stem = str(_absolute(recording.file).relative_to(self._root).with_suffix(""))
-        else:
-            stem = recording.source.replace("/", "_")
-        folders, slash, base = stem.rpartition("/")
-        name = stem = folders + slash + os.fsencode(base)[:_MAX_STEM_BYTES].decode(errors="ignore")
-        while name.casefold() in self._taken:
-            self._repeats[stem.casefold()] += 1
-            name = f"{stem} ({self._repeats[stem.casefold()] + 1})"
-        self._taken.add(name.casefold())
-        path = self._folder / (name + self._kind.suffix)
+        path, coverage = next(self._places)
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._table = self._kind(self._files.enter_context(replacing(path)))
+        self._table = self._kind(self._files.enter_context(writing(path, coverage)))
         self._table.begin(recording)
 
     def write(self, messages: Sequence[Sound]) -> None:
         self._table.write(messages)
 
     def end(self, duration_s: float) -> None:
-        self._files.close()
+        try:
+            self._files.close()
+        except HarkenError as error:
+            self.refusals.append(str(error))
+
+
+def _table_paths(folder: Path, recordings: Sequence[Recording], suffix: str) -> Iterator[Path]:
+    """Name each table after its recording, keeping the folders that tell the recordings apart."""
+    parents = {_absolute(each.file).parent for each in recordings if each.file}
+    root = os.path.commonpath(list(parents) or [Path("/")])
+    taken: set[str] = set()
+    repeats: Counter[str] = Counter()
+    for recording in recordings:
+        if recording.file:
+            stem = _absolute(recording.file).relative_to(root).with_suffix("").as_posix()
+        else:
+            stem = recording.source.replace("/", "_")
+        folders, slash, base = stem.rpartition("/")
+        name = stem = folders + slash + os.fsencode(base)[:_MAX_STEM_BYTES].decode(errors="ignore")
+        while name.casefold() in taken:
+            repeats[stem.casefold()] += 1
+            name = f"{stem} ({repeats[stem.casefold()] + 1})"
+        taken.add(name.casefold())
+        yield folder / (name + suffix)
 
 
 def _absolute(file: str) -> Path:

@@ -6,10 +6,16 @@ from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
-from harken.atomic import replacing
-from harken.formats.destination import check_not_audio, is_folder, open_destination
+from harken.formats.destination import (
+    Contents,
+    check_destination,
+    check_not_audio,
+    is_folder,
+    open_destination,
+)
 from harken.formats.tables import EFFORT_COLUMNS, Csv, JsonLines, Table, csv_lines
 from harken.messages import Detection, Event, encode
+from harken.results import writing
 from harken.store.results import CountedAnalysis, Effort, Results
 
 _BATCH_EVENTS = 1000
@@ -31,7 +37,10 @@ def write_results(
         return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
 
     chosen = results.analyses() if analyses is None else analyses
-    with open_destination(kind, output, [each.recording for each in chosen]) as sink:
+    marks = [each.head.hex() if each.head else each.key for each in chosen]
+    contents = Contents([each.recording for each in chosen], marks, is_selection=results.is_timed)
+    check_destination(kind, output, contents)
+    with open_destination(kind, output, contents) as sink:
         # Their rows stand alone, so sources may interleave.
         if analyses is None and isinstance(sink, JsonLines | Csv):
             for recording in {each.recording.site: each.recording for each in chosen}.values():
@@ -54,7 +63,7 @@ def write_effort(spans: Iterable[Effort], form: str, output: str | None) -> None
             path.mkdir(parents=True, exist_ok=True)
             path /= f"effort.{form}"
         check_not_audio(path)
-    with replacing(path) if path else nullcontext(sys.stdout.buffer) as out:
+    with writing(path) if path else nullcontext(sys.stdout.buffer) as out:
         if form == "jsonl":
             out.writelines(encode(span) + b"\n" for span in spans)
         else:

@@ -57,6 +57,7 @@ class CountedAnalysis(NamedTuple):
     model: str
     finished: bool
     problem: str | None
+    head: bytes | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +98,11 @@ class Results:
         kinds = [f"type GLOB '{each}*'" for each in query.types if each.isalpha()]
         self._of_types = f"({' OR '.join(kinds) or 0})"
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether only a range of times is asked for."""
+        return self._query.is_timed
+
     def analyses(self, keys: Collection[str] | None = None) -> list[CountedAnalysis]:
         """Those that reach into the range: all, as stored, or those of `keys`, in that order."""
         rows = self._database.execute(
@@ -105,7 +111,7 @@ class Results:
                 coalesce(duration_s, max(end_s), 0) AS duration_s,
                 coalesce(min(effort.start_time), recordings.start_time) AS first_time,
                 coalesce(max(effort.start_time), recordings.start_time) AS last_time,
-                analyses.settings, model, finished, problem, sites.name AS site
+                analyses.settings, model, finished, problem, head, sites.name AS site
             FROM analyses JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
             JOIN settings ON settings.id = analyses.settings
             LEFT JOIN effort ON analysis = analyses.id WHERE counted GROUP BY analyses.id"""
