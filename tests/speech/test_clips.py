@@ -1,6 +1,7 @@
 """Stored and served clips. What holds speech is known from where the voices were mixed in."""
 
 import shutil
+import signal
 from contextlib import closing
 
 import pytest
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 from harken.store import edits
 from harken.store.clips import SPEECH_WITHHELD
 from harken.store.database import open_for_notes, reading
+from harken.store.screening import sites_keeping_speech
 from harken.store.sounds import Sounds, stored_clips
 from tests.speech.voices import TALK_S
 from tests.support import content, exported, free_port, run_harken, wait_until
@@ -89,6 +91,31 @@ def test_each_source_has_its_own_setting(garden_file, tmp_path):
     )
     state = listen(tmp_path / "state", "--config", tmp_path / "harken.toml")
     assert {clip.source for clip in spoken(stored_clips(state))} == {"sea"}
+
+
+def test_the_setting_follows_a_folder_to_its_sites_and_can_be_taken_back(garden_file, tmp_path):
+    (tmp_path / "cards/north/Data").mkdir(parents=True)
+    shutil.copy(garden_file, tmp_path / "cards/north/Data")
+    state = listen(tmp_path / "state", tmp_path / "cards", "--keep-speech")
+    clip = max(stored_clips(state), key=talk_s)
+    assert (clip.source, clip.site, clip.refusal()) == ("cards", "north", None)
+    listen(state, tmp_path / "cards")
+    assert max(stored_clips(state), key=talk_s).refusal() == SPEECH_WITHHELD
+
+
+def test_a_reload_turns_the_guard_on_for_a_watched_folder(garden_file, tmp_path, start_daemon):
+    config, inbox, state = tmp_path / "harken.toml", tmp_path / "inbox", tmp_path / "state"
+    inbox.mkdir()
+    source = "[[sources]]\ninput = 'inbox'\nwatch = true\nsettle_s = 0\n"
+    config.write_text(f"{source}keep_speech = true\n")
+    daemon = start_daemon("--config", config, "--state", state)
+    wait_until(lambda: "publishing on" in daemon.log() and sites_keeping_speech(state))
+    config.write_text(source)
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: not sites_keeping_speech(state))
+    shutil.copy(garden_file, tmp_path / "new.flac").rename(inbox / "new.flac")
+    wait_until(lambda: any(clip.offset_s > TALK_S[1] for clip in stored_clips(state)))
+    assert spoken(stored_clips(state)) == []
 
 
 def served(dashboard, clip):

@@ -10,8 +10,6 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 
-from msgspec.structs import replace
-
 from harken.access import Gate
 from harken.audio.sources.feed import Feed, Source
 from harken.config import Config
@@ -137,7 +135,6 @@ class Daemon:
 
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
-        self._save_speech_settings(config)
         models, self._models = self._load_models(config)
         self._note_models()
         places = {name: each.place for name, each in named_sources(config).items() if each.place}
@@ -167,7 +164,7 @@ class Daemon:
                 settings.watch or settings.place or name in {each.name for each in config.sources}
             )
             player = FilePlayer(
-                replace(settings, keep_speech=config.keeps_speech_of(settings)),
+                settings,
                 listener,
                 ledger,
                 self._store,
@@ -177,13 +174,14 @@ class Daemon:
             source = make_source(settings, config, model_rate_hz=rate_hz, player=player)
             run = partial(self._run_source, source, listener.feed)
             self._threads.append(threading.Thread(target=run, name=name, daemon=True))
+        self._save_speech_settings(config)
 
     def _save_speech_settings(self, config: Config) -> None:
         """The store withholds the clips, and the dashboard reads these settings from it."""
-        if self._store:
-            sources = named_sources(config).items()
-            entries = [SiteSpeech(name, config.keeps_speech_of(each)) for name, each in sources]
-            self._store.add(Batch([*entries]))
+        for name, source in named_sources(config).items():
+            keep_speech = self._listeners[name].keep_speech = config.keeps_speech_of(source)
+            if self._store:
+                self._store.add(Batch([SiteSpeech(name, keep_speech)]))
 
     def _must_wait(self, is_of_files: bool) -> bool:
         if is_of_files and self._store and self._store.is_unavailable:

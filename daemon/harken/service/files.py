@@ -42,7 +42,7 @@ class FilePlayer:
         self._ledger = ledger
         self._store = store
         self._has_begun = False
-        self._sites: set[str] = {source.name or ""}  # the daemon has told the store of that one
+        self._keeps_speech: dict[str, bool] = {}  # by site, as the store was last told
 
     def play(self, paths: Iterable[Path], feed: Feed) -> None:
         n_done_before = 0
@@ -89,9 +89,10 @@ class FilePlayer:
         if not (answer := self._ask(examine, feed)):
             return True
         self._save_sites(feed)
-        if (site := answer.known.recording.site) not in self._sites:
-            self._sites.add(site)
-            self._save([SiteSpeech(site, bool(self._source.keep_speech))])
+        site, keep_speech = answer.known.recording.site, self._listener.keep_speech
+        if self._keeps_speech.get(site) != keep_speech:  # a reload may have changed it
+            self._keeps_speech[site] = keep_speech
+            self._save([SiteSpeech(site, keep_speech)])
         self._save(answer.entries)
         if not (claim := answer.claim):
             if answer.problem and not watched:

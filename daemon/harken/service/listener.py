@@ -80,6 +80,7 @@ class Listener:
     ) -> None:
         self.feed = feed
         self.loaded = loaded
+        self.keep_speech = False
         self._stamp = stamp
         self._send = send
         self._store = store
