@@ -197,3 +197,17 @@ def test_perch_keeps_its_embedding(tmp_path, kind):
     scored = score_signal(part, np.tile(np.float32([0.5, -0.25]), 80_000), rate_hz=32_000)
     assert scored.spans_s == [(0, 5)] and scored.features.tolist() == [[0.5, -0.25, 0.5]]
     assert scored.scores[0, 0] == pytest.approx(1 / (1 + np.exp(-0.75)))
+
+
+@pytest.mark.parametrize("length_s", [601.1, 640])
+def test_sections_give_the_windows_of_an_unbroken_run(level_meter, tmp_path, length_s):
+    options = ("--window", 2, "--hop", 0.7, "--activation", "sigmoid", "--threshold", 0.6)
+    assert level_meter(*options, "--clusters", "none").returncode == 0
+    times_s = np.arange(int(length_s * 8000)) / 8000
+    samples = (np.sin(900 * times_s) * np.cos(times_s / 3) ** 2 * 0.9).astype(np.float32)
+    soundfile.write(tmp_path / "a.wav", samples, 8000, "FLOAT")
+    cut = run_harken("analyze", tmp_path / "a.wav", "--model", tmp_path / "m", "--workers", 1)
+    whole = hear(harken.load_model(tmp_path / "m"), samples, rate_hz=8000)
+    for name, kind in (("ranking", harken.Ranking), ("detection", harken.Detection)):
+        spans_s = [(each["start_s"], each["end_s"]) for each in json_lines(cut.stdout, name)]
+        assert spans_s == [(each.start_s, each.end_s) for each in only(kind, whole)] != []

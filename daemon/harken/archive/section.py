@@ -123,6 +123,7 @@ class _SectionRun:
             selection=job.selection.at(self._file.place, job.model),
             offset_s=offset_s,
             keeps_scores=job.for_store,
+            wanted_s=(self._start_s, self._end_s),
         )
         meter = SignalMeter(
             rate_hz=recording.rate_hz, channels=recording.channels, first_sample=first_sample

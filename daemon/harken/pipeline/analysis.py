@@ -21,14 +21,16 @@ from harken.messages import Detection, Ranking, Score
 from harken.model.file import Model
 from harken.pipeline.selection import EVERYTHING, Selection
 from harken.species import Detector, SoundClass, Stretch
+from harken.species.embedder import ALWAYS, Span
 from harken.species.range import week_of
-from harken.species.stage import Needs, Scored, needs_of, open_stage
+from harken.species.stage import Needs, Scored, open_stage
 from harken.window_scores import SCORE_FLOOR, WindowScores
 
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.
 _MAX_PIECE_S = 12
 _MAX_UPSAMPLING = 16
 _OUT_OF_RANGE = -1
+_ROUNDING_S = 0.001
 _MANY_CLASSES = 500  # above this, picking the best before sorting them is quicker
 
 
@@ -50,7 +52,7 @@ Finding = Ranking | Detection | HeardUnit | WindowScores
 
 def model_needs(model: Model) -> Needs:
     """What both parts ask of the pipeline. Parts with equal front ends share their frames."""
-    needs = [needs_of(model.species)] if model.species else []
+    needs = [model.species.needs] if model.species else []
     if model.clusters:
         settings, memory_s = model.clusters.front_end, model.clusters.lead_in_s
         band_hz = (settings.low_hz, settings.high_hz)
@@ -91,11 +93,15 @@ def band_warning(model: Model, recording: Recording) -> str | None:
 class _Channel:
     """The stages of one channel."""
 
-    def __init__(self, model: Model, number: int, rate_hz: int, detector: Detector) -> None:
+    def __init__(
+        self, model: Model, number: int, rate_hz: int, detector: Detector, wanted_s: Span
+    ) -> None:
         self.number = number
         settings = model_needs(model).front_ends
         self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in settings]
-        self.species = open_stage(model.species, source_rate_hz=rate_hz) if model.species else None
+        self.species = model.species and open_stage(
+            model.species, source_rate_hz=rate_hz, wanted_s=wanted_s
+        )
         self.detector = detector
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
 
@@ -105,6 +111,7 @@ class Analyser:
 
     Replace `recording` to correct its start time from then on. With `keeps_scores`, the findings
     include every window's scores, from which a store can make detections at another threshold.
+    Windows that end outside `wanted_s` may be left out, which saves an imported model's work.
     """
 
     def __init__(
@@ -115,6 +122,7 @@ class Analyser:
         selection: Selection = EVERYTHING,
         offset_s: float = 0.0,
         keeps_scores: bool = False,
+        wanted_s: Span = ALWAYS,
     ) -> None:
         self.model = model
         self.recording = recording
@@ -127,8 +135,11 @@ class Analyser:
         self._score_floor = score_floor(self._catalogue.classes) if keeps_scores else None
         thresholds = [each.threshold for each in self._catalogue.classes]
         detector = partial(Detector, thresholds, each_window=selection.each_window)
+        # One window more, since `finish` stretches the last that it gets to the end of the audio.
+        until_s = wanted_s[1] + model_needs(model).hop_s
+        from_offset_s = (wanted_s[0] - offset_s - _ROUNDING_S, until_s - offset_s + _ROUNDING_S)
         self._channels = [
-            _Channel(model, index + 1, recording.rate_hz, detector())
+            _Channel(model, index + 1, recording.rate_hz, detector(), from_offset_s)
             for index in range(recording.channels)
         ]
 

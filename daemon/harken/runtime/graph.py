@@ -1,13 +1,15 @@
 """An ONNX graph and the onnxruntime session that runs it."""
 
 import functools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from harken.runtime.network import THREADS, Network, release_free_memory
+from harken.runtime.heap import large_blocks_apart
+from harken.runtime.network import THREADS, Network
 
 _CPU = "CPUExecutionProvider"
 _GPU = "CUDAExecutionProvider"
@@ -16,19 +18,24 @@ _LARGE_BYTES = 16 << 20
 # A few windows share each reading of the weights. More would push the layers out of the cache.
 _CPU_BATCH_ROWS = 4
 _GPU_BATCH_ROWS = 64
+_SHARED_ARENA_BYTES = 32 << 20  # only the part that is used becomes resident
 
 
 def open_session(
-    content: bytes, *, on_gpu: bool, keep_buffers: bool = True
+    content: bytes, *, on_gpu: bool, is_piece: bool = False
 ) -> onnxruntime.InferenceSession:
     """`on_gpu` takes effect only where the user has installed onnxruntime-gpu.
 
-    Without `keep_buffers`, the session holds no working memory between runs.
+    The pieces of a graph share their working memory.
     """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     options.log_severity_level = 4  # errors reach the user as exceptions
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = keep_buffers
+    if is_piece:
+        _register_shared_arena()
+        options.enable_mem_pattern = False
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     providers: list[Any] = [_CPU]
     if on_gpu and _GPU in onnxruntime.get_available_providers():
         providers.insert(0, (_GPU, {"use_tf32": 0}))  # TF32 keeps only three digits
@@ -36,8 +43,17 @@ def open_session(
     # A session keeps a copy of the graph, only so that it can fall back to another provider.
     session.disable_fallback()
     session._model_bytes = None
-    release_free_memory()
     return session
+
+
+@functools.cache
+def _register_shared_arena() -> None:
+    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    arena = onnxruntime.OrtArenaCfg({"initial_chunk_size_bytes": _SHARED_ARENA_BYTES})
+    with suppress(Exception):  # a program that embeds harken may have registered its own
+        onnxruntime.create_and_register_allocator(
+            onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory), arena
+        )
 
 
 def is_on_gpu(session: onnxruntime.InferenceSession) -> bool:
@@ -56,7 +72,10 @@ class Graph(Network):
     @functools.cached_property
     def session(self) -> onnxruntime.InferenceSession:
         content = self.content
-        return open_session(content, on_gpu=len(content) >= _LARGE_BYTES)
+        if len(content) < _LARGE_BYTES:
+            return open_session(content, on_gpu=False)
+        with large_blocks_apart():
+            return open_session(content, on_gpu=True)
 
     @property
     def batch_rows(self) -> int:

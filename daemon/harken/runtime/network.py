@@ -1,7 +1,5 @@
 """What ONNX and LiteRT graphs have in common: threads, batches and failures."""
 
-import ctypes
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -42,12 +40,6 @@ class Network(Attachment):
     def __call__(self, *inputs: NDArray[Any]) -> NDArray[Any]:
         """Return the first output."""
         return self.run(*inputs)[0]
-
-
-def release_free_memory() -> None:
-    """Opening or dropping a graph leaves holes as large as its weights, which glibc would keep."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
 from harken.runtime.graph import batch_rows_of, is_on_gpu, open_session
+from harken.runtime.heap import large_blocks_apart
 from harken.runtime.network import Network
 
 _LENGTH_BYTES = 8
@@ -46,9 +47,9 @@ class SplitGraph(Network):
         return _run(self._open_each(on_gpu=False), rows)
 
     def _open_each(self, *, on_gpu: bool) -> Iterator["_Piece"]:
-        with self.open() as file:
+        with large_blocks_apart(), self.open() as file:
             while length := int.from_bytes(file.read(_LENGTH_BYTES), "little"):
-                yield _Piece(open_session(file.read(length), on_gpu=on_gpu, keep_buffers=False))
+                yield _Piece(open_session(file.read(length), on_gpu=on_gpu, is_piece=True))
 
 
 class _Piece:

@@ -4,6 +4,7 @@ An embedder turns each window of audio into a vector in its space, and scores it
 Heads score further classes from that vector. Only the embedders know what kind they are.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol, Self
 
@@ -17,6 +18,8 @@ from harken.runtime.network import running
 from harken.species.range import RangeModel
 
 FramesBySettings = Mapping[FrontEndSettings, Frames]
+Span = tuple[float, float]
+ALWAYS = (-math.inf, math.inf)
 
 
 class SoundClass(msgspec.Struct, frozen=True, kw_only=True):
@@ -126,6 +129,10 @@ class Embedder(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Of its own classes, if it has names in other languages."""
         return None
 
-    def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
-        """A stage for one channel. Without `embed`, it may leave the embeddings empty."""
+    def open(self, *, source_rate_hz: int, embed: bool, wanted_s: Span = ALWAYS) -> Stage:
+        """A stage for one channel.
+
+        To save work, it may leave the embeddings empty without `embed`, and may leave out windows
+        that end outside `wanted_s`.
+        """
         raise NotImplementedError

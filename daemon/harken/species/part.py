@@ -11,6 +11,7 @@ from harken.identity import fingerprint
 from harken.runtime.graph import Graph
 from harken.runtime.network import running
 from harken.species.embedder import (
+    ALWAYS,
     NOTHING,
     Embedder,
     FramesBySettings,
@@ -18,6 +19,7 @@ from harken.species.embedder import (
     Scored,
     SoundClass,
     Space,
+    Span,
     Stage,
 )
 from harken.species.pooling import WindowPool
@@ -91,7 +93,7 @@ class SpeciesPart(Embedder, frozen=True, kw_only=True, tag="frames", tag_field="
         """A batch of pooled windows, in its space."""
         return self.embedder(pooled) if self.embedder else pooled
 
-    def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
+    def open(self, *, source_rate_hz: int, embed: bool, wanted_s: Span = ALWAYS) -> Stage:
         return _FrameStage(self, embed=embed)
 
     def check(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.features import signal_frames
-from harken.species.embedder import NOTHING, FramesBySettings, Stage
+from harken.species.embedder import ALWAYS, NOTHING, FramesBySettings, Span, Stage
 from harken.species.embedder import Needs as Needs
 from harken.species.embedder import Scored as Scored
 from harken.species.extended import ExtendedPart
@@ -26,9 +26,16 @@ def with_heads(part: AnySpecies) -> ExtendedPart:
     return ExtendedPart(classes=part.classes, base=part.base, heads=part.heads, joined=part.joined)
 
 
-def open_stage(part: AnySpecies, *, source_rate_hz: int, embed: bool = False) -> Stage:
-    """With `embed`, the features of each window are its embedding in `part.space`."""
-    stage = part.base.open(source_rate_hz=source_rate_hz, embed=embed or bool(part.heads))
+def open_stage(
+    part: AnySpecies, *, source_rate_hz: int, embed: bool = False, wanted_s: Span = ALWAYS
+) -> Stage:
+    """With `embed`, the features of each window are its embedding in `part.space`.
+
+    Windows that end outside `wanted_s` may be left out.
+    """
+    stage = part.base.open(
+        source_rate_hz=source_rate_hz, embed=embed or bool(part.heads), wanted_s=wanted_s
+    )
     if part.joined:
         joined = part.joined.open(source_rate_hz=source_rate_hz, embed=True)
         stage = _JoinedStage(stage, joined, part.joined.needs.hop_s)

@@ -1,5 +1,6 @@
 """An imported model, such as BirdNET: a network that scores a window of raw samples."""
 
+import bisect
 import functools
 from typing import Literal
 
@@ -12,6 +13,7 @@ from harken.identity import fingerprint
 from harken.runtime.lite_graph import LiteGraph
 from harken.runtime.network import Network, running
 from harken.species.embedder import (
+    ALWAYS,
     NOTHING,
     Embedder,
     FramesBySettings,
@@ -19,6 +21,7 @@ from harken.species.embedder import (
     Scored,
     SoundClass,
     Space,
+    Span,
     Stage,
 )
 from harken.species.range import RangeModel
@@ -86,8 +89,8 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
     def common_names(self, language: str) -> list[str] | None:
         return self.translations.names_in(language) if self.translations else None
 
-    def open(self, *, source_rate_hz: int, embed: bool) -> Stage:
-        return _WaveformStage(self, source_rate_hz)
+    def open(self, *, source_rate_hz: int, embed: bool, wanted_s: Span = ALWAYS) -> Stage:
+        return _WaveformStage(self, source_rate_hz, wanted_s)
 
     def infer(self, windows: Floats) -> tuple[Floats, Floats]:
         """The scores and embeddings of a batch shaped (windows, samples)."""
@@ -102,9 +105,9 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
 
     def check(self) -> None:
         """Run the network once; raise `ValueError` unless it fits the settings and labels."""
-        noise = np.random.default_rng(0).normal(0, 0.05, (1, self.window_samples))
+        noise = (np.sin(np.arange(self.window_samples)[None] ** 2) / 14).astype(np.float32)
         with running("its network does not run"):
-            scores = self.outputs(noise.astype(np.float32))[0][0]
+            scores = self.outputs(noise)[0][0]
         if len(scores) != len(self.classes):
             raise ValueError(
                 f"there are {len(self.classes)} labels, but the network has {len(scores)}"
@@ -134,7 +137,8 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
 class _WaveformStage:
     """Windows start at 0 and at each hop after it. The last is padded with silence."""
 
-    def __init__(self, part: WaveformPart, source_rate_hz: int) -> None:
+    def __init__(self, part: WaveformPart, source_rate_hz: int, wanted_s: Span) -> None:
+        self._wanted_s = wanted_s
         self._part = part
         self._resampler = Resampler(from_hz=source_rate_hz, to_hz=part.rate_hz)
         self._held = np.empty(0, np.float32)  # from the start of the next window
@@ -150,15 +154,18 @@ class _WaveformStage:
             audio = np.pad(audio, (0, n_windows * hop + size - n_samples))
             n_windows += 1
         first, rate_hz = self._first_sample, self._part.rate_hz
-        self._held, self._first_sample = audio[n_windows * hop :], first + n_windows * hop
-        if not n_windows:
-            return NOTHING
+        self._held = audio[n_windows * hop :].copy() if n_windows else audio
+        self._first_sample += n_windows * hop
         spans_s = [
             ((first + start) / rate_hz, (first + min(start + size, n_samples)) / rate_hz)
             for start in range(0, n_windows * hop, hop)
         ]
+        ends_s = [end_s for _, end_s in spans_s]
+        wanted = slice(*(bisect.bisect(ends_s, edge_s) for edge_s in self._wanted_s))
+        if not spans_s[wanted]:
+            return NOTHING
         windows = np.lib.stride_tricks.sliding_window_view(audio, size)[::hop]
-        return Scored(spans_s, *self._part.infer(windows))
+        return Scored(spans_s[wanted], *self._part.infer(windows[wanted]))
 
     def seconds_to_next_window(self) -> float:
         n_missing = self._part.window_samples - len(self._held) - self._resampler.held_samples()

@@ -37,6 +37,7 @@ class Translation:
 
     def __init__(self, source: SourceGraph, writer: GraphWriter, given: dict[int, str]) -> None:
         self._source = source
+        self._writer = writer
         self._node = writer.node
         self._names = dict(given)
         self._is_real: dict[int, Booleans] = {}  # for each channel of a tensor that was filled up
@@ -97,6 +98,12 @@ class Translation:
             image, edges = maker.inputs[0], self._source.constant(maker.inputs[1])[1:3]
             settings |= {"auto_pad": "NOTSET", "pads": edges.T.ravel().tolist()}
         is_real = self._channels(image)
+        _, _, height, width = self._writer.shape(self._names[image])
+        is_plain = settings["auto_pad"] == "VALID" and settings["strides"] == settings[
+            "dilations"
+        ] == [1, 1]
+        if kind == "CONV_2D" and is_plain and is_real.all() and height == weights.shape[1] > 1:
+            return self._full_height_convolution(self._names[image], width, weights, bias)
         if kind == "DEPTHWISE_CONV_2D":
             weights, settings["group"] = weights.transpose(3, 0, 1, 2), len(is_real)
         else:
@@ -105,6 +112,21 @@ class Translation:
             filled[: len(bias), is_real] = weights.transpose(_CHANNELS_FIRST)
             weights, bias = filled, np.pad(bias, (0, len(filled) - len(bias)))
         return self._node("Conv", self._names[image], weights, bias, **settings)
+
+    def _full_height_convolution(
+        self, image: str, width: int, weights: Floats, bias: Floats
+    ) -> str:
+        """Each weight serves few outputs, so one product for the whole batch is quicker."""
+        node, n_outputs = self._node, width - weights.shape[2] + 1
+        columns = np.arange(n_outputs)[:, None] + np.arange(weights.shape[2])
+        patches = node("Gather", node("Transpose", image, perm=[0, 3, 2, 1]), columns, axis=1)
+        matrix = weights.transpose(0, 2, 1, 3).reshape(len(weights), -1)
+        product = self._dense(node("Reshape", patches, [-1, matrix.shape[1]]), matrix, bias)
+        return node(
+            "Transpose",
+            node("Reshape", product, [-1, 1, n_outputs, len(weights)]),
+            perm=[0, 3, 1, 2],
+        )
 
     def _dense(self, rows: str, weights: Floats, *bias: Floats) -> str:
         """A wide layer is written as several side by side, which can lie in different pieces."""

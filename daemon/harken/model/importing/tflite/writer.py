@@ -42,6 +42,10 @@ class GraphWriter:
         self._types |= onnx.shape_inference.infer_node_outputs(schema, node, types, small)
         return output
 
+    def shape(self, name: str) -> list[int]:
+        """With 0 for the number of rows."""
+        return [each.dim_value for each in self._types[name].tensor_type.shape.dim]
+
     def constant(self, values: NDArray[Any]) -> str:
         name = f"constant_{len(self._constants)}"
         self._constants[name] = tensor = numpy_helper.from_array(values, name)
