@@ -112,8 +112,12 @@ def _check_coverage(path: Path, receipt: Receipt, coverage: Coverage | None) -> 
     if not (lost := held - recording_ids(coverage.whole_recordings)):
         return
     if coverage.may_lose == "none" or held & recording_ids(coverage.recordings):
-        which = f"{len(lost)} of its {len(held)} recordings" if len(held) > 1 else "its recording"
-        raise HarkenError(f"{path}: this run lacks {which}, so it is kept; {WAY_ON}")
+        cause = (
+            f"this run lacks {len(lost)} of its {len(held)} recordings"
+            if len(held) > 1
+            else "it holds the results of a recording that this run lacks, or cannot read whole"
+        )
+        raise HarkenError(f"{path}: is kept, since {cause}; {WAY_ON}")
 
 
 def _free_name(path: Path) -> Path:

@@ -108,9 +108,9 @@ def test_damage_found_on_the_way_keeps_both_results(run, cards, tmp_path, output
 def test_a_table_for_one_recording_is_not_replaced_by_anothers(run, cards):
     assert run("analyze cards/A -o out/") is None
     assert run("analyze cards/A --threshold 0.9 -o out/") is None
-    assert "lacks its recording" in run("analyze cards/B -o out/")
+    assert "a recording that this run lacks" in run("analyze cards/B -o out/")
     assert run("analyze cards/B --state s") is None
-    assert "lacks its recording" in run("export --state s -o out/")
+    assert "a recording that this run lacks" in run("export --state s -o out/")
     for card in "AB":  # a file that is named outright may hold another job's result next time
         assert run(f"analyze cards/{card} -o scratch.csv") is None
 

@@ -113,9 +113,10 @@ def test_with_nothing_checked_it_says_so(run, heard, tmp_path):
     assert "nothing to learn" in run("train state", status=1)
 
 
-def test_a_damaged_or_foreign_retraining_is_named_and_stops_nothing(run, clip, tmp_path):
+def test_a_hidden_foreign_or_damaged_retraining_is_named_and_stops_nothing(run, clip, tmp_path):
     run("train state")
     listen = ("listen", clip, "--state", tmp_path / "state", "--bind", "tcp://127.0.0.1:*")
+    assert f"added: {NAME}" in run_harken(*listen, "--species", "Parus major").stderr
     assert "was of another model" in run_harken(*listen, "--model", "humpback").stderr
     retrained_paths(tmp_path / "state")[0].write_bytes(b"damaged")
     result = run_harken(*listen)

@@ -83,7 +83,8 @@ def analyse_archive(request: Request) -> bool:
             sites = dict.fromkeys(each.recording.site for each in plan.recordings)
             plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
             note_loaded(state, [found])
-            for notice in retraining_notices([found], state):
+            reported = {each.label for each in settings_at(None).classes}
+            for notice in retraining_notices([found], state, reported=reported):
                 log.warning("%s", notice)
             run = _start_run(stack, request, job, plan.files, journal=None)
             store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)

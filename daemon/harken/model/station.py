@@ -6,7 +6,7 @@ the folder notes there what it has loaded, which is how `train` and `rollback` k
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,25 +65,27 @@ def load_station_model(name: str, state: Path | None) -> StationModel:
     return StationModel(name, running, given_id, running_id, problem)
 
 
-def retraining_notices(models: Iterable[StationModel], state: Path | None) -> list[str]:
-    """What the owner of a station should hear about its retraining when it loads its models."""
-    models = list(models)
+def retraining_notices(
+    models: Sequence[StationModel], state: Path, *, reported: Container[str]
+) -> list[str]:
+    """What a station's owner should hear about its retraining. It reports only some labels."""
     said = [f"{each.problem}; {each.name} runs without it" for each in models if each.problem]
     said += [
         f"{each.running.name} runs in place of {each.name}" for each in models if each.is_retrained
     ]
-    if state and (paths := set(retrained_paths(state))):
-        has_learnt = any(
-            head.taught_by
-            for each in models
-            if each.running.species
-            for head in each.running.species.heads
+    parts = [each.running.species for each in models if each.running.species]
+    learnt = {
+        label for part in parts for head in part.heads if head.taught_by for label in head.labels
+    }
+    added = learnt.difference(each.label for part in parts for each in part.base.classes)
+    if hidden := sorted(label for label in added if label not in reported):
+        said.append(f"the species list leaves out what retraining added: {', '.join(hidden)}")
+    paths = set(retrained_paths(state))
+    if paths and not (learnt or paths & {retrained_path(state, each.given_id) for each in models}):
+        said.append(
+            f"the retraining in {state} was of another model; to teach this one, "
+            f"run: harken train {state}"
         )
-        if not (has_learnt or paths & {retrained_path(state, each.given_id) for each in models}):
-            said.append(
-                f"the retraining in {state} was of another model; to teach this one, "
-                f"run: harken train {state}"
-            )
     return said
 
 

@@ -136,7 +136,6 @@ class Daemon:
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
         models, self._models = self._load_models(config)
-        self._note_models()
         places = {name: each.place for name, each in named_sources(config).items() if each.place}
         ledger = Ledger(config, places=places)
         for name, settings in named_sources(config).items():
@@ -174,6 +173,7 @@ class Daemon:
             source = make_source(settings, config, model_rate_hz=rate_hz, player=player)
             run = partial(self._run_source, source, listener.feed)
             self._threads.append(threading.Thread(target=run, name=name, daemon=True))
+        self._note_models()
         self._save_speech_settings(config)
 
     def _save_speech_settings(self, config: Config) -> None:
@@ -305,6 +305,10 @@ class Daemon:
         """Tell `train` and `rollback` what runs, and the owner what has become of a retraining."""
         if self._store:
             note_loaded(self._store.state, self._models, refusal=refusal)
-            for notice in () if refusal else retraining_notices(self._models, self._store.state):
+            reported = {
+                c.label for e in self._listeners.values() for c in e.loaded.settings.classes
+            }
+            notices = retraining_notices(self._models, self._store.state, reported=reported)
+            for notice in () if refusal else notices:
                 log.warning("%s", notice)
                 self._notices.append(notice)
