@@ -135,7 +135,10 @@ def test_an_interrupted_run_resumes_and_never_mixes_settings(
 
     assert f"resumed: {n_done} " in run_harken(*command).stderr
     assert output.read_text() == one_process
-    assert sorted(path.name for path in tmp_path.glob("out*")) == ["out.jsonl"]
+    assert sorted(path.name for path in tmp_path.glob("out*")) == [
+        "out.jsonl",
+        "out.jsonl.record.json",
+    ]
 
     shutil.copy(tmp_path / "kept", journal)
     output.unlink()
@@ -271,7 +274,7 @@ def test_outputs_follow_their_name_and_keep_sites_apart(clip, tmp_path):
     assert (tmp_path / "all.CSV").read_text().startswith("type,source,file")
     run_harken("analyze", "north", "south", "--format", "raven", "-o", "out/", cwd=tmp_path)
     tables = sorted(str(each.relative_to(tmp_path / "out")) for each in tmp_path.glob("out/**/*.*"))
-    assert tables == ["north/a.selections.txt", "south/a.selections.txt"]
+    assert tables == ["harken.record.json", "north/a.selections.txt", "south/a.selections.txt"]
 
 
 def test_the_longest_file_names_get_tables_of_their_own(chorus, tmp_path):

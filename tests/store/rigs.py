@@ -31,7 +31,7 @@ def write_song(path, chorus, first_s=0, length_s=8, **options):
 def analyse(*paths, state, **settings):
     """Returns whether there were no problems."""
     request = job.Request(paths=paths, config=Config(state=state, **settings), workers=1)
-    with mock.patch.object(job, "load_model", _load_once):
+    with mock.patch("harken.model.station.load_model", _load_once):
         return job.analyse_archive(request)
 
 

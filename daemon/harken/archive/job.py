@@ -8,13 +8,14 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
 
 from harken.archive.journal import Journal
-from harken.archive.outputs import claim_outputs
+from harken.archive.outputs import claim_outputs, run_record
 from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
 from harken.archive.run import ArchiveRun, FileOutcome
 from harken.archive.section import Job
@@ -35,6 +36,7 @@ from harken.store.entries import SiteSpeech
 from harken.store.intake import settings_by_place
 from harken.store.ledger import Ledger
 from harken.store.results import Query, Results
+from harken.survey.record import recorded
 
 # Below this much audio, starting workers, a journal or a progress bar costs more than it gives.
 _LARGE_JOB_S = SECTION_S
@@ -74,6 +76,10 @@ def analyse_archive(request: Request) -> bool:
         stack.callback(lambda: summary.log(n_resumed=n_resumed))  # it explains a refusal too
         if not plan.recordings:  # leaves an earlier output as it is
             return False
+        options = {"format": request.format, "type": request.type}
+        options["timezone"] = request.config.timezone
+        record = partial(run_record, plan, found.running, options, database, summary.problems)
+        stack.enter_context(recorded(request.output, record))
         contents = stack.enter_context(
             claim_outputs(
                 plan, _table_kind(request), request.output, request.report, request.config

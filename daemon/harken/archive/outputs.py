@@ -1,6 +1,10 @@
-"""Check, before any audio is analysed, that a run may write where it is asked to."""
+"""Check, before any audio is analysed, that a run may write where it is asked to.
 
-from collections.abc import Iterator
+The record of settings that goes beside its table is made here too.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,7 +14,11 @@ from harken.config import Config
 from harken.errors import AudioError
 from harken.formats.destination import Contents, check_destination
 from harken.formats.tables import Table
+from harken.model.file import Model, fingerprint
 from harken.results import check_replaceable, covering
+from harken.store.database import Database
+from harken.store.results import Query, Results
+from harken.survey.record import Record, make_record, store_record
 
 
 @contextmanager
@@ -34,6 +42,26 @@ def claim_outputs(
         check_replaceable(page)
     with covering(pages, contents.whole):
         yield contents
+
+
+def run_record(
+    plan: Plan,
+    model: Model,
+    options: Mapping[str, object],
+    database: Database | None,
+    problems: list[str],
+) -> Record:
+    """The record of a finished run. Its model is the whole one, even if only a part has run."""
+    if database:
+        analyses = Results(database, Query()).analyses([each.key for each in plan.recordings])
+        return store_record(
+            database, Query(), "analyze", options, notes=problems, analyses=analyses
+        )
+    counts = Counter((each.known.recording.site, each.settings) for each in plan.claims.values())
+    record, model_id = make_record("analyze", options, counts, notes=problems), fingerprint(model)
+    for each in record.analyses:
+        each.model_id = model_id
+    return record
 
 
 def _mark(plan: Plan, path: Path) -> str:

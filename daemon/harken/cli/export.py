@@ -2,18 +2,21 @@
 
 import argparse
 import logging
+from functools import cache
 from pathlib import Path
 
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder
-from harken.formats.tables import FORMATS, chosen_types
+from harken.formats.tables import FORMATS, Csv, chosen_types
 from harken.outputs.export import write_effort, write_results
 from harken.results import check_unprotected
 from harken.species_list import chosen_places, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels
 from harken.store.results import Query, Results, Rethreshold, omissions
+from harken.survey.export import SURVEY_FORMATS, export_clips, export_survey, prepare_folder
+from harken.survey.record import recorded, store_record
 from harken.thresholds import read_thresholds, thresholds_by_place
 
 _OWNER = "the store"
@@ -24,47 +27,75 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--state", type=Path, required=True, metavar="DIR", help="the state folder")
-    add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
+    add(
+        "--format",
+        choices=[*FORMATS, *SURVEY_FORMATS],
+        help="default: by the output's name, or jsonl",
+    )
     add("--type", choices=["detection", "cluster", "all", "effort"], help="write only these")
     add("--since", type=utc_time, metavar="TIME", help="from this time (UTC unless it says)")
     add("--until", type=utc_time, metavar="TIME", help="up to, but not including, this time")
     add(
         "--reviews",
-        choices=["apply", "only", "ignore"],
+        choices=["apply", "all", "only", "ignore"],
         default="apply",
-        help="apply people's reviews and names (the default), write only what they have "
-        "reviewed, or ignore them",
+        help="apply people's reviews and names (the default), do that but keep what they have "
+        "rejected, write only what they have reviewed, or ignore them",
     )
     add_filter_arguments(parser)
     add("-o", "--output", help="a file, or a folder for a table for each recording")
+    add("--clips", type=Path, metavar="DIR", help="write the audio of each result here too")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    form = arguments.format or format_of(arguments.output)
-    if arguments.output and not is_folder(arguments.output):
+    output = arguments.output
+    is_zip = (output or "").lower().endswith(".zip")
+    form = arguments.format or ("dwc" if is_zip else format_of(output))
+    kind = FORMATS.get(form, Csv)
+    if output and not is_folder(output):
         lists = [*(arguments.species or ()), *(arguments.exclude or ()), arguments.thresholds]
-        check_unprotected(Path(arguments.output), inputs=lists)
+        check_unprotected(Path(output), inputs=lists)
     with reading(arguments.state) as database:
         has_species = Labels(database).has_classes()
         query = Query(
-            types=chosen_types(FORMATS[form], arguments.type, has_species=has_species),
+            types=chosen_types(kind, arguments.type, has_species=has_species),
             since=arguments.since,
             until=arguments.until,
             reviews=arguments.reviews,
             rethreshold=_rethreshold(database, arguments),
-            each_window=FORMATS[form].each_window,
+            each_window=kind.each_window,
         )
-        results = Results(database, query)
-        for warning in results.check_thresholds() + omissions(database, query):
+        results, labels = Results(database, query), _chosen_labels(database, arguments)
+        for warning in (notes := results.check_thresholds() + omissions(database, query)):
             log.warning("%s", warning)
-        if arguments.type != "effort":
-            labels = _chosen_labels(database, arguments)
-            write_results(results, FORMATS[form], arguments.output, labels=labels)
-        elif form in ("jsonl", "csv"):
-            write_effort(results.effort(), form, arguments.output)
+        options = _recorded_options(arguments) | {"format": form}
+        record = cache(lambda: store_record(database, query, "export", options, notes=notes))
+        if arguments.type == "effort" and (form not in ("jsonl", "csv") or arguments.clips):
+            raise HarkenError("effort comes as jsonl or csv, and has no clips")
+        if arguments.clips:
+            prepare_folder(arguments.clips)
+        if form in SURVEY_FORMATS:
+            are_listed = bool(arguments.species)
+            export_survey(
+                database, query, form, output, labels=labels, are_listed=are_listed, record=record()
+            )
         else:
-            raise HarkenError("effort comes as jsonl or csv")
+            with recorded(output, record):
+                if arguments.type == "effort":
+                    write_effort(results.effort(), form, output)
+                else:
+                    write_results(results, kind, output, labels=labels)
+        if arguments.clips:
+            folder = arguments.clips
+            export_clips(database, arguments.state, query, folder, labels=labels, record=record())
     return 0
+
+
+def _recorded_options(arguments: argparse.Namespace) -> dict[str, object]:
+    """Lists are given by their names, since their files may change."""
+    same = {name: getattr(arguments, name) for name in ("type", "since", "until", "reviews")}
+    lists = {name: read_species(getattr(arguments, name) or ()) for name in ("species", "exclude")}
+    return same | lists
 
 
 def _chosen_labels(database: Database, arguments: argparse.Namespace) -> set[str] | None:

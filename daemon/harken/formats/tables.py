@@ -20,6 +20,8 @@ from harken.formats.spreadsheet import text_cell
 from harken.messages import Cluster, Detection, Sound, encode
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model", "site")
+# Only the events of a store that a person has answered for have these.
+_REVIEW_COLUMNS = ("verdict", "original_label")
 _EVENT_COLUMNS = (
     *("type", "source", "file", "channel", "start_s", "end_s", "time", "time_source", "model"),
     *("label", "scientific_name", "common_name", "score", "site", "local_time"),
@@ -35,6 +37,7 @@ _EVENT_COLUMNS = (
         "other",
         "mixture",
     ),
+    *_REVIEW_COLUMNS,
 )
 
 
@@ -172,7 +175,7 @@ class Raven(Table):
     suffix = RAVEN_SUFFIX
     _EXTRA = "Common Name\tScientific Name\tScore\tUTC Time\tBegin Path\tFile Offset (s)"
     # Confidence repeats Score, under the name that BirdNET-Analyzer's segment tool wants.
-    _EXTRA += "\tSite\tLocal Time\tConfidence"
+    _EXTRA += "\tSite\tLocal Time\tConfidence\tVerdict\tOriginal Label"
     header = f"{RAVEN_HEADER.rstrip()}\t{_EXTRA}\n".encode()
     _n_rows = 0
     _elapsed_s = 0.0
@@ -189,7 +192,8 @@ class Raven(Table):
             row = raven_line(self._n_rows, self._annotation(each, shift_s=self._elapsed_s))
             path = os.path.abspath(each.file) if each.file else each.source  # noqa: PTH100
             place = (path, each.start_s, each.site, self._local_time(each))
-            extra = map(_tab_cell, (*details, each.time, *place, details[-1]))
+            review = (getattr(each, column, None) for column in _REVIEW_COLUMNS)
+            extra = map(_tab_cell, (*details, each.time, *place, details[-1], *review))
             self._out.write("\t".join([row.removesuffix("\n"), *extra]).encode() + b"\n")
 
     def end(self, duration_s: float) -> None:

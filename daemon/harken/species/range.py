@@ -58,6 +58,16 @@ class RangeModel(msgspec.Struct, frozen=True, kw_only=True):
         return likely | (self.outputs == NOT_COVERED)
 
 
+def pack_expected(expected: Booleans, *, week: int | None) -> bytes:
+    """A table like `RangeModel.expected`'s, in bits. A fixed `week` stands for every other."""
+    return np.packbits(expected[[week] * len(expected)] if week else expected, axis=1).tobytes()
+
+
+def unpack_expected(bits: bytes) -> Booleans:
+    """With up to seven spare columns."""
+    return np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(len(WEEKS) + 1, -1).astype(np.bool_)
+
+
 def week_of(time: datetime) -> int:
     """BirdNET's year has four weeks in every month."""
     return 4 * (time.month - 1) + min(3, (time.day - 1) // 7) + 1

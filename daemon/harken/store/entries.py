@@ -37,7 +37,8 @@ class Settings:
     band_hz: tuple[float, float]
     score_floor: float
     classes: Sequence[ReportedClass]
-    options: str = ""  # for people to read
+    options: str = ""  # a JSON object of those that were set
+    expected: bytes | None = None  # the classes that a range model allows, from `pack_expected`
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,9 +6,10 @@ not find again is removed.
 """
 
 import hashlib
+import json
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache
 from typing import Self
 
@@ -19,17 +20,20 @@ from harken.model.file import Model, fingerprint
 from harken.pipeline.analysis import Finding, HeardUnit, model_needs, score_floor
 from harken.pipeline.clusterer import mixture_id
 from harken.pipeline.selection import Place, Selection
+from harken.species.range import pack_expected
 from harken.store.entries import Analysis, Batch, Begun, Finished, Outdated, ReportedClass, Settings
 from harken.store.known import EarlierEvent
 from harken.store.ledger import Claim, SettingsAt
 from harken.window_scores import WindowScores
 
-_MAX_OPTIONS_TEXT = 100_000
-
 
 def settings_of(model: Model, selection: Selection) -> Settings:
     catalogue, model_id = selection.catalogue(model), fingerprint(model)
     options = repr(replace(selection, top=0))  # rankings are not stored
+    # `classes` has the common names, and each class's own threshold.
+    given = {each.name: getattr(selection, each.name) for each in fields(selection)}
+    given |= {"top": None, "common_names": None, "thresholds": None}
+    expected = catalogue.expected
     return Settings(
         key=hashlib.sha256(f"{model_id} {options}".encode()).hexdigest()[:16],
         model=model.name,
@@ -41,7 +45,8 @@ def settings_of(model: Model, selection: Selection) -> Settings:
             ReportedClass(*names, each.threshold)
             for names, each in zip(catalogue.names, catalogue.classes, strict=True)
         ],
-        options=options[:_MAX_OPTIONS_TEXT],
+        options=json.dumps({name: value for name, value in given.items() if value}),
+        expected=None if expected is None else pack_expected(expected, week=selection.week),
     )
 
 

@@ -185,7 +185,7 @@ class _FromFormat1:
             ).fetchone()
             classes = [(*each, 0) for each in self._execute("SELECT * FROM old_labels")]
             names = (f"format 1 {' '.join(key)}", row["model"], *key)
-            query = "INSERT INTO settings VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, '', ?)"
+            query = "INSERT INTO settings VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, '', ?, NULL)"
             values = (*names, band[0] or 0, band[1] or row["rate_hz"] / 2, json.dumps(classes))
             self._settings[key] = self._execute(query, values).lastrowid or 0
         return self._settings[key]

@@ -12,11 +12,12 @@ from math import inf
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import asdict
 
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
 from harken.messages import Cluster, Detection, Event, Numbering
-from harken.store.annotations import LONGEST_SOUND_S, Annotation, Sound, read_answers
+from harken.store.annotations import LONGEST_SOUND_S, Annotation, Sound, Verdict, read_answers
 from harken.store.database import Database
 from harken.store.entries import ReportedClass
 from harken.store.events import EventReader, utc_time
@@ -24,7 +25,7 @@ from harken.store.labels import Labels
 from harken.store.naming import read_groups
 from harken.store.sites import read_sites
 
-Reviews = Literal["apply", "only", "ignore"]
+Reviews = Literal["apply", "all", "only", "ignore"]
 # The threshold for a class, or None to keep the one that it was analysed with.
 Rethreshold = Callable[[ReportedClass], float | None]
 _USUAL_THRESHOLD = 0.5
@@ -41,6 +42,17 @@ class Effort(msgspec.Struct, tag="effort", tag_field="type"):
     time: datetime | None
     model: str
     site: str
+
+
+class ReviewedDetection(Detection, kw_only=True, tag="detection"):
+    """`original_label` is the model's, after a relabelling."""
+
+    verdict: Verdict
+    original_label: str | None = None
+
+
+class ReviewedUnit(Cluster, kw_only=True, tag="cluster"):
+    verdict: Verdict
 
 
 class CountedAnalysis(NamedTuple):
@@ -297,16 +309,20 @@ class Results:
         for event, answer in events:
             if reviews == "ignore":
                 yield event
-            elif answer or reviews == "apply":
+            elif answer or reviews != "only":
                 if isinstance(event, Cluster):
                     self._groups.name_stored(event)
+                    if answer:
+                        event = ReviewedUnit(**asdict(event), verdict=answer.verdict)
                     if answer and answer.verdict != "confirmed":
                         event.name, event.noise = answer.new_label, False
                 elif answer and isinstance(event, Detection):
-                    if answer.verdict == "rejected":
+                    if answer.verdict == "rejected" and reviews != "all":
                         continue
+                    event = ReviewedDetection(**asdict(event), verdict=answer.verdict)
                     if answer.new_label:
                         names = self._labels.names(answer.new_label)
+                        event.original_label = event.label
                         event.label, event.scientific_name, event.common_name = names
                 yield event
 

@@ -22,7 +22,8 @@ WHERE run NOT IN (SELECT id FROM runs) GROUP BY run;
 INSERT INTO analyses SELECT analysis, recording, 0, max(counted), 0, NULL FROM events
 WHERE analysis NOT IN (SELECT id FROM analyses) GROUP BY analysis;
 INSERT INTO settings SELECT DISTINCT settings, 'lost ' || settings, 'unknown', 'unknown',
-    coalesce((SELECT mixture FROM mixtures ORDER BY length(mixture)), ''), 0, 24000, NULL, '', '[]'
+    coalesce((SELECT mixture FROM mixtures ORDER BY length(mixture)), ''), 0, 24000, NULL, '', '[]',
+    NULL
 FROM analyses WHERE settings NOT IN (SELECT id FROM settings);
 INSERT INTO recordings (id, key, site, source, file, rate_hz, channels, start_time, n_filled)
 SELECT recording, 'lost ' || recording, 0, 'unknown',

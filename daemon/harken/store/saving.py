@@ -257,5 +257,6 @@ class _Transaction:
         self._database.executemany(query, (each[:3] for each in settings.classes))
         names = (settings.key, settings.model, settings.model_id, settings.mixture)
         row = (*names, *settings.band_hz, settings.score_floor, settings.options)
-        query = "INSERT INTO settings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        return self._execute(query, (*row, json.dumps(settings.classes))).lastrowid or 0
+        query = "INSERT INTO settings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        classes = (json.dumps(settings.classes), settings.expected)
+        return self._execute(query, (*row, *classes)).lastrowid or 0

@@ -28,7 +28,7 @@ CREATE TABLE files (
 CREATE TABLE settings (
     id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, model TEXT NOT NULL, model_id TEXT NOT NULL,
     mixture TEXT NOT NULL, low_hz REAL NOT NULL, high_hz REAL NOT NULL, score_floor REAL,
-    options TEXT NOT NULL, classes TEXT NOT NULL
+    options TEXT NOT NULL, classes TEXT NOT NULL, expected BLOB
 );
 CREATE TABLE analyses (
     id INTEGER PRIMARY KEY, recording INTEGER NOT NULL, settings INTEGER NOT NULL,

@@ -15,15 +15,17 @@ from typing import Any
 from harken.arrays import Floats
 from harken.audio.files import AudioFile, read_span
 from harken.audio.fingerprint import read_head
+from harken.audio.recent import MAX_CLIP_S
 from harken.audio.recording import Recording
 from harken.errors import AudioError
-from harken.messages import ClusterChange
+from harken.messages import Cluster, ClusterChange, Detection
 from harken.speech.detector import CONTEXT_S, holds_speech
 from harken.store.annotations import Verdict
 from harken.store.clips import SPEECH_WITHHELD, clip_file, clip_row
 from harken.store.database import Database, reading
 from harken.store.events import EventReader, utc_time
 from harken.store.naming import read_groups
+from harken.store.results import CountedAnalysis
 
 NOT_KEPT = "No clip kept"
 OUT_OF_REACH = "The original file is out of reach"
@@ -132,6 +134,31 @@ class Sounds:
 
     def of_events(self, events: Iterable[int]) -> list[StoredClip]:
         return list(filter(None, map(self.of_event, events)))
+
+    def of_result(
+        self, analysis: CountedAnalysis, event: Detection | Cluster, *, original_label: str | None
+    ) -> StoredClip:
+        """For an event of `Results`, which may have been made at a new threshold and have no id.
+
+        A clip that was kept of the same sound is used if there is one.
+        """
+        label = original_label or (event.label if isinstance(event, Detection) else None)
+        start_s = event.peak_start_s if isinstance(event, Detection) else event.start_s
+        row = self._database.execute(
+            """SELECT * FROM clips WHERE recording = ?1 AND start_s BETWEEN ?2 - ?7 AND ?3
+                AND channel = ?4 AND label IS ?5
+                AND start_s + sound_start_s BETWEEN min(?2, ?6) - 1e-3 AND ?3 - 1e-3
+                AND (label IS NOT NULL OR abs(start_s + sound_start_s - ?6) < 1e-3)
+            ORDER BY abs(start_s + sound_start_s - ?6), path IS NULL""",
+            (
+                *(analysis.recording_id, event.start_s, event.end_s, event.channel),
+                *(label, start_s, MAX_CLIP_S),
+            ),
+        ).fetchone()
+        band_hz = (0, analysis.recording.rate_hz / 2)
+        return self._clip(
+            row or clip_row(0, event, analysis.recording_id, band_hz, analysis.recording)
+        )
 
     def listed(self) -> list[StoredClip]:
         """Every row of `clips`, oldest first."""

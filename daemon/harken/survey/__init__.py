@@ -1,0 +1,1 @@
+"""From a store to a survey that can be handed over."""

@@ -1,0 +1,131 @@
+"""The record that goes with a table: what made it, with which thresholds and settings."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harken.formats.destination import is_folder
+from harken.results import check_replaceable, writing
+from harken.store.database import Database
+from harken.store.entries import ReportedClass, Settings
+from harken.store.listening import count_recordings, read_settings
+from harken.store.results import CountedAnalysis, Query
+
+RECORD_SUFFIX = ".record.json"
+_NAME_IN_FOLDER = f"harken{RECORD_SUFFIX}"
+
+
+class AnalysisRecord(msgspec.Struct, kw_only=True):
+    """One model with one set of options. A class that `thresholds` lacks has `usual_threshold`."""
+
+    model: str
+    model_id: str
+    options: dict[str, Any]
+    recordings_by_site: dict[str, int]
+    n_classes: int
+    usual_threshold: float | None
+    thresholds: dict[str, float]
+
+
+class Record(msgspec.Struct, kw_only=True):
+    """docs/survey-tables.md has the fields. It holds no date, so equal work gives equal bytes."""
+
+    version: int = 1
+    harken: str
+    command: str
+    options: dict[str, Any]
+    analyses: list[AnalysisRecord]
+    notes: list[str]
+
+
+def make_record(
+    command: str,
+    options: Mapping[str, Any],
+    n_recordings: Mapping[tuple[str, Settings], int],
+    *,
+    threshold_of: Callable[[ReportedClass], float] = lambda each: each.threshold,
+    notes: list[str],
+) -> Record:
+    """`n_recordings` is by site and settings."""
+    from importlib.metadata import version
+
+    sites_of: dict[Settings, dict[str, int]] = defaultdict(dict)
+    for site, settings in sorted(n_recordings, key=lambda each: (each[0], each[1].key)):
+        sites_of[settings][site] = n_recordings[site, settings]
+    return Record(
+        harken=version("harken"),
+        command=command,
+        options={name: value for name, value in options.items() if value},
+        analyses=[_analysis(settings, sites, threshold_of) for settings, sites in sites_of.items()],
+        notes=list(notes),
+    )
+
+
+def store_record(
+    database: Database,
+    query: Query,
+    command: str,
+    options: Mapping[str, Any],
+    *,
+    notes: list[str],
+    analyses: Iterable[CountedAnalysis] | None = None,
+) -> Record:
+    """For a table of some `analyses`, or of all that the query reaches."""
+
+    def threshold_of(each: ReportedClass) -> float:
+        return (query.rethreshold and query.rethreshold(each)) or each.threshold
+
+    settings = read_settings(database)
+    if analyses is None:
+        counts = count_recordings(database, query.bounds if query.is_timed else None)
+    else:
+        counts = Counter((each.recording.site, each.settings) for each in analyses)
+    n_recordings = {(site, settings[at]): n for (site, at), n in counts.items()}
+    return make_record(command, options, n_recordings, threshold_of=threshold_of, notes=notes)
+
+
+def encode_record(record: Record) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+
+@contextmanager
+def recorded(output: str | None, record: Callable[[], Record]) -> Iterator[None]:
+    """Write the record beside an `output` once the block has written that. A pipe gets none."""
+    if output and (path := record_path(output)):
+        check_replaceable(path)
+    yield
+    if output and (path := record_path(output)):  # the block may have made it a folder
+        with writing(path) as file:
+            file.write(encode_record(record()))
+
+
+def record_path(output: str) -> Path | None:
+    path = Path(output)
+    if is_folder(output):
+        return path / _NAME_IN_FOLDER
+    if path.exists() and not path.is_file():
+        return None
+    path = path.resolve()  # `/dev/stdout` may stand for a file
+    return path.with_name(path.name + RECORD_SUFFIX)
+
+
+def _analysis(
+    settings: Settings, sites: dict[str, int], threshold_of: Callable[[ReportedClass], float]
+) -> AnalysisRecord:
+    # A store of format 1 did not note its thresholds, which are then 0.
+    thresholds = {each.label: threshold_of(each) or None for each in settings.classes}
+    usual, n_usual = (Counter(thresholds.values()).most_common(1) or [(None, 0)])[0]
+    usual = usual if 2 * n_usual > len(thresholds) > 1 else None
+    return AnalysisRecord(
+        model=settings.model,
+        model_id=settings.model_id,
+        options=msgspec.json.decode(settings.options or "{}"),
+        recordings_by_site=sites,
+        n_classes=len(thresholds),
+        usual_threshold=usual,
+        thresholds={label: each for label, each in thresholds.items() if each and each != usual},
+    )

@@ -1,0 +1,127 @@
+"""The survey table: a row for each site, local date and species, with zeros and gaps."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import BinaryIO
+
+import numpy as np
+
+from harken.arrays import Integers
+from harken.formats.tables import csv_lines
+from harken.messages import Detection
+from harken.store.calendar import Calendar, detection_counts
+from harken.store.database import Database
+from harken.store.labels import Labels
+from harken.store.results import Query, Results
+from harken.store.sites import Site
+from harken.survey.effort import SurveyEffort
+
+COLUMNS = (
+    *("site", "date", "label", "scientific_name", "common_name"),
+    *("detections", "minutes_listened"),
+)
+# With more classes than this, as BirdNET has, only those that were detected or asked for get rows.
+MAX_UNDETECTED_CLASSES = 200
+_DAYS_AT_A_TIME = 64  # bounds the memory of a calendar, which has a column for each hour
+
+DailyCounts = dict[str, Integers]  # by label
+
+
+def write_survey(
+    out: BinaryIO,
+    database: Database,
+    query: Query,
+    effort: SurveyEffort,
+    *,
+    labels: set[str] | None,
+    are_listed: bool,
+) -> None:
+    """Of all `labels` or of some. If they `are_listed` by name, each one has rows."""
+    counts = _count_detections(database, query, effort)
+    shown = {label for site in counts.values() for label, days in site.items() if days.any()}
+    if len(reportable := effort.reportable_labels()) <= MAX_UNDETECTED_CLASSES:
+        shown |= reportable
+    if labels is not None:
+        shown = labels if are_listed else shown & labels
+    rows = {label: at for at, label in enumerate(sorted(shown))}
+    names = Labels(database).names
+    name_cells = [_cells(*names(label)) for label in rows]
+    out.write(csv_lines([COLUMNS]))
+    for site in effort.sites:
+        detections = np.zeros((len(rows), len(effort.days)), np.int64)
+        for label in counts[site.name].keys() & rows.keys():
+            detections[rows[label]] = counts[site.name][label]
+        minutes = effort.minutes_by_label(site, rows)
+        # A person can relabel a sound as a species that the model was not listening for.
+        minutes = np.where((detections > 0) & (minutes == 0), effort.minutes(site), minutes)
+        for day, *columns in zip(effort.days, detections.T, minutes.T, strict=True):
+            place = _cells(site.name, day.isoformat())
+            ends = map(_result_cells, *(each.tolist() for each in columns))
+            lines = [f"{place},{name},{end}" for name, end in zip(name_cells, ends, strict=True)]
+            out.write("".join(lines).encode())
+
+
+def _cells(*values: object) -> str:
+    return csv_lines([values]).decode().removesuffix("\r\n")
+
+
+@lru_cache(maxsize=4096)
+def _result_cells(detections: int, minutes: float) -> str:
+    return f"{detections if detections or minutes else ''},{minutes:.6g}\r\n"
+
+
+def _count_detections(
+    database: Database, query: Query, effort: SurveyEffort
+) -> dict[str, DailyCounts]:
+    """By site. Whole days come from the tallies that History shows, and the rest from events."""
+    n_days, (earliest, latest) = len(effort.days), query.bounds
+    counts: dict[str, DailyCounts] = defaultdict(
+        lambda: defaultdict(lambda: np.zeros(n_days, np.int32))
+    )
+    edges = {site.name: effort.day_edges_ms(site) / 1000 for site in effort.sites}
+    is_tallied = dict.fromkeys(edges, np.zeros(n_days, np.bool_))
+    ranges = [query]
+    if query.reviews == "apply" and not query.rethreshold:
+        for site in effort.sites:
+            own = edges[site.name]
+            is_tallied[site.name] = (earliest <= own[:-1]) & (own[1:] <= latest)
+            for label, days, found in _tallied(database, site, effort):
+                counts[site.name][label][days] = found * is_tallied[site.name][days]
+        ranges = _divided_days(query, list(edges.values()))
+    for each in ranges:
+        for event in Results(database, each).events():
+            if isinstance(event, Detection) and event.time:
+                day = edges[event.site].searchsorted(event.time.timestamp(), "right") - 1
+                if 0 <= day < n_days and not is_tallied[event.site][day]:
+                    counts[event.site][event.label][day] += 1
+    return counts
+
+
+def _tallied(
+    database: Database, site: Site, effort: SurveyEffort
+) -> Iterator[tuple[str, Integers, Integers]]:
+    """A label, some places in `effort.days`, and its detections on those days."""
+    ordinals = np.array([day.toordinal() for day in effort.days])
+    breaks = np.flatnonzero((np.diff(ordinals) > 1) | (ordinals[1:] % _DAYS_AT_A_TIME == 0)) + 1
+    for days in np.split(np.arange(len(ordinals)), breaks):
+        calendar = Calendar(site.zone, last_day=effort.days[days[-1]], n_days=len(days))
+        rows, by_hour = detection_counts(database, site.name, calendar)
+        by_day = by_hour.reshape(len(rows), len(days), 24).sum(axis=2)
+        yield from ((label, days, by_day[row]) for label, row in rows.items())
+
+
+def _divided_days(query: Query, day_edges: list[np.ndarray]) -> list[Query]:
+    """Ranges that hold every site's part of the days in which the query starts and ends."""
+    earliest, latest = query.bounds
+    inside = [each[(earliest <= each) & (each <= latest)] for each in day_edges]
+    if not all(map(len, inside)):
+        return [query]
+    first, last = max(each[0] for each in inside), min(each[-1] for each in inside)
+    if first >= last:
+        return [query]
+    head = replace(query, until=datetime.fromtimestamp(first, UTC))
+    tail = replace(query, since=datetime.fromtimestamp(last, UTC))
+    return [head] * bool(query.since) + [tail] * bool(query.until)
