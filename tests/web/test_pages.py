@@ -87,7 +87,7 @@ def test_history_filters_plays_and_downloads(browser, dashboard, state):
         rows = page.locator(".detections li")
         expect(rows).to_have_count(1)
         page.reload()
-        expect(rows).to_have_text([re.compile(f"1 May 2027, 09:30 · {re.escape(MARKUP)}")])
+        expect(rows).to_have_text([re.compile(f"1 May 2027, 09:30 GMT.5:30 · {re.escape(MARKUP)}")])
         clip = rows.get_by_label("Play")
         clip.press("Enter")
         wait_until(lambda: re.search(r"--played: [1-9]", clip.get_attribute("style") or ""))

@@ -10,7 +10,7 @@ from harken.audio.recording import Recording
 from harken.audio.signal_meter import SignalMeter, Span
 from harken.audio.sources.feed import Begin, Block, End, Feed
 from harken.errors import AudioError
-from harken.messages import Event, Message, Sound, SourceStatus, new_run
+from harken.messages import Detection, Event, Message, Sound, SourceStatus, new_run
 from harken.model.file import Model
 from harken.outputs.store.writer import Store
 from harken.pipeline.analysis import Analyser, Finding, band_warning
@@ -238,6 +238,12 @@ class Listener:
         if news := intake.take(findings, start_time, batch):
             is_file = bool(run.recording.file)
             messages = self._clusterers.resolve(run.loaded.model, news, batch, is_file=is_file)
+        if applied := self._store and self._store.thresholds:
+            messages = [
+                each
+                for each in messages
+                if not isinstance(each, Detection) or each.score >= applied.get(each.label, 0)
+            ]
         for message in messages:
             self._stamp(message)
             if self._store and isinstance(message, Event):

@@ -141,7 +141,7 @@ class Analyses:
     def _tally_events(
         self, analysis: AnalysisRow, sign: int, condition: str, key: tuple[object, ...]
     ) -> None:
-        query = f"""SELECT type, time, label, archived, cluster, merged_from, start_s, end_s,
-            low_hz, high_hz FROM events WHERE {condition}"""
+        query = f"""SELECT type, time, label, score, archived, cluster, merged_from, start_s,
+            end_s, low_hz, high_hz FROM events WHERE {condition}"""
         for event in self._execute(query, key) if analysis.counted else ():
             self.tallies.add_event(event, site=analysis.site, mixture=analysis.mixture, sign=sign)

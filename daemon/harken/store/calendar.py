@@ -50,11 +50,12 @@ def detection_counts(database: Database, site: str, calendar: Calendar | None) -
         if each.new_label:
             rows.setdefault(each.new_label, len(rows))
     table = np.pad(table, [(0, len(rows) - len(table)), (0, 0)])
-    for unix_time, label, new_label in corrected:
+    for unix_time, label, new_label, _ in corrected:
         cell = 0
         if calendar and unix_time is not None:
             cell = calendar.cell_of_slot[int(unix_time // SLOT_S) - calendar.first_slot]
-        table[rows[label], cell] -= 1
+        if label:
+            table[rows[label], cell] -= 1
         if new_label:
             table[rows[new_label], cell] += 1
     return Counts(rows, table)

@@ -8,13 +8,13 @@ import io
 import json
 import shutil
 import sqlite3
-import zlib
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
+import xxhash
 
 from harken.audio.recent import MAX_CLIP_S, Excerpt, clip_span_s
 from harken.audio.recording import Recording
@@ -29,6 +29,8 @@ SPEECH_WITHHELD = "Withheld: someone may be speaking"
 # Bits of `keep`, any of which exempts a clip from deletion. 1 is for users to set themselves.
 KEEP_REVIEWED = 2
 KEEP_NAMED = 4
+_CLUSTERS_SHARE = 0.25  # of a full quota
+_NEWEST_KEPT = 5  # of each class
 _MAX_FLAC_RATE_HZ = 655_350
 # Clips leave this much of the disk to the database: the lesser of the two.
 _RESERVE_BYTES = 256 << 20
@@ -120,11 +122,13 @@ class ClipBatch:
         if excerpt is None and isinstance(message, Detection):
             return
         samples = excerpt and finite_samples(excerpt.samples())
-        subject, merit, clarity = _subject(message), 0.0, None  # equal merit: the oldest goes first
+        sound = message.label if isinstance(message, Detection) else message.low_hz
+        subject, clarity = _subject(message), None
+        merit = lot(f"{message.time} {message.start_s} {message.channel} {sound}")
         if isinstance(message, Cluster):
             if excerpt and samples is not None:
                 clarity = _clarity(samples, excerpt, message)
-            merit = message.probability * (_lot(message) if clarity is None else clarity)
+            merit = message.probability * (merit if clarity is None else clarity)
             if not self._admits_example(subject, merit, message, recording):
                 return
 
@@ -200,7 +204,10 @@ class ClipBatch:
                 raise
 
     def _make_room(self, n_bytes: int, *, exempt: bool) -> bool:
-        """Take from whichever species or cluster holds most, so that rare ones keep their clips."""
+        """Take from whichever species or cluster holds most, so that rare ones keep their clips.
+
+        Clusters are many, so together they give way while they hold over their share.
+        """
         usage, disk = self._bytes_by_subject(), shutil.disk_usage(self._state)
         spare = disk.free - min(_RESERVE_BYTES, _RESERVE_SHARE * disk.total)
         if exempt and spare >= n_bytes:
@@ -211,12 +218,32 @@ class ClipBatch:
         if n_bytes > limit:
             return False
         while sum(usage.values()) + n_bytes > limit:
-            self._evict_from(max(usage, key=usage.__getitem__), min_bytes=1)
+            clusters = [each for each in usage if each.startswith("cluster ")]
+            are_crowding = sum(map(usage.__getitem__, clusters)) > _CLUSTERS_SHARE * limit
+            subject = max(clusters if are_crowding else usage, key=usage.__getitem__)
+            if subject in clusters:
+                self._evict_from(subject, min_bytes=1)
+            else:
+                self._evict_detection(subject)
         return True
 
     def _evict_from(self, subject: str, *, min_bytes: int = 0) -> None:
         clips = "SELECT event FROM clips WHERE keep = 0 AND subject = ? AND bytes >= ?"
         self._remove(f"event = ({clips} ORDER BY merit, event LIMIT 1)", (subject, min_bytes))
+
+    def _evict_detection(self, subject: str) -> None:
+        """By lot, so that a fair sample is left. The newest go last, as people look for them."""
+        clips = "FROM clips WHERE keep = 0 AND subject = ?1 AND bytes > 0"
+        event, label, merit = self._database.execute(
+            f"""SELECT event, label, merit {clips} ORDER BY event > coalesce((SELECT event {clips}
+                ORDER BY event DESC LIMIT 1 OFFSET {_NEWEST_KEPT}), 0), merit LIMIT 1""",
+            (subject,),
+        ).fetchone()
+        self._database.execute(
+            "INSERT INTO deleted_lots VALUES (?1, ?2) ON CONFLICT DO UPDATE SET lot = max(lot, ?2)",
+            (label, merit),
+        )
+        self._remove("event = ?", (event,))
 
     def _bytes_by_subject(self) -> dict[str, int]:
         if self._usage is None:
@@ -263,9 +290,9 @@ def _placed(message: Detection | Cluster, start_s: float, duration_s: float) -> 
     }
 
 
-def _lot(unit: Cluster) -> float:
-    """From 0 to 1, at random but always the same: it spreads examples over a whole archive."""
-    return zlib.crc32(f"{unit.time} {unit.start_s} {unit.low_hz}".encode()) / 2**32
+def lot(text: str) -> float:
+    """From 0 to 1, at random but always the same for the same text."""
+    return xxhash.xxh32_intdigest(text.encode()) / 2**32
 
 
 def _clarity(samples: np.ndarray, excerpt: Excerpt, unit: Cluster) -> float:

@@ -8,7 +8,8 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from harken.store.annotations import Verdict
-from harken.store.tallies import ALL_SITES, read_undated
+from harken.store.tallies import ALL_SITES, read_totals, read_undated
+from harken.store.thresholds import REACHES_THRESHOLD, read_thresholds
 
 _REVIEWED = """verdicts CROSS JOIN events ON events.id = verdicts.event
     CROSS JOIN annotations ON annotations.id = annotation"""
@@ -41,23 +42,31 @@ class DetectionRow(NamedTuple):
     start_s: float
     end_s: float
     source: str
+    site: str
     file: str | None
     verdict: Verdict | None
     new_label: str | None
 
 
 class Correction(NamedTuple):
-    """A counted detection that a person has rejected, or moved to `new_label`."""
+    """What a person's answer takes from the tally of `label`, and adds to that of `new_label`."""
 
     time: float | None
-    label: str
+    label: str | None
     new_label: str | None
+    site: str
 
 
 def read_detection(database: Connection, event: int) -> DetectionRow | None:
-    query = """SELECT id, label, score, time, channel, start_s, end_s, site, file, verdict,
-        new_label FROM results WHERE id = ? AND label IS NOT NULL"""
-    row = database.execute(query, (event,)).fetchone()
+    row = database.execute(
+        """SELECT events.id, events.label, events.score, events.time, events.channel,
+            events.start_s, events.end_s, source, sites.name, file, verdict, new_label
+        FROM events JOIN recordings ON recordings.id = events.recording
+        JOIN sites ON sites.id = site LEFT JOIN verdicts ON verdicts.event = events.id
+        LEFT JOIN annotations ON annotations.id = annotation
+        WHERE events.id = ? AND events.label IS NOT NULL AND counted""",
+        (event,),
+    ).fetchone()
     return row and DetectionRow(*row)
 
 
@@ -68,6 +77,8 @@ def newest_detections(database: Connection, wanted: ListFilter, limit: int) -> l
     shared.append(
         "events.time >= :start AND events.time < :end" if dated else "events.time IS NULL"
     )
+    if read_thresholds(database):
+        shared.append(f"({REACHES_THRESHOLD} OR NOT {_IS_UNREVIEWED})")
     own_label = "1" if wanted.label is None else "events.label = :label"
     indexed = f"events INDEXED BY detections_by_{'time' if wanted.label is None else 'label'}"
     relabelled = [(_REVIEWED, "new_label = :label")] * (wanted.label is not None)
@@ -99,11 +110,32 @@ def corrections(database: Connection, site: str, span: tuple[int, int] | None) -
     """Within a span of Unix times, or else of unknown time."""
     when = "events.time >= :start AND events.time < :end" if span else "events.time IS NULL"
     start, end = span or (0, 0)
+    condition = f"{when} AND (:site = '' OR sites.name = :site)"
+    return _corrections(database, condition, {"site": site, "start": start, "end": end})
+
+
+def site_totals(database: Connection) -> dict[str, dict[str, int]]:
+    """Detections of all time by site and label, with answers applied. `ALL_SITES` is there too."""
+    totals = read_totals(database)
+    for _, label, new_label, site in _corrections(database, "1", {}):
+        for counts in (totals[site], totals[ALL_SITES]):
+            for each, change in ((label, -1), (new_label, 1)):
+                if each:
+                    counts[each] = counts.get(each, 0) + change
+    return {site: {k: n for k, n in counts.items() if n} for site, counts in totals.items()}
+
+
+def _corrections(
+    database: Connection, condition: str, parameters: dict[str, object]
+) -> list[Correction]:
+    """A confirmed detection counts even if its score is under the applied threshold."""
     rows = database.execute(
-        f"""SELECT events.time, events.label, new_label FROM {_REVIEWED}
-        WHERE verdict != 'confirmed' AND {_IS_DETECTION} AND {when}
-            AND {_AT_SITE if site else 1}""",
-        {"source": site, "start": start, "end": end},
+        f"""SELECT events.time, iif({REACHES_THRESHOLD}, events.label, NULL) AS tallied,
+            iif(verdict = 'confirmed', events.label, new_label) AS true_label, sites.name
+        FROM {_REVIEWED} CROSS JOIN recordings ON recordings.id = events.recording
+        CROSS JOIN sites ON sites.id = site
+        WHERE {_IS_DETECTION} AND tallied IS NOT true_label AND {condition}""",
+        parameters,
     )
     return [Correction(*row) for row in rows]
 

@@ -1,4 +1,4 @@
-"""A person's changes to the store: reviews, and the names and merges of clusters."""
+"""A person's changes to the store: reviews, thresholds, and the names and merges of clusters."""
 
 import json
 import sqlite3
@@ -13,6 +13,8 @@ from harken.store.database import transaction, wait_for_others
 from harken.store.labels import Labels
 from harken.store.naming import Group, Groups, read_groups
 from harken.store.sounds import row_without_file
+from harken.store.tallies import SLOT_S, Tallies
+from harken.store.thresholds import read_thresholds
 
 _MEMBERS = "mixture = ? AND cluster IN (SELECT value FROM json_each(?))"
 # An example of a named cluster, or a reviewed clip, stays when its event has been replaced.
@@ -83,6 +85,28 @@ def _withdraw_answer(
             (answer.event,),
         )
         apply_to_span(database, recording, answer.start_s, answer.end_s)
+
+
+def apply_threshold(database: sqlite3.Connection, label: str, threshold: float | None) -> None:
+    """From now on, count only the detections of a class that reach it. None takes it back."""
+    with _transaction(database):
+        before, after = read_thresholds(database).get(label, 0), threshold or 0
+        tallies = Tallies(database)
+        for site, slot_time, count in database.execute(
+            """SELECT sites.name, slot_time, sum(n) FROM (
+                SELECT recording, CAST(time / ?4 AS INTEGER) * ?4 AS slot_time, count(*) AS n
+                FROM events INDEXED BY detections_by_label
+                WHERE label = ?1 AND counted AND score >= ?2 AND score < ?3 GROUP BY 2, 1)
+            JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
+            GROUP BY 1, 2""",
+            (label, *sorted((before, after)), SLOT_S),
+        ):
+            tallies.add_detections(label, site, slot_time, count if after < before else -count)
+        tallies.write()
+        database.execute("DELETE FROM thresholds WHERE label = ?", (label,))
+        if threshold:
+            row = (label, threshold, time.time())
+            database.execute("INSERT INTO thresholds VALUES (?, ?, ?)", row)
 
 
 def mark_cluster(

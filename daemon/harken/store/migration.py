@@ -11,6 +11,7 @@ from sqlite3 import Connection, Row
 from harken.audio.start_time import StartTime, time_in_name
 from harken.store import annotations, schema
 from harken.store.analyses import Analyses
+from harken.store.clips import lot
 from harken.store.format_1_files import Revision
 from harken.store.saving import clock_columns
 
@@ -83,6 +84,7 @@ class _FromFormat1:
 
         analyses = Analyses(self._database)
         analyses.tally_effort_afresh()
+        analyses.tallies.add_totals()
         for recording, chosen in heard_twice.items():
             analyses.count_only(next(a for a in analyses.of_recording(recording) if a.id == chosen))
         analyses.tallies.write()
@@ -197,13 +199,19 @@ class _FromFormat1:
         for row in self._execute(query).fetchall():
             recording = row["known"] or self._by_name.get(row["recording"]) or self._stand_in(row)
             clarity = row["merit"] / row["score"] if row["mixture"] and row["score"] else None
+            merit = row["merit"] if row["mixture"] else lot(row["path"])
             self._execute(
                 """INSERT INTO clips VALUES (:event, :name, :known, :path, :bytes, NULL, :keep,
                     :subject, :merit, :clarity, :channel, :time, :start_s, :duration_s,
                     :sound_start_s, :sound_end_s, :band_low_hz, :band_high_hz, :score, :label,
                     :mixture, :cluster, :low_hz, :high_hz, NULL)""",
                 dict(row)
-                | {"name": Path(row["path"]).stem, "known": recording, "clarity": clarity},
+                | {
+                    "name": Path(row["path"]).stem,
+                    "known": recording,
+                    "clarity": clarity,
+                    "merit": merit,
+                },
             )
 
     def _stand_in(self, clip: Row) -> int:

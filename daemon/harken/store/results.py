@@ -24,6 +24,7 @@ from harken.store.events import EventReader, utc_time
 from harken.store.labels import Labels
 from harken.store.naming import read_groups
 from harken.store.sites import read_sites
+from harken.store.thresholds import read_thresholds
 
 Reviews = Literal["apply", "all", "only", "ignore"]
 # The threshold for a class, or None to keep the one that it was analysed with.
@@ -107,6 +108,7 @@ class Results:
             "JOIN annotations ON annotations.id = annotation"
         )
         self._verdicts = {row[0]: Annotation(*row[1:]) for row in rows}
+        self.applied_thresholds = self._read_applied_thresholds()
         kinds = [f"type GLOB '{each}*'" for each in query.types if each.isalpha()]
         self._of_types = f"({' OR '.join(kinds) or 0})"
 
@@ -309,7 +311,7 @@ class Results:
         for event, answer in events:
             if reviews == "ignore":
                 yield event
-            elif answer or reviews != "only":
+            elif answer or (reviews != "only" and self._reaches_threshold(event)):
                 if isinstance(event, Cluster):
                     self._groups.name_stored(event)
                     if answer:
@@ -325,6 +327,20 @@ class Results:
                         event.original_label = event.label
                         event.label, event.scientific_name, event.common_name = names
                 yield event
+
+    def _reaches_threshold(self, event: Event) -> bool:
+        applied = self.applied_thresholds
+        return not isinstance(event, Detection) or event.score >= applied.get(event.label, 0)
+
+    def _read_applied_thresholds(self) -> dict[str, float]:
+        """A threshold that the query sets for a class comes before the one that was applied."""
+        rethreshold = self._query.rethreshold or (lambda each: each.threshold)
+        return {
+            label: threshold
+            for label, threshold in read_thresholds(self._database).items()
+            if self._query.reviews != "ignore"
+            and not rethreshold(ReportedClass(*self._labels.names(label), threshold=0))
+        }
 
     def _settings(self, analysis: CountedAnalysis) -> tuple[list[ReportedClass], float | None]:
         """Its classes, and the floor of its window scores if it has any."""

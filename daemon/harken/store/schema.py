@@ -2,6 +2,8 @@
 
 import sqlite3
 
+from harken.store.thresholds import REACHES_THRESHOLD
+
 FORMAT_VERSION = 2
 
 TABLES = """
@@ -67,6 +69,12 @@ CREATE TABLE annotations (
     verdict TEXT NOT NULL, new_label TEXT, review_time REAL NOT NULL, event INTEGER NOT NULL UNIQUE
 );
 CREATE TABLE verdicts (event INTEGER PRIMARY KEY, annotation INTEGER NOT NULL);
+CREATE TABLE samples (
+    label TEXT PRIMARY KEY, drawn_time REAL NOT NULL, population TEXT NOT NULL,
+    members TEXT NOT NULL
+);
+CREATE TABLE thresholds (label TEXT PRIMARY KEY, threshold REAL NOT NULL, applied_time REAL);
+CREATE TABLE deleted_lots (label TEXT PRIMARY KEY, lot REAL NOT NULL);
 CREATE TABLE labels (
     label TEXT NOT NULL UNIQUE, scientific_name TEXT, common_name TEXT
 );
@@ -89,7 +97,7 @@ CREATE TABLE tallies (
 ) WITHOUT ROWID;
 """
 
-INDEXES = """
+INDEXES = f"""
 CREATE INDEX recordings_by_head ON recordings (head, clock_s, start_time);
 CREATE INDEX files_by_recording ON files (recording);
 CREATE INDEX files_by_probe ON files (probe, modified_ns);
@@ -114,7 +122,7 @@ CREATE VIEW results AS
     FROM events JOIN recordings ON recordings.id = events.recording JOIN sites ON sites.id = site
     LEFT JOIN verdicts ON verdicts.event = events.id
     LEFT JOIN annotations ON annotations.id = annotation
-    WHERE counted;
+    WHERE counted AND (events.label IS NULL OR verdict IS NOT NULL OR {REACHES_THRESHOLD});
 """
 
 

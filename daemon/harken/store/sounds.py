@@ -26,9 +26,11 @@ from harken.store.database import Database, reading
 from harken.store.events import EventReader, utc_time
 from harken.store.naming import read_groups
 from harken.store.results import CountedAnalysis
+from harken.store.samples import RANDOM_SHARE_OF_ID
 
 NOT_KEPT = "No clip kept"
 OUT_OF_REACH = "The original file is out of reach"
+_LISTENING_CONTEXT_S = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,10 +128,19 @@ class Sounds:
         self._recording = cache(self._read_recording)
         self._original = cache(self._find_original)
 
-    def of_event(self, event: int) -> StoredClip | None:
-        """None if there is no such detection or unit."""
+    def of_event(self, event: int, *, with_context: bool = False) -> StoredClip | None:
+        """None if there is no such detection or unit. Context needs the original file."""
         row = self._database.execute("SELECT * FROM clips WHERE event = ?", (event,)).fetchone()
         row = row or row_without_file(self._database, event)
+        if row and with_context and self._original(row["recording"]):
+            before_s = min(_LISTENING_CONTEXT_S, row["start_s"])
+            row = dict(row) | {
+                "path": None,
+                "start_s": row["start_s"] - before_s,
+                "duration_s": before_s + row["duration_s"] + _LISTENING_CONTEXT_S,
+                "sound_start_s": before_s + row["sound_start_s"],
+                "sound_end_s": before_s + row["sound_end_s"],
+            }
         return self._clip(row) if row else None
 
     def of_events(self, events: Iterable[int]) -> list[StoredClip]:
@@ -217,9 +228,8 @@ class Sounds:
             with suppress(OSError, AudioError):
                 file = Path(os.fsdecode(path))
                 status = file.stat()
-                if [status.st_size, status.st_mtime_ns] == stamp or read_head(file) == facts[
-                    "head"
-                ]:
+                is_unchanged = [status.st_size, status.st_mtime_ns] == stamp
+                if is_unchanged or read_head(file) == facts["head"]:
                     return file
         return None
 
@@ -256,11 +266,10 @@ def training_clips(state: Path, *, n_archived: int) -> list[StoredClip]:
     with reading(state) as database:
         sounds = Sounds(database, state)
         answered = {event for (event,) in database.execute("SELECT event FROM annotations")}
-        # A multiplicative hash gives a sample that is spread out, and the same each time.
         sample = database.execute(
-            """SELECT id FROM events WHERE label IS NOT NULL AND counted AND archived
+            f"""SELECT id FROM events WHERE label IS NOT NULL AND counted AND archived
             AND id NOT IN (SELECT event FROM clips)
-            ORDER BY id * 2654435761 % 4294967296 LIMIT ?""",
+            ORDER BY {RANDOM_SHARE_OF_ID} LIMIT ?""",
             (n_archived,),
         )
         clips = sounds.listed() + sounds.of_events(event for (event,) in sample.fetchall())

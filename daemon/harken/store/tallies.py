@@ -14,13 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harken.arrays import Integers
+from harken.store.thresholds import read_thresholds
 
 SLOT_S = 900
 SLOTS_PER_DAY = 96
 ALL_SITES = ""
 
-# Effort is in milliseconds. `archived` counts, by label, the detections that have no clip.
-Kind = Literal["label", "cluster", "effort", "archived"]
+# Effort is in milliseconds. `total` counts a label's detections whatever their time, and `archived`
+# those that are cut from their files, whatever their score.
+Kind = Literal["label", "cluster", "effort", "total", "archived"]
 
 _SLOT_TYPE = np.dtype("<i4")
 _UNDATED_DAY = -1_000_000  # its first slot counts the events of unknown time
@@ -45,6 +47,7 @@ class Tallies:
     def __init__(self, database: Connection) -> None:
         self._database = database
         self._slots: dict[tuple[Kind, str, int, str], Counter[int]] = defaultdict(Counter)
+        self._thresholds = read_thresholds(database)
         self._clusters: dict[tuple[str, int], list[Any]] = {}
 
     def add_event(
@@ -52,16 +55,15 @@ class Tallies:
     ) -> None:
         """`event` has the columns of `events`."""
         time = event["time"]
-        slot = _UNDATED_SLOT if time is None else int(time // SLOT_S)
         if event["type"] == "detection":
-            for scope in (ALL_SITES, site):
-                self._add("label", scope, event["label"], slot, sign)
+            if event["score"] >= self._thresholds.get(event["label"], 0):
+                self.add_detections(event["label"], site, time, sign)
             if event["archived"]:
                 self._add("archived", ALL_SITES, event["label"], _UNDATED_SLOT, sign)
         elif event["type"] == "cluster":
             # Counted under the CRP's own number, so that a person's merge can be undone.
             cluster = event["merged_from"] or event["cluster"]
-            self._add("cluster", mixture, str(cluster), slot, sign)
+            self._add("cluster", mixture, str(cluster), _slot(time), sign)
             totals = self._clusters.setdefault((mixture, cluster), [0, 0.0, 0.0, 0.0, None, None])
             totals[0] += sign
             totals[1] += sign * (event["end_s"] - event["start_s"])
@@ -69,6 +71,19 @@ class Tallies:
             totals[3] += sign * event["high_hz"]
             if time is not None and sign > 0:
                 totals[4:] = min(totals[4] or time, time), max(totals[5] or time, time)
+
+    def add_detections(self, label: str, site: str, time: float | None, count: int) -> None:
+        slot = _slot(time)
+        for scope in (ALL_SITES, site):
+            self._add("label", scope, label, slot, count)
+            self._add("total", scope, label, _UNDATED_SLOT, count)
+
+    def add_totals(self) -> None:
+        """For tallies of format 1, which had none."""
+        query = "SELECT scope, subject, slots FROM tallies WHERE kind = 'label'"
+        for scope, label, slots in self._database.execute(query):
+            count = int(np.frombuffer(slots, _SLOT_TYPE).sum())
+            self._add("total", scope, label, _UNDATED_SLOT, count)
 
     def add_effort(
         self, site: str, start_time: float | None, start_s: float, end_s: float, *, sign: int = 1
@@ -99,6 +114,10 @@ class Tallies:
     def _add(self, kind: Kind, scope: str, subject: str, slot: int, amount: int) -> None:
         day, slot = divmod(slot, SLOTS_PER_DAY)
         self._slots[kind, scope, day, subject][slot] += amount
+
+
+def _slot(time: float | None) -> int:
+    return _UNDATED_SLOT if time is None else int(time // SLOT_S)
 
 
 class Counts(NamedTuple):
@@ -143,6 +162,24 @@ def read_counts(
 
 def read_undated(database: Connection, kind: Kind, scope: str) -> Counts:
     return read_counts(database, kind, scope, _UNDATED_SLOT, np.zeros(1, np.int64), 1)
+
+
+def read_totals(database: Connection) -> dict[str, dict[str, int]]:
+    """Detections by site and label. `ALL_SITES` is among the sites."""
+    totals: dict[str, dict[str, int]] = defaultdict(dict)
+    query = "SELECT scope, subject, substr(slots, 1, 4) FROM tallies WHERE kind = 'total'"
+    for site, label, count in database.execute(query):
+        totals[site][label] = int.from_bytes(count, "little", signed=True)
+    return totals
+
+
+def effort_by_site(database: Connection) -> dict[str, float]:
+    """In seconds, of known time."""
+    query = "SELECT scope, slots FROM tallies WHERE kind = 'effort' AND scope != ? ORDER BY scope"
+    return {
+        site: float(np.frombuffer(b"".join(row[1] for row in rows), _SLOT_TYPE).sum()) / 1000
+        for site, rows in groupby(database.execute(query, (ALL_SITES,)), itemgetter(0))
+    }
 
 
 def filled_span(database: Connection, kind: Kind, scope: str) -> tuple[int, int] | None:

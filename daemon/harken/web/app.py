@@ -3,7 +3,7 @@
 import sqlite3
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -29,8 +29,10 @@ from harken.store.annotations import Verdict
 from harken.store.database import Database, begin_snapshot, open_for_notes, open_for_reading
 from harken.store.detections import ListFilter
 from harken.store.labels import Labels
+from harken.store.sites import read_sites
 from harken.store.sounds import Sounds
-from harken.web import gallery, history, media, review
+from harken.survey.validation import draw_sample
+from harken.web import check, gallery, history, media, review
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
@@ -64,6 +66,18 @@ class _Clip(msgspec.Struct):
 class _Review(_Clip):
     verdict: Verdict | None
     label: str = ""
+
+
+class _Context(msgspec.Struct):
+    context: bool = False
+
+
+class _Class(msgspec.Struct):
+    label: str
+
+
+class _Threshold(_Class):
+    threshold: Annotated[float, Meta(gt=0, le=1)] | None
 
 
 class _Cluster(msgspec.Struct):
@@ -111,10 +125,14 @@ class Dashboard:
             get("/api/history", history.Period, lambda db, period, _: history.summary(db, period)),
             get("/api/detections", ListFilter, history.detections),
             get("/api/review", review.QueueFilter, review.review_page),
+            get("/api/sites", _Nothing, lambda db, *_: history.sites(db)),
+            get("/api/check", check.CheckFilter, check.check_page),
             get("/api/clusters", gallery.GalleryFilter, gallery.gallery),
             get("/api/examples", _Cluster, _examples),
             Route("/api/clips/{event}/{form}", self._clip),
             post("/api/verdict", _Review, _review),
+            post("/api/sample", _Class, lambda db, body: draw_sample(db, body.label)),
+            post("/api/threshold", _Threshold, _threshold),
             post("/api/mark", _Mark, _mark),
             post("/api/merge", _Merge, _merge),
         ]
@@ -165,11 +183,13 @@ class Dashboard:
 
     def _health(self, request: Request) -> Response:
         station = self._station
+        site_zones = self._site_zones()
+        # With no zone given, that of the sites is better than the browser's, if they share one.
+        shared = next(iter(site_zones.values())) if len(set(site_zones.values())) == 1 else None
         try:
-            zone = self._zone or time_zone(_parse(request.query_params, _Viewer).zone)
+            zone = self._zone or shared or time_zone(_parse(request.query_params, _Viewer).zone)
         except HarkenError:  # the browser knows a zone that this machine does not
             zone = UTC
-        offset = zone.utcoffset(None)
         return _json(
             {
                 "state": station.state,
@@ -177,11 +197,18 @@ class Dashboard:
                 "recent": list(station.recent),
                 "notices": list(station.notices),
                 "has_state": self._state is not None,
-                "zone": str(zone),
-                "fixed_offset_s": None if offset is None else offset.total_seconds(),
+                **_describe_zone(zone),
+                "site_zones": {name: _describe_zone(each) for name, each in site_zones.items()},
                 "palette": PALETTE,
             }
         )
+
+    def _site_zones(self) -> dict[str, tzinfo]:
+        with suppress(HTTPException, HarkenError, sqlite3.Error, OSError):  # health needs no store
+            with self._database(open_for_reading) as database:
+                zones = {name: site.known_zone for name, site in read_sites(database).items()}
+            return {name: zone for name, zone in zones.items() if zone}
+        return {}
 
     async def _live(self, request: Request) -> Response:
         wanted = _parse(request.query_params, _Channel)
@@ -197,7 +224,8 @@ class Dashboard:
     def _clip(self, request: Request) -> Response:
         event, form = _parse(request.path_params, _Clip).event, request.path_params["form"]
         with self._database(open_for_reading) as database:
-            clip = self._sounds(database).of_event(event)
+            context = _parse(request.query_params, _Context).context
+            clip = self._sounds(database).of_event(event, with_context=context)
         if not clip or form not in ("picture", "sound", "download"):
             raise HTTPException(404, "there is no such clip")
         if refusal := clip.refusal():
@@ -214,12 +242,21 @@ class Dashboard:
         return Sounds(database, self._state)
 
 
+def _describe_zone(zone: tzinfo) -> dict[str, object]:
+    offset = zone.utcoffset(None)
+    return {"zone": str(zone), "fixed_offset_s": None if offset is None else offset.total_seconds()}
+
+
 def _examples(database: Database, wanted: _Cluster, sounds: Sounds) -> object:
     return gallery.examples(database, wanted.mixture, wanted.cluster, sounds)
 
 
 def _review(database: Database, wanted: _Review) -> None:
     edits.review(database, wanted.event, wanted.verdict, label=wanted.label)
+
+
+def _threshold(database: Database, wanted: _Threshold) -> None:
+    edits.apply_threshold(database, wanted.label, wanted.threshold)
 
 
 def _mark(database: Database, mark: _Mark) -> None:

@@ -155,7 +155,7 @@ def _varied(clips: list[StoredClip]) -> list[StoredClip]:
 
 def _example(clip: StoredClip) -> dict[str, Any]:
     time = clip.time and clip.time.timestamp()
-    return describe_clip(clip) | {"time": time, "source": clip.source, "verdict": clip.verdict}
+    return describe_clip(clip) | {"time": time, "site": clip.site, "verdict": clip.verdict}
 
 
 def _usual_detection(database: Database, clips: list[StoredClip]) -> str | None:

@@ -1,5 +1,6 @@
 """The History page: detections by day and hour against listening effort, and their list."""
 
+from collections import Counter
 from datetime import date, datetime
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from harken.store.detections import ListFilter, newest_detections, read_detectio
 from harken.store.labels import Labels
 from harken.store.sounds import Sounds
 from harken.store.tallies import ALL_SITES, filled_span, read_undated, tallied_sites
+from harken.survey.overview import site_overviews
 from harken.web.media import describe_clip
 
 PAGE_DETECTIONS = 20
@@ -82,20 +84,32 @@ def detections(database: Database, wanted: ListFilter, sounds: Sounds) -> dict[s
     return {"detections": list(filter(None, rows)), "more": len(found) > end}
 
 
-def describe_detection(database: Database, event: int, sounds: Sounds) -> dict[str, Any] | None:
+def describe_detection(
+    database: Database, event: int, sounds: Sounds, *, with_context: bool = False
+) -> dict[str, Any] | None:
     """Without a `clip`, `missing` says why."""
-    if not ((row := read_detection(database, event)) and (clip := sounds.of_event(event))):
+    row, labels = read_detection(database, event), Labels(database)
+    if not (row and (clip := sounds.of_event(event, with_context=with_context))):
         return None
-    labels = Labels(database)
     return (
         row._asdict()
         | labels.describe(row.label)
         | {
             "new_title": labels.title(row.new_label),
-            "clip": clip.path and describe_clip(clip),
+            "clip": clip.path and describe_clip(clip) | {"context": with_context},
             "missing": clip.missing,
         }
     )
+
+
+def sites(database: Database) -> dict[str, Any]:
+    """Every site with its listening and detections, and the species, the most detected first."""
+    overviews, labels = site_overviews(database), Labels(database)
+    totals = sum((Counter(each.detections) for each in overviews), Counter())
+    return {
+        "species": [labels.describe(label) for label, _ in totals.most_common()],
+        "sites": overviews,
+    }
 
 
 def _species(

@@ -16,6 +16,7 @@ from harken.store.entries import Batch, CarriedOver, Saved
 from harken.store.naming import Naming, read_merges, read_notes
 from harken.store.salvage import salvage
 from harken.store.saving import save_batch
+from harken.store.thresholds import read_thresholds
 
 # What waits in memory while the disk fails. Past these, live audio loses its clips first, and then
 # its window scores and new events. Files wait.
@@ -40,6 +41,7 @@ class Store(Output):
         self.state = state
         self.saved_clusters: SavedClusters | None = None
         self.naming = Naming()
+        self.thresholds: dict[str, float] = {}  # those that people have applied, by label
         self._data_version: int | None = None
         self._run = run
         self._clip_quota_bytes = clip_quota_bytes
@@ -179,6 +181,7 @@ class Store(Output):
         if self._database and not self._failing:
             if (version := db.notes_version(self._database)) != self._data_version:
                 self.naming.update(read_notes(self._database))
+                self.thresholds = read_thresholds(self._database)
             self._data_version = version
 
     def _connection(self) -> db.Database:
@@ -201,6 +204,7 @@ class Store(Output):
         """This also upgrades a store of an earlier format."""
         with closing(db.open_for_writing(self.state)) as database:
             saved_clusters = SavedClusters.read(database)
+            self.thresholds = read_thresholds(database)
             self.naming.update(read_notes(database), merges=read_merges(database))
         self.saved_clusters = saved_clusters
 

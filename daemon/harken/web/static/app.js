@@ -1,6 +1,7 @@
 // The frame round the pages: which one shows, the station's health, the theme and signing in.
 
 import { get, NEEDS_TOKEN, NOTHING_STORED, post } from "./api.js";
+import { checkPage } from "./check.js";
 import { stopPlaying } from "./clip.js";
 import { clustersPage } from "./clusters.js";
 import { empty, fill, h, toast } from "./dom.js";
@@ -11,6 +12,7 @@ import { reviewPage } from "./review.js";
 
 const PAGES = new Map([
   ["live", livePage], ["history", historyPage], ["clusters", clustersPage], ["review", reviewPage],
+  ["check", checkPage],
 ]);
 const HEALTH = {
   ok: ["good", "Listening"],
@@ -29,7 +31,7 @@ let leaving = new AbortController();
 async function readStation() {
   try {
     Object.assign(station, await get("station", { zone: clock.zone }, OUT_OF_REACH_MS));
-    Object.assign(clock, { zone: station.zone, offsetS: station.fixed_offset_s });
+    Object.assign(clock, { zone: station.zone, offsetS: station.fixed_offset_s, sites: station.site_zones });
   } catch (error) {
     if (error.status === NEEDS_TOKEN) throw error;
     station.state = "unreachable";

@@ -10,7 +10,7 @@ const NOT_FOUND = 404;
 const audio = new Audio();
 let playing = null;
 
-export const clipAddress = (clip, form) => address(`clips/${clip.event}/${form}`, { v: clip.version });
+export const clipAddress = (clip, form) => address(`clips/${clip.event}/${form}`, { v: clip.version, context: clip.context || null });
 
 export function stopPlaying() {
   audio.pause();

@@ -145,6 +145,6 @@ function example(clip, index) {
     }
   });
   return h("figure", clipButton(clip, `example ${index + 1}`, { marked: true }),
-    h("figcaption", h("small", clip.time === null ? clip.source : format.moment(clip.time)),
+    h("figcaption", h("small", clip.time !== null && `${format.moment(clip.time, clip.site)} · `, clip.site),
       h("label", box, " Leave out"), downloadLink(clip)));
 }

@@ -1,19 +1,29 @@
-// Numbers and times as people read them. Times are shown in the station's zone.
+// Numbers and times as people read them. Times are shown in their site's zone, or else the station's.
 
-export const clock = { zone: Intl.DateTimeFormat().resolvedOptions().timeZone, offsetS: null };
+export const clock = { zone: Intl.DateTimeFormat().resolvedOptions().timeZone, offsetS: null, sites: {} };
 
 const DAY = { day: "numeric", month: "short" };
 const MINUTE = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
-function local(unixTime, options) {
-  const timeZone = clock.offsetS === null ? clock.zone : "UTC";
-  return new Date(1000 * (unixTime + clock.offsetS)).toLocaleString([], { ...options, timeZone });
+/** The name of a zone and, if it has no summer time, its offset. */
+export function zoneOf(site) {
+  const own = Object.hasOwn(clock.sites, site) && clock.sites[site];
+  return own ? { zone: own.zone, offsetS: own.fixed_offset_s } : clock;
+}
+
+function local(unixTime, options, site) {
+  const { zone, offsetS } = zoneOf(site);
+  const { timeZoneName, ...rest } = options;
+  if (offsetS === null) return new Date(1000 * unixTime).toLocaleString([], { ...options, timeZone: zone });
+  const text = new Date(1000 * (unixTime + offsetS)).toLocaleString([], { ...rest, timeZone: "UTC" });
+  return timeZoneName ? `${text} ${zone}` : text;
 }
 
 export const unixTime = (text) => Date.parse(text) / 1000;
 export const timeOfDay = (time) => local(time, { ...MINUTE, second: "2-digit" });
 export const dayAndMinute = (time) => local(time, { ...DAY, ...MINUTE });
-export const moment = (time) => local(time, { ...DAY, year: "numeric", ...MINUTE });
+export const date = (time, site) => local(time, { ...DAY, year: "numeric" }, site);
+export const moment = (time, site) => local(time, { ...DAY, year: "numeric", ...MINUTE, timeZoneName: "short" }, site);
 
 /** Of a date like 2027-05-01, which has no zone. */
 export const day = (date, options = {}) =>
@@ -50,9 +60,9 @@ export function title({ label, common_name: name }) {
 }
 
 /** When and where a detection was heard. */
-export function place({ time, source, file, channel, start_s: startS }) {
+export function place({ time, site, file, channel, start_s: startS }) {
   const where = time === null
-    ? `${(file ?? source).split("/").at(-1)} at ${duration(startS)}`
-    : `${moment(time)} · ${source}`;
+    ? `${(file ?? site).split("/").at(-1)} at ${duration(startS)} · ${site}`
+    : `${moment(time, site)} · ${site}`;
   return channel > 1 ? `${where}, channel ${channel}` : where;
 }

@@ -2,9 +2,11 @@
 
 import { get, latest } from "./api.js";
 import { axis, rateBars } from "./charts.js";
+import { checkAddress } from "./check.js";
 import { clipButton, downloadLink } from "./clip.js";
 import { empty, fill, h, heading, percent, segments, select } from "./dom.js";
 import * as format from "./format.js";
+import { sitesView } from "./sites.js";
 
 const PERIODS = [[1, "Day"], [7, "Week"], [30, "Month"], [90, "Season"], [365, "Year"]];
 const SHOWN = [
@@ -22,10 +24,13 @@ export async function historyPage(root, { choices, remember, soon }) {
   const change = (changes) => (remember(changes), show());
 
   async function show() {
-    const { days, until, source, label, undated } = choices;
-    const summary = await getSummary({ days: days ?? 7, until, source, label, undated, zone: format.clock.zone });
+    const { days, until, source, label, undated, view } = choices;
+    const views = segments("View", [["", "By time"], ["sites", "By site"]], view ?? "", (value) => change({ view: value }));
+    const title = heading("History", "What was heard, and when the station was listening.", h(".controls", views));
+    if (view === "sites") return sitesView(root, title);
+    const { zone } = format.zoneOf(source);
+    const summary = await getSummary({ days: days ?? 7, until, source, label, undated, zone });
     const { calendar, species } = summary;
-    const title = heading("History", "What was heard, and when the station was listening.");
     if (!calendar && !species.length && !source) {
       soon(show);
       return fill(root, title, empty("Nothing has been heard yet", "Detections appear here as the station makes them."));
@@ -37,9 +42,9 @@ export async function historyPage(root, { choices, remember, soon }) {
       h(".controls",
         periodControls(summary, choices, change),
         summary.sources.length > 1 &&
-          select("Source", [["", "All"], ...summary.sources.map((each) => [each, each])], source, (value) => change({ source: value })),
+          select("Site", [["", "All"], ...summary.sources.map((each) => [each, each])], source, (value) => change({ source: value })),
         select("Species", [["", "All"], ...named], label, (value) => change({ label: value }))),
-      calendar && h("section.card", h("h2", `${chosen || "All species"} by day and hour`),
+      calendar && h("section.card", h("h2", `${chosen || "All species"} by day and hour, in ${zone}`),
         heatMap(calendar, (day) => change({ days: 1, until: day }))),
       species.length > 0 && h("section.card",
         speciesTable(allSpecies ? species : species.slice(0, FIRST_SPECIES), calendar, label, (value) => change({ label: value })),
@@ -49,6 +54,7 @@ export async function historyPage(root, { choices, remember, soon }) {
       h("section.card",
         h("header.heading", h("h2", chosen ? `Detections of ${chosen}` : "Detections"),
           h(".controls",
+            chosen && h("a.button", { href: checkAddress(label) }, "Check this species"),
             select("Show", SHOWN, choices.show, (value) => change({ show: value })),
             select("Score", SCORES, choices.min_score, (value) => change({ min_score: value })))),
         list));
@@ -142,7 +148,7 @@ function speciesTable(species, calendar, chosen, choose) {
     calendar && h("td.chart", rateBars(each.by_hour, calendar.hours_by_hour, `${each.title} by hour`))));
   return [
     h("table", h("thead", head), h("tbody", rows)),
-    h("p.footnote", calendar && "Bars are detections for each hour listened. ", "Counts follow your reviews."),
+    h("p.footnote", calendar && "Bars are detections for each hour listened. ", "Counts follow your reviews and thresholds."),
   ];
 }
 

@@ -1,0 +1,96 @@
+"""The Check page: a class's random sample, its precision, and the threshold that follows."""
+
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from harken.store.database import Database
+from harken.store.detections import site_totals
+from harken.store.labels import Labels
+from harken.store.samples import Member, n_detections, sampled_labels
+from harken.store.sounds import Sounds
+from harken.store.thresholds import read_thresholds
+from harken.survey.precision import MIN_ANSWERS, N_BINS, PrecisionFit
+from harken.survey.validation import Validation, read_validation
+from harken.web.history import describe_detection
+
+_CURVE_POINTS = 20
+_MAX_TRIED = 40
+
+
+class CheckFilter(msgspec.Struct, kw_only=True):
+    """`event` is asked about first. `skipped` lists, with commas, those passed over."""
+
+    label: str | None = None
+    precision: Annotated[float, msgspec.Meta(ge=0.5, le=0.999)] = 0.9
+    event: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)] | None = None
+    skipped: str = ""
+
+
+def check_page(database: Database, wanted: CheckFilter, sounds: Sounds) -> dict[str, Any]:
+    labels, thresholds = Labels(database), read_thresholds(database)
+    if wanted.label is None:
+        totals = dict.fromkeys([*sampled_labels(database), *thresholds], 0)
+        totals |= site_totals(database).get("", {})
+        species = [
+            labels.describe(label) | {"total": n, "threshold": thresholds.get(label)}
+            for label, n in sorted(totals.items(), key=lambda each: -each[1])
+        ]
+        return {"species": species}
+
+    page: dict[str, Any] = labels.describe(wanted.label) | {
+        "n_detections": n_detections(database, wanted.label),
+        "applied": thresholds.get(wanted.label),
+        "min_answers": MIN_ANSWERS,
+        "sample": None,
+    }
+    if validation := read_validation(database, wanted.label):
+        page |= _next_question(database, validation.sample.members, wanted, sounds)
+        page["sample"] = _describe(validation, wanted.precision, page["applied"])
+    return page
+
+
+def _next_question(
+    database: Database, members: list[Member], wanted: CheckFilter, sounds: Sounds
+) -> dict[str, Any]:
+    skipped, missing = set(wanted.skipped.split(",")), None
+    events = [each.event for each in members if each.event == wanted.event]
+    events += [m.event for m in members if not m.verdict and str(m.event) not in skipped]
+    n_tried = 0
+    for event in events:
+        if not (clip := sounds.of_event(event, with_context=True)):
+            continue  # its file has been analysed again
+        if not (refusal := clip.refusal()):
+            if found := describe_detection(database, event, sounds, with_context=True):
+                return {"current": found, "missing": None}
+            continue
+        missing, n_tried = refusal, n_tried + bool(clip.path)
+        if n_tried >= _MAX_TRIED:
+            break
+    return {"current": None, "missing": missing}
+
+
+def _describe(validation: Validation, precision: float, applied: float | None) -> dict[str, Any]:
+    sample, n_answers, n_right, fit = validation
+    proposal = fit and fit.propose(precision)
+    return {
+        "drawn_time": sample.drawn_time,
+        "size": len(sample.members),
+        "n_detections": round(sum(sample.population)),
+        "n_answers": n_answers,
+        "n_right": n_right,
+        "answers": [(m.score, m.verdict == "confirmed") for m in sample.members if m.verdict],
+        "curve": fit and _curve(fit),
+        "precision_now": fit and fit.precision(applied or 0),
+        "proposal": proposal and proposal._asdict(),
+    }
+
+
+def _curve(fit: PrecisionFit) -> list[dict[str, Any]]:
+    """At each score: the chance that one detection is right, and the precision from there up."""
+    bins = np.unique(np.linspace(fit.first_bin, fit.last_bin, _CURVE_POINTS).round().astype(int))
+    return [
+        {"score": n / N_BINS, "chance": fit.chance_right(n), "kept": fit.precision(n / N_BINS)}
+        for n in bins.tolist()
+    ]
