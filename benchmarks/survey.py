@@ -151,6 +151,7 @@ def _tally_the_rest(database: Database, n_by_label: np.ndarray) -> None:
     analyses.tally_effort_afresh()
     for named, n in zip(CLASSES, n_by_label.tolist(), strict=True):
         analyses.tallies._add("archived", ALL_SITES, named.label, _UNDATED_SLOT, n)
+    analyses.tallies.add_totals()
     analyses.tallies.write()
 
 

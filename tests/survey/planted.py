@@ -83,6 +83,11 @@ def review(state, event, verdict, label=""):
         edits.review(database, event, verdict, label=label)
 
 
+def apply_threshold(state, label, threshold):
+    with closing(open_for_notes(state)) as database:
+        edits.apply_threshold(database, label, threshold)
+
+
 def export(state, *options):
     """The exit status."""
     return main(["export", "--state", str(state), *map(str, options)])

@@ -15,7 +15,7 @@ from harken.cli import main
 from harken.survey.clips import name_part
 from tests.outputs.stores import writing
 from tests.store.rigs import RATE_HZ, analyse, answer, events, write_song
-from tests.survey.planted import export, planting, read_rows, review
+from tests.survey.planted import apply_threshold, export, planting, read_rows, review
 
 MAY = datetime(2027, 5, 1, 4, tzinfo=UTC)
 
@@ -70,6 +70,13 @@ def test_the_record_gives_the_thresholds_that_made_the_table(wood, birds, tmp_pa
         command = ["analyze", str(tmp_path / "wood"), "--threshold", "0.3", *state]
         assert main([*command, "-o", str(direct := tmp_path / f"direct{len(state)}.csv")]) == 0
         assert read_record(direct)["analyses"] == [analysis | {"thresholds": {}}]
+
+    apply_threshold(wood, label, 0.7)
+    for options, expected in (([], 0.7), (["--threshold", 0.4], None)):
+        assert export(wood, "-o", table, *options) == 0
+        record = read_record(table)
+        assert record["applied_thresholds"].get(label) == expected
+        assert record["analyses"][0]["thresholds"].get(label) == expected
 
     before = table.read_bytes()
     (tmp_path / "season.csv.record.json").write_text("my own notes")

@@ -12,7 +12,16 @@ from harken.cli import main
 from harken.store.sites import Site
 from harken.survey.table import MAX_UNDETECTED_CLASSES
 from tests.store.rigs import analyse, events, write_song
-from tests.survey.planted import NAMES, cells, export, planting, review, settings_for, survey
+from tests.survey.planted import (
+    NAMES,
+    apply_threshold,
+    cells,
+    export,
+    planting,
+    review,
+    settings_for,
+    survey,
+)
 
 MAY = datetime(2027, 5, 1, 4, tzinfo=UTC)
 DAY = timedelta(1)
@@ -39,7 +48,7 @@ def test_zeros_gaps_and_names_are_as_documented(tmp_path):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_it_equals_a_count_made_minute_by_minute(seed, tmp_path):
-    """Across changes of the clocks, with other species lists, answers and ranges of time."""
+    """Across changes of the clocks, with other species lists, answers, thresholds and ranges."""
     random = np.random.default_rng(seed)
     # Lord Howe's clocks move by half an hour, and Santiago's at midnight.
     zones = ("Europe/Paris", "Australia/Lord_Howe", "Asia/Kathmandu", "America/Santiago")
@@ -61,6 +70,8 @@ def test_it_equals_a_count_made_minute_by_minute(seed, tmp_path):
             for event, minute in list(zip(ids, calls, strict=True))[:6]:
                 answers.append((event, str(random.choice(["", *labels]))))
                 calls[minute] = answers[-1][1] if reviews == "apply" else calls[minute]
+            if seed in (2, 3, 4, 7):  # a threshold will be applied over the tits' scores
+                calls |= {m: "" for m in list(calls)[6:] if calls[m] == "tit"}
             for minute in range(n_minutes):
                 time = start + timedelta(minutes=minute)
                 if (since or time) <= time < (until or time + DAY):
@@ -69,6 +80,8 @@ def test_it_equals_a_count_made_minute_by_minute(seed, tmp_path):
                     detections[*place, calls.get(minute)] += 1
     for event, label in answers:
         review(tmp_path, event, "relabelled" if label else "rejected", label)
+    if seed in (2, 3, 4, 7, 9):
+        apply_threshold(tmp_path, "tit", 0.95)
 
     bounds = [f"--{n}={t.isoformat()}" for n, t in (("since", since), ("until", until)) if t]
     found = cells(survey(tmp_path, "--reviews", reviews, *bounds))

@@ -68,6 +68,8 @@ def reading(state: Path) -> Iterator[Database]:
             raise HarkenError(f"{state}: nothing has been stored here")
         with closing(database):
             begin_snapshot(database)
+            # A command reads the store once, and each mapped page would count as its memory.
+            database.execute("PRAGMA mmap_size = 0")
             yield database
     except sqlite3.Error as error:
         raise HarkenError(f"{state}: cannot read the store: {error}") from error

@@ -13,7 +13,7 @@ from harken.results import check_replaceable, writing
 from harken.store.database import Database
 from harken.store.entries import ReportedClass, Settings
 from harken.store.listening import count_recordings, read_settings
-from harken.store.results import CountedAnalysis, Query
+from harken.store.results import CountedAnalysis, Query, Results
 
 RECORD_SUFFIX = ".record.json"
 _NAME_IN_FOLDER = f"harken{RECORD_SUFFIX}"
@@ -39,6 +39,7 @@ class Record(msgspec.Struct, kw_only=True):
     command: str
     options: dict[str, Any]
     analyses: list[AnalysisRecord]
+    applied_thresholds: dict[str, float] = {}
     notes: list[str]
 
 
@@ -75,9 +76,11 @@ def store_record(
     analyses: Iterable[CountedAnalysis] | None = None,
 ) -> Record:
     """For a table of some `analyses`, or of all that the query reaches."""
+    applied = Results(database, query).applied_thresholds
 
     def threshold_of(each: ReportedClass) -> float:
-        return (query.rethreshold and query.rethreshold(each)) or each.threshold
+        given = query.rethreshold and query.rethreshold(each)
+        return given or max(each.threshold, applied.get(each.label, 0))
 
     settings = read_settings(database)
     if analyses is None:
@@ -85,7 +88,9 @@ def store_record(
     else:
         counts = Counter((each.recording.site, each.settings) for each in analyses)
     n_recordings = {(site, settings[at]): n for (site, at), n in counts.items()}
-    return make_record(command, options, n_recordings, threshold_of=threshold_of, notes=notes)
+    record = make_record(command, options, n_recordings, threshold_of=threshold_of, notes=notes)
+    record.applied_thresholds = applied
+    return record
 
 
 def encode_record(record: Record) -> bytes:

@@ -12,11 +12,13 @@ import numpy as np
 from harken.arrays import Integers
 from harken.formats.tables import csv_lines
 from harken.messages import Detection
-from harken.store.calendar import Calendar, detection_counts
+from harken.store.calendar import Calendar
 from harken.store.database import Database
+from harken.store.detections import corrections
 from harken.store.labels import Labels
 from harken.store.results import Query, Results
 from harken.store.sites import Site
+from harken.store.tallies import ALL_SITES
 from harken.survey.effort import SurveyEffort
 
 COLUMNS = (
@@ -83,6 +85,12 @@ def _count_detections(
     )
     edges = {site.name: effort.day_edges_ms(site) / 1000 for site in effort.sites}
     is_tallied = dict.fromkeys(edges, np.zeros(n_days, np.bool_))
+
+    def add(site: str, unix_time: float, label: str | None, change: int, *, tallied: bool) -> None:
+        day = edges[site].searchsorted(unix_time, "right") - 1
+        if label and 0 <= day < n_days and is_tallied[site][day] == tallied:
+            counts[site][label][day] += change
+
     ranges = [query]
     if query.reviews == "apply" and not query.rethreshold:
         for site in effort.sites:
@@ -90,25 +98,29 @@ def _count_detections(
             is_tallied[site.name] = (earliest <= own[:-1]) & (own[1:] <= latest)
             for label, days, found in _tallied(database, site, effort):
                 counts[site.name][label][days] = found * is_tallied[site.name][days]
+        # For all sites at once, since each call reads every answer.
+        span = (int(min(e[0] for e in edges.values())), int(max(e[-1] for e in edges.values())))
+        for unix_time, old_label, new_label, name in corrections(database, ALL_SITES, span):
+            assert unix_time is not None
+            add(name, unix_time, old_label, -1, tallied=True)
+            add(name, unix_time, new_label, 1, tallied=True)
         ranges = _divided_days(query, list(edges.values()))
     for each in ranges:
         for event in Results(database, each).events():
             if isinstance(event, Detection) and event.time:
-                day = edges[event.site].searchsorted(event.time.timestamp(), "right") - 1
-                if 0 <= day < n_days and not is_tallied[event.site][day]:
-                    counts[event.site][event.label][day] += 1
+                add(event.site, event.time.timestamp(), event.label, 1, tallied=False)
     return counts
 
 
 def _tallied(
     database: Database, site: Site, effort: SurveyEffort
 ) -> Iterator[tuple[str, Integers, Integers]]:
-    """A label, some places in `effort.days`, and its detections on those days."""
+    """A label, some places in `effort.days`, and its detections on them before any answer."""
     ordinals = np.array([day.toordinal() for day in effort.days])
     breaks = np.flatnonzero((np.diff(ordinals) > 1) | (ordinals[1:] % _DAYS_AT_A_TIME == 0)) + 1
     for days in np.split(np.arange(len(ordinals)), breaks):
         calendar = Calendar(site.zone, last_day=effort.days[days[-1]], n_days=len(days))
-        rows, by_hour = detection_counts(database, site.name, calendar)
+        rows, by_hour = calendar.read(database, "label", site.name)
         by_day = by_hour.reshape(len(rows), len(days), 24).sum(axis=2)
         yield from ((label, days, by_day[row]) for label, row in rows.items())
 
