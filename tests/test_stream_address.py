@@ -24,6 +24,7 @@ def test_a_password_may_be_typed_as_it_is(password):
         ("http://radio.example/@birds/live", "radio.example"),
         ("http://pi:8000/live?user=me@mail.example&key=1", "pi:8000"),
         ("http://me:p%40ss@[::1]:80/a", "[::1]:80"),
+        ("http://relay:1984/a?src=rtsp://me:pw@10.0.0.9/live", "relay:1984"),
         ("https://radio.example", "radio.example"),
     ],
 )
@@ -33,7 +34,7 @@ def test_a_correct_url_is_left_as_it_is(url, host):
 
 
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from([*"@/?#:%' .[]\\", "zq", "zq.zq", "77"]), max_size=6))
+@given(st.lists(st.sampled_from([*"@/?#:%=' .[]\\", "/?a=", "zq", "zq.zq", "77"]), max_size=6))
 def test_no_part_of_any_password_is_shown(pieces):
     url = f"rtsp://admin:{''.join(pieces)}@camera.example/live"
     assert without_secrets(f"cannot open {url}: no") == "cannot open rtsp://... no"

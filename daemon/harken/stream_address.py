@@ -82,14 +82,18 @@ def _find_host(rest: str) -> re.Match[str]:
     hosts = [host for start in starts if (host := _HOST.match(rest, start))]
     if not hosts:
         raise HarkenError("a stream's address has no valid host, as in rtsp://USER:PASSWORD@HOST/")
-    first = hosts[0]
-    could_be_password = ":" in rest[: first.end()] and "@" in rest[first.end() :]
-    if could_be_password and not _PATH_AND_QUERY_KEY.match(rest, first.end()):
-        # In `me:p@ss/word@10.0.0.9`, the bare word `ss` is no rival to a numbered host.
-        if len(hosts) == 2 and first[0].isalnum() and _NUMBERED_HOST.fullmatch(hosts[1][0]):
-            return hosts[1]
-        raise HarkenError(
-            "cannot tell where the password in a stream's address ends: in the password and the "
-            "path, write @ as %40, and in the password / as %2F, ? as %3F and # as %23"
-        )
-    return first
+    first, last = hosts[0], hosts[-1]
+    if ":" not in rest[: first.end()] or "@" not in rest[first.end() :]:
+        return first
+    is_numbered = last is not first and _NUMBERED_HOST.fullmatch(last[0])
+    # In `me:p@ss/word@10.0.0.9`, the bare word `ss` is no rival to a numbered host.
+    if is_numbered and len(hosts) == 2 and first[0].isalnum() and "://" not in rest:
+        return last
+    # A query may hold an e-mail address, or another URL.
+    has_rival = is_numbered or (last is not first and rest.startswith("/", last.end()))
+    if _PATH_AND_QUERY_KEY.match(rest, first.end()) and ("://" in rest or not has_rival):
+        return first
+    raise HarkenError(
+        "cannot tell where the password in a stream's address ends: in the password and the "
+        "path, write @ as %40, and in the password / as %2F, ? as %3F and # as %23"
+    )
