@@ -1,6 +1,6 @@
 """Acoustic wildlife monitoring: species rankings and online clusters over ZeroMQ.
 
-The names here are the public Python API; docs/subscribing.md shows them in use.
+The names here are the public Python API; docs/python.md and docs/subscribing.md show them in use.
 """
 
 import importlib
@@ -11,7 +11,11 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from harken.api.analysis import analyze as analyze
+    from harken.api.embedding import embed as embed
+    from harken.api.store import open_store as open_store
     from harken.errors import HarkenError as HarkenError
+    from harken.formats.rows import Rows as Rows
     from harken.messages import Cluster as Cluster
     from harken.messages import ClusterChange as ClusterChange
     from harken.messages import Detection as Detection
@@ -24,6 +28,10 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a subscriber never pays for NumPy or onnxruntime.
 _HOMES = {
+    "analyze": "api.analysis",
+    "embed": "api.embedding",
+    "open_store": "api.store",
+    "Rows": "formats.rows",
     "HarkenError": "errors",
     "Cluster": "messages",
     "ClusterChange": "messages",
@@ -36,6 +44,10 @@ _HOMES = {
     "subscribe": "subscriber",
 }
 __all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})  # for a notebook's completion
 
 
 def __getattr__(name: str) -> Any:

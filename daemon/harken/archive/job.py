@@ -25,11 +25,12 @@ from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.destination import Contents, format_of, is_folder, open_destination
+from harken.formats.rows import RowTable
 from harken.formats.tables import FORMATS, Table, chosen_types
 from harken.messages import Numbering, Sound
 from harken.model.file import Model, fingerprint
 from harken.model.station import load_station_model, note_loaded, retraining_notices
-from harken.outputs.export import write_results
+from harken.outputs.export import send_results, write_results
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import Selection
 from harken.store.entries import SiteSpeech
@@ -60,12 +61,14 @@ class Request:
     report: Path | None = None
     workers: int | None = None
     scheduler: str | None = None
+    model: Model | None = None  # `config.model`, if it is loaded already
+    table: RowTable | None = None  # takes the results in place of `output`
 
 
 def analyse_archive(request: Request) -> bool:
     """Returns whether every file could be read whole."""
-    found = load_station_model(request.config.model, request.config.state)
-    job, types = _make_job(request, found.running)
+    found = load_station_model(request.config.model, request.config.state, request.model)
+    job, types = make_job(request, found.running)
     settings_at = settings_by_place(job.model, job.selection)
     with ExitStack() as stack:
         state = request.config.state
@@ -74,6 +77,8 @@ def analyse_archive(request: Request) -> bool:
         plan = plan_files(request.paths, ledger, settings_at)
         summary, n_resumed = Summary(plan), 0
         stack.callback(lambda: summary.log(n_resumed=n_resumed))  # it explains a refusal too
+        if request.table:
+            request.table.rows.problems = summary.problems
         if not plan.recordings:  # leaves an earlier output as it is
             return False
         options = {"format": request.format, "type": request.type}
@@ -97,7 +102,10 @@ def analyse_archive(request: Request) -> bool:
             if request.output or request.format or request.type:
                 results = Results(database, _query(request, job, types))
                 analyses = results.analyses([each.key for each in plan.recordings])
-                write_results(results, _table_kind(request), request.output, analyses)
+                if request.table:
+                    send_results(results, request.table, analyses)
+                else:
+                    write_results(results, _table_kind(request), request.output, analyses)
         else:
             n_resumed = _write_run(stack, request, job, types, plan, contents, summary)
     return not summary.problems
@@ -122,7 +130,7 @@ def _write_run(
         stack, request.output, settings, n_files=len(files), total_s=total_s
     )
     destination = open_destination(_table_kind(request), request.output, contents, draft=draft)
-    sink = stack.enter_context(destination)
+    sink = request.table or stack.enter_context(destination)
     run = _start_run(stack, request, job, files, journal=journal)
     for place, (outcome, results) in enumerate(run):
         sink.begin(outcome.file.recording)
@@ -173,7 +181,7 @@ def _table_kind(request: Request) -> type[Table]:
     return FORMATS[request.format or format_of(request.output)]
 
 
-def _make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
+def make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
     """The job, and the types of message to write. Work that nothing would show is left out."""
     selection = Selection.of(request.config)
     kind, for_store = _table_kind(request), bool(request.config.state)

@@ -3,10 +3,14 @@
 import argparse
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harken.cli.options import add_analysis_arguments, positive_int, with_arguments
 from harken.config import Config
 from harken.formats.tables import FORMATS
+
+if TYPE_CHECKING:
+    from harken.archive.job import Request
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from harken.archive.job import Request, analyse_archive
+    from harken.archive.job import analyse_archive
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the journal is closed
+    return 0 if analyse_archive(request_of(arguments)) else 1
+
+
+def request_of(arguments: argparse.Namespace) -> "Request":
+    from harken.archive.job import Request
+
     names = ("paths", "format", "type", "output", "report", "workers", "scheduler")
     settings = {name: getattr(arguments, name) for name in names}
-    request = Request(config=with_arguments(Config(), arguments), **settings)
-    return 0 if analyse_archive(request) else 1
+    return Request(config=with_arguments(Config(), arguments), **settings)

@@ -4,11 +4,12 @@ import argparse
 import logging
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder
-from harken.formats.tables import FORMATS, Csv, chosen_types
+from harken.formats.tables import FORMATS, Csv, Table, chosen_types
 from harken.outputs.export import write_effort, write_results
 from harken.results import check_unprotected
 from harken.species_list import chosen_places, read_species
@@ -56,18 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         lists = [*(arguments.species or ()), *(arguments.exclude or ()), arguments.thresholds]
         check_unprotected(Path(output), inputs=lists)
     with reading(arguments.state) as database:
-        has_species = Labels(database).has_classes()
-        query = Query(
-            types=chosen_types(kind, arguments.type, has_species=has_species),
-            since=arguments.since,
-            until=arguments.until,
-            reviews=arguments.reviews,
-            rethreshold=_rethreshold(database, arguments),
-            each_window=kind.each_window,
-        )
-        results, labels = Results(database, query), _chosen_labels(database, arguments)
-        for warning in (notes := results.check_thresholds() + omissions(database, query)):
-            log.warning("%s", warning)
+        query, results, labels, notes = choose_results(database, arguments, kind)
         options = _recorded_options(arguments) | {"format": form}
         record = cache(lambda: store_record(database, query, "export", options, notes=notes))
         if arguments.type == "effort" and (form not in ("jsonl", "csv") or arguments.clips):
@@ -89,6 +79,31 @@ def run(arguments: argparse.Namespace) -> int:
             folder = arguments.clips
             export_clips(database, arguments.state, query, folder, labels=labels, record=record())
     return 0
+
+
+class Chosen(NamedTuple):
+    """`labels` are those to keep, if not all, and `notes` say what the results lack."""
+
+    query: Query
+    results: Results
+    labels: set[str] | None
+    notes: list[str]
+
+
+def choose_results(database: Database, arguments: argparse.Namespace, kind: type[Table]) -> Chosen:
+    has_species = Labels(database).has_classes()
+    query = Query(
+        types=chosen_types(kind, arguments.type, has_species=has_species),
+        since=arguments.since,
+        until=arguments.until,
+        reviews=arguments.reviews,
+        rethreshold=_rethreshold(database, arguments),
+        each_window=kind.each_window,
+    )
+    results, labels = Results(database, query), _chosen_labels(database, arguments)
+    for warning in (notes := results.check_thresholds() + omissions(database, query)):
+        log.warning("%s", warning)
+    return Chosen(query, results, labels, notes)
 
 
 def _recorded_options(arguments: argparse.Namespace) -> dict[str, object]:

@@ -52,9 +52,9 @@ def retrained_paths(state: Path) -> list[Path]:
     return sorted((state / RETRAINED_FOLDER).glob("*.harken"))
 
 
-def load_station_model(name: str, state: Path | None) -> StationModel:
+def load_station_model(name: str, state: Path | None, loaded: Model | None = None) -> StationModel:
     """A retrained model that cannot be loaded is passed over, so that the station still listens."""
-    running = load_model(name)
+    running = loaded or load_model(name)
     running_id = given_id = fingerprint(running)
     problem = None
     if state and (path := retrained_path(state, given_id)).exists():

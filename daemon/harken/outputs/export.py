@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harken.formats.destination import (
     Contents,
+    Sink,
     check_destination,
     check_not_audio,
     is_folder,
@@ -31,28 +32,42 @@ def write_results(
 ) -> None:
     """Of some `analyses` or of all, and of the detections only those with these `labels`."""
 
-    def batches(events: Iterator[Event]) -> Iterator[list[Event]]:
-        if labels is not None:
-            events = (e for e in events if not isinstance(e, Detection) or e.label in labels)
-        return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
-
     chosen = results.analyses() if analyses is None else analyses
     marks = [each.head.hex() if each.head else each.key for each in chosen]
     contents = Contents([each.recording for each in chosen], marks, is_selection=results.is_timed)
     check_destination(kind, output, contents)
     with open_destination(kind, output, contents) as sink:
         # Their rows stand alone, so sources may interleave.
-        if analyses is None and isinstance(sink, JsonLines | Csv):
-            for recording in {each.recording.site: each.recording for each in chosen}.values():
-                sink.begin(recording)  # for each site's zone
-            for batch in batches(results.events()):
-                sink.write(batch)
-            return
-        for analysis in chosen:
-            sink.begin(analysis.recording)
-            for batch in batches(results.events_of(analysis)):
-                sink.write(batch)
-            sink.end(analysis.duration_s)
+        interleaved = analyses is None and isinstance(sink, JsonLines | Csv)
+        send_results(results, sink, chosen, labels=labels, interleaved=interleaved)
+
+
+def send_results(
+    results: Results,
+    sink: Sink,
+    analyses: Sequence[CountedAnalysis],
+    *,
+    labels: Container[str] | None = None,
+    interleaved: bool = False,
+) -> None:
+    """One recording after another or, if `analyses` are all there are, `interleaved` as stored."""
+
+    def batches(events: Iterator[Event]) -> Iterator[list[Event]]:
+        if labels is not None:
+            events = (e for e in events if not isinstance(e, Detection) or e.label in labels)
+        return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
+
+    if interleaved:
+        for recording in {each.recording.site: each.recording for each in analyses}.values():
+            sink.begin(recording)  # for each site's zone
+        for batch in batches(results.events()):
+            sink.write(batch)
+        return
+    for analysis in analyses:
+        sink.begin(analysis.recording)
+        for batch in batches(results.events_of(analysis)):
+            sink.write(batch)
+        sink.end(analysis.duration_s)
 
 
 def write_effort(spans: Iterable[Effort], form: str, output: str | None) -> None:

@@ -16,6 +16,15 @@ from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import DEFAULT_TOP, Selection
 
 
+def float_samples(samples: np.ndarray) -> Floats:
+    """As float32 of full scale 1. This is the same array if it was that already."""
+    if samples.dtype in (np.int16, np.int32):
+        samples = samples * np.float32(-1 / np.iinfo(samples.dtype).min)
+    elif samples.dtype.kind != "f":
+        raise AudioError(f"expected float, int16 or int32 samples, got {samples.dtype}")
+    return samples.astype(np.float32, copy=False)
+
+
 class Pipeline:
     """Push NumPy blocks of any size through a model, and get the daemon's messages back.
 
@@ -65,13 +74,10 @@ class Pipeline:
             samples = samples[:, None]
         if samples.ndim != 2 or samples.shape[1] != channels:
             raise AudioError(f"expected shape (samples, {channels}), got {np.shape(block)}")
-        if samples.dtype in (np.int16, np.int32):
-            samples = samples * np.float32(-1 / np.iinfo(samples.dtype).min)
-        elif samples.dtype.kind != "f":
-            raise AudioError(f"expected float, int16 or int32 samples, got {samples.dtype}")
+        samples = float_samples(samples)
         self._n_missing -= len(samples)
         is_due = self._n_missing < 1
-        self._held.append(samples.astype(np.float32, copy=not is_due))  # the caller may reuse it
+        self._held.append(samples if is_due else samples.copy())  # the caller may reuse it
         return self._publishable(self._analyse_held()) if is_due else []
 
     def finish(self) -> list[Sound]:
