@@ -11,11 +11,11 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
+from harken import identity
 from harken.atomic import replacing
 from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
 from harken.identity import array_bytes, array_from_bytes, digest_of, stored
-from harken.identity import fingerprint as fingerprint
 from harken.model.catalogue import model_path as model_path
 from harken.results import WAY_ON, check_unprotected
 from harken.runtime.graph import Graph
@@ -59,6 +59,14 @@ class _Manifest(msgspec.Struct, omit_defaults=True):
     format_version: int
     model: msgspec.Raw
     mixture_id: str | None = None  # the first release stored none
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of a model, or of any piece of one, that changes with any weight or setting."""
+    known = value.derived if isinstance(value, Model) else {}
+    if "fingerprint" not in known:
+        known["fingerprint"] = identity.fingerprint(value)
+    return known["fingerprint"]
 
 
 def save_model(model: Model, path: Path) -> None:

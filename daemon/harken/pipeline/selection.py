@@ -81,7 +81,7 @@ class Selection:
 
     def catalogue(self, model: Model) -> Catalogue:
         """Kept with the model, so that a season of short files does not rebuild it for each."""
-        kept: dict[str, Catalogue] = model.derived
+        kept: dict[str, Catalogue] = model.derived.setdefault("catalogues", {})
         if (key := self._catalogue_key) not in kept:
             if self.place:
                 anywhere = dataclasses.replace(self, place=None).catalogue(model)
