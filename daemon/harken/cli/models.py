@@ -48,7 +48,7 @@ def _list() -> None:
     fetched = catalogue.fetched()
     for name, offer in OFFERS.items():
         path_of = fetched.get(name)
-        state = ("fetched", _size(path_of)) if path_of else ("available", f"{offer.download_mb} MB")
+        state = ("fetched", _size(path_of)) if path_of else ("available", offer.download)
         rows.append((name, *state, offer.licence, offer.summary))
     listed = {row[0] for row in rows}
     rows += [

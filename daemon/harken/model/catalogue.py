@@ -27,7 +27,7 @@ class Offer(NamedTuple):
     terms: str
     record: int
     files: tuple[str, ...]
-    download_mb: int
+    download: str
 
 
 OFFERS = {
@@ -37,7 +37,7 @@ OFFERS = {
         terms="It allows no commercial use, and applies to any model that you build on it.",
         record=15050749,
         files=("BirdNET_v2.4_tflite.zip",),
-        download_mb=77,
+        download="77 MB",
     ),
     "birdnet-3": Offer(
         summary="BirdNET V3.0: 11,725 classes, at ten times the arithmetic",
@@ -49,7 +49,7 @@ OFFERS = {
             "BirdNET+_V3.0_Global_12K_Labels.csv",
             "BirdNET+_Geomodel_V3.0.5_Global_14K.zip",
         ),
-        download_mb=174,  # the network alone
+        download="over 174 MB",
     ),
 }
 

@@ -19,6 +19,6 @@ def common_names_in(language: str, model: Model) -> dict[str, str]:
                 if name
             }
     raise HarkenError(
-        f"the model {model.name} has no names in other languages; "
-        "give --names, or run: harken models get birdnet"
+        f"neither {model.name} nor any fetched model has names in other languages; give --names, "
+        "or fetch BirdNET with all of its makers' files: harken models get birdnet"
     )

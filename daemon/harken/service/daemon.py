@@ -1,5 +1,6 @@
 """The daemon's loop: analyse what is due, publish status, obey signals."""
 
+import dataclasses
 import logging
 import os
 import queue
@@ -295,6 +296,9 @@ class Daemon:
         }
         names = dict.fromkeys(name for name, _ in uses.values())
         found = {name: load_station_model(name, config.state) for name in names}
+        for old in self._models:  # audio under way keeps an unchanged model, so hold no second copy
+            if (new := found.get(old.name)) and new.running_id == old.running_id:
+                found[old.name] = dataclasses.replace(new, running=old.running)
         loaded = {}
         for name, place in dict.fromkeys(uses.values()):
             model = found[name].running
