@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from harken.archive.plan import Section
 from harken.archive.section import Job
 from harken.errors import HarkenError
+from harken.runtime.graph import has_gpu_provider
 
 _CONNECT_TIMEOUT_S = 15
 _job_of_this_worker: list[Job] = []
@@ -52,8 +53,9 @@ class LocalWorkers(Workers):
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
 
-        # A forked worker has the libraries and the model already.
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+        # A forked worker has the libraries and the model already, but cannot use its parent's GPU.
+        can_fork = sys.platform == "linux" and not has_gpu_provider()
+        context = multiprocessing.get_context("fork" if can_fork else "spawn")
         self._pool = ProcessPoolExecutor(self._n_workers, context, _become_worker, (self._job,))
 
     def batches_in_flight(self) -> int:

@@ -21,10 +21,15 @@ _GPU_BATCH_ROWS = 64
 _SHARED_ARENA_BYTES = 32 << 20  # only the part that is used becomes resident
 
 
+def has_gpu_provider() -> bool:
+    """Whether the user has installed onnxruntime-gpu."""
+    return _GPU in onnxruntime.get_available_providers()
+
+
 def open_session(
     content: bytes, *, on_gpu: bool, is_piece: bool = False
 ) -> onnxruntime.InferenceSession:
-    """`on_gpu` takes effect only where the user has installed onnxruntime-gpu.
+    """`on_gpu` takes effect only where there is a provider for one.
 
     The pieces of a graph share their working memory.
     """
@@ -37,7 +42,7 @@ def open_session(
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     providers: list[Any] = [_CPU]
-    if on_gpu and _GPU in onnxruntime.get_available_providers():
+    if on_gpu and has_gpu_provider():
         providers.insert(0, (_GPU, {"use_tf32": 0}))  # TF32 keeps only three digits
     session = onnxruntime.InferenceSession(content, options, providers)
     # A session keeps a copy of the graph, only so that it can fall back to another provider.

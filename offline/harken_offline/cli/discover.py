@@ -54,9 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check(args)
 
+    from msgspec.structs import replace
+
     from harken.audio.recording import path_text
     from harken.model.file import Model, load_model, model_at, save_model
-    from harken.species.stage import needs_of
     from harken_offline.discovery.tracks import open_tracks
 
     donor = load_model(args.model) if args.model else model_at(args.output)
@@ -79,11 +80,14 @@ def run(args: argparse.Namespace) -> int:
     )
     discover = discover_frames if args.frames else discover_units
     # An imported network takes samples, and has no frames to share.
-    front_end = next(iter(needs_of(species).front_ends), None) if species else None
+    front_end = next(iter(species.needs.front_ends), None) if species else None
     discovery = discover(tracks, settings, front_end=front_end)
     name = path_text(args.output.stem)
     args.output.parent.mkdir(parents=True, exist_ok=True)
-    save_model(Model(name=name, species=species, clusters=discovery.part), args.output)
+    model = Model(name=name, clusters=discovery.part)
+    if donor and species:  # its licence goes with its species part
+        model = replace(donor, name=name, clusters=discovery.part)
+    save_model(model, args.output)
     log.info("wrote %s with %d clusters", args.output, len(discovery.part.mixture.clusters.count))
     if args.report:
         from harken_offline.reports.clusters import write_cluster_report

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harken.arrays import Booleans, Doubles
-from harken.species.stage import AnySpecies, needs_of, score_signal
+from harken.species.stage import AnySpecies, score_signal
 from harken_offline.datasets import Clip, Dataset, clip_samples
 from harken_offline.evaluation.events import EventCounts
 from harken_offline.progress import progress
@@ -42,7 +42,7 @@ def score_clips(part: AnySpecies, clips: Sequence[Clip]) -> tuple[Doubles, Boole
 
 
 def narrow_band_problems(clips: Sequence[Clip], part: AnySpecies) -> list[str]:
-    high_hz = needs_of(part).band_hz[1]
+    high_hz = part.needs.band_hz[1]
     n_narrow = sum(clip.rate_hz / 2 < high_hz for clip in clips)
     problem = f"{n_narrow} clips have too low a rate for the model's band, up to {high_hz:.0f} Hz"
     return [problem] if n_narrow else []

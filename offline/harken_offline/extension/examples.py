@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from harken.arrays import Booleans, Floats, Integers
 from harken.species import SpeciesPart
+from harken.species.embedder import Space
 from harken.species.extended import ExtendedPart, Head
-from harken.species.stage import AnySpecies, Scored, needs_of, score_signal
+from harken.species.stage import AnySpecies, Scored, score_signal
 from harken_offline.datasets import Clip, clip_samples
 from harken_offline.extension.space import Block
 from harken_offline.recipes.field.noises import noise_signals
@@ -58,7 +60,7 @@ class EmbeddingCache:
     def __init__(self, part: ExtendedPart) -> None:
         self.part = part
         self._embedded: dict[object, Scored] = {}
-        rate_hz = needs_of(part).rate_hz
+        rate_hz = part.needs.rate_hz
         signals = noise_signals(rate_hz, _NOISE_S * rate_hz, seed=0)
         self._noises = [
             self._embed(samples, rate_hz)
@@ -67,13 +69,8 @@ class EmbeddingCache:
 
     def blocks(self) -> list[Block]:
         """The base's background is left out: it would tie a class to the places it was taught."""
-        width = self._noises[0].features.shape[1]
-        base, joined = self.part.base, self.part.joined
-        if joined is None:
-            return _blocks(base, 0, width)[:1]
-        silence, rate_hz = np.zeros(1, np.float32), needs_of(base).rate_hz
-        middle = score_signal(extended(base), silence, rate_hz=rate_hz).features.shape[1]
-        return _blocks(base, 0, middle)[:1] + _blocks(joined, middle, width)
+        base, joined = self.part.base.space, self.part.joined
+        return _blocks(base, 0)[:1] + (_blocks(joined.space, base.width) if joined else [])
 
     def embed(self, clip: Clip) -> Scored:
         if clip.key not in self._embedded:
@@ -81,9 +78,7 @@ class EmbeddingCache:
         return self._embedded[clip.key]
 
     def _embed(self, samples: Floats, rate_hz: int) -> Scored:
-        bare = ExtendedPart(
-            classes=self.part.base.classes, base=self.part.base, joined=self.part.joined, heads=()
-        )
+        bare = replace(self.part, classes=self.part.base.classes, heads=())
         scored = score_signal(bare, samples, rate_hz=rate_hz)
         return scored._replace(scores=self.part.all_scores(scored.features, scored.scores))
 
@@ -102,13 +97,13 @@ class EmbeddingCache:
             nothing = np.zeros((1, len(labels)), np.bool_)
             facts = (len(examples) + number, len(groups) + number, True, True)
             parts.append(_rows(scored, np.array([-1]), nothing, ~nothing, *facts))
-        base = self.part.base
-        if isinstance(base, SpeciesPart) and base.references is not None and not self.part.joined:
+        references = self.part.base.reference_embeddings
+        if references is not None and not self.part.joined:
             # The base's own audio, as sounds that nobody has checked for the new classes.
-            numbers = len(examples) + len(self._noises) + np.arange(len(base.references))
+            numbers = len(examples) + len(self._noises) + np.arange(len(references))
             scores = np.zeros((len(numbers), self._noises[0].scores.shape[1]), np.float32)
             unknown, no = np.zeros((len(numbers), len(labels)), np.bool_), numbers < 0
-            parts.append((base.references, scores, numbers, numbers, unknown, unknown, no, no))
+            parts.append((references, scores, numbers, numbers, unknown, unknown, no, no))
         return LabelledWindows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -116,18 +111,17 @@ def extended(
     part: AnySpecies, *, joined: SpeciesPart | None = None, heads: tuple[Head, ...] | None = None
 ) -> ExtendedPart:
     """Any part as an extended one. `heads` replaces its heads, and drops their own classes."""
-    if not isinstance(part, ExtendedPart):
-        return ExtendedPart(classes=part.classes, base=part, heads=(), joined=joined)
     heads = part.heads if heads is None else heads
     scored = {each.label for each in part.base.classes}.union(*(head.labels for head in heads))
     classes = tuple(each for each in part.classes if each.label in scored) or part.base.classes
-    return ExtendedPart(classes=classes, base=part.base, heads=heads, joined=part.joined)
+    return ExtendedPart(classes=classes, base=part.base, heads=heads, joined=part.joined or joined)
 
 
-def _blocks(part: AnySpecies, start: int, stop: int) -> list[Block]:
-    if not (isinstance(part, SpeciesPart) and part.embedder):
+def _blocks(space: Space, start: int) -> list[Block]:
+    stop = start + space.width
+    if not space.is_prepared:
         return [Block(slice(start, stop), "raw")]
-    middle = stop - part.background_width
+    middle = stop - space.background_width
     return [Block(slice(start, middle), "prepared"), Block(slice(middle, stop), "background")]
 
 

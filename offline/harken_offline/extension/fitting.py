@@ -12,7 +12,6 @@ from harken.names import name_key
 from harken.species import SoundClass, SpeciesPart
 from harken.species.extended import ExtendedPart, Head
 from harken.species.stage import AnySpecies
-from harken.species.waveform import WaveformPart
 from harken_offline.datasets import Dataset
 from harken_offline.extension.examples import (
     EmbeddingCache,
@@ -91,7 +90,7 @@ def _same_species(named: SoundClass, base_classes: Sequence[SoundClass]) -> int:
 def species_to_build_on(model: Model) -> AnySpecies:
     if (part := model.species) is None:
         raise HarkenError(f"{model.name}: has no species part to build on")
-    if isinstance(part, WaveformPart) and part.embedding_output is None:
+    if not part.base.space.width:
         raise HarkenError(
             f"{model.name}: gives no embedding to build on; import it with --embedding"
         )
@@ -113,9 +112,7 @@ class BaseRecipe(Recipe, frozen=True, kw_only=True):
     ) -> "BaseRecipe":
         part = species_to_build_on(load_model(base))
         joined = species_to_build_on(load_model(join)) if join else None
-        if not isinstance(joined, SpeciesPart | None) or (
-            joined and isinstance(part, ExtendedPart)
-        ):
+        if not isinstance(joined, SpeciesPart | None) or (joined and part is not part.base):
             raise HarkenError(
                 "--join takes a model made by a recipe, and a base without added classes"
             )
