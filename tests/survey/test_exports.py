@@ -1,6 +1,7 @@
 """What goes with every export: verdicts, the record of settings, and clips."""
 
 import json
+import subprocess
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
@@ -15,6 +16,7 @@ from harken.cli import main
 from harken.survey.clips import name_part
 from tests.outputs.stores import writing
 from tests.store.rigs import RATE_HZ, analyse, answer, events, write_song
+from tests.support import HARKEN
 from tests.survey.planted import apply_threshold, export, planting, read_rows, review
 
 MAY = datetime(2027, 5, 1, 4, tzinfo=UTC)
@@ -84,6 +86,16 @@ def test_the_record_gives_the_thresholds_that_made_the_table(wood, birds, tmp_pa
     assert "season.csv.record.json" in caplog.text and table.read_bytes() == before
 
 
+def test_standard_output_gets_a_record_only_when_it_is_named_and_is_a_file(tmp_path):
+    with planting(tmp_path / "state") as planter:
+        planter.record("wood", MAY, 60)
+    command = [*HARKEN, "export", "--state", "state", "--format", "survey", "-o", "/dev/stdout"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    with (tmp_path / "a.csv").open("wb") as file:
+        subprocess.run(command, cwd=tmp_path, stdout=file, check=True)
+    assert [each.name for each in tmp_path.glob("*.json")] == ["a.csv.record.json"]
+
+
 @pytest.mark.parametrize("options", [[], ["--threshold", 0.1]])
 def test_each_clip_is_the_audio_at_the_time_in_its_name(options, wood, chorus, tmp_path):
     rejected, relabelled, *_ = events(wood)
@@ -131,6 +143,9 @@ def test_a_station_s_kept_clips_are_written_and_never_collide(tmp_path):
         scribe.detect(10)
         scribe.begin(None)
         scribe.detect(3)
+    assert export(state, "-o", folder / "clips.csv", "--clips", folder) != 0
+    assert export(state, "-o", tmp_path / f"{'long' * 62}.jsonl", "--clips", folder) == 0
+    assert len(read_rows(folder / "clips.csv")) == 3
     assert export(state, "--type", "all", "-o", tmp_path / "a.csv", "--clips", folder) == 0
     assert [each["clip"] for each in read_rows(folder / "clips.csv")] == [
         "a-b_20270501T040001+0000_Parmaj_song.flac",

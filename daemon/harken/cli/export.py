@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.type == "effort" and (form not in ("jsonl", "csv") or arguments.clips):
             raise HarkenError("effort comes as jsonl or csv, and has no clips")
         if arguments.clips:
-            prepare_folder(arguments.clips)
+            prepare_folder(arguments.clips, output)
         if form in SURVEY_FORMATS:
             are_listed = bool(arguments.species)
             export_survey(
@@ -76,7 +77,9 @@ def run(arguments: argparse.Namespace) -> int:
                 else:
                     write_results(results, kind, output, labels=labels)
         if arguments.clips:
-            folder = arguments.clips
+            # Units are far more than detections, so they get clips only when they are asked for.
+            types = chosen_types(Csv, arguments.type, has_species=Labels(database).has_classes())
+            folder, query = arguments.clips, replace(query, types=types)
             export_clips(database, arguments.state, query, folder, labels=labels, record=record())
     return 0
 

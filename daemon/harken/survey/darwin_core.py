@@ -2,6 +2,7 @@
 detection. The standard is at https://dwc.tdwg.org/text/."""
 
 import hashlib
+import time
 import uuid
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,7 +52,7 @@ def write_archive(
                 unnamed.update([] if each.scientific_name else [each.label])
                 yield _occurrence(analysis, each, local_time)
 
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("meta.xml", _descriptor())
         _write_table(archive, "occurrence.csv", OCCURRENCE_TERMS, occurrences())
         _write_table(archive, "event.csv", EVENT_TERMS, _events(effort, needed_events))
@@ -65,7 +66,9 @@ def write_archive(
 def _write_table(
     archive: zipfile.ZipFile, name: str, terms: Sequence[str], rows: Iterator[Sequence[object]]
 ) -> None:
-    with archive.open(name, "w", force_zip64=True) as file:
+    entry = zipfile.ZipInfo(name, time.localtime()[:6])
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    with archive.open(entry, "w", force_zip64=True) as file:
         file.write(csv_lines([terms]))
         while batch := list(islice(rows, _BATCH_ROWS)):
             file.write(csv_lines(batch))

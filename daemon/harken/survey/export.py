@@ -65,10 +65,12 @@ def export_survey(
             log.warning("%s", warning)
 
 
-def prepare_folder(folder: Path) -> None:
+def prepare_folder(folder: Path, output: str | None) -> None:
     """Find out before any work that the clips have nowhere to go."""
     if folder.exists() and not folder.is_dir():
         raise HarkenError(f"{folder}: is a file; --clips takes a folder")
+    if output and Path(output).resolve() == (folder / _CLIP_TABLE).resolve():
+        raise HarkenError(f"{output}: the list of clips goes there; choose another output")
     check_replaceable(folder / _CLIP_TABLE)
     folder.mkdir(parents=True, exist_ok=True)
 

@@ -1,5 +1,6 @@
 """The record that goes with a table: what made it, with which thresholds and settings."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from harken.store.results import CountedAnalysis, Query, Results
 
 RECORD_SUFFIX = ".record.json"
 _NAME_IN_FOLDER = f"harken{RECORD_SUFFIX}"
+_MAX_STEM_BYTES = 240  # file systems allow 255
 
 
 class AnalysisRecord(msgspec.Struct, kw_only=True):
@@ -100,11 +102,12 @@ def encode_record(record: Record) -> bytes:
 @contextmanager
 def recorded(output: str | None, record: Callable[[], Record]) -> Iterator[None]:
     """Write the record beside an `output` once the block has written that. A pipe gets none."""
-    if output and (path := record_path(output)):
+    if path := record_path(output) if output else None:
         check_replaceable(path)
     yield
-    if output and (path := record_path(output)):  # the block may have made it a folder
-        with writing(path) as file:
+    if output and path:
+        # Audacity's labels of several recordings make a folder of any output.
+        with writing(Path(output, _NAME_IN_FOLDER) if is_folder(output) else path) as file:
             file.write(encode_record(record()))
 
 
@@ -115,7 +118,7 @@ def record_path(output: str) -> Path | None:
     if path.exists() and not path.is_file():
         return None
     path = path.resolve()  # `/dev/stdout` may stand for a file
-    return path.with_name(path.name + RECORD_SUFFIX)
+    return path.with_name(os.fsdecode(os.fsencode(path.name)[:_MAX_STEM_BYTES]) + RECORD_SUFFIX)
 
 
 def _analysis(
