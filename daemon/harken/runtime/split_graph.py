@@ -49,7 +49,9 @@ class SplitGraph(Network):
     def _open_each(self, *, on_gpu: bool) -> Iterator["_Piece"]:
         with large_blocks_apart(), self.open() as file:
             while length := int.from_bytes(file.read(_LENGTH_BYTES), "little"):
-                yield _Piece(open_session(file.read(length), on_gpu=on_gpu, is_piece=True))
+                session = open_session(file.read(length), on_gpu=on_gpu, is_piece=True)
+                on_gpu = is_on_gpu(session)  # if a GPU cannot be had, onnxruntime says so once
+                yield _Piece(session)
 
 
 class _Piece:
