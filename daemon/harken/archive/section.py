@@ -97,7 +97,8 @@ class _SectionRun:
         first_s = max(0, (self._start_s - before_s) // needs.hop_s) * needs.hop_s
         stop_sample = min(sys.maxsize, (self._end_s + after_s) * rate_hz)
         audio.seek(expected := round(first_s * rate_hz))
-        for first_sample, block in audio.timed_blocks(stop_sample=int(stop_sample)):
+        blocks = audio.timed_blocks(stop_sample=int(stop_sample), batch_s=needs.batch_s)
+        for first_sample, block in blocks:
             if first_sample != expected:  # a triggered recording skipped some quiet
                 self._end_stretch()
                 first_s = first_sample / rate_hz

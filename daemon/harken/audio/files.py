@@ -29,6 +29,7 @@ AUDIO_SUFFIXES = frozenset(
 )
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
+_MAX_BATCH_SAMPLES = 24 * 48_000
 MAX_TRIGGERED_DAYS = 31
 UNKNOWN_LENGTH = 1 << 62  # `n_samples` is at least this when the header does not say
 _FOREIGN_SUFFIXES = (".wac", ".w4v", ".sud", ".m4a", ".aac", ".wma", ".wv")
@@ -225,13 +226,19 @@ class AudioFile:
             yield block
 
     def timed_blocks(
-        self, block_samples: int = BLOCK_SAMPLES, *, stop_sample: int = sys.maxsize
+        self,
+        block_samples: int = BLOCK_SAMPLES,
+        *,
+        stop_sample: int = sys.maxsize,
+        batch_s: float = 0,
     ) -> Iterator[tuple[int, Floats]]:
         """Yield blocks, each with its first sample's number, until the audio really ends.
 
-        Damage raises `AudioError` after all the audio that precedes it.
+        Damage raises `AudioError` after all the audio that precedes it. Blocks grow towards
+        `batch_s`, for a model that is faster with more audio at a time.
         """
-        block_samples = max(1, min(block_samples, BLOCK_SAMPLES // self.channels))
+        batch_samples = min(round(batch_s * self.rate_hz), _MAX_BATCH_SAMPLES // self.channels)
+        block_samples = max(1, min(block_samples, BLOCK_SAMPLES // self.channels), batch_samples)
         for true_start, stored_start, n_samples in self._stretches:
             start, stop = max(self._position, true_start), min(stop_sample, true_start + n_samples)
             if start < stop:

@@ -7,6 +7,7 @@ from harken.arrays import Floats
 
 # Float files may exceed full scale. Past this, their power would overflow float32.
 MAX_AMPLITUDE = 1e6
+_PIECE_SAMPLES = 1 << 16  # soxr keeps buffers several times as long as its longest input
 
 
 def finite_samples(samples: Floats) -> Floats:
@@ -26,7 +27,13 @@ class Resampler:
         samples = finite_samples(samples)
         if self._stream is None:
             return samples
-        return self._stream.resample_chunk(np.ascontiguousarray(samples), last=last)
+        samples, stream = np.ascontiguousarray(samples), self._stream
+        if len(samples) <= _PIECE_SAMPLES:
+            return stream.resample_chunk(samples, last=last)
+        *pieces, final = np.array_split(samples, len(samples) // _PIECE_SAMPLES + 1)
+        return np.concatenate(
+            [*map(stream.resample_chunk, pieces), stream.resample_chunk(final, last=last)]
+        )
 
     def held_samples(self) -> float:
         """Output samples that the filter still owes."""

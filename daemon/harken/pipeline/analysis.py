@@ -128,6 +128,7 @@ class Analyser:
         self.recording = recording
         self.warning = band_warning(model, recording)
         self._offset_s = offset_s
+        self._piece_s = max(_MAX_PIECE_S, model_needs(model).batch_s)
         self._top = selection.top
         self._week = selection.week
         self._n_samples = 0
@@ -160,7 +161,7 @@ class Analyser:
 
     def push(self, block: Floats) -> list[Finding]:
         """Take float32 samples shaped (samples, channels)."""
-        piece_samples = _MAX_PIECE_S * self.recording.rate_hz
+        piece_samples = round(self._piece_s * self.recording.rate_hz)
         findings: list[Finding] = []
         for first in range(0, len(block), piece_samples):
             findings += self._advance(block[first : first + piece_samples])

@@ -9,14 +9,12 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from harken.runtime.heap import large_blocks_apart
-from harken.runtime.network import THREADS, Network
+from harken.runtime.network import BATCH_ROWS, THREADS, Network
 
 _CPU = "CPUExecutionProvider"
 _GPU = "CUDAExecutionProvider"
 # A smaller graph, such as those of harken's own models, is done before a GPU has its input.
 _LARGE_BYTES = 16 << 20
-# A few windows share each reading of the weights. More would push the layers out of the cache.
-_CPU_BATCH_ROWS = 4
 _GPU_BATCH_ROWS = 64
 _SHARED_ARENA_BYTES = 32 << 20  # only the part that is used becomes resident
 
@@ -66,7 +64,7 @@ def is_on_gpu(session: onnxruntime.InferenceSession) -> bool:
 
 
 def batch_rows_of(session: onnxruntime.InferenceSession) -> int:
-    return _GPU_BATCH_ROWS if is_on_gpu(session) else _CPU_BATCH_ROWS
+    return _GPU_BATCH_ROWS if is_on_gpu(session) else BATCH_ROWS
 
 
 class Graph(Network):

@@ -13,6 +13,8 @@ from harken.identity import Attachment
 # harken spreads work over processes. Threads within a graph spin after each run, which costs more
 # than they save.
 THREADS = 1
+# On a CPU, this many windows share each reading of the weights. More would cost memory.
+BATCH_ROWS = 8
 
 
 class Network(Attachment):

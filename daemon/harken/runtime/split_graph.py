@@ -17,6 +17,7 @@ from harken.runtime.heap import large_blocks_apart
 from harken.runtime.network import Network
 
 _LENGTH_BYTES = 8
+_LARGE_ROW_BYTES = 256 << 10  # a batch of these would outgrow the cache
 
 
 class SplitGraph(Network):
@@ -61,18 +62,23 @@ class _Piece:
         self.outputs = [each.name for each in session.get_outputs()]
 
     def run(self, values: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        return self.session.run(self.outputs, {name: values[name] for name in self.inputs})
-
-    def run_first(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
-        """The first layers have few weights and large values, which in a batch outgrow a cache."""
-        batches = [rows] if is_on_gpu(self.session) else np.split(rows, len(rows))
-        results = [self.run({self.inputs[0]: batch}) for batch in batches]
+        """Early layers have few weights and large values, so a CPU runs them a row at a time."""
+        given = {name: values[name] for name in self.inputs}
+        largest = max(given.values(), key=lambda each: each.nbytes)
+        if largest[0].nbytes < _LARGE_ROW_BYTES or is_on_gpu(self.session):
+            return self.session.run(self.outputs, given)
+        results = [
+            self.session.run(
+                self.outputs, {name: each[at : at + 1] for name, each in given.items()}
+            )
+            for at in range(len(largest))
+        ]
         return [np.concatenate(output) for output in zip(*results, strict=True)]
 
 
 def _run(pieces: Iterable[_Piece], rows: NDArray[Any]) -> list[NDArray[Any]]:
     values: dict[str, NDArray[Any]] = {}
     for piece in pieces:
-        outputs = piece.run(values) if values else piece.run_first(rows)
+        outputs = piece.run(values or {piece.inputs[0]: rows})
         values |= zip(piece.outputs, outputs, strict=True)
     return outputs

@@ -39,6 +39,7 @@ class Needs(NamedTuple):
     band_hz: tuple[float, float]
     hop_s: float
     memory_s: float  # how long before its end a window's score can be affected
+    batch_s: float = 0.0  # it runs fastest when it gets this much audio at a time
 
 
 class Space(NamedTuple):

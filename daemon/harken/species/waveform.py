@@ -11,7 +11,7 @@ from harken.audio.recording import MAX_RATE_HZ
 from harken.audio.resample import Resampler
 from harken.identity import fingerprint
 from harken.runtime.lite_graph import LiteGraph
-from harken.runtime.network import Network, running
+from harken.runtime.network import BATCH_ROWS, Network, running
 from harken.species.embedder import (
     ALWAYS,
     NOTHING,
@@ -72,7 +72,8 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
     @property
     def needs(self) -> Needs:
         hop_s, window_s = self.hop_samples / self.rate_hz, self.window_samples / self.rate_hz
-        return Needs((), self.rate_hz, (0, self.high_hz), hop_s, window_s + hop_s)
+        batch_s = BATCH_ROWS * hop_s if self.takes_batches else 0
+        return Needs((), self.rate_hz, (0, self.high_hz), hop_s, window_s + hop_s, batch_s)
 
     @functools.cached_property
     def space(self) -> Space:
@@ -146,7 +147,8 @@ class _WaveformStage:
 
     def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
         size, hop = self._part.window_samples, self._part.hop_samples
-        audio = np.concatenate([self._held, self._resampler.push(samples, last=last)])
+        audio = self._resampler.push(samples, last=last)
+        audio = np.concatenate([self._held, audio]) if len(self._held) else audio
         n_samples, n_windows = len(audio), max(0, (len(audio) - size) // hop + 1)
         is_first = not (self._first_sample or n_windows)
         needed = 1 if is_first else size - hop + _MIN_LAST_SHARE * hop
@@ -154,7 +156,7 @@ class _WaveformStage:
             audio = np.pad(audio, (0, n_windows * hop + size - n_samples))
             n_windows += 1
         first, rate_hz = self._first_sample, self._part.rate_hz
-        self._held = audio[n_windows * hop :].copy() if n_windows else audio
+        self._held = audio[n_windows * hop :].copy()
         self._first_sample += n_windows * hop
         spans_s = [
             ((first + start) / rate_hz, (first + min(start + size, n_samples)) / rate_hz)
