@@ -57,7 +57,8 @@ def reports(scratch: Path, short: Path) -> None:
 
 def models(scratch: Path, short: Path) -> None:
     labels, output = ("--labels", birdnet_file("Labels.txt")), ("-o", scratch / "m.harken")
-    row("`import birdnet`", "import", "birdnet", birdnet_file(), *labels, *output)
+    ranges = ("--range-model", birdnet_file("MData_Model_V2_FP16.tflite"))
+    row("`import birdnet`", "import", "birdnet", birdnet_file(), *labels, *ranges, *output)
     row("`evaluate --model`, 687 clips", "evaluate", DATA / "nips4b/labels.csv", "--model", "birds")
     for index, clip in enumerate(sorted(DATA.glob("nips4b/audio/*.flac"))[:10]):
         (folder := scratch / "ten" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
