@@ -117,7 +117,7 @@ def test_v2_from_a_folder_then_runs_without_litert(birdnet_files, shared_data, i
 
     hide = "import sys\nsys.modules.update(ai_edge_litert=None, onnx=None, requests=None)"
     (tmp_path / "sitecustomize.py").write_text(hide)
-    options = ("--latitude", 47.3, "--longitude", 5, "--language", "de", "--top", 87)
+    options = ("--latitude", 47.3, "--longitude", 5, "--language", "de", "--top", 200)
     for model in ("birdnet", "birds"):
         result = run_harken(
             *("analyze", shared_data / "xeno-canto/xc26578.flac", "--model", model, *options),

@@ -55,7 +55,10 @@ def test_the_configuration_has_the_same_controls(birds, tmp_path):
         0.2,
         0.7,
     ]
-    assert len(chosen) == 85 and "Parmaj_song" not in chosen and selection.place is None
+    assert chosen.keys() == {
+        each.label for each in birds.species.classes if each.scientific_name != "Parus major"
+    }
+    assert "Parmaj_song" not in chosen and selection.place is None
 
 
 def test_the_options_change_what_is_detected(chorus_file, tmp_path):

@@ -119,6 +119,14 @@ def test_a_graph_that_only_looks_like_v2_is_refused(birdnet_files, tmp_path):
         upgraded(original)
 
 
+def test_an_unknown_layer_after_v2_stays_in_litert(birdnet_files, tmp_path, caplog):
+    editor = Editor(birdnet_files["network"])
+    embedding = int(editor.graph.operators.pop().inputs[0])
+    editor.graph.outputs = [editor.dense(embedding, 2, OPERATOR.TANH)]
+    original = editor.imported(tmp_path / "custom.tflite")
+    assert upgraded(original) is original and "the operator TANH" in caplog.text
+
+
 def test_a_v3_classifier_runs_in_litert_at_32_khz_with_one_sigmoid(tmp_path):
     editor = Editor()
     editor.graph.inputs = [editor.tensor([1, 96_000])]

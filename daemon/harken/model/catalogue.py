@@ -14,8 +14,8 @@ FOLDER_VARIABLE = "HARKEN_MODELS"
 _PACKAGE = Path(__file__).parents[1]
 _SHIPPED_FOLDERS = (_PACKAGE / "shipped_models", _PACKAGE.parents[1] / "models")
 SHIPPED_SUMMARIES = {
-    "birds": "87 western European sounds, in very little CPU",
-    "humpback": "13 units of humpback whale song",
+    "birds": "Western European birds and insects, in very little CPU",
+    "humpback": "Units of humpback whale song",
 }
 
 

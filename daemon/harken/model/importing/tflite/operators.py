@@ -78,8 +78,9 @@ class Translation:
             return node(_POOLS[kind], first, **_sliding(options, size))
         if kind == "PAD" and is_image:
             return node("Pad", first, source.constant(inputs[1])[_CHANNELS_FIRST].T.ravel())
-        if kind == "MEAN" and not is_image and source.constant(inputs[1]).tolist() == [1, 2]:
-            return node("Flatten", node("GlobalAveragePool", first))
+        if kind == "MEAN" and source.constant(inputs[1]).tolist() == [1, 2]:
+            pooled = node("GlobalAveragePool", first)
+            return pooled if is_image else node("Flatten", pooled)
         if kind == "FULLY_CONNECTED" and takes_rows:
             return self._dense(first, *map(source.constant, inputs[1:]))
         if kind == "EXPAND_DIMS" and not is_image:
@@ -99,9 +100,8 @@ class Translation:
             settings |= {"auto_pad": "NOTSET", "pads": edges.T.ravel().tolist()}
         is_real = self._channels(image)
         _, _, height, width = self._writer.shape(self._names[image])
-        is_plain = settings["auto_pad"] == "VALID" and settings["strides"] == settings[
-            "dilations"
-        ] == [1, 1]
+        is_dense = settings["strides"] == settings["dilations"] == [1, 1]
+        is_plain = is_dense and settings["auto_pad"] == "VALID"
         if kind == "CONV_2D" and is_plain and is_real.all() and height == weights.shape[1] > 1:
             return self._full_height_convolution(self._names[image], width, weights, bias)
         if kind == "DEPTHWISE_CONV_2D":
@@ -122,11 +122,8 @@ class Translation:
         patches = node("Gather", node("Transpose", image, perm=[0, 3, 2, 1]), columns, axis=1)
         matrix = weights.transpose(0, 2, 1, 3).reshape(len(weights), -1)
         product = self._dense(node("Reshape", patches, [-1, matrix.shape[1]]), matrix, bias)
-        return node(
-            "Transpose",
-            node("Reshape", product, [-1, 1, n_outputs, len(weights)]),
-            perm=[0, 3, 1, 2],
-        )
+        pixels = node("Reshape", product, [-1, 1, n_outputs, len(weights)])
+        return node("Transpose", pixels, perm=_CHANNELS_FIRST)
 
     def _dense(self, rows: str, weights: Floats, *bias: Floats) -> str:
         """A wide layer is written as several side by side, which can lie in different pieces."""

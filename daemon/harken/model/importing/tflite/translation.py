@@ -2,9 +2,12 @@
 
 import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from msgspec.structs import replace
+from onnx.shape_inference import InferenceError
 
 from harken.arrays import Floats
 from harken.model.importing.probes import probe_windows
@@ -58,6 +61,16 @@ def translated(part: WaveformPart, recorded: Floats | None = None) -> WaveformPa
     return part
 
 
+@contextmanager
+def _recognising() -> Iterator[None]:
+    """Familiar operators in an unfamiliar arrangement fail in many ways, with one meaning."""
+    try:
+        yield
+    except (LookupError, StopIteration, ValueError, InferenceError) as error:
+        raise UnrecognisedError("layers in an unknown arrangement") from error
+
+
+@_recognising()
 def _network(part: WaveformPart, network: LiteGraph) -> WaveformPart:
     source, writer = SourceGraph(network), GraphWriter(part.window_samples)
     translation = Translation(source, writer, write_spectrograms(source, writer))
@@ -76,8 +89,9 @@ def _compare(original: WaveformPart, fast: WaveformPart, windows: Floats) -> Non
 
 def _range_model(ranges: RangeModel, network: LiteGraph) -> RangeModel:
     source, writer = SourceGraph(network), GraphWriter(3)
-    name = Translation(source, writer, {source.input: writer.INPUT}).name_of(source.outputs[0])
-    graph = writer.finish(name)
+    with _recognising():
+        translation = Translation(source, writer, {source.input: writer.INPUT})
+        graph = writer.finish(translation.name_of(source.outputs[0]))
     rows = np.array(list(itertools.product((-34, 5, 52), (-75, 10, 140), (-1, 1, 24))), np.float32)
     with running("the range model's translation to ONNX does not run"):
         occurrence = graph.run_once(rows)[0]
