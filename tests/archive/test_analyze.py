@@ -262,7 +262,7 @@ def test_the_report_counts_what_the_table_lists(cards, one_process, tmp_path):
         each["label"] == "Butbut_call" and each["source"] == cards.name
         for each in json_lines(one_process, "detection")
     )
-    assert f"<b>{n_buzzards}</b>detections" in page and "in Europe/Paris" in page
+    assert f"<b>{n_buzzards}</b>detections" in page and "<td>Europe/Paris</td>" in page
     assert "data:audio/" in page and "&lt;script&gt;" in page and "<script>" not in page
 
 

@@ -1,25 +1,26 @@
 """One `harken analyze` from paths to tables: wires the plan, workers, journal and outputs."""
 
 import hashlib
-import importlib
 import logging
 import sqlite3
 import sys
-from collections.abc import Callable, Sequence
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 
 from harken.archive.journal import Journal
 from harken.archive.outputs import claim_outputs, run_record
 from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
+from harken.archive.report import report_scratch, report_store, report_writer
 from harken.archive.run import ArchiveRun, FileOutcome
-from harken.archive.section import Job
-from harken.archive.storing import held_store, store_run
+from harken.archive.section import Job, SectionResult
+from harken.archive.storing import Saver, held_store
 from harken.archive.summary import Summary
 from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available_cores
 from harken.config import Config
@@ -43,12 +44,6 @@ from harken.survey.record import recorded
 _LARGE_JOB_S = SECTION_S
 
 log = logging.getLogger(__name__)
-
-
-class Report(Protocol):
-    def add(self, file: PlannedFile, messages: Sequence[Sound]) -> None: ...
-    def end_file(self, outcome: FileOutcome) -> None: ...
-    def write(self, problems: Sequence[str]) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,15 +85,19 @@ def analyse_archive(request: Request) -> bool:
                 plan, _table_kind(request), request.output, request.report, request.config
             )
         )
+        sites = dict.fromkeys(each.recording.site for each in plan.recordings)
+        plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
         if state and database:
-            sites = dict.fromkeys(each.recording.site for each in plan.recordings)
-            plan.entries += [SiteSpeech(site, request.config.keep_speech) for site in sites]
             note_loaded(state, [found])
             reported = {each.label for each in settings_at(None).classes}
             for notice in retraining_notices([found], state, reported=reported):
                 log.warning("%s", notice)
             run = _start_run(stack, request, job, plan.files, journal=None)
-            store_run(run, plan, job.model, ledger, database, state, on_file=summary.add)
+            saver = Saver(plan, job.model, ledger, database, state)
+            for outcome, sections in run:
+                deque(saver.save_file(outcome, sections), maxlen=0)
+                summary.add(outcome)
+            saver.commit()
             if request.output or request.format or request.type:
                 results = Results(database, _query(request, job, types))
                 analyses = results.analyses([each.key for each in plan.recordings])
@@ -106,8 +105,20 @@ def analyse_archive(request: Request) -> bool:
                     send_results(results, request.table, analyses)
                 else:
                     write_results(results, _table_kind(request), request.output, analyses)
+            if request.report:
+                report_store(state, request.report, problems=summary.problems)
+        elif request.report:  # a report is always made from a store, here one that is not kept
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harken-")))
+            database_of_report = stack.enter_context(held_store(scratch))
+            saver = Saver(plan, job.model, ledger, database_of_report, scratch)
+            n_resumed = _write_run(
+                stack, request, job, types, plan, contents, summary, saver.save_file
+            )
+            saver.commit()
+            report_scratch(database_of_report, scratch, request.report, problems=summary.problems)
         else:
-            n_resumed = _write_run(stack, request, job, types, plan, contents, summary)
+            resolve = partial(_resolve, Clusterer(job.model))
+            n_resumed = _write_run(stack, request, job, types, plan, contents, summary, resolve)
     return not summary.problems
 
 
@@ -119,12 +130,12 @@ def _write_run(
     plan: Plan,
     contents: Contents,
     summary: Summary,
+    messages_of: Callable[[FileOutcome, Iterable[SectionResult]], Iterator[list[Sound]]],
 ) -> int:
     """With no store, results go straight to the output. Returns how many sections were resumed."""
     files, settings = plan.files, repr((fingerprint(job.model), job.selection))
     # The same job has the same identity, so its output is the same to the byte.
     numbering = Numbering(hashlib.sha256(repr((settings, files)).encode()).hexdigest()[:16])
-    report, clusterer = _open_report(request, job, files), Clusterer(job.model)
     total_s = sum(file.duration_s for file in files)
     journal, draft = _open_journal(
         stack, request.output, settings, n_files=len(files), total_s=total_s
@@ -134,10 +145,7 @@ def _write_run(
     run = _start_run(stack, request, job, files, journal=journal)
     for place, (outcome, results) in enumerate(run):
         sink.begin(outcome.file.recording)
-        for result in results:
-            messages = clusterer.resolve(result.findings)
-            if report:
-                report.add(outcome.file, messages)
+        for messages in messages_of(outcome, results):
             wanted = [message for message in messages if message.type.startswith(types)]
             for message in wanted:
                 numbering.stamp(message)
@@ -146,11 +154,13 @@ def _write_run(
             contents.note_damage(place)
         sink.end(outcome.duration_s)
         summary.add(outcome)
-        if report:
-            report.end_file(outcome)
-    if report:
-        report.write(summary.problems)
     return run.n_resumed
+
+
+def _resolve(
+    clusterer: Clusterer, _: FileOutcome, results: Iterable[SectionResult]
+) -> Iterator[list[Sound]]:
+    return (clusterer.resolve(each.findings) for each in results)
 
 
 def _start_run(
@@ -188,8 +198,8 @@ def make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
     types = chosen_types(kind, request.type, has_species=bool(model.species))
     if request.type == "ranking" and (kind is not FORMATS["jsonl"] or for_store):
         raise HarkenError("rankings come only as jsonl, and a store does not keep them")
-    if request.report and for_store:
-        raise HarkenError("a report cannot be made together with --state")
+    if request.report:
+        report_writer()  # a missing extra is found before any work
     if kind is FORMATS["birdnet"] and (types != ("detection",) or not model.species):
         raise HarkenError("BirdNET's columns hold only detections, from a model with species")
     if request.type != "all" and not (model.clusters if types == ("cluster",) else model.species):
@@ -202,25 +212,6 @@ def make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
             model = msgspec.structs.replace(model, clusters=None)
     selection.catalogue(model)  # an unusable species list is refused before any work
     return Job(model, selection, for_store), types
-
-
-def _open_report(request: Request, job: Job, files: Sequence[PlannedFile]) -> Report | None:
-    if request.report is None:
-        return None
-    try:  # like the offline commands, the report joins in only when it is asked for
-        module = importlib.import_module("harken_offline.reports.archive")
-    except ModuleNotFoundError as error:
-        raise HarkenError(
-            f"this needs the archive extra: {sys.executable} -m pip install 'harken[archive]'"
-        ) from error
-    request.report.mkdir(parents=True, exist_ok=True)
-    return module.ArchiveReport(
-        request.report,
-        files,
-        model=job.model,
-        zone=request.config.zone,
-        keep_speech=request.config.keep_speech,
-    )
 
 
 def _open_journal(

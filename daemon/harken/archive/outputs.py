@@ -36,11 +36,13 @@ def claim_outputs(
     if plan.problems:  # what cannot be read may be just what the earlier result holds
         contents.whole.may_lose = "none"
     inputs = [*config.species, *config.exclude, config.thresholds, config.names, config.sites]
+    if report:  # first, since the table may be meant to lie in it
+        report.mkdir(parents=True, exist_ok=True)
     check_destination(kind, output, contents, inputs=inputs)
     pages = [report / "index.html"] if report else []
     for page in pages:
         check_replaceable(page)
-    with covering(pages, contents.whole):
+    with covering([] if config.state else pages, contents.whole):  # a store's report has it all
         yield contents
 
 

@@ -4,14 +4,16 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from pathlib import Path
 
 from harken.archive.plan import Plan
-from harken.archive.run import ArchiveRun, FileOutcome
+from harken.archive.run import FileOutcome
+from harken.archive.section import SectionResult
 from harken.errors import HarkenError
-from harken.messages import Event, Numbering
+from harken.messages import Event, Numbering, Sound
 from harken.model.file import Model
 from harken.store.crp_state import SavedClusters
 from harken.store.database import Database, is_damage, open_for_writing, wait_for_others
@@ -48,52 +50,51 @@ def held_store(state: Path) -> Iterator[Database]:
             ) from error
 
 
-def store_run(
-    run: ArchiveRun,
-    plan: Plan,
-    model: Model,
-    ledger: Ledger,
-    database: Database,
-    state: Path,
-    *,
-    on_file: Callable[[FileOutcome], None],
-) -> None:
-    numbering, naming, batch = Numbering(), Naming(), Batch(plan.entries)
-    naming.update(read_notes(database), merges=read_merges(database))
-    clusterer, notice = SavedClusters.read(database).resume(model, batch)
-    if notice:
-        log.warning("%s", notice)
-    last_commit = 0.0
+class Saver:
+    """Takes a run's results through the CRP and into the store. Call `commit` at the end."""
 
-    def commit(*, if_due: bool) -> None:
-        nonlocal batch, last_commit
-        if if_due and time.monotonic() - last_commit < _COMMIT_EVERY_S:
-            return
-        if clusterer.crp and batch.events():
-            batch.checkpoints[clusterer.mixture] = clusterer.crp.dump()
-        save_batch(database, state, batch, run=numbering.run)
-        batch, last_commit = Batch(), time.monotonic()
+    def __init__(
+        self, plan: Plan, model: Model, ledger: Ledger, database: Database, state: Path
+    ) -> None:
+        self._claims, self._ledger = plan.claims, ledger
+        self._database, self._state = database, state
+        self._numbering, self._naming, self._batch = Numbering(), Naming(), Batch(plan.entries)
+        self._naming.update(read_notes(database), merges=read_merges(database))
+        self._clusterer, notice = SavedClusters.read(database).resume(model, self._batch)
+        if notice:
+            log.warning("%s", notice)
+        self.commit()
 
-    commit(if_due=False)
-    for outcome, results in run:
-        claim = plan.claims[outcome.file.path]
-        intake = Intake.of_file(claim, ledger.earlier_events(claim), batch)
-        start_time = unix_time(outcome.file.recording)
+    def save_file(
+        self, outcome: FileOutcome, results: Iterable[SectionResult]
+    ) -> Iterator[list[Sound]]:
+        """Yields each section's new messages. The file is saved once they have all been taken."""
+        claim, start_time = self._claims[outcome.file.path], unix_time(outcome.file.recording)
+        intake = Intake.of_file(claim, self._ledger.earlier_events(claim), self._batch)
         for result in results:
-            commit(if_due=True)
-            intake.hear(result.heard_s, start_time, batch)
-            messages = clusterer.resolve(intake.take(result.findings, start_time, batch))
-            naming.apply(messages)
+            self._commit_if_due()
+            intake.hear(result.heard_s, start_time, self._batch)
+            news = intake.take(result.findings, start_time, self._batch)
+            self._naming.apply(messages := self._clusterer.resolve(news))
             for message in messages:
-                assert isinstance(message, Event)
-                numbering.stamp(message)
-                batch.entries.append(Saved(claim.analysis, message))
+                if isinstance(message, Event):
+                    self._numbering.stamp(event := copy(message))  # a table numbers its own
+                    self._batch.entries.append(Saved(claim.analysis, event))
+            yield messages
         intake.finish(
-            batch,
+            self._batch,
             duration_s=outcome.duration_s,
             samples=outcome.fingerprint,
             read_whole=not outcome.damage,
         )
-        on_file(outcome)
-        commit(if_due=True)
-    commit(if_due=False)
+        self._commit_if_due()
+
+    def commit(self) -> None:
+        if (crp := self._clusterer.crp) and self._batch.events():
+            self._batch.checkpoints[self._clusterer.mixture] = crp.dump()
+        save_batch(self._database, self._state, self._batch, run=self._numbering.run)
+        self._batch, self._last_commit = Batch(), time.monotonic()
+
+    def _commit_if_due(self) -> None:
+        if time.monotonic() - self._last_commit >= _COMMIT_EVERY_S:
+            self.commit()

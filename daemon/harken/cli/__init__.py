@@ -20,6 +20,7 @@ COMMANDS = {
     "analyze": ("harken.cli.analyze", "analyse audio files and folders"),
     "devices": ("harken.cli.devices", "list microphones"),
     "export": ("harken.cli.export", "write what a store holds"),
+    "report": ("harken.cli.report", "write a survey's report from a store"),
     "backup": ("harken.cli.backup", "copy a state folder whole, even while its daemon runs"),
     "speech": ("harken.cli.speech", "list or remove stored clips in which someone speaks"),
     "keys": ("harken.cli.keys", "make keys for subscribers on other machines"),

@@ -19,6 +19,11 @@ _AT_SITE = """+events.recording IN
 _IS_UNREVIEWED = "events.id NOT IN (SELECT event FROM verdicts)"
 _CLIPPED = "clips CROSS JOIN events ON events.id = clips.event"
 _HAS_CLIP = "clips.label IS NOT NULL AND path IS NOT NULL AND NOT archived"
+# The table whose index has the scores, the tables to read, and the condition.
+_WITH_AUDIO = (
+    ("clips", _CLIPPED, _HAS_CLIP),
+    ("events", "events INDEXED BY archived_by_score", "archived"),
+)
 
 
 class ListFilter(msgspec.Struct, kw_only=True):
@@ -106,6 +111,21 @@ def newest_detections(database: Connection, wanted: ListFilter, limit: int) -> l
     return [event for *_, event in sorted(found, reverse=True)[:limit]]
 
 
+def best_detections(database: Connection, label: str, limit: int) -> list[int]:
+    """Those that count as this class and have audio, the highest scores first."""
+    is_right = f"""(events.id IN (SELECT verdicts.event FROM verdicts
+        JOIN annotations ON annotations.id = annotation WHERE verdict = 'confirmed')
+        OR ({_IS_UNREVIEWED} AND {REACHES_THRESHOLD}))"""
+    queries = [
+        f"""SELECT {table}.score, events.id FROM {tables} WHERE {table}.label = ? AND {has_audio}
+        AND {_IS_DETECTION} AND {is_right} ORDER BY {table}.score DESC LIMIT ?"""
+        for table, tables, has_audio in _WITH_AUDIO
+    ]
+    queries += [f"SELECT 0, events.id FROM {_REVIEWED} WHERE new_label = ? AND counted LIMIT ?"]
+    found = [tuple(row) for query in queries for row in database.execute(query, (label, limit))]
+    return [event for _, event in sorted(found, reverse=True)[:limit]]
+
+
 def corrections(database: Connection, site: str, span: tuple[int, int] | None) -> list[Correction]:
     """Within a span of Unix times, or else of unknown time."""
     when = "events.time >= :start AND events.time < :end" if span else "events.time IS NULL"
@@ -173,10 +193,7 @@ def nearest_unreviewed(database: Connection, label: str, score: float, limit: in
             (label, score, limit),
         ).fetchall()
         for side, order in ((">=", "ASC"), ("<", "DESC"))
-        for table, tables, has_audio in (
-            ("clips", _CLIPPED, _HAS_CLIP),
-            ("events", "events INDEXED BY archived_by_score", "archived"),
-        )
+        for table, tables, has_audio in _WITH_AUDIO
     ]
     return (event for _, event in heapq.merge(*sides, key=lambda row: row[0]))
 

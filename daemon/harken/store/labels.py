@@ -17,6 +17,11 @@ class LabelNames(NamedTuple):
     common_name: str | None = None
 
     @property
+    def species(self) -> str:
+        """The same for a bird's song and its call."""
+        return self.scientific_name or self.label
+
+    @property
     def title(self) -> str:
         """`Parmaj_song` is "Great Tit (song)", which tells it from the same bird's call."""
         if not self.common_name:

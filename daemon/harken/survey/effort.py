@@ -1,6 +1,6 @@
 """A survey's local days, and the minutes for which each site listened on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from harken.arrays import Booleans, Doubles, Integers
 from harken.errors import HarkenError
+from harken.store.calendar import Calendar
 from harken.store.database import Database
 from harken.store.entries import Settings
 from harken.store.listening import (
@@ -22,6 +23,7 @@ from harken.store.sites import Site, read_sites
 
 # Such a gap is mostly the work of a recorder whose clock began again in 1970 or 2000.
 MAX_LISTED_GAP_DAYS = 366
+_DAYS_AT_A_TIME = 64  # bounds the memory of a calendar, which has a column for each hour
 _DAY_MS = 86_400_000
 _MINUTE_MS = 60_000
 
@@ -57,6 +59,13 @@ class SurveyEffort:
                 days.append(first)
             days += [days[-1] + timedelta(n + 1) for n in range((last - days[-1]).days)]
         return days
+
+    def calendars(self, site: Site) -> Iterator[tuple[Integers, Calendar]]:
+        """Runs of places in `days`, each with its calendar at a site."""
+        ordinals = np.array([day.toordinal() for day in self.days])
+        breaks = np.flatnonzero((np.diff(ordinals) > 1) | (ordinals[1:] % _DAYS_AT_A_TIME == 0)) + 1
+        for days in np.split(np.arange(len(ordinals)), breaks):
+            yield days, Calendar(site.zone, last_day=self.days[days[-1]], n_days=len(days))
 
     def day_edges_ms(self, site: Site) -> Integers:
         """The Unix time at which each day starts at a site, and that at which the last ends."""

@@ -44,5 +44,5 @@ def _concerns(listening: SiteEffort, first_time: float, last_time: float) -> lis
         concerns.append("nothing was listened to")
     early_s = last_time - (listening.last_time or last_time)
     if early_s > max(_EARLY_DAYS * _DAY_S, _EARLY_SHARE * (last_time - first_time)):
-        concerns.append(f"its recordings end {early_s / _DAY_S:.0f} days before the survey's")
+        concerns.append(f"it stopped {early_s / _DAY_S:.0f} days before the last site did")
     return concerns

@@ -31,6 +31,7 @@ class AnalysisRecord(msgspec.Struct, kw_only=True):
     n_classes: int
     usual_threshold: float | None
     thresholds: dict[str, float]
+    limited_by_range: bool
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -136,4 +137,5 @@ def _analysis(
         n_classes=len(thresholds),
         usual_threshold=usual,
         thresholds={label: each for label, each in thresholds.items() if each and each != usual},
+        limited_by_range=settings.expected is not None,
     )

@@ -12,7 +12,6 @@ import numpy as np
 from harken.arrays import Integers
 from harken.formats.tables import csv_lines
 from harken.messages import Detection
-from harken.store.calendar import Calendar
 from harken.store.database import Database
 from harken.store.detections import corrections
 from harken.store.labels import Labels
@@ -27,7 +26,6 @@ COLUMNS = (
 )
 # With more classes than this, as BirdNET has, only those that were detected or asked for get rows.
 MAX_UNDETECTED_CLASSES = 200
-_DAYS_AT_A_TIME = 64  # bounds the memory of a calendar, which has a column for each hour
 
 DailyCounts = dict[str, Integers]  # by label
 
@@ -116,10 +114,7 @@ def _tallied(
     database: Database, site: Site, effort: SurveyEffort
 ) -> Iterator[tuple[str, Integers, Integers]]:
     """A label, some places in `effort.days`, and its detections on them before any answer."""
-    ordinals = np.array([day.toordinal() for day in effort.days])
-    breaks = np.flatnonzero((np.diff(ordinals) > 1) | (ordinals[1:] % _DAYS_AT_A_TIME == 0)) + 1
-    for days in np.split(np.arange(len(ordinals)), breaks):
-        calendar = Calendar(site.zone, last_day=effort.days[days[-1]], n_days=len(days))
+    for days, calendar in effort.calendars(site):
         rows, by_hour = calendar.read(database, "label", site.name)
         by_day = by_hour.reshape(len(rows), len(days), 24).sum(axis=2)
         yield from ((label, days, by_day[row]) for label, row in rows.items())

@@ -28,7 +28,8 @@ def draw_sample(database: Database, label: str) -> None:
         raise HarkenError("no detection of this class has audio that could be checked")
     counts = np.bincount(score_bins(np.array(population.scores)), minlength=N_BINS)
     scores = np.array([score for _, score in population.candidates])
-    order = sample_order(scores, np.random.default_rng())
+    # Seeded by the detections, so that nobody can draw again until the result pleases them.
+    order = sample_order(scores, np.random.default_rng(counts))
     drawn = [population.candidates[index] for index in order]
     samples.save_sample(database, label, drawn, (counts * population.weight).tolist())
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harken.arrays import Floats
 from harken.audio.audible import playback_speed
 from harken.formats.clip import BandHz, clip_picture, clip_sound
 from harken.speech.detector import CONTEXT_S, holds_speech
+from harken.store.clips import SPEECH_WITHHELD
 from harken_offline.discovery.tracks import Track
 from harken_offline.reports.page import data_uri
 
@@ -17,7 +19,7 @@ _PICTURE_COLUMNS = 250
 class Example:
     """`left` and `width` place the unit in the picture, as shares of it.
 
-    Where someone speaks, there is neither picture nor sound.
+    With neither picture nor sound, `missing` says why.
     """
 
     caption: str
@@ -25,6 +27,7 @@ class Example:
     sound: str | None = None
     left: float = 0
     width: float = 0
+    missing: str = SPEECH_WITHHELD
 
 
 def make_example(
@@ -44,10 +47,17 @@ def make_example(
     caption = f"{track_title(track)} at {start_s:.2f} s"
     if not keep_speech and is_spoken_in(track, first_s, first_s + window_s):
         return Example(caption)
-    jpeg = clip_picture(samples, track.rate_hz, band_hz, max_columns=_PICTURE_COLUMNS, form="jpeg")
-    mp3 = clip_sound(samples, track.rate_hz, band_hz, speed=playback_speed(*band_hz), form="mp3")
-    shown_s = len(samples) / track.rate_hz
-    left, right = np.clip((np.array([start_s, end_s]) - first_s) / shown_s, 0, 1)
+    sound_s = (start_s - first_s, end_s - first_s)
+    return rendered_example(caption, samples, track.rate_hz, band_hz, sound_s)
+
+
+def rendered_example(
+    caption: str, samples: Floats, rate_hz: int, band_hz: BandHz, sound_s: tuple[float, float]
+) -> Example:
+    """`sound_s` is where the sound lies in the samples."""
+    jpeg = clip_picture(samples, rate_hz, band_hz, max_columns=_PICTURE_COLUMNS, form="jpeg")
+    mp3 = clip_sound(samples, rate_hz, band_hz, speed=playback_speed(*band_hz), form="mp3")
+    left, right = np.clip(np.array(sound_s) * rate_hz / len(samples), 0, 1)
     return Example(
         caption=caption,
         picture=data_uri(jpeg, "image/jpeg"),

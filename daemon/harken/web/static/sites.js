@@ -31,7 +31,7 @@ function listeningRow({ site, listening, detections, concerns }) {
   const position = site.latitude !== null && `${site.latitude}, ${site.longitude}`;
   return h("tr",
     h("th", { scope: "row" }, h("a", { href: historyAddress(site) }, site.name), h("small", [position, site.timezone].filter(Boolean).join(" · "))),
-    h("td", first === null ? (listening.heard_s ? "Undated" : "–") : `${format.date(first, site.name)} to ${format.date(last, site.name)}`),
+    h("td.dates", first === null ? (listening.heard_s ? "Undated" : "–") : `${format.date(first, site.name)} to ${format.date(last, site.name)}`),
     h("td.figure", format.duration(listening.heard_s)),
     h("td.figure", Object.keys(detections).length),
     h("td", site.recorder && h("small", site.recorder), concerns.length ? concerns.map((each) => h("p.problem", each)) : h("span.muted", "No fault found")));
