@@ -135,11 +135,16 @@ def time_pages(state: Path) -> None:
         ),
         "Its list, with a clip": ("detections", year | {"show": "audio"}),
         "Its list, a score that nothing reaches": ("detections", year | {"min_score": 0.95}),
+        "History by site": ("sites", {}),
         "Clusters": ("clusters", {}),
         "Clusters, the newest unnamed": ("clusters", {"order": "newest", "show": "unnamed"}),
         "Review": ("review", {}),
         "Review, one species": ("review", {"label": "class 3"}),
     }
+    time_views(state, views)
+
+
+def time_views(state: Path, views: dict[str, tuple[str, dict]]) -> None:
     print("| Data | Wall, ms | Server CPU, ms |\n| --- | ---: | ---: |")
     with RunningDashboard("--state", state) as dashboard:
         dashboard.get("station", zone=ZONE)  # waits for the server to start

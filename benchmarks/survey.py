@@ -1,4 +1,4 @@
-"""Time and memory of `export --format survey` on a season of 100 sites.
+"""Time and memory of `export --format survey`, and of each page, on a season of 100 sites.
 
 python -m benchmarks.survey [--state DIR] [--detections N]
 
@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.dashboard import time_views
 from harken.messages import new_run
 from harken.state_folder import DATABASE_NAME
 from harken.store import edits, schema
@@ -28,6 +29,7 @@ from harken.store.database import Database, open_for_writing, transaction
 from harken.store.entries import ReportedClass
 from harken.store.sites import Site, save_site
 from harken.store.tallies import _UNDATED_SLOT, ALL_SITES, SLOT_S, SLOTS_PER_DAY
+from harken.survey.validation import draw_sample
 
 START = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())  # the clocks change within the season
 N_SITES, N_DAYS, N_LABELS = 100, 120, 150
@@ -177,6 +179,34 @@ def measure(state: Path, title: str, *options: str) -> None:
     )
 
 
+def time_pages(state: Path) -> None:
+    """The class is the commonest, which is the worst case."""
+    label, site = CLASSES[0].label, "site 007"
+    with closing(open_for_writing(state)) as database:
+        began = time.process_time()
+        draw_sample(database, label)
+        print(f"drawing a sample: {1000 * (time.process_time() - began):.0f} ms of CPU")
+    season = {"start": START, "end": START + N_DAYS * 86_400}
+    views = {
+        "Live": ("station", {}),
+        "History": ("history", {"days": 365}),
+        "History, one species and site": ("history", {"days": 365, "label": label, "source": site}),
+        "History by site": ("sites", {}),
+        "Its list": ("detections", season),
+        "Its list, one site": ("detections", season | {"source": site}),
+        "Its list, a rare species at a site": (
+            "detections",
+            season | {"label": CLASSES[-1].label, "source": site},
+        ),
+        "Its list, scores from 0.999": ("detections", season | {"min_score": 0.999}),
+        "Review": ("review", {}),
+        "Review, one species": ("review", {"label": label}),
+        "Check": ("check", {}),
+        "Check, one species": ("check", {"label": label}),
+    }
+    time_views(state, views)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--state", type=Path)
@@ -191,6 +221,7 @@ def main() -> None:
         measure(state, "the whole season")
         measure(state, "two months", "--since", "2027-03-20T10:07", "--until", "2027-05-20T10:07")
         measure(state, "one species", "--species", "Bird 3")
+        time_pages(state)
 
 
 if __name__ == "__main__":

@@ -132,8 +132,8 @@ class Results:
         )
         names = ("source", "file", "rate_hz", "channels", "time_source", "site")
         sites = read_sites(self._database)
-        found = {
-            row["key"]: CountedAnalysis(
+        every = (
+            CountedAnalysis(
                 row[0],
                 row[1],
                 row[2],
@@ -145,9 +145,9 @@ class Results:
                 *row[9:-1],
             )
             for row in rows
-        }
-        chosen = found.values() if keys is None else (found[key] for key in keys if key in found)
-        return [each for each in chosen if not self._query.is_timed or self._reaches(each)]
+        )
+        found = {each.key: each for each in every if not self.is_timed or self._reaches(each)}
+        return [found[key] for key in (found if keys is None else keys) if key in found]
 
     def events(self) -> Iterator[Event]:
         """As published or, with a range, in time order; at a new threshold, by recording."""
