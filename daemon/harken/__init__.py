@@ -13,6 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if TYPE_CHECKING:
     from harken.api.analysis import analyze as analyze
     from harken.api.embedding import embed as embed
+    from harken.api.searching import search as search
     from harken.api.store import open_store as open_store
     from harken.errors import HarkenError as HarkenError
     from harken.formats.rows import Rows as Rows
@@ -31,6 +32,7 @@ _HOMES = {
     "analyze": "api.analysis",
     "embed": "api.embedding",
     "open_store": "api.store",
+    "search": "api.searching",
     "Rows": "formats.rows",
     "HarkenError": "errors",
     "Cluster": "messages",

@@ -15,13 +15,17 @@ _CLASS_TYPE, _SCORE_TYPE = np.dtype("<u4"), np.dtype("<f4")
 
 
 class WindowScores(msgspec.Struct, tag="scores", tag_field="type", gc=False):
-    """The classes that reach the floor, as places in the list of reported classes."""
+    """The classes that reach the floor, as places in the list of reported classes.
+
+    `sketch` is one `harken.pipeline.sketches.RECORD`, which the store keeps apart for searches.
+    """
 
     channel: int
     start_s: float
     end_s: float
     classes: bytes
     scores: bytes
+    sketch: bytes = b""
 
     @classmethod
     def of(cls, channel: int, start_s: float, end_s: float, scores: Floats, floor: float) -> Self:
@@ -37,7 +41,8 @@ class WindowScores(msgspec.Struct, tag="scores", tag_field="type", gc=False):
 
 
 def pack_windows(windows: Sequence[WindowScores]) -> bytes:
-    return zlib.compress(msgspec.msgpack.encode(list(map(msgspec.structs.astuple, windows))), 1)
+    rows = [(each.channel, each.start_s, each.end_s, each.classes, each.scores) for each in windows]
+    return zlib.compress(msgspec.msgpack.encode(rows), 1)
 
 
 def unpack_windows(content: bytes) -> list[WindowScores]:

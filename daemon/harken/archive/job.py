@@ -175,7 +175,7 @@ def _start_run(
         files,
         workers=stack.enter_context(closing(_start_workers(request, job, files))),
         journal=journal,
-        on_progress=_progress(stack, sum(file.duration_s for file in files)),
+        on_progress=progress_bar(stack, sum(file.duration_s for file in files)),
     )
 
 
@@ -246,7 +246,7 @@ def _start_workers(request: Request, job: Job, files: Sequence[PlannedFile]) -> 
     return LocalWorkers(job, n_workers) if n_workers > 1 else Workers(job)
 
 
-def _progress(stack: ExitStack, total_s: float) -> Callable[[float], object]:
+def progress_bar(stack: ExitStack, total_s: float) -> Callable[[float], object]:
     """A bar on a terminal; in a log, a line each minute."""
     on_terminal = sys.stderr.isatty()
     if total_s <= _LARGE_JOB_S * (1 if on_terminal else 10):

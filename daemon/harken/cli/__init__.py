@@ -18,6 +18,7 @@ COMMANDS = {
     "subscribe": ("harken.cli.subscribe", "print what a daemon publishes"),
     "web": ("harken.cli.web", "serve the dashboard: live view, history, clusters and review"),
     "analyze": ("harken.cli.analyze", "analyse audio files and folders"),
+    "search": ("harken.cli.search", "find the sounds that are like an example"),
     "devices": ("harken.cli.devices", "list microphones"),
     "export": ("harken.cli.export", "write what a store holds"),
     "report": ("harken.cli.report", "write a survey's report from a store"),

@@ -58,7 +58,7 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _tab_cell(value: object) -> str:
+def tab_cell(value: object) -> str:
     """Tab-separated tables have no quoting, though their readers may look for it."""
     return " ".join(cell(value).replace('"', "'").splitlines()).replace("\t", " ")
 
@@ -96,9 +96,9 @@ class Table:
         """A detection has no band of its own, so its box spans the whole spectrogram."""
         if isinstance(message, Cluster):
             low_hz, high_hz = message.low_hz, message.high_hz
-            label = _tab_cell(message.name or f"cluster {message.cluster}")
+            label = tab_cell(message.name or f"cluster {message.cluster}")
         else:
-            low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, _tab_cell(message.label)
+            low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, tab_cell(message.label)
         start_s, end_s = message.start_s + shift_s, message.end_s + shift_s
         return Annotation(start_s, end_s, low_hz, high_hz, label, message.channel)
 
@@ -193,7 +193,7 @@ class Raven(Table):
             path = os.path.abspath(each.file) if each.file else each.source  # noqa: PTH100
             place = (path, each.start_s, each.site, self._local_time(each))
             review = (getattr(each, column, None) for column in _REVIEW_COLUMNS)
-            extra = map(_tab_cell, (*details, each.time, *place, details[-1], *review))
+            extra = map(tab_cell, (*details, each.time, *place, details[-1], *review))
             self._out.write("\t".join([row.removesuffix("\n"), *extra]).encode() + b"\n")
 
     def end(self, duration_s: float) -> None:

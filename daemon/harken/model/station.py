@@ -119,3 +119,10 @@ def _lasting_name(name: str, state: Path) -> str:
     if path.is_relative_to(state.absolute()):
         return f"./{path.relative_to(state.absolute()).as_posix()}"
     return str(path)
+
+
+def given_model(name: str | None, state: Path | None) -> Model:
+    """The named model, or else the first that was last loaded for `state`, or else the default."""
+    note = state and not name and last_loaded(state)
+    name = note.names[0] if note and note.names else name
+    return load_model(name) if name else load_model()

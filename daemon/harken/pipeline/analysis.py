@@ -20,6 +20,7 @@ from harken.features import FrontEnd
 from harken.messages import Detection, Ranking, Score
 from harken.model.file import Model
 from harken.pipeline.selection import EVERYTHING, Selection
+from harken.pipeline.sketches import Sketcher
 from harken.species import Detector, SoundClass, Stretch
 from harken.species.embedder import ALWAYS, Span
 from harken.species.range import week_of
@@ -94,14 +95,22 @@ class _Channel:
     """The stages of one channel."""
 
     def __init__(
-        self, model: Model, number: int, rate_hz: int, detector: Detector, wanted_s: Span
+        self,
+        model: Model,
+        number: int,
+        rate_hz: int,
+        detector: Detector,
+        wanted_s: Span,
+        *,
+        sketches: bool,
     ) -> None:
         self.number = number
         settings = model_needs(model).front_ends
         self.front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in settings]
         self.species = model.species and open_stage(
-            model.species, source_rate_hz=rate_hz, wanted_s=wanted_s
+            model.species, source_rate_hz=rate_hz, embed=sketches, wanted_s=wanted_s
         )
+        self.sketcher = Sketcher(model.species, rate_hz) if sketches and model.species else None
         self.detector = detector
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
 
@@ -110,7 +119,8 @@ class Analyser:
     """Analyses each channel of one recording apart, from `offset_s` into it.
 
     Replace `recording` to correct its start time from then on. With `keeps_scores`, the findings
-    include every window's scores, from which a store can make detections at another threshold.
+    include every window's scores, from which a store can make detections at another threshold,
+    and its sketch for searches.
     Windows that end outside `wanted_s` may be left out, which saves an imported model's work.
     """
 
@@ -140,7 +150,14 @@ class Analyser:
         until_s = wanted_s[1] + model_needs(model).hop_s
         from_offset_s = (wanted_s[0] - offset_s - _ROUNDING_S, until_s - offset_s + _ROUNDING_S)
         self._channels = [
-            _Channel(model, index + 1, recording.rate_hz, detector(), from_offset_s)
+            _Channel(
+                model,
+                index + 1,
+                recording.rate_hz,
+                detector(),
+                from_offset_s,
+                sketches=keeps_scores,
+            )
             for index in range(recording.channels)
         ]
 
@@ -191,6 +208,8 @@ class Analyser:
         if channel.species:
             samples = np.empty(0, np.float32) if samples is None else samples
             windows = channel.species.push(samples, frames, last=last)
+            if channel.sketcher:
+                channel.sketcher.push(samples, frames, last=last)
             yield from self._rank(channel, windows, last=last)
         for stretch in channel.detector.finish() if last else ():
             yield inf, self._detection(channel, stretch)
@@ -213,11 +232,15 @@ class Analyser:
         scores = windows.scores[:, self._catalogue.columns]
         if (expected := self._catalogue.expected) is not None:
             scores[~expected[[self._week_at(start_s) for start_s, _ in spans_s]]] = _OUT_OF_RANGE
+        ends_s = [end_s for _, end_s in spans_s]
+        sketches = iter(channel.sketcher.sketches(windows, ends_s) if channel.sketcher else ())
         for (start_s, end_s), row, species in zip(spans_s, scores, self._best(scores), strict=True):
             if self._top:
                 yield end_s, Ranking(**self._where(channel, start_s, end_s), species=species)
             if self._score_floor is not None:
-                yield end_s, WindowScores.of(channel.number, start_s, end_s, row, self._score_floor)
+                kept = WindowScores.of(channel.number, start_s, end_s, row, self._score_floor)
+                kept.sketch = next(sketches)
+                yield end_s, kept
             for stretch in channel.detector.push(start_s, end_s, row):
                 yield end_s, self._detection(channel, stretch)
 

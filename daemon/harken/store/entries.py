@@ -39,6 +39,7 @@ class Settings:
     classes: Sequence[ReportedClass]
     options: str = ""  # a JSON object of those that were set
     expected: bytes | None = None  # the classes that a range model allows, from `pack_expected`
+    space: str | None = None  # the `SketchSpace` of its windows, as JSON
 
 
 @dataclass(eq=False, kw_only=True)

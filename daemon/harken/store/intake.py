@@ -20,6 +20,7 @@ from harken.model.file import Model, fingerprint
 from harken.pipeline.analysis import Finding, HeardUnit, model_needs, score_floor
 from harken.pipeline.clusterer import mixture_id
 from harken.pipeline.selection import Place, Selection
+from harken.pipeline.sketches import SketchSpace
 from harken.species.range import pack_expected
 from harken.store.entries import Analysis, Batch, Begun, Finished, Outdated, ReportedClass, Settings
 from harken.store.known import EarlierEvent
@@ -47,6 +48,7 @@ def settings_of(model: Model, selection: Selection) -> Settings:
         ],
         options=json.dumps({name: value for name, value in given.items() if value}),
         expected=None if expected is None else pack_expected(expected, week=selection.week),
+        space=SketchSpace.of(model.species).as_json() if model.species else None,
     )
 
 

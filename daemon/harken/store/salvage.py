@@ -40,6 +40,8 @@ INSERT INTO sites (id, name) SELECT DISTINCT site, 'unknown ' || site FROM recor
 WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM effort WHERE analysis NOT IN (SELECT id FROM analyses);
 DELETE FROM scores WHERE analysis NOT IN (SELECT id FROM analyses);
+DELETE FROM sketches WHERE analysis NOT IN (SELECT id FROM analyses);
+DELETE FROM examples WHERE recording NOT IN (SELECT id FROM recordings);
 DELETE FROM files WHERE recording NOT IN (SELECT id FROM recordings);
 DELETE FROM site_folders WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM verdicts;

@@ -31,6 +31,7 @@ from harken.store.entries import (
     unix_time,
 )
 from harken.store.sites import Site, SiteFolder, save_site, save_site_folder, site_id
+from harken.store.sketches import save_sketches
 from harken.window_scores import pack_windows
 
 _EVENT_COLUMNS = (
@@ -99,6 +100,8 @@ class _Transaction:
                 packed = pack_windows(windows[first : first + _WINDOWS_PER_ROW])
                 row = (self._row(analysis).id, start_time, packed)
                 self._execute("INSERT INTO scores VALUES (NULL, ?, ?, ?)", row)
+            is_live = not analysis.archived
+            save_sketches(self._database, self._row(analysis).id, windows, is_live=is_live)
         query = "INSERT OR REPLACE INTO mixtures VALUES (?, ?)"
         self._database.executemany(query, batch.checkpoints.items())
         query = "UPDATE runs SET last_id = ?1 WHERE id = ?2 AND last_id < ?1"
@@ -115,6 +118,7 @@ class _Transaction:
                 key = (self._settings_id(analysis.settings), self._row(analysis).id)
                 self._execute("UPDATE analyses SET settings = ?, finished = 0 WHERE id = ?", key)
                 self._execute("DELETE FROM scores WHERE analysis = ?", key[1:])
+                self._execute("DELETE FROM sketches WHERE analysis = ?", key[1:])
             case Outdated(analysis, event_ids):
                 self._clips.remove_of(event_ids, recording=self._row(analysis).recording)
                 self._analyses.delete_events(self._row(analysis), event_ids)
@@ -259,4 +263,7 @@ class _Transaction:
         row = (*names, *settings.band_hz, settings.score_floor, settings.options)
         query = "INSERT INTO settings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         classes = (json.dumps(settings.classes), settings.expected)
-        return self._execute(query, (*row, *classes)).lastrowid or 0
+        settings_id = self._execute(query, (*row, *classes)).lastrowid or 0
+        if settings.space:
+            self._execute("REPLACE INTO spaces VALUES (?, ?)", (settings_id, settings.space))
+        return settings_id

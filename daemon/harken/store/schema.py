@@ -43,6 +43,16 @@ CREATE TABLE effort (
 CREATE TABLE scores (
     id INTEGER PRIMARY KEY, analysis INTEGER NOT NULL, start_time REAL, windows BLOB NOT NULL
 );
+CREATE TABLE spaces (settings INTEGER PRIMARY KEY, space TEXT NOT NULL);
+CREATE TABLE sketches (
+    id INTEGER PRIMARY KEY, analysis INTEGER NOT NULL, channel INTEGER NOT NULL,
+    live_bytes INTEGER, windows BLOB NOT NULL
+);
+CREATE TABLE examples (
+    id INTEGER PRIMARY KEY, recording INTEGER NOT NULL, channel INTEGER NOT NULL,
+    start_s REAL NOT NULL, end_s REAL NOT NULL, low_hz REAL NOT NULL, high_hz REAL NOT NULL,
+    label TEXT NOT NULL, is_match INTEGER NOT NULL, clip INTEGER
+);
 CREATE TABLE events (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, analysis INTEGER NOT NULL,
     recording INTEGER NOT NULL, counted INTEGER NOT NULL, archived INTEGER NOT NULL,
@@ -103,6 +113,8 @@ CREATE INDEX files_by_recording ON files (recording);
 CREATE INDEX files_by_probe ON files (probe, modified_ns);
 CREATE INDEX analyses_by_recording ON analyses (recording);
 CREATE INDEX scores_by_analysis ON scores (analysis);
+CREATE INDEX sketches_by_analysis ON sketches (analysis, channel);
+CREATE INDEX live_sketches ON sketches (live_bytes) WHERE live_bytes IS NOT NULL;
 CREATE INDEX events_by_recording ON events (recording, start_s);
 CREATE INDEX events_by_time ON events (time);
 CREATE INDEX detections_by_time ON events (time, score, recording)

@@ -171,6 +171,64 @@ class Sounds:
             row or clip_row(0, event, analysis.recording_id, band_hz, analysis.recording)
         )
 
+    def of_span(
+        self, recording: int, channel: int, span_s: tuple[float, float], *, margin_s: float
+    ) -> StoredClip:
+        """Any span with its margins, from the original file or else from a clip that holds it.
+
+        `event` is that clip's, or 0.
+        """
+        (start_s, end_s), facts = span_s, self._recording(recording)
+        row = dict.fromkeys(("clarity", "label", "mixture", "low_hz", "high_hz", "path"))
+        first_s = max(0.0, start_s - margin_s)
+        spare: dict[str, Any] = {"event": 0, "recording": recording, "channel": channel}
+        spare |= {"start_s": first_s, "duration_s": end_s + margin_s - first_s}
+        spare |= {"withheld": None, "speech_checked": None}
+        if not self.original(recording):
+            spare = dict(
+                self._database.execute(
+                    """SELECT * FROM clips WHERE recording = ?1 AND channel = ?2
+                    AND start_s BETWEEN ?3 - ?4 AND ?3 AND start_s + duration_s > ?3
+                ORDER BY path IS NULL, min(?3 - start_s, start_s + duration_s - ?3) DESC""",
+                    (recording, channel, (start_s + end_s) / 2, MAX_CLIP_S),
+                ).fetchone()
+                or spare
+            )
+        start_time = self.recording_at(recording, start_s).start_time
+        return self._clip(
+            row
+            | spare
+            | {
+                "label": None,
+                "mixture": None,
+                "name": f"{facts['key']} {channel} {start_s:.3f}",
+                "score": 1.0,
+                "time": start_time and start_time.timestamp() + start_s,
+                "sound_start_s": max(0.0, start_s - spare["start_s"]),
+                "sound_end_s": min(end_s - spare["start_s"], spare["duration_s"]),
+                "band_low_hz": 0.0,
+                "band_high_hz": facts["rate_hz"] / 2,
+            }
+        )
+
+    def original(self, recording: int) -> Path | None:
+        """The file of a recording, if it can be reached."""
+        return self._original(recording) if self._recording(recording)["file"] else None
+
+    def duration_s(self, recording: int) -> float:
+        return self._recording(recording)["duration_s"] or 0.0
+
+    def recording_at(self, recording: int, time_s: float) -> Recording:
+        """With the start time that held then, since a live source's clock may have been set."""
+        facts, start_time = self._recording(recording), None
+        if not facts["file"]:
+            query = """SELECT start_time FROM analyses JOIN effort ON analysis = id
+                WHERE recording = ? AND counted AND start_s <= ? ORDER BY start_s DESC"""
+            (start_time,) = self._database.execute(query, (recording, time_s)).fetchone() or [None]
+        same = ("source", "site", "file", "rate_hz", "channels")
+        time = utc_time(start_time or facts["start_time"])
+        return Recording(**{name: facts[name] for name in same}, start_time=time)
+
     def listed(self) -> list[StoredClip]:
         """Every row of `clips`, oldest first."""
         rows = self._database.execute("SELECT * FROM clips ORDER BY event").fetchall()
@@ -215,7 +273,8 @@ class Sounds:
         )
 
     def _read_recording(self, recording: int) -> Mapping[str, Any]:
-        query = """SELECT key, source, name AS site, file, duration_s, head, n_filled, keep_speech
+        query = """SELECT key, source, name AS site, file, duration_s, head, n_filled, keep_speech,
+            rate_hz, channels, start_time
             FROM recordings JOIN sites ON sites.id = site WHERE recordings.id = ?"""
         return self._database.execute(query, (recording,)).fetchone()
 

@@ -1,0 +1,95 @@
+"""`harken.search`: the command's own job, with rows in place of a file."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from harken.api.arguments import AnyPath, as_paths, parse_options
+from harken.api.audio import Audio, array_recording, is_array
+from harken.cli import search as command
+from harken.config import Config
+from harken.errors import HarkenError
+from harken.formats.rows import Rows
+from harken.model.file import Model
+from harken.retrieval.answers import Answer, meaning_of, read_answers
+from harken.retrieval.example import example_of, read_example
+from harken.retrieval.hits import HIT_COLUMNS
+
+_NOT_OPTIONS = ("examples", "paths", "answers", "format", "output")
+
+
+def search(
+    examples: Audio,
+    paths: AnyPath | Iterable[AnyPath] | None = None,
+    *,
+    rate_hz: int | None = None,
+    answers: Any = None,
+    **options: Any,
+) -> Rows:
+    """Find the sounds that are most like an example, as `harken search` does.
+
+    Parameters
+    ----------
+    examples : path, paths or array
+        Audio that holds the sound. An array needs its `rate_hz`.
+    paths : path or paths
+        The files and folders to search. Give this or `state`.
+    answers : DataFrame, rows or path, optional
+        Earlier hits with an `answer`: True or "yes", False or "no", or nothing.
+    **options
+        `start` and `end` in seconds, `low` and `high` in Hz and `channel`, each one value or a list
+        with one for each example; and `state`, `top`, `model`, `timezone`, `sites` and `workers`.
+
+    Returns
+    -------
+    Rows
+        The hits, best first, with `to_pandas()` and `problems`.
+
+    Examples
+    --------
+    >>> hits = harken.search("owl.wav", "card/", start=4.4, end=5.1, low=370, high=820)
+    >>> more = harken.search("owl.wav", state="state", top=200).to_pandas()
+    """
+    model = options.pop("model") if isinstance(options.get("model"), Model) else None
+    box = {name: options.pop(name, None) for name in command.BOX_OPTIONS}
+    arguments = parse_options(command.add_arguments, options, required=["."], without=_NOT_OPTIONS)
+    for name, values in box.items():
+        parsed = [
+            getattr(parse_options(command.add_arguments, {name: each}, required=["."]), name)
+            for each in np.atleast_1d(np.array(values, object))
+        ]
+        setattr(arguments, name, [each and each[0] for each in parsed])
+    arguments.paths = None if paths is None else as_paths(paths)
+    if is_array(examples, rate_hz, None):
+        samples, recording = array_recording(examples, rate_hz, None, Config())
+        (limits,) = command.limits_of(arguments, 1)
+        found = [example_of(samples, recording.rate_hz, limits, name="the example")]
+    else:
+        files = as_paths(examples)  # type: ignore[arg-type]
+        found = list(map(read_example, files, command.limits_of(arguments, len(files))))
+    result, hits = command.find(arguments, found, _answers(answers), model=model)
+    return Rows(hits, HIT_COLUMNS, problems=result.problems)
+
+
+def _answers(given: Any) -> list[Answer]:
+    if given is None:
+        return []
+    if isinstance(given, str) or hasattr(given, "__fspath__"):
+        return read_answers(*as_paths(given))
+    rows: Iterable[Mapping[str, Any]] = (
+        given.to_dict("records") if hasattr(given, "to_dict") else given
+    )
+    try:
+        return [
+            Answer(
+                file if isinstance(file := row["file"], str) else None,
+                row["start_s"],
+                row["end_s"],
+                is_match,
+            )
+            for row in rows
+            if (is_match := meaning_of(row.get("answer"), where="answers")) is not None
+        ]
+    except (KeyError, AttributeError) as error:
+        raise HarkenError("answers: each needs file, start_s, end_s and answer") from error

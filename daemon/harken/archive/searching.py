@@ -1,0 +1,72 @@
+"""One search from paths or a store to hits, for the command and for Python."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from harken.archive.job import progress_bar
+from harken.archive.plan import Plan, plan_files
+from harken.archive.workers import available_cores
+from harken.config import Config
+from harken.errors import HarkenError
+from harken.model.file import Model
+from harken.pipeline.selection import Selection
+from harken.results import Coverage
+from harken.retrieval.files import SearchedFile, scan_files
+from harken.retrieval.hits import Search, Searched, pool_size
+from harken.retrieval.query import Query
+from harken.retrieval.ranking import Pool, Ranker
+from harken.retrieval.stored import search_store
+from harken.store.database import reading
+from harken.store.intake import settings_by_place
+from harken.store.ledger import Ledger
+from harken.store.sounds import Sounds
+
+log = logging.getLogger(__name__)
+
+
+def plan_search(paths: Sequence[Path], config: Config, model: Model) -> Plan:
+    """Each recording once, with the site and time that `analyze` would give it."""
+    with closing(Ledger(config, archived=True)) as ledger:
+        plan = plan_files(paths, ledger, settings_by_place(model, Selection()))
+    if not plan.files:
+        raise HarkenError("\n".join(plan.problems))
+    return plan
+
+
+def search_files(
+    query: Query, plan: Plan, *, top: int, workers: int | None, coverage: Coverage | None = None
+) -> Search:
+    """`coverage`, from `coverage_of`, is told of any file that cannot be read to its end."""
+    pool, files = Pool(query, pool_size(top)), plan.files
+    numbered = [SearchedFile(n, f.path, f.recording.channels) for n, f in enumerate(files)]
+    usable = [n for n in numbered if files[n.source].recording.rate_hz / 2 > query.band_hz[0]]
+    too_low = f"too low a sample rate to hold {query.band_hz[0]:.0f} Hz"
+    if not usable:
+        raise HarkenError(f"every file has {too_low}")
+    if n_left_out := len(files) - len(usable):
+        log.warning("%d file(s) are left out: they have %s", n_left_out, too_low)
+    with ExitStack() as stack:
+        on_progress = progress_bar(stack, sum(files[each.source].duration_s for each in usable))
+        n_threads = workers or available_cores()
+        problems = scan_files(query, usable, pool, n_threads=n_threads, on_progress=on_progress)
+    if coverage:
+        coverage.damaged |= {str(files[source].path) for source in problems}
+    return Search(
+        Ranker(query, pool.kept()),
+        lambda source, _: Searched(files[source].recording, files[source].duration_s),
+        plan.problems + list(problems.values()),
+    )
+
+
+def coverage_of(plan: Plan) -> Coverage:
+    files = {str(each.path) for each in plan.files}
+    return Coverage(files, may_lose="none" if plan.problems else "all or none")
+
+
+@contextmanager
+def searched_state(query: Query, state: Path, *, top: int) -> Iterator[Search]:
+    """The search can describe its hits only while the store is open."""
+    with reading(state) as database:
+        yield search_store(query, database, Sounds(database, state), top=top)

@@ -1,0 +1,1 @@
+"""Search by example: find the sounds that are like a given one."""
