@@ -144,7 +144,10 @@ def _fit(
 def _playable_clips(states: Sequence[Path]) -> list[StoredClip]:
     found = (training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) for state in states)
     clips = {each.key: each for some in found for each in some}.values()
-    for reason, n in Counter(each.missing for each in clips if each.verdict or each.name).items():
+    reasons = Counter(each.missing for each in clips if each.verdict or each.name)
+    if reasons and all(reasons):
+        raise HarkenError(f"no checked clip can be heard. {reasons.most_common(1)[0][0]}.")
+    for reason, n in reasons.items():
         if reason:
             log.warning("%d checked clip(s) are left out. %s.", n, reason)
     return [each for each in clips if each.path]
