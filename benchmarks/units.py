@@ -10,11 +10,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.workloads import DATA, HARKEN, cost_of
 
-FINCHES = ("finch-gy6or6", "finch-katahira2")
+FINCHES = ("finch-gy6or6", "finch-katahira2", "finch-koumura")
 MIN_EXAMPLES = 20
 
 
@@ -74,6 +75,45 @@ def score(name, folder, *, seeds, events):
     )
 
 
+def read_boxes(path):
+    """Each file's rows of start_s, end_s, low_hz and high_hz."""
+    boxes = defaultdict(list)
+    with path.open(newline="") as file:
+        for row in csv.DictReader(file):
+            boxes[row["file"]].append([row[c] for c in ("start_s", "end_s", "low_hz", "high_hz")])
+    return {name: np.array(rows, float) for name, rows in boxes.items()}
+
+
+def match_boxes(truth, found):
+    """Pair boxes that overlap in time and in frequency, each at most once.
+
+    A row for each pair: the error of its start, and the share of the union that is common to both,
+    in time and in frequency.
+    """
+    pairs = []
+    for name, boxes in truth.items():
+        ours, theirs = found[name][None], boxes[:, None]
+        lower, upper = np.minimum(ours, theirs), np.maximum(ours, theirs)
+        shares = (lower[..., 1::2] - upper[..., ::2]) / (upper[..., 1::2] - lower[..., ::2])
+        merit = (shares > 0).all(axis=2) * (10 + shares[..., 0])
+        for row, column in zip(*linear_sum_assignment(merit, maximize=True), strict=True):
+            if merit[row, column]:
+                pairs.append((abs(boxes[row, 0] - found[name][column, 0]), *shares[row, column]))
+    return np.array(pairs)
+
+
+def bats(folder):
+    discover(DATA / "bats", "-o", folder / "bats.harken", "--report", folder / "bats")
+    truth, found = read_boxes(DATA / "bats/events.csv"), read_boxes(folder / "bats/units.csv")
+    error_s, in_time, in_frequency = match_boxes(truth, found).T
+    print(
+        f"bats: {sum(map(len, found.values()))} units, {len(error_s)} on one of the "
+        f"{sum(map(len, truth.values()))} calls; {sum(error_s <= 0.005)} start within 5 ms; "
+        f"{sum(in_time >= 0.5)} share half of the time and {sum(in_frequency >= 0.5)} half of the "
+        f"band; median shares {np.median(in_time):.2f} and {np.median(in_frequency):.2f}"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
@@ -85,6 +125,7 @@ def main():
             score(name, Path(folder), seeds=seeds, events=True)
         for name in FINCHES:
             score(name, Path(folder), seeds=seeds, events=False)
+        bats(Path(folder))
 
 
 if __name__ == "__main__":

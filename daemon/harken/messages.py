@@ -85,6 +85,7 @@ class Cluster(Sound, kw_only=True, tag="cluster"):
     new: bool
     low_hz: float
     high_hz: float
+    peak_hz: float | None = None
     name: str | None = None
     noise: bool = False
     merged_from: int | None = None

@@ -45,6 +45,12 @@ def test_notes_are_cut_where_they_sound():
     assert 1700 < units[2].low_hz < 2000 < units[2].high_hz < 2300
 
 
+@pytest.mark.parametrize("pitch_hz", [1700, 2010, 3333, 4400])
+def test_the_peak_frequency_is_a_steady_notes_pitch(pitch_hz):
+    units = cut(sing("ttt", notes={"t": (pitch_hz, pitch_hz, 0.1)})[0])
+    assert [unit.peak_hz for unit in units] == pytest.approx([pitch_hz] * 3, rel=0.015)
+
+
 @pytest.mark.parametrize("block_samples", [333, 16_000, 50_001])
 def test_any_block_size_gives_the_same_units_to_the_bit(block_samples):
     samples = sing("abc" * 8)[0]

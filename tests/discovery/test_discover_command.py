@@ -53,7 +53,7 @@ def report(songs, tmp_path_factory):
 
 def test_raw_audio_gives_the_notes_and_their_kinds(songs, report):
     truth, found = rows(songs / "events.csv"), rows(report / "units.csv")
-    assert list(found[0]) == ["file", "start_s", "end_s", "cluster"]
+    assert list(found[0]) == ["file", "start_s", "end_s", "cluster", "low_hz", "high_hz", "peak_hz"]
     starts_s = [[float(row["start_s"]) for row in table] for table in (truth, found)]
     np.testing.assert_allclose(*starts_s, atol=0.02)
     assert adjusted_rand_score([r["label"] for r in truth], [r["cluster"] for r in found]) == 1

@@ -10,6 +10,8 @@ from harken.clusters.components import Statistics
 from harken_offline.discovery import discover, export
 from harken_offline.discovery.discover import Labelled, discover_units
 from harken_offline.discovery.fitting import FitSettings, join_overlapping
+from harken_offline.discovery.sample import RowSample
+from harken_offline.discovery.scale import survey_front_end
 from harken_offline.discovery.survey import find_scale
 from harken_offline.discovery.timeline import Timeline
 from harken_offline.discovery.tracks import Track, open_tracks
@@ -37,6 +39,12 @@ def test_band_and_time_scale_follow_the_audio_from_whales_to_bats(tmp_path, spee
     assert len(set(clusters)) == 3
 
 
+@pytest.mark.parametrize("rate_hz", [500_000, 1_000_000])
+def test_the_slowest_scale_can_be_tried_at_the_highest_rates(rate_hz):
+    front_end = survey_front_end(2.0, rate_hz=rate_hz)
+    assert front_end.frame_samples / front_end.rate_hz == pytest.approx(0.25, rel=0.02)
+
+
 def test_more_units_than_can_be_fitted_are_all_labelled(tmp_path, monkeypatch):
     monkeypatch.setattr(discover, "MAX_FITTED_UNITS", 30)
     soundfile.write(tmp_path / "a.wav", sing("abc" * 40)[0], RATE_HZ)
@@ -44,6 +52,17 @@ def test_more_units_than_can_be_fitted_are_all_labelled(tmp_path, monkeypatch):
     assert discovery.part.mixture.clusters.count.sum() == pytest.approx(30)
     clusters = discovery.labelled()[0].clusters.tolist()
     assert clusters == clusters[:3] * 40
+
+
+def test_a_sample_of_units_knows_which_were_neighbours():
+    sample = RowSample(300, run_rows=16)
+    for track in range(10):
+        sample.start_sequence()
+        for block in np.split(1000 * track + np.arange(200.0)[:, None], 4):
+            sample.add(block)
+    rows, follows = sample.rows()[:, 0], sample.follows()
+    assert len(rows) == 300 and follows.mean() > 0.85
+    assert np.array_equal(follows, np.diff(rows, prepend=-2) == 1)
 
 
 def test_one_kind_of_sound_is_one_cluster(tmp_path):
@@ -62,7 +81,7 @@ def test_slices_of_one_cloud_are_joined_and_two_clouds_are_not():
 
 def test_export_refuses_a_graph_that_differs(monkeypatch):
     mixture, right_graph = singer_part().mixture, export._graph
-    monkeypatch.setattr(export, "_graph", lambda densities: right_graph(densities[::-1]))
+    monkeypatch.setattr(export, "_graph", lambda ours, *rest: right_graph(ours[::-1], *rest))
     with pytest.raises(ExportError, match="differs"):
         export.export_mixture(mixture, mixture.clusters.mean.astype(np.float32))
 
@@ -84,7 +103,12 @@ def test_only_what_is_even_and_keeps_no_order_is_background():
 
 @pytest.mark.parametrize(
     ("name", "least_ari", "n_types"),
-    [("finch-gy6or6", 0.88, 11), ("finch-katahira2", 0.68, 11), ("humpback-units", 0.2, 13)],
+    [
+        ("finch-gy6or6", 0.88, 11),
+        ("finch-katahira2", 0.75, 11),
+        ("finch-koumura", 0.82, 9),
+        ("humpback-units", 0.2, 13),
+    ],
 )
 def test_clusters_agree_with_the_labelled_types(shared_data, name, least_ari, n_types):
     events = shared_data / name / "events.csv"

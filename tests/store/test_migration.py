@@ -86,7 +86,7 @@ def without_sites(table):
     """An export without what the release did not write."""
     if table.startswith("Selection"):
         return "".join("\t".join(row.split("\t")[:14]) + "\n" for row in table.splitlines())
-    return re.sub(r',"(site|verdict|original_label)":("[^"]*"|null)', "", table)
+    return re.sub(r',"(site|verdict|original_label|peak_hz)":("[^"]*"|null)', "", table)
 
 
 def version(state):

@@ -45,10 +45,16 @@ class OnlineCRP:
     """Starts from a model's mixture, or from the `dump` of an earlier run with the same model.
 
     Memory and the time for a vector are bounded. Raises `StateError` for any other `state`.
+
+    It learns each variant of a cluster apart. Its memory therefore numbers Gaussians, and these
+    numbers become those of clusters only on the way out.
     """
 
     def __init__(self, part: ClusterPart, *, state: bytes | None = None) -> None:
-        self._mixture = mixture = part.mixture
+        self._mixture = mixture = part.mixture.by_component()
+        self._has_variants = part.mixture.variants is not None
+        self._model_numbers = part.mixture.component_numbers.tolist()
+        self._n_extra = len(self._model_numbers) - len(part.mixture.clusters.count)
         self._pace = _UNIT_PACE if part.units else _FRAME_PACE
         self._memory = Memory.initial(mixture) if state is None else parse_memory(state, mixture)
         # The last row of the table is for a new cluster.
@@ -62,7 +68,7 @@ class OnlineCRP:
     @property
     def numbers(self) -> list[int]:
         """The clusters that now exist."""
-        return self._memory.numbers.tolist()
+        return sorted(set(map(self._cluster_number, self._memory.numbers.tolist())))
 
     @property
     def n_heard(self) -> int:
@@ -71,7 +77,7 @@ class OnlineCRP:
 
     def skip_numbers(self, highest: int) -> None:
         """Give no new cluster a number up to this one, since those have meant something else."""
-        self._memory.next_number = max(self._memory.next_number, highest + 1)
+        self._memory.next_number = max(self._memory.next_number, highest + self._n_extra + 1)
 
     def dump(self) -> bytes:
         """A CRP started from these bytes goes on exactly as this one does."""
@@ -90,12 +96,21 @@ class OnlineCRP:
         while len(assignments) < len(vectors):
             n_left_in_batch = self._pace.batch - self._memory.n_heard % self._pace.batch
             assignments += self._assign_some(vectors[len(assignments) :][:n_left_in_batch])
-        return assignments
+        return list(map(self._in_clusters, assignments)) if self._n_extra else assignments
+
+    def _cluster_number(self, number: int) -> int:
+        is_models = 1 <= number <= len(self._model_numbers)
+        return self._model_numbers[number - 1] if is_models else number - self._n_extra
+
+    def _in_clusters(self, assignment: Assignment) -> Assignment:
+        number, probability, new, changes = assignment
+        changes = tuple(Change(kind, *map(self._cluster_number, pair)) for kind, *pair in changes)
+        return Assignment(self._cluster_number(number), probability, new, changes)
 
     def _assign_some(self, vectors: Floats) -> list[Assignment]:
         """Assign vectors up to the first that changes a cluster."""
         memory = self._memory
-        rows, scores, probabilities = best_rows(self._table, vectors)
+        rows, scores, probabilities = best_rows(self._table, vectors, self._row_clusters)
         is_young = self._is_young[rows]
         n_taken = int(is_young.argmax()) + 1 if is_young.any() else len(rows)
         numbers = self._numbers[rows[:n_taken]]
@@ -127,7 +142,7 @@ class OnlineCRP:
             memory.recent_numbers[repeat_slots] = number
             changes += (Change("split", last.cluster, number),)
         if self._pace.review and memory.n_heard % self._pace.review == 0:
-            changes += review(memory, self._mixture)
+            changes += review(memory, self._mixture, has_variants=self._has_variants)
         changes += make_room(memory, self._mixture)
         self._update_table([*changed, *(each for change in changes for each in change[1:])])
         return Assignment(number, probability, new, changes)
@@ -157,4 +172,6 @@ class OnlineCRP:
 
     def _label_rows(self) -> None:
         self._numbers = np.append(self._memory.numbers, _NEW)
+        numbers = map(self._cluster_number, self._numbers.tolist())
+        self._row_clusters = np.array(list(numbers)) if self._n_extra else None
         self._is_young = np.append(self._memory.clusters.count < _YOUNG_COUNT, True)

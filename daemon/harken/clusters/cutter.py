@@ -1,21 +1,17 @@
 """Frames of one channel into the observations of a model's mixture."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from harken.arrays import Floats
-from harken.clusters.description import describe
 from harken.clusters.part import ClusterPart, UnitSpace
-from harken.clusters.segmenter import Segmenter, Span
-from harken.clusters.spectrogram import Spectrogram
-from harken.features import Frames, FrontEndSettings, band_edges_hz
+from harken.clusters.segmenter import Span
+from harken.clusters.units import Measured, UnitFinder
+from harken.features import Frames, FrontEndSettings
 from harken.features.noise_floor import MIN_POWER
 
-# The share of a unit's power that may lie below its low edge, and above its high edge.
-_BAND_TAIL = 0.05
 _SILENT_LOG_ENERGY = math.log(MIN_POWER) + 1
 # Fewer are only the edge of a constant.
 _MIN_AUDIBLE_FRAMES = 5
@@ -33,6 +29,7 @@ class Unit(NamedTuple):
     low_hz: float
     high_hz: float
     vector: Floats
+    peak_hz: float | None = None  # frames have none
 
 
 def frame_start_s(settings: FrontEndSettings, frame: int) -> float:
@@ -42,14 +39,6 @@ def frame_start_s(settings: FrontEndSettings, frame: int) -> float:
 
 def centre_lag_frames(settings: FrontEndSettings) -> float:
     return (settings.frame_samples / settings.step_samples - 1) / 2
-
-
-def band_limits_hz(excess: Floats, edges_hz: np.ndarray) -> list[list[float]]:
-    """The low and high edge of the bands that hold most of each unit's power."""
-    running = (excess.sum(axis=1) * (edges_hz[2:] - edges_hz[:-2])).cumsum(axis=1)
-    low = (running > _BAND_TAIL * running[:, -1:]).argmax(axis=1)
-    high = (running >= (1 - _BAND_TAIL) * running[:, -1:]).argmax(axis=1)
-    return [edges_hz[low].tolist(), edges_hz[high + 2].tolist()]
 
 
 def project(descriptions: Floats, space: UnitSpace) -> Floats:
@@ -78,9 +67,7 @@ class UnitCutter:
     def __init__(self, part: ClusterPart) -> None:
         self._settings = part.front_end
         self._space = part.units
-        self._edges_hz = band_edges_hz(part.front_end)
-        self._segmenter = Segmenter(part.units.segmenter) if part.units else None
-        self._spectrogram = Spectrogram(part.front_end)
+        self._finder = UnitFinder(part.front_end, part.units.cutting) if part.units else None
         self._n_frames = 0
 
     def push(self, frames: Frames) -> list[Unit]:
@@ -88,28 +75,25 @@ class UnitCutter:
         if not len(frames):
             return []
         self._n_frames += len(frames)
-        if self._segmenter is None:
+        if self._finder is None:
             return self._frame_stretches(frames.mfcc)
-        units = self._units(self._segmenter.push(self._spectrogram.push(frames)))
-        self._spectrogram.forget_before(self._segmenter.open_frame)
-        return units
+        return self._units(self._finder.push(frames))
 
     def finish(self) -> list[Unit]:
         """Return the units that the end of the audio completes."""
-        if self._segmenter is None:
+        if self._finder is None:
             return [self._stretch(self._n_frames, np.empty((0, self._settings.n_mfcc), np.float32))]
-        return self._units(self._segmenter.finish())
+        return self._units(self._finder.finish())
 
-    def _units(self, spans: Sequence[Span]) -> list[Unit]:
-        if not spans or self._space is None:
+    def _units(self, found: Measured | None) -> list[Unit]:
+        if found is None or self._space is None:
             return []
-        excess = self._spectrogram.excess(spans)
-        vectors = project(describe(excess, [stop - first for first, stop in spans]), self._space)
+        vectors = project(found.descriptions, self._space)
         origin_s, step_s = frame_start_s(self._settings, 0), self._settings.frames_to_seconds(1)
         return [
-            Unit(origin_s + first * step_s, origin_s + stop * step_s, low_hz, high_hz, vector)
-            for (first, stop), low_hz, high_hz, vector in zip(
-                spans, *band_limits_hz(excess, self._edges_hz), vectors, strict=True
+            Unit(origin_s + first * step_s, origin_s + stop * step_s, low, high, vector, peak)
+            for (first, stop), (low, high, peak), vector in zip(
+                found.spans, found.frequencies_hz.tolist(), vectors, strict=True
             )
         ]
 

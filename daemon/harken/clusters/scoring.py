@@ -41,8 +41,13 @@ def score_table(densities: StudentT) -> Doubles:
     return table
 
 
-def best_rows(table: Doubles, vectors: Floats) -> tuple[Integers, Doubles, list[float]]:
-    """The most probable row of `table` for each vector, with its score and its probability."""
+def best_rows(
+    table: Doubles, vectors: Floats, numbers: Integers | None = None
+) -> tuple[Integers, Doubles, list[float]]:
+    """The most probable row of `table` for each vector, with its score and its probability.
+
+    With `numbers`, the probability is that of all the rows that have the same number as that one.
+    """
     padded = np.ones((len(vectors), vectors.shape[1] + 1))
     padded[:, :-1] = vectors
     products = (padded[:, :, None] * padded[:, None]).reshape(len(vectors), -1)
@@ -50,4 +55,6 @@ def best_rows(table: Doubles, vectors: Floats) -> tuple[Integers, Doubles, list[
     best = scores.max(axis=1)
     # Single precision is enough here, and its exponential is several times faster.
     odds = np.exp(scores - best[:, None], dtype=np.float32)
-    return scores.argmax(axis=1), best, (1 / odds.sum(axis=1)).tolist()
+    rows = scores.argmax(axis=1)
+    own = 1 if numbers is None else (odds * (numbers == numbers[rows, None])).sum(axis=1)
+    return rows, best, (own / odds.sum(axis=1)).tolist()

@@ -55,6 +55,12 @@ class Spectrogram:
         # Sound after digital silence can overflow, of which einsum does not complain.
         return np.sqrt(np.minimum(np.einsum("fb,fb->f", ratios, ratios), _MAX_SQUARED_LEVEL))
 
+    def latest_ratios(self, n_frames: int) -> Floats:
+        """Each band's power divided by its floor, in the frames of the last `push`."""
+        n_hops = -(-n_frames // self._hop_frames)
+        floors = self._floors[-n_hops:].repeat(self._hop_frames, axis=0)[:n_frames]
+        return self._power[-n_frames:] / floors
+
     def excess(self, spans: Sequence[Span]) -> Floats:
         """The power that each span adds to the floor at its start: (spans, slices, bands)."""
         slices = np.empty((len(spans), N_SLICES, self._power.shape[1]), np.float32)

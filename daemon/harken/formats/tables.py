@@ -38,6 +38,7 @@ _EVENT_COLUMNS = (
         "mixture",
     ),
     *_REVIEW_COLUMNS,
+    "peak_hz",
 )
 
 

@@ -42,6 +42,7 @@ class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
     low_hz: float
     high_hz: float
     vector: np.ndarray
+    peak_hz: float | None = None
 
     @property
     def end_s(self) -> float:
@@ -218,7 +219,7 @@ class Analyser:
             for unit in units + channel.cutter.finish() if last else units:
                 end_s = self._offset_s + unit.end_s
                 where = self._where(channel, self._offset_s + unit.start_s, end_s)
-                yield end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector)
+                yield end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector, unit.peak_hz)
 
     def _rank(
         self, channel: _Channel, windows: Scored, *, last: bool

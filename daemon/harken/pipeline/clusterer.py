@@ -63,6 +63,7 @@ class Clusterer:
             new=assignment.new,
             low_hz=round(unit.low_hz, 1),
             high_hz=round(unit.high_hz, 1),
+            peak_hz=unit.peak_hz and round(unit.peak_hz, 1),
         )
         return [cluster] + [
             ClusterChange(**where, mixture=self.mixture, change=kind, cluster=number, other=other)

@@ -49,7 +49,8 @@ class EventReader:
                 peak_start_s=peak_start_s,
                 peak_end_s=peak_end_s,
             )
-        cluster, probability, new, low_hz, high_hz, name, noise, merged, change, other = row[18:]
+        cluster, probability, new, low_hz, high_hz, name, noise, merged = row[18:26]
+        change, other, peak_hz = row[26:]
         if kind == "cluster_change":
             return ClusterChange(
                 **where, mixture=mixture, change=change, cluster=cluster, other=other
@@ -62,6 +63,7 @@ class EventReader:
             new=bool(new),
             low_hz=low_hz,
             high_hz=high_hz,
+            peak_hz=peak_hz,
             name=name,
             noise=bool(noise),
             merged_from=merged,

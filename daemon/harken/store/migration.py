@@ -33,7 +33,8 @@ INSERT OR REPLACE INTO effort SELECT analysis, start_s, end_s, round(time - star
 FROM old_effort JOIN moves ON old = old_effort.recording;
 INSERT INTO events SELECT old_events.id, run, analysis, moves.recording, 1, 0, type, topic_seq,
     channel, start_s, end_s, time, label, scientific_name, common_name, score, peak_start_s,
-    peak_end_s, cluster, probability, new, low_hz, high_hz, name, noise, merged_from, change, other
+    peak_end_s, cluster, probability, new, low_hz, high_hz, name, noise, merged_from, change, other,
+    NULL
 FROM old_events CROSS JOIN moves ON old = old_events.recording
 """
 _COPY_REVIEWS = """

@@ -39,7 +39,7 @@ _EVENT_COLUMNS = (
     *("type", "topic_seq", "channel", "start_s", "end_s", "time"),
     *("label", "scientific_name", "common_name", "score", "peak_start_s", "peak_end_s"),
     *("cluster", "probability", "new", "low_hz", "high_hz", "name", "noise", "merged_from"),
-    *("change", "other"),
+    *("change", "other", "peak_hz"),
 )
 _INSERT_MERGE = "INSERT OR IGNORE INTO cluster_merges VALUES (?, ?, ?)"
 _INSERT_EVENT = (

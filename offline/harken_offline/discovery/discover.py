@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from harken.arrays import Doubles, Floats, Integers
+from harken.clusters.calls import CallSettings
 from harken.clusters.cutter import project
 from harken.clusters.part import ClusterPart, UnitSpace
+from harken.clusters.segmenter import SegmenterSettings
 from harken.errors import HarkenError
 from harken.features import FrontEndSettings, speech_features
 from harken_offline.discovery.export import export_mixture
@@ -20,7 +22,12 @@ from harken_offline.discovery.observations import (
     unit_observations,
 )
 from harken_offline.discovery.sample import RowSample
-from harken_offline.discovery.scale import front_end_for, segmenter_for
+from harken_offline.discovery.scale import (
+    call_front_end,
+    call_settings,
+    front_end_for,
+    segmenter_for,
+)
 from harken_offline.discovery.space import fit_projection
 from harken_offline.discovery.survey import find_scale
 from harken_offline.discovery.tracks import Track, tracks_rate_hz
@@ -31,6 +38,7 @@ log = logging.getLogger(__name__)
 MIN_OBSERVATIONS = 3
 MAX_FITTED_UNITS = 10_000
 MAX_FITTED_FRAMES = 200_000
+_SAMPLED_RUN_UNITS = 16  # drawn together, so that a unit keeps its neighbours
 _Observe = Callable[[Track], Iterator[Observations]]
 
 
@@ -39,9 +47,9 @@ class Labelled:
     """The units of one track, or its runs of frames, in order of time."""
 
     track: Track
-    boxes: Doubles  # (n, 4): start_s, end_s, low_hz, high_hz
+    boxes: Doubles  # (n, 5): start_s, end_s, low_hz, high_hz, and peak_hz or NaN
     clusters: Integers
-    distances: Doubles  # from the centre of the cluster; the smallest are the most typical
+    distances: Doubles  # from the centre of its variant; the smallest are the most typical
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,16 +63,16 @@ class Discovery:
         results = []
         for track, blocks in self.observe():
             pieces = [self._label(block) for block in blocks]
-            pieces = pieces or [(np.empty((0, 4)), np.empty(0, np.int64), np.empty(0))]
+            pieces = pieces or [(np.empty((0, 5)), np.empty(0, np.int64), np.empty(0))]
             columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
             results.append(Labelled(track, *(columns if self.part.units else _runs(*columns))))
         return results
 
     def _label(self, block: Observations) -> tuple[Doubles, Integers, Doubles]:
         vectors = project(block.rows, self.part.units) if self.part.units else block.rows
-        rows = self.fit.densities.log_density(vectors).argmax(axis=1)
-        distances = np.linalg.norm(vectors - self.part.mixture.clusters.mean[rows], axis=1)
-        return block.boxes, rows + 1, distances
+        rows, mixture = self.fit.components_of(vectors), self.part.mixture
+        distances = np.linalg.norm(vectors - mixture.by_component().clusters.mean[rows], axis=1)
+        return block.boxes, mixture.component_numbers[rows], distances
 
 
 def discover_units(
@@ -72,18 +80,25 @@ def discover_units(
 ) -> Discovery:
     """Cluster sound units. Without a `front_end`, one is made to suit the audio."""
     scale = find_scale(tracks, front_end=front_end)
-    front_end = front_end or front_end_for(scale, source_rate_hz=tracks_rate_hz(tracks))
-    log.info(
-        "listening from %.0f to %.0f Hz for units of about %.2g s",
-        *(front_end.low_hz, front_end.high_hz, scale.unit_s),
-    )
-    segmenter = segmenter_for(scale.unit_s, front_end)
-    observe = partial(unit_observations, front_end=front_end, segmenter=segmenter)
-    heard = _Heard(tracks, observe, limit=MAX_FITTED_UNITS, seed=settings.seed, noun="sound units")
+    cutting: SegmenterSettings | CallSettings
+    if front_end is None and scale.is_echolocation:
+        front_end = call_front_end(source_rate_hz=tracks_rate_hz(tracks))
+        cutting, sought = call_settings(front_end), "echolocation calls"
+    else:
+        front_end = front_end or front_end_for(scale, source_rate_hz=tracks_rate_hz(tracks))
+        cutting = segmenter_for(scale.unit_s, front_end)
+        sought = f"units of about {scale.unit_s:.2g} s"
+    log.info("listening from %.0f to %.0f Hz for %s", front_end.low_hz, front_end.high_hz, sought)
+    observe = partial(unit_observations, front_end=front_end, cutting=cutting)
+    sample = RowSample(MAX_FITTED_UNITS, seed=settings.seed, run_rows=_SAMPLED_RUN_UNITS)
+    heard = _Heard(tracks, observe, sample, noun="sound units")
     projection, offset = fit_projection(heard.rows, n_bands=front_end.n_bands)
-    space = UnitSpace(segmenter=segmenter, projection=projection, offset=offset)
+    if isinstance(cutting, CallSettings):
+        space = UnitSpace(segmenter=None, calls=cutting, projection=projection, offset=offset)
+    else:
+        space = UnitSpace(segmenter=cutting, projection=projection, offset=offset)
     vectors = project(heard.rows, space)
-    return heard.discovery(front_end, space, fit_units(vectors, settings), vectors)
+    return heard.discovery(front_end, space, fit_units(vectors, heard.follows, settings), vectors)
 
 
 def discover_frames(
@@ -93,7 +108,7 @@ def discover_frames(
     if front_end is None or not front_end.n_mfcc:
         front_end = speech_features(tracks_rate_hz(tracks))
     observe = partial(frame_observations, front_end=front_end)
-    heard = _Heard(tracks, observe, limit=MAX_FITTED_FRAMES, seed=settings.seed, noun="frames")
+    heard = _Heard(tracks, observe, RowSample(MAX_FITTED_FRAMES, seed=settings.seed), noun="frames")
     return heard.discovery(front_end, None, fit_frames(heard.rows, settings), heard.rows)
 
 
@@ -101,15 +116,15 @@ class _Heard:
     """One pass over the audio. If it held too much to keep, labelling takes a second."""
 
     def __init__(
-        self, tracks: Sequence[Track], observe: _Observe, *, limit: int, seed: int, noun: str
+        self, tracks: Sequence[Track], observe: _Observe, sample: RowSample, *, noun: str
     ) -> None:
         self._tracks, self._observe = tracks, observe
         self._kept: list[list[Observations]] = [[] for _ in tracks]
-        sample = RowSample(limit, seed=seed)
         for index, track in enumerate(progress(tracks, "listening", unit="track")):
+            sample.start_sequence()
             for block in observe(track):
                 sample.add(block.rows)
-                if sample.n_seen > limit:
+                if sample.n_seen > sample.limit:
                     self._kept = []
                 else:
                     self._kept[index].append(block)
@@ -118,7 +133,7 @@ class _Heard:
                 f"found {sample.n_seen} {noun} in the audio; clusters need at least "
                 f"{MIN_OBSERVATIONS}, and are worth having from a few hundred"
             )
-        self.rows = sample.rows()
+        self.rows, self.follows = sample.rows(), sample.follows()
         log.info("fitting %d of %d %s", len(self.rows), sample.n_seen, noun)
 
     def discovery(

@@ -15,18 +15,21 @@ _CHECKED_VECTORS = 500
 
 def export_mixture(mixture: Mixture, vectors: Floats) -> Graph:
     """A graph of the posterior predictive probabilities, checked on some of `vectors`."""
-    densities = predictive_densities(mixture, with_empty_cluster(mixture.clusters))
+    densities = predictive_densities(mixture, with_empty_cluster(mixture.by_component().clusters))
+    n_clusters = len(mixture.clusters.count)
+    membership = np.eye(n_clusters + 1)[np.append(mixture.component_numbers - 1, n_clusters)]
 
     def reference(example: Floats) -> Doubles:
-        return softmax(densities.log_density(example), axis=1)
+        return softmax(densities.log_density(example), axis=1) @ membership
 
     spread = vectors[:: 1 + len(vectors) // _CHECKED_VECTORS]
     # Points between two clusters are the ones whose probabilities show a small error.
     between = (spread + spread[::-1]) / 2
-    return check_graph(_graph(densities), reference, [spread, between, spread[:1]], name="mixture")
+    graph = _graph(densities, membership if mixture.variants else None)
+    return check_graph(graph, reference, [spread, between, spread[:1]], name="mixture")
 
 
-def _graph(densities: StudentT) -> Graph:
+def _graph(densities: StudentT, membership: Doubles | None) -> Graph:
     n_clusters, size = densities.mean.shape
     builder = GraphBuilder(size)
 
@@ -44,4 +47,7 @@ def _graph(densities: StudentT) -> Graph:
     )
     fall = builder.op("Mul", log_base, constant((densities.dof + size) / 2))
     scores = builder.op("Sub", constant(densities.log_peak.reshape(1, n_clusters)), fall)
-    return builder.graph(builder.op("Softmax", scores, axis=1))
+    probabilities = builder.op("Softmax", scores, axis=1)
+    if membership is not None:  # a cluster's probability is the sum of its variants'
+        probabilities = builder.op("MatMul", probabilities, constant(membership))
+    return builder.graph(probabilities)

@@ -1,22 +1,26 @@
 """Fit a mixture, and turn it into the clusters and the prior that the online CRP starts from."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from harken.arrays import Floats
+from harken.arrays import Booleans, Floats, Integers
 from harken.clusters.components import NormalInverseWishart, Statistics, StudentT
-from harken.clusters.part import Mixture
+from harken.clusters.part import Mixture, Variants
 from harken.clusters.scoring import predictive_densities
 from harken.clusters.separation import separation
+from harken.clusters.variants import group_variants
 from harken.errors import HarkenError
 from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 
 # Unit vectors have a total variance of at most 1.
 UNIT_RESOLUTION = 0.007
 _COARSE_SHARE = 0.75
+# Clusters wider than this hold many sounds each, as in field recordings, and have no variants.
+_MAX_STEREOTYPED_VARIANCE = 2 * UNIT_RESOLUTION
 _UNIT_RIDGE = 2e-4
 _FRAME_RIDGE = 1e-3
 _FRAME_PRIOR_SHARE = 0.004
@@ -58,13 +62,23 @@ class Fit:
 
     @property
     def densities(self) -> StudentT:
-        return predictive_densities(self.mixture, self.mixture.clusters)
+        """One for each Gaussian; `mixture.component_numbers` has their clusters."""
+        return predictive_densities(self.mixture, self.mixture.by_component().clusters)
+
+    def components_of(self, vectors: Floats) -> Integers:
+        return self.densities.log_density(vectors).argmax(axis=1)
 
 
-def fit_units(vectors: Floats, settings: FitSettings) -> Fit:
-    """A kind of sound is seldom one Gaussian, so components that are not apart are joined."""
+def fit_units(vectors: Floats, follows: Booleans, settings: FitSettings) -> Fit:
+    """A kind of sound is seldom one Gaussian, so components that are not apart are joined.
+
+    `follows` says whether each unit came straight after the one in the row before.
+    """
     estimator = _estimator(settings, len(vectors), ridge=_UNIT_RIDGE)
-    return _fit(vectors, estimator, settings, resolution=UNIT_RESOLUTION)
+    fit = _fit(vectors, estimator, settings, resolution=UNIT_RESOLUTION)
+    if settings.n_components or _variance(fit.mixture.clusters) > _MAX_STEREOTYPED_VARIANCE:
+        return fit
+    return replace(fit, mixture=_with_variants(fit, vectors, follows))
 
 
 def fit_frames(mfcc: Floats, settings: FitSettings) -> Fit:
@@ -102,9 +116,26 @@ def _kinds_of_unit(components: Statistics, *, resolution: float) -> Statistics:
     groups = groups[groups.count >= min(_MIN_CLUSTER_UNITS, groups.count.sum() / 100)]
     # Where every kind varies widely, as in whale song, fine differences mean less. Such kinds
     # shade into each other, so the joining must be stopped before it chains them all.
-    variance = float(groups.scatter.sum(axis=0).diagonal().mean() / groups.count.sum())
-    coarser = max(resolution, _COARSE_SHARE * variance)
+    coarser = max(resolution, _COARSE_SHARE * _variance(groups))
     return join_overlapping(groups, resolution=coarser, fewest=round(2 * len(groups.count) / 3))
+
+
+def _variance(groups: Statistics) -> float:
+    """Within the groups, in an average dimension."""
+    return float(groups.scatter.sum(axis=0).diagonal().mean() / groups.count.sum())
+
+
+def _with_variants(fit: Fit, vectors: Floats, follows: Booleans) -> Mixture:
+    """Variants keep their own Gaussians, so a new sound is noticed as readily as without them."""
+    used, labels = np.unique(fit.components_of(vectors), return_inverse=True)
+    heard = Statistics.by_label(vectors, labels, len(used))
+    groups = group_variants(heard, labels, follows, resolution=UNIT_RESOLUTION)
+    components, n_groups = fit.mixture.clusters[used], int(groups.max()) + 1
+    pooled = Statistics.of(components.mean, (groups == np.c_[:n_groups]) * components.count)
+    np.add.at(pooled.scatter, groups, components.scatter)
+    order = np.argsort(-pooled.count, kind="stable")
+    variants = Variants(components=components, numbers=order.argsort()[groups] + 1)
+    return msgspec.structs.replace(fit.mixture, clusters=pooled[order], variants=variants)
 
 
 def _fit(points: Floats, estimator: _Estimator, settings: FitSettings, *, resolution: float) -> Fit:

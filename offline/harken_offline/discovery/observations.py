@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from harken.arrays import Doubles, Floats
-from harken.clusters.cutter import audible_stretches, band_limits_hz, frame_start_s
-from harken.clusters.description import describe
-from harken.clusters.segmenter import Segmenter, SegmenterSettings, Span
+from harken.clusters.calls import CallSettings
+from harken.clusters.cutter import audible_stretches, frame_start_s
+from harken.clusters.segmenter import SegmenterSettings, Span
 from harken.clusters.spectrogram import Spectrogram
+from harken.clusters.units import Measured, UnitFinder, measure
 from harken.features import FrontEndSettings, band_edges_hz
 from harken_offline.discovery.tracks import Track, spans_in_frames
 
@@ -19,30 +20,27 @@ from harken_offline.discovery.tracks import Track, spans_in_frames
 class Observations:
     """Some units with their descriptions, or some frames with their MFCCs."""
 
-    boxes: Doubles  # (n, 4): start_s, end_s, low_hz, high_hz
+    boxes: Doubles  # (n, 5): start_s, end_s, low_hz, high_hz, and peak_hz or NaN
     rows: Floats
 
 
 def unit_observations(
-    track: Track, front_end: FrontEndSettings, segmenter: SegmenterSettings
+    track: Track, front_end: FrontEndSettings, cutting: SegmenterSettings | CallSettings
 ) -> Iterator[Observations]:
-    """The units at the track's given boundaries, or else those that the segmenter cuts."""
-    spectrogram, edges_hz = Spectrogram(front_end), band_edges_hz(front_end)
+    """The units at the track's given boundaries, or else those that the daemon would cut."""
     if track.spans_s is None:
-        batches = _cut_spans(track, front_end, spectrogram, Segmenter(segmenter))
-    else:
-        batches = _given_spans(track, front_end, spectrogram)
-    n_done = 0
-    for spans in filter(None, batches):
-        excess = spectrogram.excess(spans)
-        times_s = (
-            _times_s(np.array(spans), front_end)
-            if track.spans_s is None
-            else np.array(track.spans_s[n_done : n_done + len(spans)])
-        )
+        for units in filter(None, _cut_units(track, front_end, UnitFinder(front_end, cutting))):
+            yield _observations(units, _times_s(np.array(units.spans), front_end))
+        return
+    spectrogram, edges_hz, n_done = Spectrogram(front_end), band_edges_hz(front_end), 0
+    for spans in filter(None, _given_spans(track, front_end, spectrogram)):
+        units = measure(spectrogram.excess(spans), spans, edges_hz)
+        yield _observations(units, np.array(track.spans_s[n_done : n_done + len(spans)]))
         n_done += len(spans)
-        boxes = np.column_stack([times_s, *band_limits_hz(excess, edges_hz)])
-        yield Observations(boxes, describe(excess, [stop - first for first, stop in spans]))
+
+
+def _observations(units: Measured, times_s: Doubles) -> Observations:
+    return Observations(np.column_stack([times_s, units.frequencies_hz]), units.descriptions)
 
 
 def frame_observations(track: Track, front_end: FrontEndSettings) -> Iterator[Observations]:
@@ -58,9 +56,9 @@ def frame_observations(track: Track, front_end: FrontEndSettings) -> Iterator[Ob
             n_started = given[:, 0].searchsorted(numbers, side="right")
             audible &= n_started > np.sort(given[:, 1]).searchsorted(numbers, side="right")
         if audible.any():
-            boxes = np.empty((np.count_nonzero(audible), 4))
+            boxes = np.empty((np.count_nonzero(audible), 5))
             boxes[:, :2] = _times_s(np.add.outer(numbers[audible], [0, 1]), front_end)
-            boxes[:, 2:] = front_end.low_hz, front_end.high_hz
+            boxes[:, 2:] = front_end.low_hz, front_end.high_hz, np.nan
             yield Observations(boxes, frames.mfcc[audible])
 
 
@@ -68,13 +66,11 @@ def _times_s(frames: np.ndarray, front_end: FrontEndSettings) -> Doubles:
     return frame_start_s(front_end, 0) + frames * front_end.frames_to_seconds(1)
 
 
-def _cut_spans(
-    track: Track, front_end: FrontEndSettings, spectrogram: Spectrogram, segmenter: Segmenter
-) -> Iterator[list[Span]]:
-    for frames in track.frames(front_end):
-        yield segmenter.push(spectrogram.push(frames))
-        spectrogram.forget_before(segmenter.open_frame)
-    yield segmenter.finish()
+def _cut_units(
+    track: Track, front_end: FrontEndSettings, finder: UnitFinder
+) -> Iterator[Measured | None]:
+    yield from map(finder.push, track.frames(front_end))
+    yield finder.finish()
 
 
 def _given_spans(

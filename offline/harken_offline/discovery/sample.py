@@ -1,34 +1,52 @@
 """A bounded, even sample of a stream of rows, so that memory does not grow with the audio."""
 
+import math
+
 import numpy as np
 
-from harken.arrays import Floats
+from harken.arrays import Booleans, Floats
 
 
 class RowSample:
-    """Keeps every row until there are `limit`, and from then on a random `limit` of them."""
+    """Keeps every row until there are `limit`, and from then on a random `limit` of them.
 
-    def __init__(self, limit: int, *, seed: int = 0) -> None:
+    Up to `run_rows` consecutive rows are kept or dropped together.
+    """
+
+    def __init__(self, limit: int, *, seed: int = 0, run_rows: int = 1) -> None:
         self.n_seen = 0
-        self._limit = limit
+        self.limit = limit
+        self._run_rows = run_rows
         self._rng = np.random.default_rng(seed)
         self._pieces: list[Floats] = []
         self._keys: list[np.ndarray] = []
-        self._n_held = 0
+        self._places: list[np.ndarray] = []  # in the stream, with a gap between sequences
+        self._n_held = self._n_sequences = 0
+
+    def start_sequence(self) -> None:
+        """The next row does not follow the last."""
+        self._n_sequences += 1
 
     def add(self, rows: Floats) -> None:
         self._pieces.append(rows)
-        self._keys.append(self._rng.random(len(rows)))
+        keys = self._rng.random(math.ceil(len(rows) / self._run_rows))
+        self._keys.append(keys.repeat(self._run_rows)[: len(rows)])
+        self._places.append(self.n_seen + self._n_sequences + np.arange(len(rows)))
         self.n_seen += len(rows)
         self._n_held += len(rows)
-        if self._n_held > 1.5 * self._limit:
+        if self._n_held > 1.5 * self.limit:
             self.rows()
 
     def rows(self) -> Floats:
         """The sample, in the order of the stream."""
-        rows, keys = np.concatenate(self._pieces), np.concatenate(self._keys)
-        if len(rows) > self._limit:
-            kept = np.sort(keys.argpartition(self._limit)[: self._limit])
-            rows, keys = rows[kept], keys[kept]
-        self._pieces, self._keys, self._n_held = [rows], [keys], len(rows)
+        rows, keys, places = map(np.concatenate, (self._pieces, self._keys, self._places))
+        if len(rows) > self.limit:
+            kept = np.sort(keys.argpartition(self.limit)[: self.limit])
+            rows, keys, places = rows[kept], keys[kept], places[kept]
+        self._pieces, self._keys, self._places, self._n_held = [rows], [keys], [places], len(rows)
         return rows
+
+    def follows(self) -> Booleans:
+        """Whether each row of the sample came straight after the one before it."""
+        self.rows()
+        return np.diff(self._places[0], prepend=-2) == 1

@@ -124,8 +124,8 @@ def _unit_s(excerpts: Sequence[_Excerpt], rate_hz: int, fixed: FrontEndSettings 
     return next(consistent, max(good, key=lambda trial: trial[2])[0])
 
 
-def _band_hz(excerpts: Sequence[_Excerpt], rate_hz: int, unit_s: float) -> tuple[float, float]:
-    """The band that holds nearly all of the units' amplitude, with every unit weighted alike."""
+def _band_hz(excerpts: Sequence[_Excerpt], rate_hz: int, unit_s: float) -> tuple[float, ...]:
+    """The band that holds nearly all of the units' amplitude, and its median; units weigh alike."""
     front_end = survey_front_end(unit_s, rate_hz=rate_hz)
     frames = [excerpt.frames(front_end) for excerpt in excerpts]
     spans = [
@@ -141,12 +141,13 @@ def _band_hz(excerpts: Sequence[_Excerpt], rate_hz: int, unit_s: float) -> tuple
                 shares += _amplitude_shares(each, first, stop, edges_hz)
     if not shares.any():
         return round(front_end.low_hz, 1), front_end.high_hz
-    low, high = np.searchsorted(shares.cumsum() / shares.sum(), [_BAND_TAIL, 1 - _BAND_TAIL])
+    quantiles = [_BAND_TAIL, 0.5, 1 - _BAND_TAIL]
+    low, median, high = np.searchsorted(shares.cumsum() / shares.sum(), quantiles)
     # Leave room on both sides for sounds that the excerpts did not hold.
     margin = max(1.2, math.sqrt(_MIN_BAND_RATIO * edges_hz[low] / edges_hz[high + 2]))
     high_hz = min(float(edges_hz[high + 2] * margin), rate_hz / 2)
     low_hz = min(float(edges_hz[low] / margin), high_hz / _MIN_BAND_RATIO)
-    return round(max(low_hz, front_end.low_hz), 1), math.floor(high_hz)
+    return round(max(low_hz, front_end.low_hz), 1), math.floor(high_hz), float(edges_hz[median + 1])
 
 
 def _amplitude_shares(frames: Frames, first: int, stop: int, edges_hz: Doubles) -> Doubles:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -21,16 +22,20 @@ LABELS_FOLDER = "cluster-labels"
 
 def write_units(folder: Path, labelled: Sequence[Labelled]) -> None:
     """`channel` counts from 1, and is there only when some file has several."""
-    n_columns = 5 if any(each.track.n_channels > 1 for each in labelled) else 4
+    has_channels = any(each.track.n_channels > 1 for each in labelled)
     rows = (
-        (text_cell(each.track.name, prefix="./"), *span, cluster, each.track.channel + 1)[
-            :n_columns
-        ]
+        (
+            *(text_cell(each.track.name, prefix="./"), *span, cluster),
+            *[each.track.channel + 1] * has_channels,
+            *("" if math.isnan(value) else value for value in frequencies_hz),
+        )
         for each in labelled
-        for span, cluster in zip(_spans_s(each), each.clusters.tolist(), strict=True)
+        for span, cluster, frequencies_hz in zip(
+            _spans_s(each), each.clusters.tolist(), each.boxes[:, 2:].round(1).tolist(), strict=True
+        )
     )
-    header = ("file", "start_s", "end_s", "cluster", "channel")[:n_columns]
-    _write_csv(folder / UNITS_NAME, header, rows)
+    header = ("file", "start_s", "end_s", "cluster", *["channel"] * has_channels)
+    _write_csv(folder / UNITS_NAME, (*header, "low_hz", "high_hz", "peak_hz"), rows)
 
 
 def write_transitions(folder: Path, counts: Integers) -> None:
@@ -74,7 +79,9 @@ def _spans_s(labelled: Labelled) -> list[list[float]]:
 
 
 def _annotations(labelled: Labelled) -> Iterator[annotations.Annotation]:
-    for box, cluster in zip(labelled.boxes.tolist(), labelled.clusters.tolist(), strict=True):
+    for box, cluster in zip(
+        labelled.boxes[:, :4].tolist(), labelled.clusters.tolist(), strict=True
+    ):
         yield annotations.Annotation._make((*box, str(cluster), labelled.track.channel + 1))
 
 

@@ -35,6 +35,7 @@ class _Card:
     length_s: float
     low_hz: float
     high_hz: float
+    peak_hz: float
     entropy: float
     evenness: float
     is_background: bool
@@ -132,6 +133,7 @@ def _card(
         length_s=float(np.median(timeline.lengths_s[members])),
         low_hz=float(np.median(timeline.boxes[members, 2])),
         high_hz=float(np.median(timeline.boxes[members, 3])),
+        peak_hz=float(np.median(timeline.boxes[members, 4])),
         entropy=spread.entropy[row],
         evenness=spread.evenness[row],
         is_background=spread.is_background[row],
