@@ -32,6 +32,7 @@ def test_a_backup_of_a_running_station_is_whole(start_daemon, tmp_path):
     assert sorted(each.name for each in copy.iterdir()) == [
         "clips",
         "harken.sqlite",
+        "models.json",
         "station.harken",
     ]
     copied = exported(copy)

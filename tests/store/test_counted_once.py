@@ -64,8 +64,8 @@ def watch(start_daemon, tmp_path, state):
     return start
 
 
-def settle(daemon):
-    daemon.wait_for_source("waiting")
+def settle(daemon, state="waiting"):
+    daemon.wait_for_source(state)
     assert daemon.stop() == 0
     return daemon
 
@@ -247,7 +247,7 @@ def test_a_restart_with_other_species_loses_nothing(card, state, watch, chorus, 
 
 def test_a_file_that_one_model_refused_is_heard_by_another(card, state, watch, chorus):
     soundfile.write(card / DAWN, chorus[:40_000], 1000)
-    assert "holds nothing above" in settle(watch()).log() and heard_s(state) == 0
+    assert "holds nothing above" in settle(watch(), "no_signal").log() and heard_s(state) == 0
     settle(watch("--model", "humpback"))
     assert heard_s(state) == 40
 
