@@ -16,9 +16,11 @@ from msgspec import Meta
 from harken.errors import HarkenError
 from harken.messages import DEFAULT_ENDPOINT
 from harken.stream_address import is_url
+from harken.text import read_text
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_SOURCES = 1000
+_BACKSLASH_ADVICE = r"; write a Windows path in single quotes, as in 'D:\birds'"
 
 Positive = Annotated[int, Meta(gt=0)]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
@@ -146,18 +148,16 @@ def time_zone(name: str) -> tzinfo:
 
 def read_config(path: Path) -> Config:
     """Relative paths in the file start from its folder."""
+    content = read_text(path, max_bytes=MAX_CONFIG_BYTES)
     try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise ValueError(f"larger than {MAX_CONFIG_BYTES >> 20} MiB")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(content)
         _check_keys(table, Config)
         config = msgspec.convert(
             table, Config, strict=False, dec_hook=lambda _, text: _beside(path, text)
         )
-    except OSError as error:
-        raise HarkenError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise HarkenError(f"{path}: save this file as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        is_escape = re.match("Unescaped|Invalid hex", str(error))
+        raise HarkenError(f"{path}: {error}{_BACKSLASH_ADVICE if is_escape else ''}") from error
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise HarkenError(f"{path}: {str(error).replace('`$.', '`')}") from error
 
@@ -195,6 +195,8 @@ def _place(latitude: float | None, longitude: float | None) -> tuple[float, floa
 
 
 def _beside(config_path: Path, text: str) -> Path:
+    if re.search(r"[\b\f\n\r\t]", text):  # what TOML makes of "D:\birds" or "D:\recordings"
+        raise HarkenError(f"{config_path}: {text!r} holds a control character{_BACKSLASH_ADVICE}")
     return config_path.parent / Path(text).expanduser()
 
 

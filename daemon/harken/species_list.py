@@ -9,6 +9,7 @@ from typing import Protocol
 
 from harken.errors import HarkenError
 from harken.names import name_key
+from harken.text import read_text
 
 MAX_LIST_BYTES = 8 << 20
 
@@ -53,14 +54,7 @@ def read_common_names(path: Path) -> dict[str, str]:
 
 def read_lines(path: Path) -> list[str]:
     """The lines that are not empty."""
-    try:
-        if path.stat().st_size > MAX_LIST_BYTES:
-            raise HarkenError(f"{path}: a list may have {MAX_LIST_BYTES >> 20} MiB at most")
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise HarkenError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise HarkenError(f"{path}: save this list as UTF-8") from error
+    lines = read_text(path, max_bytes=MAX_LIST_BYTES).splitlines()
     return [line.strip() for line in lines if line.strip()]
 
 

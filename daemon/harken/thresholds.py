@@ -16,11 +16,7 @@ _LABEL_COLUMNS = ("label", "species", "scientific_name", "common_name", "name", 
 
 def read_thresholds(path: Path) -> Thresholds:
     """In an order of their own, so that sorting the table changes nothing. Empty cells set none."""
-    if path.is_file() and path.stat().st_size > MAX_LIST_BYTES:
-        raise HarkenError(
-            f"{path}: a table of thresholds may have {MAX_LIST_BYTES >> 20} MiB at most"
-        )
-    table = read_table(path, known_by=_THRESHOLD_COLUMNS)
+    table = read_table(path, known_by=_THRESHOLD_COLUMNS, max_bytes=MAX_LIST_BYTES)
     label, threshold = table.column(_LABEL_COLUMNS), table.column(_THRESHOLD_COLUMNS)
     if label is None:
         raise HarkenError(f"{path}: found no 'label' column beside the thresholds")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harken.errors import HarkenError
+from harken.text import MAX_TEXT_BYTES, read_text
 
-MAX_TABLE_BYTES = 256 * 2**20
 MAX_ROWS_ABOVE_HEADER = 50
 SEPARATORS = "\t,;|"
 
@@ -54,17 +54,6 @@ def column_key(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise HarkenError(f"{path}: a table may hold at most {MAX_TABLE_BYTES >> 20} MiB")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise HarkenError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise HarkenError(f"{path}: not UTF-8 text; save it as UTF-8 (CSV UTF-8)") from error
-
-
 def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
     """The rows that hold anything, with spaces trimmed from each cell."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -96,9 +85,9 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_ungrouped(cell)))
 
 
-def read_table(path: Path, *, known_by: Collection[str]) -> Table:
+def read_table(path: Path, *, known_by: Collection[str], max_bytes: int = MAX_TEXT_BYTES) -> Table:
     """Read the table whose header has one of the columns `known_by`."""
-    table = find_table(path, read_text(path), known_by=known_by)
+    table = find_table(path, read_text(path, max_bytes=max_bytes), known_by=known_by)
     if table is None:
         raise HarkenError(f"{path}: found no header with a {next(iter(known_by))!r} column")
     return table

@@ -14,8 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harken.access import is_local
 from harken.errors import HarkenError
+from harken.text import read_text
 
 SIGN_IN_PATH = "/api/session"
+_MAX_TOKEN_FILE_BYTES = 1 << 20
 _MIN_TOKEN_LENGTH = 16
 _HEADERS = {
     "content-security-policy": (
@@ -64,8 +66,7 @@ class Token:
         if not path.exists():
             with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 print(secrets.token_hex(12), file=file)
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(1024).strip()
+        text = read_text(path, max_bytes=_MAX_TOKEN_FILE_BYTES).strip()
         if not re.fullmatch(rf"[ -~]{{{_MIN_TOKEN_LENGTH},}}", text):
             raise HarkenError(
                 f"{path}: a token is one line of {_MIN_TOKEN_LENGTH} or more ASCII characters; "

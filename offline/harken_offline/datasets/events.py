@@ -15,9 +15,9 @@ from harken.formats.delimited import (
     data_rows,
     find_table,
     is_number,
-    read_text,
     split_rows,
 )
+from harken.text import read_text
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 from harken_offline.datasets.records import Event
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from harken.audio.files import scan_folder
 from harken.errors import HarkenError
-from harken.formats.delimited import find_table, read_table, read_text
+from harken.formats.delimited import find_table, read_table
 from harken.species import SoundClass
+from harken.text import read_text
 from harken_offline.datasets.events import (
     END_COLUMNS,
     FILE_COLUMNS,

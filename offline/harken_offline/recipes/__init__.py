@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from harken.errors import HarkenError
-from harken.formats.delimited import read_text
+from harken.text import read_text
 from harken_offline.recipes.base import Recipe, Trainer
 
 __all__ = ["DEFAULT_RECIPE", "Recipe", "Trainer", "load_recipe"]
