@@ -35,6 +35,7 @@ def export_survey(
     record: Record,
 ) -> None:
     """Of all `labels` or of some, which `are_listed` if the user has asked for them by name."""
+    effort = SurveyEffort(database, query)  # first, since it explains an empty store
     if query.types != ("detection",) or query.reviews == "all":
         raise HarkenError(
             f"--format {form} counts species' detections that nobody has rejected, so it needs "
@@ -42,7 +43,6 @@ def export_survey(
         )
     if form == "dwc" and output is None and sys.stdout.isatty():
         raise HarkenError("a Darwin Core archive is a zip file: give -o FILE.zip")
-    effort = SurveyEffort(database, query)
     record.notes += effort.notes
     for note in effort.notes:
         log.warning("%s", note)
