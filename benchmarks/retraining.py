@@ -1,20 +1,26 @@
 """Cut a class from `birds`, name its cluster, retrain, and listen to clips never played.
 
-python -m benchmarks.retraining [LABEL...]
+python -m benchmarks.retraining [--answers N] [LABEL...]
+
+With answers, the person presses "Find more" on the cluster and teaches the class from that search.
 """
 
+import argparse
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.workloads import DATA
+from harken.errors import HarkenError
 from harken.model.file import load_model, save_model
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster
+from harken.store.sounds import Sounds
+from harken.web.search import Answered, Searches, Wanted
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from tests.extension.scenario import Scenario, without_class
@@ -28,22 +34,50 @@ def commonest_labels(n_labels: int = 10) -> list[str]:
     ]
 
 
-def run(label: str, scratch: Path) -> None:
+def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: int) -> str:
+    """The person says yes if the class sounds in the clip that the page plays."""
+    clips = {each.path.name: each for each in scenario.played}
+    with closing(open_for_notes(state)) as database:
+        searches, sounds = Searches(state), Sounds(database, state)
+        found = searches.start(database, wanted, sounds)
+        answered = Answered(found["search"], [], [], "new")
+        while found["hits"] and len(answered.yes + answered.no) < n_answers:
+            hit = found["hits"][0]
+            clip, start_s = (
+                clips[Path(hit["file"]).name],
+                hit["start_s"] - hit["clip"]["sound_start_s"],
+            )
+            events = [each for each in clip.events if each.label == scenario.label]
+            end_s = start_s + hit["clip"]["duration_s"]
+            is_heard = any(each.start_s < end_s and start_s < each.end_s for each in events)
+            is_match = is_heard or (scenario.label in clip.labels and not events)
+            (answered.yes if is_match else answered.no).append(hit["row"])
+            found = searches.rerank(database, answered, sounds)
+        with suppress(HarkenError):  # too few yes: the cluster's name must do
+            searches.teach(database, answered, sounds)
+    return f"{len(answered.yes)} yes and {len(answered.no)} no; "
+
+
+def run(label: str, scratch: Path, n_answers: int, base: str) -> None:
     scenario, model, state = Scenario(DATA, label), scratch / "m.harken", scratch / "state"
-    save_model(lacking := without_class(load_model(), label), model)
+    save_model(lacking := without_class(load_model(base), label), model)
     options = ("--model", model, "--state", state, "--json", "--bind", "tcp://127.0.0.1:*")
     (scratch / "in").mkdir()
     for clip in scenario.played:
         (scratch / "in" / clip.path.name).symlink_to(clip.path)
     units = json_lines(run_harken("listen", scratch / "in", *options).stdout, "cluster")
     units = [each | {"file": str(Path(each["file"]).readlink())} for each in units]
+    wanted = Wanted(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
     with closing(open_for_notes(state)) as database:
-        mark_cluster(database, units[0]["mixture"], scenario.cluster_to_name(units), name="new")
+        mark_cluster(database, wanted.mixture, wanted.cluster, name="new")
+    answers = teach_by_search(scenario, state, wanted, n_answers) if n_answers else ""
     started = time.perf_counter()
     result = run_harken("train", state, "-o", model)
     took_s = time.perf_counter() - started
     if result.returncode:
-        return print(f"{label}: refused; {(result.stdout or result.stderr).splitlines()[-2:]}")
+        return print(
+            f"{label}: {answers}refused; {(result.stdout or result.stderr).splitlines()[-2:]}"
+        )
 
     others, labels = scenario.unheard_others[::3], [each.label for each in lacking.species.classes]
     retrained = load_model(model).species
@@ -52,7 +86,7 @@ def run(label: str, scratch: Path) -> None:
     targets = np.array([[each in clip.labels for each in labels] for clip in others])
     change = auc(targets, scores[:, :-1]) - auc(targets, score_clips(lacking.species, others)[0])
     return print(
-        f"{label}: detected in {hits.sum()} of {len(hits)} unheard clips and in "
+        f"{label}: {answers}detected in {hits.sum()} of {len(hits)} unheard clips and in "
         f"{detected[:, -1].sum()} of {len(others)} others; other classes' AUC {change:+.3f}; "
         f"{took_s:.0f} s"
     )
@@ -60,6 +94,11 @@ def run(label: str, scratch: Path) -> None:
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    for each in sys.argv[1:] or commonest_labels():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("labels", nargs="*")
+    parser.add_argument("--answers", type=int, default=30)
+    parser.add_argument("--model", default="birds")
+    arguments = parser.parse_args()
+    for each in arguments.labels or commonest_labels():
         with tempfile.TemporaryDirectory() as folder:
-            run(each, Path(folder))
+            run(each, Path(folder), arguments.answers, arguments.model)

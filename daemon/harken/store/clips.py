@@ -29,6 +29,7 @@ SPEECH_WITHHELD = "Withheld: someone may be speaking"
 # Bits of `keep`, any of which exempts a clip from deletion. 1 is for users to set themselves.
 KEEP_REVIEWED = 2
 KEEP_NAMED = 4
+KEEP_TAUGHT = 8
 _CLUSTERS_SHARE = 0.25  # of a full quota
 _NEWEST_KEPT = 5  # of each class
 _MAX_FLAC_RATE_HZ = 655_350

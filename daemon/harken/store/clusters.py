@@ -64,3 +64,17 @@ def labels_during(database: Connection, unit: int) -> list[str]:
         (unit, LONGEST_SOUND_S / 2),
     )
     return [label for (label,) in rows]
+
+
+def clusters_beside(database: Connection, unit: int, within_s: float) -> list[int]:
+    """The cluster of each other unit that starts so near this one, on its channel."""
+    rows = database.execute(
+        """SELECT other.cluster FROM events AS unit
+        CROSS JOIN events AS other INDEXED BY events_by_recording
+        WHERE unit.id = ?1 AND other.recording = unit.recording AND other.id != ?1
+            AND other.start_s BETWEEN unit.start_s - ?2 AND unit.end_s + ?2
+            AND other.type = 'cluster' AND other.analysis = unit.analysis
+            AND other.channel = unit.channel""",
+        (unit, within_s),
+    )
+    return [cluster for (cluster,) in rows]

@@ -52,7 +52,8 @@ class Labels:
         rows = self._database.execute(
             """SELECT * FROM (SELECT * FROM labels ORDER BY label) UNION ALL
             SELECT * FROM (SELECT name, NULL, NULL FROM cluster_notes WHERE name IS NOT NULL
-                UNION SELECT new_label, NULL, NULL FROM annotations WHERE new_label IS NOT NULL)
+                UNION SELECT new_label, NULL, NULL FROM annotations WHERE new_label IS NOT NULL
+                UNION SELECT label, NULL, NULL FROM examples)
             WHERE name NOT IN (SELECT label FROM labels)"""
         )
         return [LabelNames(*row) for row in rows]

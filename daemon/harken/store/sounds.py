@@ -54,6 +54,7 @@ class StoredClip:
     source: str
     site: str
     recording: str  # the file, or a name for one unbroken capture
+    recording_id: int
     channel: int
     offset_s: float  # where the clip starts in the recording
     time: datetime | None
@@ -211,6 +212,9 @@ class Sounds:
             }
         )
 
+    def has(self, recording: int) -> bool:
+        return self._recording(recording) is not None
+
     def original(self, recording: int) -> Path | None:
         """The file of a recording, if it can be reached."""
         return self._original(recording) if self._recording(recording)["file"] else None
@@ -262,6 +266,7 @@ class Sounds:
             source=recording["source"],
             site=recording["site"],
             recording=recording["file"] or recording["key"],
+            recording_id=row["recording"],
             offset_s=row["start_s"],
             time=utc_time(row["time"]),
             band_hz=(row["band_low_hz"], row["band_high_hz"]),

@@ -24,15 +24,15 @@ from harken.config import time_zone
 from harken.errors import HarkenError
 from harken.formats.picture import PALETTE
 from harken.messages import encode
-from harken.store import edits
+from harken.store import edits, examples
 from harken.store.annotations import Verdict
 from harken.store.database import Database, begin_snapshot, open_for_notes, open_for_reading
 from harken.store.detections import ListFilter
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
-from harken.store.sounds import Sounds
+from harken.store.sounds import Sounds, StoredClip
 from harken.survey.validation import draw_sample
-from harken.web import check, gallery, history, media, review
+from harken.web import check, gallery, history, media, review, search
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
@@ -94,6 +94,10 @@ class _Merge(_Cluster):
     into: Id | None  # None separates it again
 
 
+class _Label(msgspec.Struct):
+    label: str
+
+
 class _SignIn(msgspec.Struct):
     token: str
 
@@ -109,6 +113,7 @@ class Dashboard:
         self._state = state
         self._zone = zone
         self._token = token
+        self._searches = search.Searches(state)
         self._registry = CollectorRegistry()
         self._registry.register(StationCollector(station))
 
@@ -130,6 +135,12 @@ class Dashboard:
             get("/api/clusters", gallery.GalleryFilter, gallery.gallery),
             get("/api/examples", _Cluster, _examples),
             Route("/api/clips/{event}/{form}", self._clip),
+            Route("/api/spans/{form}", self._span),
+            get("/api/taught", _Nothing, search.taught),
+            self._asker("/api/search", search.Wanted, self._searches.start),
+            self._asker("/api/rerank", search.Answered, self._searches.rerank),
+            self._asker("/api/teach", search.Answered, self._searches.teach, open_for_notes),
+            post("/api/forget", _Label, lambda db, wanted: examples.forget(db, wanted.label)),
             post("/api/verdict", _Review, _review),
             post("/api/sample", _Class, lambda db, body: draw_sample(db, body.label)),
             post("/api/threshold", _Threshold, _threshold),
@@ -159,6 +170,24 @@ class Dashboard:
         async def answer(request: Request) -> Response:
             await run_in_threadpool(apply, await _body(request, body))
             return _json({})
+
+        return Route(path, answer, methods=["POST"])
+
+    def _asker(
+        self,
+        path: str,
+        body: type[T],
+        ask: Callable[[Database, T, Sounds], Any],
+        open_database: Callable[[Path], Database | None] = open_for_reading,
+    ) -> Route:
+        """For a question that is too large or too costly for a GET."""
+
+        def reply(wanted: T) -> Response:
+            with self._database(open_database) as database:
+                return _json(ask(database, wanted, self._sounds(database)))
+
+        async def answer(request: Request) -> Response:
+            return await run_in_threadpool(reply, await _body(request, body))
 
         return Route(path, answer, methods=["POST"])
 
@@ -226,6 +255,15 @@ class Dashboard:
         with self._database(open_for_reading) as database:
             context = _parse(request.query_params, _Context).context
             clip = self._sounds(database).of_event(event, with_context=context)
+        return self._media(clip, form)
+
+    def _span(self, request: Request) -> Response:
+        span = _parse(request.query_params, search.Span)
+        with self._database(open_for_reading) as database:
+            clip = search.span_clip(span, self._sounds(database))
+        return self._media(clip, request.path_params["form"])
+
+    def _media(self, clip: StoredClip | None, form: str) -> Response:
         if not clip or form not in ("picture", "sound", "download"):
             raise HTTPException(404, "there is no such clip")
         if refusal := clip.refusal():

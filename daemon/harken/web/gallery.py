@@ -15,6 +15,7 @@ from harken.store.labels import Labels
 from harken.store.naming import Group, Groups, read_groups
 from harken.store.sounds import Sounds, StoredClip
 from harken.web.activity import Activity
+from harken.web.companions import companions
 from harken.web.media import describe_clip
 
 PAGE_CLUSTERS = 12
@@ -74,6 +75,7 @@ def gallery(database: Database, wanted: GalleryFilter, sounds: Sounds) -> dict[s
     n_pages = -(-len(shown) // PAGE_CLUSTERS)
     page = max(0, min(wanted.page, n_pages - 1))
     activity = Activity(database, mixture, wanted.zone)
+    n_units = {each.group.cluster: each.n_units for each in everything}
     return {
         "mixture": mixture,
         "mixtures": [{"mixture": each, "model": model} for each, model in mixtures.items()],
@@ -83,6 +85,7 @@ def gallery(database: Database, wanted: GalleryFilter, sounds: Sounds) -> dict[s
         "activity": activity.axis,
         "clusters": [
             _card(database, each, groups, activity, sounds)
+            | {"companions": _companions(database, each.group, groups, n_units)}
             for each in shown[page * PAGE_CLUSTERS : (page + 1) * PAGE_CLUSTERS]
         ],
     }
@@ -137,6 +140,13 @@ def _card(
         "examples": [_example(clip) for clip in _varied(clips) if clip.path][:_CARD_EXAMPLES],
         "missing": clips[0].missing if clips else None,
     }
+
+
+def _companions(
+    database: Database, group: Group, groups: Groups, n_units: dict[int, int]
+) -> list[dict[str, Any]]:
+    others, labels = companions(database, group, groups, n_units), Labels(database)
+    return [{"cluster": each.cluster, "name": labels.title(each.name)} for each in others]
 
 
 def _varied(clips: list[StoredClip]) -> list[StoredClip]:

@@ -40,13 +40,15 @@ def retrain_station(args: argparse.Namespace) -> int:
         if comparison.is_worse:
             objection = "the candidate does worse"
     if result.unfound:
-        objection = (
-            f"the candidate finds {', '.join(map(repr, result.unfound))} in no held-out clip"
-        )
+        names = ", ".join(map(repr, result.unfound))
+        objection = f"the candidate finds {names} in no held-out clip, or in wrong ones too"
     if objection:
         print(f"{objection}, so nothing was changed")
         if result.unfound:
-            print("a name needs clips of one kind of sound: check its examples, or gather more")
+            print(
+                "a name needs clear clips of one kind of sound: check its examples, or gather more "
+                "with Find more in the dashboard"
+            )
         return EXIT_KEPT_CURRENT
     for line in plan.deliver(result.candidate, answers=answers):
         print(line, flush=True)

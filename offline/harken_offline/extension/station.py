@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from harken.errors import AudioError, HarkenError
 from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.extended import ExtendedPart
 from harken.species.stage import AnySpecies
+from harken.store.examples import taught_clips
 from harken.store.sounds import StoredClip, training_clips
 from harken_offline.datasets import Clip, Event
 from harken_offline.extension.comparison import (
@@ -34,6 +36,8 @@ _GROUP_S = 20
 # An earlier retraining is done again, not built upon, if this share of its clips is still here.
 _SUPERSEDED_SHARE = 0.8
 _MAX_TURNS = 4
+# With this many no, a class must be detected in its yes more often than chance would explain.
+_LEAST_NO, _MOST_CHANCE = 4, 0.1
 _TOO_FEW = f"to be learnt and tested, it needs examples that are {_GROUP_S} s or more apart"
 
 log = logging.getLogger(__name__)
@@ -44,7 +48,7 @@ class Retraining:
     """`left_out` says why each name that did not become a class did not.
 
     `unfound` are the candidate's new classes, if it found none of them in clips that it had not
-    learnt from. Such a candidate is no use.
+    learnt from, or as often where a person had said no. Such a candidate is no use.
     """
 
     candidate: ExtendedPart
@@ -68,7 +72,9 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
     spellings = _spellings(base.classes, stored)
     lessons = _lessons(stored, spellings, np.random.default_rng(seed))
     if not any(each.is_checked for each in lessons):
-        raise HarkenError("nothing to learn from yet: name a cluster or review some detections")
+        raise HarkenError(
+            "nothing to learn from yet: teach a search, name a cluster or review detections"
+        )
 
     here = set(map(_clip_name, stored))
     cache = EmbeddingCache(_without_superseded_heads(base, here))
@@ -86,13 +92,15 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
     candidate, tested = fit(taught), [label for label in new if label not in left_out]
 
     def is_found(label: str) -> bool:
+        if sum(label in each.absent for each in lessons) >= _LEAST_NO:
+            return _tells_apart(label, lessons, fit)
         if groups_of(label, held_out):
             return finds(candidate, label, held_out)
         return _is_found_by_turns(label, taught, fit)
 
     unfound = [label for label in tested if not is_found(label)]
     if 0 < len(unfound) < len(tested):  # what cannot be learnt yet must not hold back the rest
-        left_out |= dict.fromkeys(unfound, "it was found in no held-out clip")
+        left_out |= dict.fromkeys(unfound, "it was found in no held-out clip, or in wrong ones too")
         taught = [each for each in taught if not left_out.keys() & each.clip.labels]
         candidate, unfound = fit(taught), []
     n_taught = sum(each.is_checked for each in taught)
@@ -110,6 +118,25 @@ def _is_found_by_turns(
         if finds(part, label, [each for each in examples if each.group == group]):
             return True
     return False
+
+
+def _tells_apart(
+    label: str,
+    examples: Sequence[LabelledClip],
+    fit: Callable[[Sequence[LabelledClip]], ExtendedPart],
+) -> bool:
+    """Cross-validate a label that has both yes and no answers, since a hit alone may be luck."""
+    answered = [each for each in examples if label in (*each.clip.labels, *each.absent)]
+    answered.sort(key=lambda each: (label in each.absent, each.group))
+    groups = list(dict.fromkeys(each.group for each in answered))
+    n_yes, n_missed, n_false = count_examples(answered)[label], 0, 0
+    for turn in range(min(_MAX_TURNS, len(groups))):
+        held = set(groups[turn::_MAX_TURNS])
+        part = fit([each for each in examples if each.group not in held])
+        mistakes = count_mistakes(part, [each for each in answered if each.group in held])
+        n_missed, n_false = n_missed + mistakes.missed[label], n_false + mistakes.false[label]
+    counts = [[n_yes - n_missed, n_missed], [n_false, len(answered) - n_yes - n_false]]
+    return bool(fisher_exact(counts, alternative="greater").pvalue <= _MOST_CHANCE)
 
 
 def _without_superseded_heads(part: AnySpecies, clip_names: set[str]) -> ExtendedPart:
@@ -142,7 +169,10 @@ def _fit(
 
 
 def _playable_clips(states: Sequence[Path]) -> list[StoredClip]:
-    found = (training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) for state in states)
+    found = (
+        training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught_clips(state)
+        for state in states
+    )
     clips = {each.key: each for some in found for each in some}.values()
     reasons = Counter(each.missing for each in clips if each.verdict or each.name)
     if reasons and all(reasons):

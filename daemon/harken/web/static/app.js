@@ -9,9 +9,10 @@ import { clock } from "./format.js";
 import { historyPage } from "./history.js";
 import { livePage } from "./live.js";
 import { reviewPage } from "./review.js";
+import { searchPage } from "./search.js";
 
 const PAGES = new Map([
-  ["live", livePage], ["history", historyPage], ["clusters", clustersPage], ["review", reviewPage],
+  ["live", livePage], ["history", historyPage], ["clusters", clustersPage], ["review", reviewPage], ["search", searchPage],
   ["check", checkPage],
 ]);
 const HEALTH = {

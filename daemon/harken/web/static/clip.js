@@ -10,7 +10,13 @@ const NOT_FOUND = 404;
 const audio = new Audio();
 let playing = null;
 
-export const clipAddress = (clip, form) => address(`clips/${clip.event}/${form}`, { v: clip.version, context: clip.context || null });
+/** A clip is an event's, or any span of a recording. */
+const clipPath = (clip, form) => [
+  clip.span ? `spans/${form}` : `clips/${clip.event}/${form}`,
+  { ...clip.span, v: clip.version, context: clip.context || null },
+];
+
+export const clipAddress = (clip, form) => address(...clipPath(clip, form));
 
 export function stopPlaying() {
   audio.pause();
@@ -45,7 +51,7 @@ async function toggle(button, clip) {
 
 /** Audio from an original file is checked for speech only once its picture is asked for. */
 async function explainAbsence(button, clip) {
-  const failure = await get(`clips/${clip.event}/picture`, { v: clip.version }).catch((error) => error);
+  const failure = await get(...clipPath(clip, "picture")).catch((error) => error);
   if (failure.status !== NOT_FOUND) return;
   button.closest("li, figure, .question")?.querySelectorAll("a").forEach((link) => link.remove());
   button.replaceWith(h(".clip.gone", failure.message.slice(0, -1)));
@@ -69,3 +75,9 @@ export function clipButton(clip, label, { marked = false, scale = false } = {}) 
 
 export const downloadLink = (clip) =>
   h("a.button.quiet", { href: clipAddress(clip, "download"), download: true }, "Download");
+
+/** To the Search page, with a clip or a cluster as the example. */
+export function findLink({ span, event, mixture, cluster }) {
+  const example = span ? { span: JSON.stringify(span) } : mixture ? { mixture, cluster } : { event };
+  return h("a.button.quiet", { href: `#search?${new URLSearchParams(example)}` }, "Find more");
+}

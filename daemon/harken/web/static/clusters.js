@@ -2,7 +2,7 @@
 
 import { get, latest, nameInput, post } from "./api.js";
 import { axis, rateBars } from "./charts.js";
-import { clipButton, downloadLink, stopPlaying } from "./clip.js";
+import { clipButton, downloadLink, findLink, stopPlaying } from "./clip.js";
 import { dialog, empty, fill, h, heading, segments, select, toast } from "./dom.js";
 import * as format from "./format.js";
 
@@ -63,6 +63,7 @@ export async function clustersPage(root, { choices, remember, signal, soon }) {
     const text = `Cluster ${cluster} is ${each.noise ? "no longer " : ""}marked as noise.`;
     return [nameForm(each), h(".actions",
       button("All examples", "examples", () => showExamples(each)),
+      each.examples.length > 0 && findLink({ mixture: gallery.mixture, cluster }),
       button("Merge…", "merge", () => startMerging(cluster)),
       button(each.noise ? "Not noise" : "Noise", "noise", () => mark(each, text, { noise: !each.noise })))];
   }
@@ -80,6 +81,9 @@ export async function clustersPage(root, { choices, remember, signal, soon }) {
       h("p", facts.join(" · "),
         each.first_time !== null && h("small", `First heard ${format.moment(each.first_time)}`),
         each.heard_with && h("small", `Often heard during ${each.heard_with}`),
+        each.companions.length > 0 && h("small", "Perhaps the same animal as ", each.companions.map((other, index) => [
+          index > 0 && ", ",
+          h("button.link", { onclick: () => change({ cluster: other.cluster }) }, other.name ?? `cluster ${other.cluster}`)])),
         each.merged.map((member) => h("small", `Includes cluster ${member} · `,
           h("button.link", { "aria-label": `Separate cluster ${member}`, onclick: () => separate(member) }, "separate")))),
       each.activity && h("div",
@@ -146,5 +150,5 @@ function example(clip, index) {
   });
   return h("figure", clipButton(clip, `example ${index + 1}`, { marked: true }),
     h("figcaption", h("small", clip.time !== null && `${format.moment(clip.time, clip.site)} · `, clip.site),
-      h("label", box, " Leave out"), downloadLink(clip)));
+      h("label", box, " Leave out"), h(".actions", findLink(clip), downloadLink(clip))));
 }

@@ -3,7 +3,7 @@
 import { get, latest } from "./api.js";
 import { axis, rateBars } from "./charts.js";
 import { checkAddress } from "./check.js";
-import { clipButton, downloadLink } from "./clip.js";
+import { clipButton, downloadLink, findLink } from "./clip.js";
 import { empty, fill, h, heading, percent, segments, select } from "./dom.js";
 import * as format from "./format.js";
 import { sitesView } from "./sites.js";
@@ -163,5 +163,5 @@ function detectionRow(each) {
       h("small", format.place(each)),
       h("small", `Score ${format.score(each.score)} · ${format.duration(each.end_s - each.start_s)}`)),
     each.clip && h(".actions",
-      h("a.button.quiet", { href: `#review?event=${each.event}` }, "Review"), downloadLink(each.clip)));
+      h("a.button.quiet", { href: `#review?event=${each.event}` }, "Review"), findLink(each.clip), downloadLink(each.clip)));
 }

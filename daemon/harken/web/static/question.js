@@ -2,7 +2,7 @@
 
 import { nameInput, post } from "./api.js";
 import { axis } from "./charts.js";
-import { clipButton, downloadLink, stopPlaying } from "./clip.js";
+import { clipButton, downloadLink, findLink, stopPlaying } from "./clip.js";
 import { dialog, h, toast } from "./dom.js";
 import * as format from "./format.js";
 
@@ -110,7 +110,7 @@ const question = (detection, player, blind) => [
     h("div", h("h2", { "aria-live": "polite" }, `Is this ${detection.title}?`),
       h("p", h("i", detection.scientific_name), !blind && [detection.scientific_name && " · ", `score ${format.score(detection.score)}`],
         detection.verdict && ` · already ${detection.verdict}`)),
-    downloadLink(detection.clip)),
+    h(".actions", findLink(detection.clip), downloadLink(detection.clip))),
   player,
   axis("0 s", format.duration(detection.clip.duration_s)),
   h("p.footnote", format.place(detection), detection.clip.context && " · The bracket marks what the model heard.",

@@ -1,0 +1,225 @@
+"""The Search page. A search stays in memory, so that each answer reranks it at once."""
+
+import secrets
+import threading
+from collections import OrderedDict
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from harken.errors import HarkenError
+from harken.model.station import given_model, last_loaded
+from harken.retrieval.example import Example, Limits, example_of
+from harken.retrieval.hits import DEFAULT_TOP
+from harken.retrieval.query import Query
+from harken.retrieval.ranking import MAX_ANSWERS, Ranker
+from harken.retrieval.stored import search_store
+from harken.species.stage import AnySpecies
+from harken.store.clusters import best_examples
+from harken.store.database import Database
+from harken.store.examples import TaughtSpan, taught_counts, teach
+from harken.store.labels import Labels
+from harken.store.naming import read_groups
+from harken.store.sounds import Sounds, StoredClip
+from harken.web.media import describe_clip
+
+SHOWN_HITS = 24
+MIN_YES_TO_TEACH = 3
+BOUT_S = 5.0
+_KEPT_SEARCHES = 4
+_CLUSTER_EXAMPLES = 4
+_MAX_SPAN_S = 12.0
+# A hit is shown with this many periods of its highest frequency on either side, within limits.
+_MARGIN_CYCLES, _MAX_MARGIN_S = 12_000, 1.5
+_SHOWN_BAND = (1 / 3, 2)  # of its lowest and highest frequency
+
+Id = Annotated[int, Meta(ge=0, le=1 << 53)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Rows = Annotated[list[Id], Meta(max_length=MAX_ANSWERS)]
+
+
+class Span(msgspec.Struct):
+    """A box in a stored recording."""
+
+    recording: Id
+    channel: Annotated[int, Meta(ge=1, le=64)]
+    start_s: Amount
+    end_s: Amount
+    low_hz: Amount
+    high_hz: Amount
+
+
+class Wanted(msgspec.Struct):
+    """An event, a span or a cluster. `box` is drawn on its clip: start, end, low and high."""
+
+    event: Id | None = None
+    span: Span | None = None
+    mixture: str = ""
+    cluster: Id = 0
+    box: tuple[Amount, Amount, Amount, Amount] | None = None
+
+
+class Answered(msgspec.Struct):
+    search: str
+    yes: Rows = []
+    no: Rows = []
+    name: str = ""
+
+
+class _Kept(NamedTuple):
+    ranker: Ranker
+    example: TaughtSpan  # the one that is shown, since nobody has checked a cluster's others
+
+
+class Searches:
+    def __init__(self, state: Path | None) -> None:
+        self._state = state
+        self._kept: OrderedDict[str, _Kept] = OrderedDict()
+        self._one_at_a_time = threading.Lock()  # a station has its listening to do
+
+    def start(self, database: Database, wanted: Wanted, sounds: Sounds) -> dict[str, Any]:
+        clips = _example_clips(database, wanted, sounds)
+        clips = clips[:1] if wanted.box else clips
+        examples = [_example(each, wanted) for each in clips]
+        key = secrets.token_hex(8)
+        with self._one_at_a_time:
+            note = self._state and last_loaded(self._state)
+            query = Query(examples, _species(self._state, note and note.written_ns))
+            ranker = search_store(query, database, sounds, top=DEFAULT_TOP).ranker
+            self._kept[key] = _Kept(ranker, _taught_example(clips[0], examples[0]))
+            if len(self._kept) > _KEPT_SEARCHES:
+                self._kept.popitem(last=False)
+        shown, (_, _, box, offset_s, _) = clips[0], examples[0]
+        return {
+            "search": key,
+            "example": describe_clip(shown) | _address(wanted.span) | _place(shown),
+            "box": box._replace(start_s=offset_s + box.start_s, end_s=offset_s + box.end_s),
+            "n_examples": len(examples),
+            "min_yes": MIN_YES_TO_TEACH,
+        } | self.rerank(database, Answered(key), sounds)
+
+    def rerank(self, database: Database, answered: Answered, sounds: Sounds) -> dict[str, Any]:
+        """The best hit of each bout that has no answer yet, since its repeats teach little."""
+        (ranker, example), answers = self._find(answered)
+        seen: list[TaughtSpan | Span] = [example, *(_span(ranker, row) for row in answers)]
+        taken, hits = [(each.recording, each.start_s) for each in seen], []
+        for row, score in ranker.best(answers):
+            span = _span(ranker, row)
+            if any(at == span.recording and abs(s - span.start_s) < BOUT_S for at, s in taken):
+                continue
+            taken.append((span.recording, span.start_s))
+            clip = span_clip(span, sounds)
+            shown = describe_clip(clip) | _address(span)
+            hits.append({"row": row, "score": score, "clip": shown} | _place(clip))
+            if len(hits) == SHOWN_HITS:
+                break
+        return {"hits": hits}
+
+    def teach(self, database: Database, answered: Answered, sounds: Sounds) -> dict[str, Any]:
+        (ranker, example), answers = self._find(answered)
+        if sum(answers.values()) < MIN_YES_TO_TEACH:
+            raise HarkenError(f"a class needs more: say yes to at least {MIN_YES_TO_TEACH} hits")
+        spans = [
+            TaughtSpan._make([*msgspec.structs.astuple(_span(ranker, row)), is_match])
+            for row, is_match in answers.items()
+        ]
+        label = teach(database, sounds, answered.name, [example, *spans])
+        return {"title": Labels(database).title(label)}
+
+    def _find(self, answered: Answered) -> tuple[_Kept, dict[int, bool]]:
+        answers = dict.fromkeys(answered.yes, True) | dict.fromkeys(answered.no, False)
+        kept = self._kept.get(answered.search)
+        if not kept or max(answers, default=-1) >= len(kept.ranker.candidates.source):
+            raise HarkenError("this search is over; reload the page to make it again")
+        return kept, answers
+
+
+def taught(database: Database, *_: object) -> list[dict[str, Any]]:
+    labels = Labels(database)
+    return [
+        {"label": label, "title": labels.title(label), "n_yes": n_yes, "n_no": n_no}
+        for label, n_yes, n_no in taught_counts(database)
+    ]
+
+
+def span_clip(span: Span, sounds: Sounds) -> StoredClip:
+    if not (0 < span.end_s - span.start_s <= _MAX_SPAN_S and sounds.has(span.recording)):
+        raise HarkenError("there is no such span")
+    recording = sounds.recording_at(span.recording, span.start_s)
+    if span.channel > recording.channels or not span.low_hz < min(
+        span.high_hz, recording.rate_hz / 2
+    ):
+        raise HarkenError("there is no such channel or band")
+    margin_s = min(_MAX_MARGIN_S, max(span.end_s - span.start_s, _MARGIN_CYCLES / span.high_hz))
+    clip = sounds.of_span(
+        span.recording, span.channel, (span.start_s, span.end_s), margin_s=margin_s
+    )
+    high_hz = min(_SHOWN_BAND[1] * span.high_hz, recording.rate_hz / 2)
+    band_hz = (max(_SHOWN_BAND[0] * span.low_hz, high_hz / 200), high_hz)
+    return replace(clip, band_hz=band_hz, low_hz=span.low_hz, high_hz=span.high_hz)
+
+
+@lru_cache(maxsize=1)
+def _species(state: Path | None, loaded_ns: object) -> AnySpecies | None:
+    """If the station's model cannot be loaded here, the box searches alone."""
+    try:
+        return given_model(None, state).species
+    except HarkenError:
+        return None
+
+
+def _example_clips(database: Database, wanted: Wanted, sounds: Sounds) -> list[StoredClip]:
+    if wanted.span:
+        clips = [span_clip(wanted.span, sounds)]
+    elif wanted.event is not None:
+        clips = sounds.of_events([wanted.event])
+    else:
+        group = read_groups(database).of(wanted.mixture, wanted.cluster)
+        clips = sounds.of_events(
+            best_examples(database, group, 2 * _CLUSTER_EXAMPLES, rejected=False)
+        )
+    if not (usable := [each for each in clips if not each.refusal()]):
+        raise HarkenError(clips[0].refusal() if clips else "there is no such sound")
+    return usable[:_CLUSTER_EXAMPLES]
+
+
+def _example(clip: StoredClip, wanted: Wanted) -> Example:
+    """A unit has a box of its own. A detection's clip is its best window, and has none."""
+    samples, rate_hz = clip.read()
+    limits = Limits()
+    if wanted.box:
+        limits = Limits(*wanted.box)
+    elif clip.high_hz:
+        limits = Limits(clip.start_s, clip.end_s, clip.low_hz, clip.high_hz)
+    return example_of(samples[:, None], rate_hz, limits, name="the example")
+
+
+def _taught_example(clip: StoredClip, example: Example) -> TaughtSpan:
+    start_s, end_s = (clip.offset_s + example.offset_s + each for each in example.box[:2])
+    return TaughtSpan(clip.recording_id, clip.channel, start_s, end_s, *example.box[2:], True)
+
+
+def _span(ranker: Ranker, row: int) -> Span:
+    candidates, half_s = ranker.candidates, ranker.query.pattern.duration_s / 2
+    centre_s, (low_hz, high_hz) = float(candidates.centre_s[row]), ranker.query.band_hz
+    span_s = (round(max(0, centre_s - half_s), 4), round(centre_s + half_s, 4))
+    place = (int(candidates.source[row]), int(candidates.channel[row]))
+    return Span(*place, *span_s, round(low_hz, 1), round(high_hz, 1))
+
+
+def _address(span: Span | None) -> dict[str, Any]:
+    return {"span": span} if span else {}
+
+
+def _place(clip: StoredClip) -> dict[str, Any]:
+    return {
+        "time": clip.time and clip.time.timestamp(),
+        "site": clip.site,
+        "file": clip.recording,
+        "channel": clip.channel,
+        "start_s": clip.offset_s + clip.start_s,
+    }
