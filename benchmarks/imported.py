@@ -12,7 +12,8 @@ import soxr
 
 from benchmarks.birdnet_peer import RATE_HZ, WINDOW_S, birdnet_cpu_s_per_audio_s, birdnet_file
 from benchmarks.workloads import DATA, HARKEN, cost_of, write_audio
-from harken.audio.files import find_audio, read_audio
+from harken.audio.files import read_audio
+from harken.audio.scanning import find_audio
 from harken.model.file import load_model
 from harken.runtime.lite_graph import LiteGraph
 from harken.species.stage import score_signal

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harken.audio.files import find_audio
+from harken.audio.scanning import find_audio
 from harken.features import file_frames, speech_features
 
 HUMPBACK_UNITS = Path(__file__).parents[2] / "shared" / "data" / "humpback-units"

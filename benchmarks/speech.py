@@ -17,7 +17,8 @@ import scipy.signal
 import soxr
 
 from benchmarks.workloads import DATA
-from harken.audio.files import read_audio, scan_folder
+from harken.audio.files import read_audio
+from harken.audio.scanning import scan_folder
 from harken.speech.detector import holds_speech
 from harken_offline.speech import corpus
 from harken_offline.speech.synthetic import espeak_voices

@@ -7,7 +7,8 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harken.audio.files import AudioFile, find_audio, read_audio, read_span
+from harken.audio.files import AudioFile, read_audio, read_span
+from harken.audio.triggered import is_triggered
 from harken.audio.wav import read_layout
 from harken.errors import AudioError
 
@@ -79,8 +80,9 @@ def triggered_file(path, first, second, n_quiet_blocks):
     return len(first) + 256 * n_quiet_blocks
 
 
-def test_a_triggered_recording_has_true_offsets(tmp_path):
-    path = tmp_path / "20240903_193130T.WAV"
+@pytest.mark.parametrize("name", ["20240903_193130T.WAV", "20240903_193130T_siteB.wav"])
+def test_a_triggered_recording_has_true_offsets(tmp_path, name):
+    path = tmp_path / name
     resumes = triggered_file(path, SAMPLES[:5000, 0], SAMPLES[:3000, 1], 1001)
     with AudioFile(path) as audio:
         assert [first for first, _ in audio.timed_blocks()] == [0, resumes]
@@ -90,6 +92,12 @@ def test_a_triggered_recording_has_true_offsets(tmp_path):
     triggered_file(path, SAMPLES[:5000, 0], SAMPLES[:3000, 1], 2**31)
     with pytest.raises(AudioError, match="31 days"):
         AudioFile(path)
+
+
+def test_a_deployments_comment_shows_a_renamed_file_to_be_triggered():
+    opening = "Recorded at 19:31:30 03/09/2024 (UTC) during deployment 0123456789ABCDEF"
+    assert is_triggered("b.wav", f"{opening} at medium gain. Amplitude threshold was 10%.")
+    assert not is_triggered("b.wav", f"{opening} at medium gain.")
 
 
 @pytest.mark.parametrize(
@@ -102,15 +110,6 @@ def test_a_file_without_audio_says_so(tmp_path, content, complaint):
         read_audio(tmp_path / "a.wav")
 
 
-def test_a_scan_takes_any_case_and_links_but_no_dot_files(tmp_path):
-    for name in ("a/1.WAV", "a/._1.WAV", "a/.Trashes/2.wav", "a/notes.txt", "card/3.flac"):
-        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
-        (tmp_path / name).touch()
-    (tmp_path / "a/card").symlink_to(tmp_path / "card")
-    (tmp_path / "a/loop").symlink_to(tmp_path / "a")
-    assert [path.name for path in find_audio([tmp_path / "a"])] == ["1.WAV", "3.flac"]
-
-
 @given(edits=st.dictionaries(st.integers(12, 59), st.integers(0, 255)), length=st.integers(0, 900))
 def test_a_layout_never_reaches_outside_the_file(edits, length):
     content = encoded(samples=SAMPLES[:200])
@@ -118,19 +117,6 @@ def test_a_layout_never_reaches_outside_the_file(edits, length):
         content[position] = value
     if layout := read_layout(io.BytesIO(content[:length])):
         assert layout.present_bytes >= 0 and layout.data_offset + layout.present_bytes <= length
-
-
-def test_an_mp3_that_is_longer_than_it_claims_says_so(tmp_path):
-    (tmp_path / "a.mp3").write_bytes(2 * encoded("MP3"))
-    samples, problem = read_what_there_is(tmp_path / "a.mp3")
-    assert len(samples) == len(SAMPLES) and "only 5.0 s could be read" in problem
-
-
-def test_a_scan_names_recordings_that_need_converting(tmp_path):
-    for name in ("a.sud", "a.wav", "b.W4V"):
-        (tmp_path / name).touch()
-    find_audio([tmp_path], (problems := []).append)
-    assert problems == [f"{tmp_path}/b.W4V: convert this format to WAV or FLAC first"]
 
 
 @pytest.mark.parametrize(("kind", "subtype"), [("MP3", None), ("OGG", "VORBIS"), ("OGG", "OPUS")])

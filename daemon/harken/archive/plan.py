@@ -11,8 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from harken.audio.files import UNKNOWN_LENGTH, find_audio
+from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import Recording, path_text, source_name
+from harken.audio.scanning import find_audio
 from harken.audio.sites import absolute, distinct_names
 from harken.errors import AudioError
 from harken.pipeline.selection import Place
@@ -62,6 +63,7 @@ class Plan:
     claims: dict[Path, Claim] = field(default_factory=dict)
     recordings: list[KnownRecording] = field(default_factory=list)  # of all inputs, in time order
     copies: list[str] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)  # the reason for each file
     problems: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # what the store learns from the files alone
 
@@ -71,7 +73,7 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -
     plan, inputs = Plan(), {}
     for path in paths:
         try:
-            inputs[path] = find_audio([path], plan.problems.append)
+            inputs[path] = find_audio([path], plan.problems.append, plan.passed_over.__setitem__)
         except AudioError as error:
             plan.problems.append(str(error))
     ledger.name_sites(inputs)

@@ -79,8 +79,8 @@ class _SectionRun:
     def result(self) -> SectionResult:
         try:
             with AudioFile(self._file.path) as audio:
-                self._result.warnings += filter(None, [audio.note])
                 self._read(audio)
+                self._result.warnings += audio.notes
         except AudioError as error:  # what came before the damage still counts
             self._result.problem = str(error).replace(
                 str(self._file.path), self._file.recording.name

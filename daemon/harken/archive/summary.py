@@ -5,6 +5,8 @@ from collections import defaultdict
 
 from harken.archive.plan import Plan
 from harken.archive.run import FileOutcome
+from harken.audio.flaws import MAY_LACK_AUDIO
+from harken.audio.scanning import UNFINISHED
 from harken.audio.start_time import time_warning
 
 _NAMED_FILES = 3
@@ -22,6 +24,8 @@ class Summary:
         self._warned: dict[str, list[str]] = defaultdict(list)
         if plan.copies:
             self._warned[_COPY] = plan.copies
+        for name, reason in plan.passed_over.items():
+            self._warned[reason].append(name)
 
     def add(self, outcome: FileOutcome) -> None:
         recording = outcome.file.recording
@@ -33,6 +37,9 @@ class Summary:
 
     def log(self, *, n_resumed: int) -> None:
         for warning, files in self._warned.items():
+            if warning in MAY_LACK_AUDIO or warning == UNFINISHED:
+                log.warning("%s: %s", ", ".join(files), warning)
+                continue
             more = f" and {len(files) - _NAMED_FILES} more" if len(files) > _NAMED_FILES else ""
             log.warning("%s%s: %s", ", ".join(files[:_NAMED_FILES]), more, warning)
         for problem in self.problems:

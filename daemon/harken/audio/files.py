@@ -1,101 +1,33 @@
-"""Find audio files and read them in blocks."""
+"""Read an audio file in blocks, whatever its format."""
 
 import functools
-import logging
-import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
 from datetime import tzinfo
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import soundfile
 
 from harken.arrays import Floats
+from harken.audio.ffmpeg import FFMPEG_ADVICE, FfmpegDecoder, has_ffmpeg
 from harken.audio.recorder import Recorder, find_recorder
 from harken.audio.recording import Recording, path_text
+from harken.audio.sndfile import SndfileDecoder
 from harken.audio.start_time import StartTime, find_start_time
 from harken.audio.triggered import Stretch, find_stretches, is_triggered
-from harken.audio.wav import DataOnly, WavLayout, read_layout
+from harken.audio.wav import WavLayout, read_layout
 from harken.errors import AudioError
-from harken.state_folder import is_among_clips
 
-AUDIO_SUFFIXES = frozenset(
-    {".wav", ".wave", ".w64", ".rf64", ".bwf", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
-    | {".aif", ".aiff", ".aifc", ".caf", ".au"}
-)
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
 _MAX_BATCH_SAMPLES = 24 * 48_000
 MAX_TRIGGERED_DAYS = 31
-UNKNOWN_LENGTH = 1 << 62  # `n_samples` is at least this when the header does not say
-_FOREIGN_SUFFIXES = (".wac", ".w4v", ".sud", ".m4a", ".aac", ".wma", ".wv")
-_SYSTEM_FOLDERS = ("lost+found", "System Volume Information")
-# More than this after the last of an MP3's audio is no tag, but audio that its header omits.
-_MAX_MP3_TAG_SHARE, _MAX_MP3_TAG_BYTES = 0.02, 8192
-_RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
-_LOSSY_FORMATS = ("MP3", "OGG")
-_COMPRESSED_FORMATS = ("FLAC", *_LOSSY_FORMATS)
-# After a seek, a lossy decoder needs this much audio before it is right.
-_RUN_UP_SAMPLES = 1 << 15
 _COMPARED_SAMPLES = 1 << 14  # at a time: true stereo shows itself in the first such block
-
-log = logging.getLogger(__name__)
-
-
-def is_audio_name(name: str) -> bool:
-    """Whether a folder scan takes this name. Dot files, such as macOS side files, are not audio."""
-    return not name.startswith(".") and Path(name).suffix.lower() in AUDIO_SUFFIXES
-
-
-def scan_folder(folder: Path, on_problem: Callable[[str], object] = log.warning) -> list[Path]:
-    """Return the audio files at any depth under `folder`, in name order.
-
-    `on_problem` hears of each folder that cannot be read and each recording that must be converted.
-    The clips in a state folder are passed over, unless `folder` is itself among them.
-    """
-    found: list[Path] = []
-    visited = {os.path.realpath(folder)}
-    takes_clips = is_among_clips(*visited)
-
-    def is_new(path: Path) -> bool:
-        """Links to folders are followed, but never round in a circle."""
-        n_before, real_path = len(visited), os.path.realpath(path)
-        visited.add(real_path)
-        return len(visited) > n_before and (takes_clips or not is_among_clips(real_path))
-
-    def on_error(error: OSError) -> None:
-        if Path(error.filename).name not in _SYSTEM_FOLDERS:
-            on_problem(f"{path_text(error.filename)}: {error.strerror}")
-
-    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
-        folders[:] = [n for n in sorted(folders) if n[0] != "." and is_new(Path(parent, n))]
-        audio = [Path(parent, name) for name in names if is_audio_name(name)]
-        found += audio
-        for name in names:
-            if name[0] != "." and name.lower().endswith(_FOREIGN_SUFFIXES):
-                path = Path(parent, name)
-                if not any(path.with_suffix(each).exists() for each in (".wav", ".WAV", ".flac")):
-                    on_problem(f"{path_text(path)}: convert this format to WAV or FLAC first")
-    return sorted(found)
-
-
-def find_audio(
-    paths: Iterable[Path], on_problem: Callable[[str], object] = log.warning
-) -> list[Path]:
-    """Expand folders. A file that is named outright is kept whatever its suffix, and once."""
-    found: list[Path] = []
-    for path in paths:
-        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises where it may not look)
-            raise AudioError(f"{path}: no such file or folder")
-        files = scan_folder(path, on_problem) if path.is_dir() else [path]
-        if not files:
-            raise AudioError(f"{path}: no audio files in this folder")
-        found += files
-    return list(dict.fromkeys(found))
+_JOINED_WAV = "only {time} could be read, since another WAV file follows inside it; split it there"
 
 
 def has_equal_sides(samples: Floats) -> bool:
@@ -105,71 +37,85 @@ def has_equal_sides(samples: Floats) -> bool:
     )
 
 
-class _SoundFile(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        """If so, soundfile seeks after each read, and a lossy decoder loses its state."""
-        return self.format not in _LOSSY_FORMATS and super().seekable()
+class Decoder(Protocol):
+    rate_hz: int
+    channels: int
+    n_samples: int
+    comment: str
+    date: str
+    notes: list[str]
+
+    def seek(self, sample: int) -> None:
+        """Comes before the first `read`."""
+
+    def read(self, n_samples: int) -> Floats:
+        """Up to this many samples, and none once the audio has ended or damage has been met."""
+
+    def shortcoming(self, position: int) -> str | None:
+        """Once `read` has given nothing: why this is not the end, with `{time}` for the place."""
+
+    def close(self) -> None: ...
+
+
+def _open_decoder(path: Path, layout: WavLayout | None) -> Decoder:
+    """ffmpeg takes only what libsndfile cannot read whole.
+
+    Their lossy samples differ in the last bits, so a file must not change hands, and with that
+    its fingerprint, when ffmpeg is installed.
+    """
+    with suppress(soundfile.LibsndfileError, TypeError):
+        decoder = SndfileDecoder(path, layout)
+        if decoder.reaches_the_end() or not has_ffmpeg():
+            return decoder
+        decoder.close()
+    if not has_ffmpeg():
+        raise AudioError(f"{path}: not audio, or in a format for which you must {FFMPEG_ADVICE}")
+    return FfmpegDecoder(path)
 
 
 class AudioFile:
     """An open audio file. Samples are float32, full scale 1, shaped (samples, channels).
 
-    `n_samples` is what the header claims, which may be wrong. `note` describes a flaw that did
-    not stop the reading.
+    `n_samples` is what the header claims, which may be wrong.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.note: str | None = None
-        self._resources = ExitStack()
         self._position = 0
         self._stretches = [Stretch(0, 0, sys.maxsize)]
-        try:
-            self._open()
-        except (OSError, soundfile.LibsndfileError, TypeError) as error:
-            self._resources.close()
-            unknown = "not audio, or in a format that harken cannot read"
-            raise AudioError(f"{path}: {getattr(error, 'strerror', unknown)}") from error
+        with ExitStack() as resources:
+            try:
+                self._open(resources)
+            except OSError as error:
+                raise AudioError(f"{path}: {error.strerror}") from error
+            self._resources = resources.pop_all()
 
-    def _open(self) -> None:
+    def _open(self, resources: ExitStack) -> None:
         if not stat.S_ISREG(self.path.stat().st_mode):
             raise AudioError(f"{self.path}: not a regular file")
         with self.path.open("rb") as file:
             if not file.read(1):
                 raise AudioError(f"{self.path}: the file is empty")
             layout = read_layout(file)
-            # A descriptor of our own shows how far the decoder has read.
-            self._raw = self._resources.enter_context(self.path.open("rb", buffering=0))
-            sound = _SoundFile(os.dup(self._raw.fileno()))
-            self._resources.enter_context(sound)
-            self.rate_hz: int = sound.samplerate
-            self.channels: int = sound.channels
-            self._comment, self._date = sound.comment, sound.date
+            self._decoder = decoder = _open_decoder(self.path, layout)
+            resources.enter_context(closing(decoder))
+            self.rate_hz, self.channels = decoder.rate_hz, decoder.channels
+            self.n_samples = decoder.n_samples
+            self._comment, self._date = decoder.comment, decoder.date
             self._chunks = layout.chunks if layout else {}
-            self._sound = self._whole(sound, layout) if layout else sound
-            self.n_samples: int = self._sound.frames
-            is_audiomoth_format = (sound.subtype, sound.channels) == ("PCM_16", 1)
+            self._join = _JOINED_WAV if layout and layout.is_joined else None
+            is_16_bit = isinstance(decoder, SndfileDecoder) and decoder.subtype == "PCM_16"
+            is_audiomoth_format = is_16_bit and self.channels == 1
             if layout and is_audiomoth_format and is_triggered(self.path.name, self._comment):
                 self._stretches = find_stretches(file, layout)
                 self.n_samples = self._stretches[-1].true_start + self._stretches[-1].n_samples
         if self.has_gaps and self.n_samples > MAX_TRIGGERED_DAYS * 86_400 * self.rate_hz:
-            self._resources.close()
             raise AudioError(f"{self.path}: claims over {MAX_TRIGGERED_DAYS} days of quiet")
 
-    def _whole(self, sound: soundfile.SoundFile, layout: WavLayout) -> soundfile.SoundFile:
-        """`sound`, or if its header undercounts, the same file read as raw samples."""
-        if layout.present_bytes < layout.declared_bytes:
-            self.note = "it ends before its header says it should"
-        if layout.present_bytes <= layout.declared_bytes or sound.subtype not in _RAW_SUBTYPES:
-            return sound
-        self.note = "its header was never completed; all of its audio was read"
-        data = self._resources.enter_context(DataOnly(self.path))
-        data.data_offset = layout.data_offset
-        data.seek(0)
-        shape = (sound.samplerate, sound.channels, sound.subtype)
-        return self._resources.enter_context(
-            soundfile.SoundFile(data, "r", *shape, "LITTLE", "RAW")
-        )
+    @property
+    def notes(self) -> list[str]:
+        """Flaws that did not stop the reading. Some show only once the end has been read."""
+        return list(dict.fromkeys(self._decoder.notes))
 
     @property
     def has_gaps(self) -> bool:
@@ -250,49 +196,19 @@ class AudioFile:
     def _read(
         self, stored_start: int, stop: int, block_samples: int
     ) -> Iterator[tuple[int, Floats]]:
-        damage: Exception | None = None
         try:
-            if stored_start:
-                run_up = min(stored_start, _RUN_UP_SAMPLES * (self._sound.format in _LOSSY_FORMATS))
-                self._sound.seek(stored_start - run_up)
-                self._sound.read(run_up, "float32")
-        except soundfile.LibsndfileError as error:
-            damage = error
-        while self._position < stop and not damage:
-            block, damage = self._decode(min(block_samples, stop - self._position))
-            if not len(block):
-                self._check_mp3_is_whole()
-                break
-            self._position += len(block)
-            yield self._position - len(block), block
-        # libsndfile also fails at the true end of a FLAC whose length was never written.
-        if damage and self.n_samples < UNKNOWN_LENGTH:
-            heard_s = self._position / self.rate_hz
-            raise AudioError(f"{self.path}: damaged or cut at {heard_s:.1f} s") from damage
-
-    def _check_mp3_is_whole(self) -> None:
-        """libsndfile stops at the length that it has estimated, however much audio follows."""
-        if self._sound.format == "MP3":
-            size = os.fstat(self._raw.fileno()).st_size
-            if size - self._raw.tell() > max(_MAX_MP3_TAG_BYTES, _MAX_MP3_TAG_SHARE * size):
-                raise AudioError(
-                    f"{self.path}: only {self._position / self.rate_hz:.1f} s could be read, as "
-                    "its header understates its length; convert it to FLAC with ffmpeg"
-                )
-
-    def _decode(self, n_samples: int) -> tuple[Floats, Exception | None]:
-        """The next samples, and the error that cut them short if there was one."""
-        block = np.empty((n_samples, self.channels), np.float32)
-        if compressed := self._sound.format in _COMPRESSED_FORMATS:
-            block.fill(np.nan)  # a decoder that fails does not say how far it got; these do
-        try:
-            if self._sound.subtype == "PCM_16" and not compressed:
-                # NumPy converts four times as fast as libsndfile does.
-                whole = self._sound.read(n_samples, "int16", always_2d=True)
-                return np.multiply(whole, np.float32(2**-15), out=block[: len(whole)]), None
-            return self._sound.read(out=block), None
-        except soundfile.LibsndfileError as error:
-            return block[: np.count_nonzero(~np.isnan(block[:, -1])) if compressed else 0], error
+            self._decoder.seek(stored_start)
+            while self._position < stop:
+                block = self._decoder.read(min(block_samples, stop - self._position))
+                if not len(block):
+                    if problem := self._decoder.shortcoming(self._position) or self._join:
+                        time = f"{self._position / self.rate_hz:.1f} s"
+                        raise AudioError(f"{self.path}: {problem.format(time=time)}")
+                    return
+                self._position += len(block)
+                yield self._position - len(block), block
+        except OSError as error:
+            raise AudioError(f"{self.path}: {error.strerror}") from error
 
     def __enter__(self) -> Self:
         return self

@@ -23,8 +23,8 @@ class Stretch(NamedTuple):
 
 def is_triggered(name: str, comment: str) -> bool:
     """The comment shows it even after a file has been renamed."""
-    by_comment = "AudioMoth" in comment and re.search("threshold|trigger", comment, re.IGNORECASE)
-    return bool(by_comment or re.search(r"\d_?T\.WAV$", name, re.IGNORECASE))
+    by_comment = re.search("(?is)(AudioMoth|Recorded at).*(threshold|trigger)", comment)
+    return bool(by_comment or re.search(r"(?i)\d_?T(?![a-z\d])", name))
 
 
 def find_stretches(file: BinaryIO, layout: WavLayout) -> list[Stretch]:

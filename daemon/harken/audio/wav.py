@@ -18,6 +18,7 @@ class WavLayout:
     data_offset: int = 0
     declared_bytes: int = 0
     present_bytes: int = 0
+    is_joined: bool = False  # another WAV file follows this one
     chunks: dict[bytes, bytes] = field(default_factory=dict)  # the start of each metadata chunk
 
 
@@ -37,6 +38,9 @@ def read_layout(file: BinaryIO) -> WavLayout | None:
         if name == b"data" and not layout.data_offset:
             _measure_data(file, layout, offset=position, size=size, file_bytes=file_bytes)
             size = layout.present_bytes
+        elif name == b"RIFF":
+            layout.is_joined = True
+            break
         elif name in _METADATA_CHUNKS:
             layout.chunks[name] = file.read(min(size, _MAX_METADATA_BYTES))
         position += size

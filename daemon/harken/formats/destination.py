@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from harken.audio.files import AUDIO_SUFFIXES
 from harken.audio.recording import Recording
+from harken.audio.scanning import AUDIO_SUFFIXES
 from harken.errors import HarkenError
 from harken.formats.tables import FORMATS, Audacity, Table
 from harken.messages import Sound

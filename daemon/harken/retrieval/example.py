@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.arrays import Floats
-from harken.audio.files import UNKNOWN_LENGTH, AudioFile
+from harken.audio.files import AudioFile
+from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
 from harken.audio.resample import finite_samples
 from harken.errors import HarkenError

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harken.audio.files import find_audio
 from harken.audio.recording import path_text, source_name
+from harken.audio.scanning import find_audio
 from harken.audio.sources.feed import Source
 from harken.audio.sources.network import StreamSource
 from harken.audio.sources.pcm import StandardInputSource

@@ -118,7 +118,7 @@ def _check_report(
 
 def _check(args: argparse.Namespace) -> None:
     """Refuse now what would otherwise fail after the work is done."""
-    from harken.audio.files import is_audio_name
+    from harken.audio.scanning import is_audio_name
     from harken.model.file import check_replaceable
 
     if args.clusters and args.method == "gibbs":

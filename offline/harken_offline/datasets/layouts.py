@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harken.audio.files import scan_folder
+from harken.audio.scanning import scan_folder
 from harken.errors import HarkenError
 from harken.formats.delimited import find_table, read_table
 from harken.species import SoundClass

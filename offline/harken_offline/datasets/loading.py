@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from harken.audio.files import find_audio
+from harken.audio.scanning import find_audio
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
 from harken_offline.datasets.audio import Probe, probe

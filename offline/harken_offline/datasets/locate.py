@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path, PurePath, PureWindowsPath
 from unicodedata import normalize
 
-from harken.audio.files import is_audio_name, scan_folder
+from harken.audio.scanning import is_audio_name, scan_folder
 from harken.errors import HarkenError
 
 

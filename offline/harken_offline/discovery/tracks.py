@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from harken.arrays import Floats
-from harken.audio.files import AudioFile, find_audio, read_span
+from harken.audio.files import AudioFile, read_span
 from harken.audio.recording import path_text
 from harken.audio.resample import finite_samples
+from harken.audio.scanning import find_audio
 from harken.clusters.cutter import centre_lag_frames
 from harken.clusters.segmenter import Span
 from harken.errors import AudioError, HarkenError

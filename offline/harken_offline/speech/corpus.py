@@ -9,8 +9,9 @@ import numpy as np
 import soxr
 
 from harken.arrays import Floats
-from harken.audio.files import read_audio, scan_folder
+from harken.audio.files import read_audio
 from harken.audio.resample import finite_samples
+from harken.audio.scanning import scan_folder
 from harken.errors import HarkenError
 
 Split = Literal["training", "validation", "test"]

@@ -82,11 +82,11 @@ def play_file(path: Path, recording: Recording, feed: Feed, *, realtime: bool) -
         with AudioFile(path) as audio:
             if warning := time_warning(recording.time_source):
                 feed.notice(f"{feed.name}: {warning}", once=True)
-            if audio.note:
-                feed.notice(f"{recording.file}: {audio.note}")
             _play(
                 recording, _paced(read(audio), recording, feed) if realtime else read(audio), feed
             )
+            for note in audio.notes:
+                feed.notice(f"{recording.file}: {note}")
     except AudioError as error:
         feed.fail(str(error))
         whole = False

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harken.audio.files import scan_folder
 from harken.audio.recording import path_text
+from harken.audio.scanning import scan_folder
 from harken.audio.sources.feed import Feed
 from harken.audio.sources.playback import Player, arrived_ns
 from harken.messages import SourceState

@@ -1,0 +1,159 @@
+"""Decode with ffmpeg what libsndfile cannot: phone recordings, videos, joined MP3 and Ogg."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from harken.arrays import Floats
+from harken.audio.flaws import CUT_SHORT, OTHER_TRACKS, PARTS_SKIPPED, UNKNOWN_LENGTH
+from harken.errors import AudioError
+
+FFMPEG_ADVICE = (
+    "install ffmpeg (sudo apt-get install ffmpeg; on macOS, brew install ffmpeg; "
+    "on Windows, winget install ffmpeg)"
+)
+# A file may be a playlist, and must not make ffmpeg open the addresses in it.
+_INPUT_OPTIONS = ("-v", "error", "-protocol_whitelist", "file", "-probesize", "64M")
+_PROBED = "stream=sample_rate,channels,duration,nb_frames,codec_name:format=format_name:format_tags"
+_PROBE_PATIENCE_S = 120
+_AAC_FRAME_SAMPLES = 1024
+_MAX_AAC_PADDING_SAMPLES = 4 * _AAC_FRAME_SAMPLES
+_MIN_JUMP_S, _RUN_UP_S = 20, 1
+# A decoder finds a frame or two of "audio" in any long run of random bytes.
+_MIN_SALVAGED_S = 1.0
+_MAX_SHORTFALL_S = 0.5
+_SKIPPED_SAMPLES = 1 << 16  # at a time
+_HARMLESS = re.compile(rb"monotonic|Last message repeated")
+
+
+class _Track(NamedTuple):
+    rate_hz: int
+    channels: int
+    has_others: bool
+    indexed_s: float  # its length by an MP4's index; other containers only estimate theirs
+    has_even_frames: bool  # so that a time stamp tells a sample's number
+    tags: dict[str, str]
+
+
+def has_ffmpeg() -> bool:
+    return bool(shutil.which("ffmpeg") and shutil.which("ffprobe"))
+
+
+class FfmpegDecoder:
+    """The first sound track of a file, at the rate and with the channels that it starts with."""
+
+    n_samples = UNKNOWN_LENGTH
+
+    def __init__(self, path: Path) -> None:
+        status = path.stat()
+        self._path = path
+        self._track = track = _probe(path, path.absolute(), status.st_size, status.st_mtime_ns)
+        self.rate_hz, self.channels = track.rate_hz, track.channels
+        self.comment, self.date = track.tags.get("comment", ""), track.tags.get("date", "")
+        self.notes = [OTHER_TRACKS] * track.has_others
+        self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._resources = ExitStack()
+        self._position = 0
+
+    def seek(self, sample: int) -> None:
+        """Time stamps may have gaps or start again, so as a rule the samples are counted."""
+        if sample < self._position or not self._child:
+            can_jump = self._track.has_even_frames and sample > _MIN_JUMP_S * self.rate_hz
+            self._start(sample // self.rate_hz - _RUN_UP_S if can_jump else 0)
+        while self._position < sample:
+            if not len(self.read(min(_SKIPPED_SAMPLES, sample - self._position))):
+                break
+
+    def read(self, n_samples: int) -> Floats:
+        assert self._child and self._child[0].stdout
+        block = np.empty((n_samples, self.channels), "<f4")
+        n_bytes = self._child[0].stdout.readinto(block.data.cast("B"))  # type: ignore[attr-defined]
+        block = block[: n_bytes // block.strides[0]]
+        self._position += len(block)
+        return block
+
+    def shortcoming(self, position: int) -> str | None:
+        assert self._child
+        process, complaints = self._child
+        has_failed = process.wait() != 0
+        complaints.seek(0)
+        has_skipped = not all(map(_HARMLESS.search, complaints))
+        heard_s = self._position / self.rate_hz
+        if has_failed or (has_skipped and heard_s < _MIN_SALVAGED_S):
+            return "damaged or cut at {time}"
+        if heard_s < self._track.indexed_s - _MAX_SHORTFALL_S:
+            self.notes.append(CUT_SHORT)
+        elif has_skipped:
+            self.notes.append(PARTS_SKIPPED)
+        return None
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _start(self, start_s: int) -> None:
+        self.close()
+        command = [
+            *("ffmpeg", "-nostdin", *_INPUT_OPTIONS, *(["-ss", str(start_s)] if start_s else [])),
+            *("-i", _url(self._path), "-map", "0:a:0", "-ar", str(self.rate_hz)),
+            *("-ac", str(self.channels), "-f", "f32le", "-flush_packets", "0", "-"),
+        ]
+        # A pipe that nobody reads would fill with complaints, and stop the decoding.
+        complaints = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        process = self._resources.enter_context(
+            # In a session of its own it misses Ctrl-C, which would pass for damage to the file.
+            subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=complaints,
+                start_new_session=True,
+            )
+        )
+        self._resources.callback(process.kill)
+        self._child, self._position = (process, complaints), start_s * self.rate_hz
+
+
+def _url(path: Path) -> str:
+    """The prefix keeps a name with a colon or a leading dash from meaning anything else."""
+    return f"file:{os.fspath(path)}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _probe(path: Path, *identity: object) -> _Track:
+    """`identity` keeps a cached answer from passing to another file of the same name."""
+    command = ["ffprobe", *_INPUT_OPTIONS, "-select_streams", "a", "-show_entries", _PROBED]
+    found = {}
+    with suppress(subprocess.SubprocessError):
+        output = subprocess.check_output(
+            [*command, "-of", "json", _url(path)],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=_PROBE_PATIENCE_S,
+        )
+        found = json.loads(output.decode(errors="replace"))
+    if found and not found.get("streams"):
+        raise AudioError(f"{path}: it has no sound track")
+    stream = found["streams"][0] if found else {}
+    rate_hz, channels = int(stream.get("sample_rate", 0)), stream.get("channels", 0)
+    if not (rate_hz and channels):
+        raise AudioError(f"{path}: not audio, or too damaged to read")
+    indexed_s = float(stream.get("duration", 0)) if "mp4" in found["format"]["format_name"] else 0
+    spare_samples = int(stream.get("nb_frames", 0)) * _AAC_FRAME_SAMPLES - indexed_s * rate_hz
+    is_indexed_aac = indexed_s > 0 and stream.get("codec_name") == "aac"
+    return _Track(
+        rate_hz,
+        channels,
+        has_others=len(found["streams"]) > 1,
+        indexed_s=indexed_s,
+        has_even_frames=is_indexed_aac and -1 < spare_samples < _MAX_AAC_PADDING_SAMPLES,
+        tags={name.lower(): text for name, text in found["format"].get("tags", {}).items()},
+    )

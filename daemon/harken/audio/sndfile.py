@@ -1,0 +1,171 @@
+"""Decode with libsndfile, which is fast and seeks exactly, and find what it would leave unread."""
+
+import functools
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from harken.arrays import Floats
+from harken.audio import framing
+from harken.audio.ffmpeg import FFMPEG_ADVICE, has_ffmpeg
+from harken.audio.flaws import CUT_SHORT, NEVER_COMPLETED, UNKNOWN_LENGTH
+from harken.audio.wav import DataOnly, WavLayout
+
+_RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+_LOSSY_FORMATS = ("MP3", "OGG")
+_COMPRESSED_FORMATS = ("FLAC", *_LOSSY_FORMATS)
+# After a seek, a lossy decoder needs this much audio before it is right.
+_RUN_UP_SAMPLES = 1 << 15
+_MAX_TRAILING_CHUNK_BYTES = 1 << 16
+# libsndfile shortens these files' lengths to what is there, and says so only in its log.
+_LOGGED_CUT = re.compile(r"(?im)^ *(SSND|data|Data Size) *: \d+ \(should be")
+
+
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """If so, soundfile seeks after each read, and a decoder loses its state."""
+        return self.format not in _COMPRESSED_FORMATS and super().seekable()
+
+
+class SndfileDecoder:
+    """Raises `soundfile.LibsndfileError` for a file that libsndfile cannot open."""
+
+    def __init__(self, path: Path, layout: WavLayout | None) -> None:
+        self.notes: list[str] = []
+        self._path, self._layout = path, layout
+        self._is_damaged = False
+        self._position = 0
+        with ExitStack() as self._resources:
+            # A descriptor of our own shows how far the decoder has read.
+            self._raw = self._resources.enter_context(path.open("rb", buffering=0))
+            sound = self._resources.enter_context(_SoundFile(os.dup(self._raw.fileno())))
+            self._sound = self._whole(sound, layout) if layout else sound
+            self._resources = self._resources.pop_all()
+        self.rate_hz: int = sound.samplerate
+        self.channels: int = sound.channels
+        self.subtype: str = sound.subtype
+        self.comment: str = sound.comment
+        self.date: str = sound.date
+        self.n_samples: int = self._sound.frames
+
+    def _whole(self, sound: soundfile.SoundFile, layout: WavLayout) -> soundfile.SoundFile:
+        """`sound`, or if its header undercounts, the same file read as raw samples."""
+        if layout.present_bytes < layout.declared_bytes:
+            self.notes.append(CUT_SHORT)
+        if layout.present_bytes <= layout.declared_bytes or sound.subtype not in _RAW_SUBTYPES:
+            return sound
+        self.notes.append(NEVER_COMPLETED)
+        data = self._resources.enter_context(DataOnly(self._path))
+        data.data_offset = layout.data_offset
+        data.seek(0)
+        shape = (sound.samplerate, sound.channels, sound.subtype)
+        return self._resources.enter_context(
+            soundfile.SoundFile(data, "r", *shape, "LITTLE", "RAW")
+        )
+
+    def reaches_the_end(self) -> bool:
+        """False for MP3 and Ogg that libsndfile would stop in, as it does at a join."""
+        if self._sound.format not in _LOSSY_FORMATS:
+            return True
+        status = os.fstat(self._raw.fileno())
+        return _is_plain_lossy(self._path.absolute(), status.st_size, status.st_mtime_ns)
+
+    def seek(self, sample: int) -> None:
+        if not sample:
+            return
+        self._position = sample
+        run_up = min(sample, _RUN_UP_SAMPLES * (self._sound.format in _LOSSY_FORMATS))
+        try:
+            self._sound.seek(sample - run_up)
+            self._sound.read(run_up, "float32")
+        except soundfile.LibsndfileError:
+            self._is_damaged = True
+
+    def read(self, n_samples: int) -> Floats:
+        if self._sound.format == "FLAC":  # asked for more, it skims whatever follows its end
+            n_samples = min(n_samples, self.n_samples - self._position)
+        block = self._decode(max(0, n_samples))
+        self._position += len(block)
+        return block
+
+    def _decode(self, n_samples: int) -> Floats:
+        block = np.empty((0 if self._is_damaged else n_samples, self.channels), np.float32)
+        if not len(block):
+            return block
+        if compressed := self._sound.format in _COMPRESSED_FORMATS:
+            block.fill(np.nan)  # a decoder that fails does not say how far it got; these do
+        try:
+            if self._sound.subtype == "PCM_16" and not compressed:
+                # NumPy converts four times as fast as libsndfile does.
+                whole = self._sound.read(n_samples, "int16", always_2d=True)
+                return np.multiply(whole, np.float32(2**-15), out=block[: len(whole)])
+            return self._sound.read(out=block)
+        except soundfile.LibsndfileError:
+            self._is_damaged = True
+            return block[: np.count_nonzero(~np.isnan(block[:, -1])) if compressed else 0]
+
+    def shortcoming(self, position: int) -> str | None:
+        is_cut_flac = self._sound.format == "FLAC" and position < self.n_samples
+        if (self._is_damaged or is_cut_flac) and not self._is_past_last_flac_frame(position):
+            return "damaged or cut at {time}"
+        if not (self._is_damaged or is_cut_flac) and self._has_unread_audio():
+            advice = "split it, or convert it with ffmpeg" if has_ffmpeg() else FFMPEG_ADVICE
+            return "only {time} could be read, though more follows; " + advice
+        if not self._layout and self._is_cut_short(position):
+            self.notes.append(CUT_SHORT)
+        return None
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _is_past_last_flac_frame(self, position: int) -> bool:
+        """A FLAC may be whole though its header claims more, or gives no length."""
+        if self._sound.format != "FLAC":
+            return False
+        with self._path.open("rb") as file:
+            if (last := framing.last_flac_frame(file)) is not None:
+                return position > last
+            is_unfinished = self.n_samples >= UNKNOWN_LENGTH
+            return is_unfinished and not framing.has_more_than_a_tag(file, self._raw.tell())
+
+    def _has_unread_audio(self) -> bool:
+        if layout := self._layout:
+            is_undercounted = layout.present_bytes > layout.declared_bytes
+            return is_undercounted and NEVER_COMPLETED not in self.notes
+        if self._sound.format in _LOSSY_FORMATS:
+            return not self.reaches_the_end()
+        spare_bytes = 0 if self._sound.format == "FLAC" else _MAX_TRAILING_CHUNK_BYTES
+        with self._path.open("rb") as file:
+            file.seek(end := self._raw.tell())
+            is_tag = file.read(3).upper() == b"ID3"
+            return not is_tag and framing.has_more_than_a_tag(file, end + spare_bytes)
+
+    def _is_cut_short(self, position: int) -> bool:
+        is_short = position < self.n_samples < UNKNOWN_LENGTH
+        with self._path.open("rb") as file:
+            if self._sound.format == "MP3":
+                return is_short and framing.mp3_states_its_length(file)
+            if self._sound.format == "OGG":
+                return is_short or framing.ogg_pages(file) == "cut"
+        return is_short or bool(_LOGGED_CUT.search(self._sound.extra_info))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_plain_lossy(path: Path, *stamp: int) -> bool:
+    """`stamp` keeps a cached answer from passing to another file of the same name."""
+    with path.open("rb", buffering=0) as file:
+        if file.read(4) == b"OggS":
+            return framing.ogg_pages(file) != "broken"
+        file.seek(0)
+        try:
+            # A seek goes from frame to frame without decoding, and stops where decoding would.
+            with _SoundFile(os.dup(file.fileno())) as sound:
+                sound.seek(max(0, sound.frames - _RUN_UP_SAMPLES))
+                sound.read(2 * _RUN_UP_SAMPLES, "float32")
+        except soundfile.LibsndfileError:
+            return False
+        return not framing.has_more_than_a_tag(file, file.tell())

@@ -1,0 +1,124 @@
+"""Every file is read whole, or something is said of it."""
+
+import io
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+
+from harken.audio.files import AudioFile, read_audio, read_span
+from harken.audio.flaws import CUT_SHORT
+from harken.errors import AudioError
+from harken.store.database import reading
+from harken.store.sounds import Sounds
+from tests.store.rigs import analyse, heard_s, write_song
+from tests.support import require_program
+
+
+def encoded(kind, *, seed=0, rate_hz=32_000, **options):
+    """Three seconds: noise, then near silence, so that a variable bit rate varies."""
+    samples = np.random.default_rng(seed).uniform(-0.3, 0.3, 3 * rate_hz)
+    samples[rate_hz:] *= 1e-4
+    soundfile.write(buffer := io.BytesIO(), samples, rate_hz, format=kind, **options)
+    return buffer.getvalue()
+
+
+def read(tmp_path, content):
+    """The seconds that are read, and the notes."""
+    path = tmp_path / ("a: b.ogg" if b"OggS" in content else "a: b.mp3")
+    path.write_bytes(content)
+    with AudioFile(path) as audio:
+        return sum(map(len, audio.blocks())) / audio.rate_hz, audio.notes
+
+
+def ffmpeg(*arguments):
+    require_program("ffmpeg")
+    subprocess.run(["ffmpeg", "-v", "error", "-nostdin", *arguments], check=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "length_s"),
+    [
+        (lambda: 2 * encoded("MP3"), 6),
+        (lambda: encoded("MP3") + encoded("MP3", rate_hz=22_050), 6),
+        (lambda: bytes(70_000) + encoded("MP3") + bytes(70_000), 3),
+        (lambda: encoded("MP3").replace(b"Xing", b"none"), 3),
+        (lambda: encoded("OGG") + encoded("OGG", seed=1), 6),
+        (lambda: 2 * encoded("OGG", rate_hz=48_000, subtype="OPUS"), 6),
+        (lambda: bytes(999) + encoded("OGG"), 3),
+    ],
+)
+def test_joined_and_padded_files_are_read_whole(tmp_path, content, length_s):
+    require_program("ffmpeg")
+    assert read(tmp_path, content())[0] == pytest.approx(length_s, abs=0.2)
+
+
+def test_without_ffmpeg_plain_files_are_read_and_others_say_how_to_get_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    for kind in ("MP3", "OGG"):
+        assert read(tmp_path, encoded(kind)) == (3, [])
+        with pytest.raises(AudioError, match=r"only 3\.0 s could be read.*install ffmpeg"):
+            read(tmp_path, encoded(kind) + encoded(kind, seed=1))
+    with pytest.raises(AudioError, match="install ffmpeg"):
+        read(tmp_path, b"\0\0\0\x1cftypM4A ")
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC"])
+def test_a_join_that_cannot_be_read_is_a_problem(tmp_path, kind):
+    with pytest.raises(AudioError, match=r"only 3\.0 s could be read|ffmpeg"):
+        read(tmp_path, 2 * encoded(kind))
+
+
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU", "MP3", "OGG"])
+def test_a_cut_is_noted(tmp_path, kind):
+    content = encoded(kind)
+    assert read(tmp_path, content) == (3, [])
+    assert read(tmp_path, content[:-900])[1] == [CUT_SHORT]
+
+
+def test_a_whole_flac_that_claims_twice_its_length_is_not_damaged(tmp_path):
+    content = bytearray(encoded("FLAC"))
+    content[22:26] = (2 * int.from_bytes(content[22:26])).to_bytes(4)
+    assert read(tmp_path, content) == (3, [CUT_SHORT])
+    with AudioFile(tmp_path / "a: b.mp3") as audio:  # as a later section does
+        audio.seek(5 * audio.rate_hz)
+        assert not list(audio.blocks())
+    with pytest.raises(AudioError, match="damaged or cut"):
+        read(tmp_path, content[:-20])
+
+
+def test_a_flac_of_no_stated_length_still_shows_damage(tmp_path):
+    content = bytearray(encoded("FLAC"))
+    content[22:26], content[20_000:21_000] = bytes(4), bytes(1000)
+    with pytest.raises(AudioError, match="damaged or cut"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("name", ["a.m4a", "a.ts"])
+def test_a_span_is_the_same_audio_as_that_part_of_the_whole(tmp_path, name):
+    ffmpeg("-f", "lavfi", "-i", "aevalsrc=sin(100*t*t)/2:d=24:s=16000", path := tmp_path / name)
+    whole = read_audio(path)[0][:, 0]
+    span = read_span(path, 22.3, 23, channel=0)
+    np.testing.assert_allclose(span, whole[356_800:368_000], atol=0.02)
+
+
+def test_a_video_counts_once_and_its_clips_play(tmp_path, chorus):
+    song, card, state = write_song(tmp_path / "a.wav", chorus), tmp_path / "card", tmp_path / "s"
+    card.mkdir()
+    picture = ("-f", "lavfi", "-i", "color=s=16x16:d=8:r=1")
+    ffmpeg(*picture, "-i", song, "-c:v", "mpeg4", video := card / "20270501_050000.MP4")
+    assert analyse(card, state=state)
+    ffmpeg("-i", video, "-vn", "-c", "copy", card / "copy_20270501_050000.m4a")
+    shutil.copy(video, card / "no ending")
+    assert analyse(card, state=state) and heard_s(state) == pytest.approx(8, abs=0.05)
+    with reading(state) as database:
+        (event,) = database.execute("SELECT max(id) FROM events WHERE change IS NULL").fetchone()
+        clip = Sounds(database, state).of_event(event)
+    samples = clip.read(keep_speech=True)[0]
+    original = read_span(song, *clip.place[:2], channel=0)
+    assert np.corrcoef(samples[: len(original)], original)[0, 1] > 0.8
+    ffmpeg(*picture, "-c:v", "mpeg4", card / "mute.mp4")
+    with pytest.raises(AudioError, match="no sound track"):
+        AudioFile(card / "mute.mp4")
