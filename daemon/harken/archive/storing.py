@@ -1,7 +1,6 @@
 """Save the results of `analyze --state` as they come."""
 
 import logging
-import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 def held_store(state: Path) -> Iterator[Database]:
     """The store, for this process alone to write. Its failures become `HarkenError`s."""
     with ExitStack() as stack:
-        stack.callback(os.close, lock_state(state))
+        stack.enter_context(lock_state(state))
         try:
             database = stack.enter_context(closing(open_for_writing(state)))
             wait_for_others(database)

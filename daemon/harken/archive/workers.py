@@ -54,7 +54,7 @@ class LocalWorkers(Workers):
         from concurrent.futures import ProcessPoolExecutor
 
         # A forked worker has the libraries and the model already, but cannot use its parent's GPU.
-        can_fork = sys.platform == "linux" and not has_gpu_provider()
+        can_fork = sys.platform == "linux" and hasattr(os, "fork") and not has_gpu_provider()
         context = multiprocessing.get_context("fork" if can_fork else "spawn")
         self._pool = ProcessPoolExecutor(self._n_workers, context, _become_worker, (self._job,))
 
@@ -129,4 +129,4 @@ class _BatchTask:
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

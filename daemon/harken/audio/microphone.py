@@ -116,7 +116,8 @@ def _read(stream: Any, n_samples: int) -> bytes:
 
 
 def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end with the daemon
+    if hasattr(signal, "SIGPIPE"):  # end with the daemon; on Windows the failed write does that
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         _capture(
             name, rate_hz=int(rate_hz), model_rate_hz=int(model_rate_hz), channels=int(channels)

@@ -96,6 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGHUP, lambda *_: daemon.request_reload())
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: daemon.request_reload())
     # A bad file last week is no reason to call a requested stop a failure.
     return 0 if daemon.run() or stopped else 1

@@ -1,6 +1,7 @@
 """`harken web`: the dashboard."""
 
 import argparse
+import asyncio
 import logging
 import os
 import re
@@ -83,7 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
         log.info("it asks for the token in %s", arguments.token_file)
     if config.state and not config.state.is_dir():
         log.warning("%s does not exist yet; is it the daemon's --state?", config.state)
-    server.run([listening])
+    # Windows' default loop cannot watch ZeroMQ's sockets.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(server.serve([listening]))
     return 0
 
 

@@ -13,6 +13,7 @@ from harken.audio.scanning import AUDIO_SUFFIXES
 from harken.errors import HarkenError
 from harken.formats.tables import FORMATS, Audacity, Table
 from harken.messages import Sound
+from harken.paths import distinguishing_paths, file_name
 from harken.results import Coverage, check_replaceable, writing
 
 # File systems allow 255, and a table adds a number and a suffix.
@@ -145,15 +146,12 @@ class _TableForEach:
 
 def _table_paths(folder: Path, recordings: Sequence[Recording], suffix: str) -> Iterator[Path]:
     """Name each table after its recording, keeping the folders that tell the recordings apart."""
-    parents = {_absolute(each.file).parent for each in recordings if each.file}
-    root = os.path.commonpath(list(parents) or [Path("/")])
+    files = [_absolute(each.file).with_suffix("") for each in recordings if each.file]
+    stems = iter(distinguishing_paths(files))
     taken: set[str] = set()
     repeats: Counter[str] = Counter()
     for recording in recordings:
-        if recording.file:
-            stem = _absolute(recording.file).relative_to(root).with_suffix("").as_posix()
-        else:
-            stem = recording.source.replace("/", "_")
+        stem = next(stems) if recording.file else file_name(recording.source)
         folders, slash, base = stem.rpartition("/")
         name = stem = folders + slash + os.fsencode(base)[:_MAX_STEM_BYTES].decode(errors="ignore")
         while name.casefold() in taken:

@@ -1,5 +1,7 @@
 """Messages as lines for people to read."""
 
+import os
+
 from harken.messages import (
     Cluster,
     ClusterChange,
@@ -37,7 +39,7 @@ class LineFormat:
 
 
 def _place(message: Sound) -> str:
-    name = (message.file or message.source).rpartition("/")[2]
+    name = os.path.basename(message.file or message.source)  # noqa: PTH119 (runs for each line)
     channel = f" ch{message.channel}" if message.channel > 1 else ""
     if message.time and not message.file:
         return f"{message.time:%H:%M:%S}Z {name}{channel}"

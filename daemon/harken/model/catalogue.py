@@ -4,8 +4,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from harken.errors import HarkenError
 
 SUFFIX = ".harken"
@@ -76,6 +74,8 @@ def model_path(model: str | Path) -> Path:
     """Resolve a name. A folder called `birds` does not hide the shipped model."""
     if Path(model).is_file():
         return Path(model)
+    if path := shipped().get(str(model)):
+        return path
     named, name = fetched() | shipped(), str(model).lower()
     if path := named.get(str(model)) or named.get(name):
         return path
@@ -90,6 +90,8 @@ def model_path(model: str | Path) -> Path:
 def _folders() -> list[Path]:
     if chosen := os.environ.get(FOLDER_VARIABLE):
         return [Path(chosen).expanduser()]
+    import platformdirs
+
     places = (platformdirs.user_data_path, platformdirs.site_data_path)
     return [place("harken", appauthor=False) / "models" for place in places]
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import queue
 import threading
 import time
@@ -103,7 +102,7 @@ class Daemon:
 
     def _open_outputs(self, config: Config, cleanup: ExitStack) -> Publisher:
         if config.state:
-            cleanup.callback(os.close, lock_state(config.state))
+            cleanup.enter_context(lock_state(config.state))
         gate = Gate(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
         cleanup.callback(gate.close)
         cleanup.callback(self._close_outputs)

@@ -1,7 +1,7 @@
 """Run a station's own sources through a real daemon for a moment, and say what to fix."""
 
-import os
 import shutil
+import socket
 import sqlite3
 import tempfile
 import threading
@@ -79,7 +79,7 @@ def _endpoint(config: Config) -> Verdict:
 
 def _state(state: Path) -> Verdict:
     try:
-        os.close(lock_state(state))
+        lock_state(state).close()
         db.check_intact(state)
         tempfile.TemporaryFile(dir=state).close()
     except HarkenError as error:
@@ -96,7 +96,7 @@ def _state(state: Path) -> Verdict:
 def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     sources = tuple(map(_for_trial, named_sources(config).values()))
     with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
-        bind = f"ipc://{sockets}/trial"
+        bind = f"ipc://{sockets}/trial" if hasattr(socket, "AF_UNIX") else _free_endpoint()
         trial = replace(
             config, sources=sources, state=scratch, bind=bind, keys=None, schedule=(), mqtt=None
         )
@@ -119,6 +119,11 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     problem = "".join(f"; {each.problem}" for each in status.outputs if each.problem)
     yield Verdict("store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}")
     yield Verdict("socket", True, f"a subscriber received status and {n_results} results")
+
+
+def _free_endpoint() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
 def _for_trial(source: SourceConfig) -> SourceConfig:

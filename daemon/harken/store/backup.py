@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harken.errors import HarkenError
-from harken.state_folder import CLIPS_FOLDER, DATABASE_NAME, RETRAINED_FOLDER
+from harken.state_folder import CLIPS_FOLDER, DATABASE_NAME, LOCK_NAME, RETRAINED_FOLDER
 from harken.store.clips import clip_file
 from harken.store.database import connect, reading
 
@@ -62,7 +62,8 @@ def _copy_other_files(state: Path, draft: Path) -> None:
     """Such as a retrained model. Other folders may hold the user's recordings, and stay behind."""
     if (state / RETRAINED_FOLDER).is_dir():
         shutil.copytree(state / RETRAINED_FOLDER, draft / RETRAINED_FOLDER)
+    left_behind = (DATABASE_NAME, CLIPS_FOLDER, LOCK_NAME, "reload")
     for path in state.iterdir():
-        if path.is_file() and not path.name.startswith((DATABASE_NAME, CLIPS_FOLDER, "reload")):
+        if path.is_file() and not path.name.startswith(left_behind):
             with suppress(FileNotFoundError):
                 shutil.copy2(path, draft / path.name)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -117,7 +118,8 @@ def check_intact(state: Path) -> None:
 
 
 def connect(path: Path, mode: str) -> Database:
-    address = f"{path.absolute().as_uri()}?mode={mode}"
+    # SQLite takes a Windows share's server as the start of the path, and not as the URI's host.
+    address = re.sub("^file://(?!/)", "file:////", path.absolute().as_uri()) + f"?mode={mode}"
     database = sqlite3.connect(
         address, uri=True, timeout=1, isolation_level=None, check_same_thread=False
     )
@@ -148,11 +150,8 @@ def _upgrade_in_place(state: Path) -> None:
     """Never under a running daemon of an earlier release, which could not write on."""
     with _upgrading:
         try:
-            descriptor = lock_state(state, patience_s=0)
-            try:
+            with lock_state(state, patience_s=0):
                 open_for_writing(state).close()
-            finally:
-                os.close(descriptor)
         except (HarkenError, OSError, sqlite3.OperationalError) as error:
             raise _CannotUpgradeError(
                 f"{state}: the store has an earlier format and cannot be upgraded now ({error}); "

@@ -1,28 +1,29 @@
 """One writer holds a state folder, and other processes reach it through that folder."""
 
-import fcntl
 import os
+import sqlite3
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken.state_folder import make_private
+from harken.state_folder import LOCK_NAME, make_private
 
 _RELOAD_REQUEST = "reload"
 _RETRY_S = 0.05
 
 
-def lock_state(state: Path, *, patience_s: float = 1.0) -> int:
-    """Claim a state folder for as long as the returned descriptor is open."""
+def lock_state(state: Path, *, patience_s: float = 1.0) -> ExitStack:
+    """Claim a state folder until the result is closed, or its `with` block ends."""
     make_private(state)
     # `reload_daemon` holds the lock for an instant, and so do the workers of a run that was killed.
     deadline = time.monotonic() + patience_s
-    while (descriptor := _lock(state)) is None:
+    while (lock := _lock(state)) is None:
         if time.monotonic() >= deadline:
             raise HarkenError(f"{state}: another harken daemon or run is using this state folder")
         time.sleep(_RETRY_S)
     take_reload_request(state)  # meant for a daemon that has gone
-    return descriptor
+    return lock
 
 
 def reload_daemon(state: Path) -> bool:
@@ -32,8 +33,8 @@ def reload_daemon(state: Path) -> bool:
     """
     if not state.is_dir():
         return False
-    if (descriptor := _lock(state)) is not None:
-        os.close(descriptor)
+    if (lock := _lock(state)) is not None:
+        lock.close()
         return False
     (state / _RELOAD_REQUEST).touch()
     return True
@@ -47,11 +48,31 @@ def take_reload_request(state: Path) -> bool:
     return True
 
 
-def _lock(state: Path) -> int | None:
-    descriptor = os.open(state, os.O_RDONLY)  # the folder itself: this works on a full disk
+def _lock(state: Path) -> ExitStack | None:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
+        import fcntl
+    except ImportError:
+        return _lock_file(state / LOCK_NAME)
+    # The folder itself: this works on a full disk, and every release on Unix locks it so.
+    with ExitStack() as lock:
+        descriptor = os.open(state, os.O_RDONLY)
+        lock.callback(os.close, descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        return lock.pop_all()
+
+
+def _lock_file(path: Path) -> ExitStack | None:
+    """Windows cannot lock a folder. SQLite's lock on an empty file also ends with its process."""
+    with ExitStack() as lock:
+        try:
+            holder = sqlite3.connect(path, timeout=0, check_same_thread=False)
+            lock.callback(holder.close)
+            holder.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                return None
+            raise HarkenError(f"{path}: cannot be locked: {error}") from error
+        return lock.pop_all()

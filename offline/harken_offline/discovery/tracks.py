@@ -18,6 +18,7 @@ from harken.clusters.cutter import centre_lag_frames
 from harken.clusters.segmenter import Span
 from harken.errors import AudioError, HarkenError
 from harken.features import Frames, FrontEnd, FrontEndSettings
+from harken.paths import distinguishing_paths
 from harken_offline.datasets.audio import probe
 from harken_offline.datasets.events import read_annotations
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
@@ -63,10 +64,10 @@ class Track:
 def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Track]:
     """Every channel of every readable file; with `events`, those that the table has a unit for."""
     files = find_audio(paths)
-    root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))  # noqa: PTH100
+    absolute = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
+    names = distinguishing_paths(absolute)
     tracks, errors = [], []
-    for file in files:
-        name = path_text(Path(os.path.relpath(file, root)).as_posix())
+    for file, name in zip(files, map(path_text, names), strict=True):
         try:
             with AudioFile(file) as audio:
                 rate_hz, n_channels = audio.rate_hz, audio.recording(name).channels
@@ -82,6 +83,7 @@ def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Tr
         raise errors[0]
     for skipped in errors:
         log.warning("skipped %s", skipped)
+    root = absolute[0].parents[min(names[0].count("/"), len(absolute[0].parents) - 1)]
     return tracks if events is None else _with_events(tracks, events, root)
 
 

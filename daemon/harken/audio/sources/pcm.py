@@ -1,8 +1,7 @@
 """Turn the bytes of a pipe into timed blocks. Microphones, streams and standard input share it."""
 
-import os
-import select
 import sys
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -12,6 +11,7 @@ from harken.arrays import Floats
 from harken.audio.recording import Recording
 from harken.audio.sources.clock import CaptureClock
 from harken.audio.sources.feed import Block, End, Feed
+from harken.audio.sources.pipes import WAIT_S, Pipes
 
 # Named as ffmpeg names them: the type of one sample and its full scale.
 SAMPLE_FORMATS = {
@@ -20,8 +20,6 @@ SAMPLE_FORMATS = {
     "f32le": ("<f4", 1.0),
     "f32be": (">f4", 1.0),
 }
-READ_BYTES = 1 << 20
-POLL_MS = 250
 _STDIN_STALL_S = 5
 
 
@@ -118,18 +116,13 @@ class StandardInputSource:
             sample_format=self._sample_format,
             fold_twins=False,
         )
-        poller = select.poll()
-        poller.register(sys.stdin, select.POLLIN)
         quiet_s = 0.0
-        while not feed.stop.is_set():
-            if not poller.poll(POLL_MS):
-                quiet_s += POLL_MS / 1000
-                if quiet_s >= _STDIN_STALL_S:
+        with closing(Pipes(sys.stdin.fileno())) as pipe:
+            while pipe.unfinished and not feed.stop.is_set():
+                if data := b"".join(chunk for _, chunk in pipe.read()):
+                    quiet_s = 0.0
+                    feed.report("listening")
+                    capture.push(data)
+                elif (quiet_s := quiet_s + WAIT_S) >= _STDIN_STALL_S:
                     feed.report("stalled", f"no audio for {_STDIN_STALL_S} s")
-            elif data := os.read(sys.stdin.fileno(), READ_BYTES):
-                quiet_s = 0.0
-                feed.report("listening")
-                capture.push(data)
-            else:
-                break
         capture.end()

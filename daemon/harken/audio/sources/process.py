@@ -4,19 +4,18 @@ A frozen device hangs PortAudio for good, and finding a replugged one means rest
 which closes its other streams. A child can be killed and started again without either harm.
 """
 
-import os
-import select
 import struct
 import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from harken.audio import microphone
 from harken.audio.sources.feed import Feed
-from harken.audio.sources.pcm import POLL_MS, READ_BYTES, PcmCapture
+from harken.audio.sources.pcm import PcmCapture
+from harken.audio.sources.pipes import PIPE_BYTES, Pipes
 from harken.errors import AudioError, HarkenError
 
 FIRST_RETRY_S = 0.5
@@ -24,9 +23,8 @@ LONGEST_RETRY_S = 5.0
 STALLED_AFTER_S = 5.0
 OPENING_PATIENCE_S = 20.0
 REOPEN_CONSTANT_AFTER_S = 60.0
-_PIPE_BYTES = 1 << 19
 # Waking costs more than analysing does, so a steady source may fill this much of its pipe unread.
-_UNREAD_BYTES = _PIPE_BYTES // 3 if sys.platform == "linux" else 0
+_UNREAD_BYTES = PIPE_BYTES // 3 if sys.platform == "linux" else 0
 _LONGEST_REST_S = 0.5
 _AWAKE_BEFORE_HOP_S = 0.06
 
@@ -67,21 +65,23 @@ class ProcessSource(ABC):
         self, reader: "ChildReader", feed: Feed, *, standard_input: bytes = b""
     ) -> str | None:
         """Returns the child's last words, or None if it was ended from here."""
-        with subprocess.Popen(
+        child = subprocess.Popen(
             self._command,
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             pipesize=reader.pipe_bytes,
-            start_new_session=True,  # Ctrl-C is for the daemon, which then ends its children
-        ) as child:
+            # Ctrl-C is for the daemon, which then ends its children. Windows takes the flag.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        with child, closing(reader.attach(child)):
             assert child.stdin
             has_ended = False
             try:
                 with suppress(BrokenPipeError), child.stdin:
                     child.stdin.write(standard_input)
-                reader.attach(child)
                 if not (has_ended := self._follow(reader, feed)):
                     return None
                 with suppress(subprocess.TimeoutExpired):
@@ -123,24 +123,23 @@ class ChildReader:
         self._header = self._errors = b""
         self._capture: PcmCapture | None = None
 
-    def attach(self, child: "subprocess.Popen[bytes]") -> None:
+    def attach(self, child: "subprocess.Popen[bytes]") -> Pipes:
         assert child.stdout and child.stderr
         self._errors_fd = child.stderr.fileno()
-        self._poller = select.poll()
-        self._poller.register(child.stdout, select.POLLIN)
-        self._poller.register(self._errors_fd, select.POLLIN)
+        self._pipes = Pipes(child.stdout.fileno(), self._errors_fd)
+        return self._pipes
 
     def read(self) -> bool:
         """Take what has arrived; False once the audio has ended."""
-        for fd, _ in self._poller.poll(POLL_MS):
-            data = os.read(fd, _PIPE_BYTES)
+        has_ended = False
+        for fd, data in self._pipes.read():
             if fd == self._errors_fd:
                 self._complain(data)
             elif data:
                 self._hear(data)
             else:
-                return False
-        return True
+                has_ended = True
+        return not has_ended
 
     def rest(self) -> None:
         """Called between reads, to wait while reading on would do no good."""
@@ -150,13 +149,12 @@ class ChildReader:
             self._capture.end()
 
     def complaints(self) -> str:
-        return (
-            (self._errors + os.read(self._errors_fd, READ_BYTES)).decode(errors="replace").strip()
-        )
+        """Once the child has ended."""
+        while self._errors_fd in self._pipes.unfinished and (chunks := self._pipes.read()):
+            self._complain(b"".join(data for fd, data in chunks if fd == self._errors_fd))
+        return self._errors.decode(errors="replace").strip()
 
     def _complain(self, data: bytes) -> None:
-        if not data:
-            self._poller.unregister(self._errors_fd)
         if microphone.OVERFLOW in data:
             self._feed.notice(f"{self._feed.name}: the device overflowed and lost some audio")
         self._errors = (self._errors + data.replace(microphone.OVERFLOW, b""))[-4096:]
@@ -190,7 +188,7 @@ class ChildReader:
 class _MicrophoneReader(ChildReader):
     """A microphone's audio comes at its own pace, never in bursts, so it can wait in the pipe."""
 
-    pipe_bytes = _PIPE_BYTES
+    pipe_bytes = PIPE_BYTES
 
     def rest(self) -> None:
         """Sleep through audio that cannot bring a result yet."""

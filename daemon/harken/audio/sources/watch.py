@@ -1,6 +1,5 @@
 """A folder that a recorder or rsync fills. Each file is analysed whole, and once."""
 
-import fcntl
 import os
 import signal
 import time
@@ -86,7 +85,9 @@ def _stamp(path: Path) -> Stamp:
 
 def _open_for_writing(path: Path) -> bool:
     """Linux refuses a read lease on a file that is open for writing. Elsewhere we cannot tell."""
-    with path.open("rb") as file, suppress(OSError, AttributeError):
+    with path.open("rb") as file, suppress(OSError, AttributeError, ImportError):
+        import fcntl
+
         fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the default would end the daemon
         try:
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)

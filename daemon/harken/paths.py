@@ -1,0 +1,21 @@
+"""Names for files that hold on every system."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+_RESERVED = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+
+
+def file_name(text: str) -> str:
+    """`text` without the characters that Windows and memory cards refuse in a name."""
+    return _RESERVED.sub("_", text)
+
+
+def distinguishing_paths(files: Sequence[PurePath]) -> list[str]:
+    """Absolute paths without the folders that all share. A Windows drive counts as a folder."""
+    shared = os.path.commonprefix([file.parent.parts for file in files])  # noqa: RUF071
+    if shared:
+        return ["/".join(file.parts[len(shared) :]) for file in files]
+    return ["/".join([file_name(file.drive).strip("_"), *file.parts[1:]]) for file in files]
