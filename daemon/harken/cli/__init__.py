@@ -38,7 +38,7 @@ COMMANDS = {
 _EXTRAS = {"distributed": "archive", "paho": "mqtt"}
 _EXTRAS |= dict.fromkeys(["ai_edge_litert", "flatbuffers"], "birdnet")
 _EXTRAS |= dict.fromkeys(["jinja2", "joblib", "matplotlib", "numba", "onnx", "scipy"], "offline")
-_EXTRAS |= dict.fromkeys(["sklearn", "threadpoolctl", "torch"], "offline")
+_EXTRAS |= dict.fromkeys(["praatio", "sklearn", "threadpoolctl", "torch"], "offline")
 _EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "web")
 
 log = logging.getLogger("harken")

@@ -15,6 +15,10 @@ MAX_ROWS_ABOVE_HEADER = 50
 SEPARATORS = "\t,;|"
 
 _INVISIBLE = {0x00: None, 0x200B: None, 0xFEFF: None, 0xA0: " "}
+# A cell of a tab-separated line that starts with a quote. Group 1 is set unless it is quoted whole.
+_STARTS_WITH_QUOTE = re.compile(
+    r"""(?<![^\t\n]) *+(?:"(?:(?:[^"\n]|"")*+|(?:[^"\t]|"")*+)" *(?![^\t\n])|("[^\t\n]*))"""
+)
 _CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
@@ -56,6 +60,8 @@ def column_key(name: str) -> str:
 
 def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
     """The rows that hold anything, with spaces trimmed from each cell."""
+    if separator == "\t" and '"' in text:
+        text = _STARTS_WITH_QUOTE.sub(_quoted, text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -66,6 +72,11 @@ def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise HarkenError(f"{path}, line {line}: {error}; is a quote left open?") from error
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    """Audacity and Raven quote nothing, so a quote that opens a label is part of it."""
+    return '"' + cell[1].replace('"', '""') + '"' if cell[1] else cell[0]
 
 
 def data_rows(path: Path, text: str, separator: str) -> list[Row]:

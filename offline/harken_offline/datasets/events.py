@@ -1,4 +1,4 @@
-"""Timed events from an events table, a Raven selection table or Audacity labels."""
+"""Timed events from an events table, or from what Raven, Audacity, Kaleidoscope or Praat saves."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,9 @@ from harken.formats.delimited import (
     split_rows,
 )
 from harken.text import read_text
+from harken_offline.datasets.kaleidoscope import IN_FILE, as_events_table, is_kaleidoscope
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.praat import is_text_grid, text_grid_events
 from harken_offline.datasets.records import Event
 
 # Each list of column names is in order of preference.
@@ -30,13 +32,21 @@ LABEL_COLUMNS = (
     *("labels", "label", "Annotation", "Species", "class", "scientific_name", "Common Name"),
     *("Species Code", "Sound type", "Call type", "Unit Type", "Tags", "Manual ID"),
 )
-START_COLUMNS = ("start_s", "Begin Time (s)", "start_time", "Start Time (s)", "start", "onset_s")
-END_COLUMNS = ("end_s", "End Time (s)", "end_time", "end", "offset_s")
+START_COLUMNS = (
+    *("start_s", "Begin Time (s)", "start_time", "Start Time (s)", "start", "onset_s"),
+    *("onset", "starttime", "start_seconds", "begin_time"),
+)
+END_COLUMNS = (
+    *("end_s", "End Time (s)", "end_time", "end", "offset_s"),
+    *("offset", "endtime", "end_seconds", "stop_s"),
+)
 LOW_COLUMNS = ("low_hz", "Low Freq (Hz)")
 HIGH_COLUMNS = ("high_hz", "High Freq (Hz)")
 
 _RAVEN_SUFFIX = re.compile(r"(\.Table\.\d+|\.Band\..*)?(\.selections?(\.table)?)?$", re.IGNORECASE)
-_AUDACITY_SUFFIX = re.compile(r"[._ -](audacity|labels?|annotations?)$", re.IGNORECASE)
+_OTHER_SUFFIX = re.compile(
+    r"[._ -](audacity|labels?|annotations?|events|BirdNET(\.results)?)$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,29 +76,43 @@ def read_events(path: Path, *, audio_folder: Path | None = None) -> dict[Path, l
 
 
 def read_annotations(path: Path, *, label_column: str | None = None) -> Annotations:
-    """Parse any of the three formats. One that names no audio is about the file it is named for."""
+    """Parse any of the formats. One that names no audio is about the file it is named for."""
     text = read_text(path)
-    table = find_table(path, text, known_by=START_COLUMNS)
+    if is_text_grid(text):
+        events = text_grid_events(path, text, tier=label_column)
+        return Annotations({recording_name(path): events}, {})
+    table = find_timed_table(path, text)
+    if table is not None and is_kaleidoscope(table):
+        return table_annotations(
+            as_events_table(table, label_column=label_column), label_column="label"
+        )
     if table is not None:
         return table_annotations(table, label_column=label_column)
     if not is_annotation_text(path, text):
         raise HarkenError(
             f"{path}: not an events table (file,start_s,end_s,label), "
-            "a Raven selection table, or Audacity labels (which start with two numbers)"
+            "a table of Raven's or Kaleidoscope's, a Praat TextGrid saved as text, "
+            "or Audacity labels (which start with two numbers)"
         )
     return Annotations({recording_name(path): _audacity_events(path, text)}, {})
 
 
 def is_annotation_text(path: Path, text: str) -> bool:
     """Tells annotations from notes and logs. Audacity saves an empty file for no labels."""
-    if not text.strip() or _audacity_separator(path, text):
+    if not text.strip() or is_text_grid(text) or _audacity_separator(path, text):
         return True
-    return find_table(path, text, known_by=START_COLUMNS) is not None
+    return find_timed_table(path, text) is not None
+
+
+def find_timed_table(path: Path, text: str) -> Table | None:
+    table = find_table(path, text, known_by=(*START_COLUMNS, IN_FILE))
+    # A row that begins with two numbers is no header, though its label be "start".
+    return None if table is None or sum(map(is_number, table.header[:2])) == 2 else table
 
 
 def recording_name(annotation_path: Path) -> str:
     """`dawn.Table.1.selections.txt` and `dawn.audacity.txt` are about `dawn`."""
-    return _AUDACITY_SUFFIX.sub("", _RAVEN_SUFFIX.sub("", annotation_path.stem, count=1))
+    return _OTHER_SUFFIX.sub("", _RAVEN_SUFFIX.sub("", annotation_path.stem, count=1))
 
 
 def find_label_column(table: Table, chosen: str | None) -> int | None:

@@ -14,15 +14,20 @@ from harken_offline.datasets.events import (
     START_COLUMNS,
     Annotations,
     find_label_column,
+    find_timed_table,
     is_annotation_text,
     read_annotations,
+    recording_name,
 )
+from harken_offline.datasets.kaleidoscope import is_kaleidoscope
 from harken_offline.datasets.label_table import table_labels
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.praat import is_text_grid
 from harken_offline.datasets.records import Recording
 
 # In a folder with one of these, the table says more than the folder names do.
 _TABLE_NAMES = ("labels.csv", "events.csv")
+_ANNOTATION_SUFFIXES = (".txt", ".csv", ".tsv", ".textgrid")
 
 
 @dataclass
@@ -70,7 +75,9 @@ class Layout:
 
     def _read_file(self, path: Path) -> None:
         text = read_text(path)
-        table = find_table(path, text, known_by=FILE_COLUMNS)
+        timed = None if is_text_grid(text) else find_timed_table(path, text)
+        is_other_format = is_text_grid(text) or (timed is not None and is_kaleidoscope(timed))
+        table = None if is_other_format else find_table(path, text, known_by=FILE_COLUMNS)
         if table is None and not is_annotation_text(path, text):
             table = read_table(path, known_by=FILE_COLUMNS)
         is_timed = table is None or None not in map(table.column, (START_COLUMNS, END_COLUMNS))
@@ -87,9 +94,10 @@ class Layout:
     def _read_folder(self, folder: Path) -> None:
         annotated = [
             path
-            for path in sorted(folder.rglob("*.[tT][xX][tT]"))
-            if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-            and self._is_annotation(path)
+            for path in sorted(folder.rglob("*"))
+            if path.suffix.lower() in _ANNOTATION_SUFFIXES
+            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+            and self._is_annotation(path, folder)
         ]
         for path in annotated:
             annotations = read_annotations(path, label_column=self.label_column)
@@ -106,12 +114,28 @@ class Layout:
             else:
                 self._add_from_class_folder(audio.resolve(), relative)
 
-    def _is_annotation(self, path: Path) -> bool:
+    def _is_annotation(self, path: Path, folder: Path) -> bool:
         try:
-            return is_annotation_text(path, read_text(path))
+            text = read_text(path)
+            if path.suffix.lower() in (".csv", ".tsv"):
+                return self._is_table_of_events(path, text, folder)
+            return path.suffix.lower() == ".textgrid" or is_annotation_text(path, text)
         except HarkenError as error:
             self.problems.append(f"{error}; left out")
             return False
+
+    def _is_table_of_events(self, path: Path, text: str, folder: Path) -> bool:
+        """Other tables lie beside audio too: logs, lists of sites, and a detector's results."""
+        table = find_timed_table(path, text)
+        if table is not None and is_kaleidoscope(table):
+            return True
+        if table is not None and table.column(END_COLUMNS) is None:
+            return False
+        is_labelled = table and (self.label_column or find_label_column(table, None) is not None)
+        if table and is_labelled and table.column(["score", "confidence"]) is None:
+            return True
+        is_of_a_recording = isinstance(self._find(recording_name(path), path, folder), Path)
+        return is_of_a_recording and is_annotation_text(path, text)
 
     def _add_from_class_folder(self, audio: Path, relative: Path) -> None:
         """BirdNET's layout: commas part several labels, and `-label` says that it is absent."""
@@ -135,11 +159,16 @@ class Layout:
                 self.recordings.setdefault(audio, recording).events += events
 
     def _locate(self, name: str, source: Path, data_folder: Path | None = None) -> Path | None:
+        if isinstance(found := self._find(name, source, data_folder), Path):
+            return found
+        self.problems.append(f"{source.name}: {found}; left out")
+        return None
+
+    def _find(self, name: str, source: Path, data_folder: Path | None) -> Path | AudioNotFoundError:
         folders = [self.audio_folder] if self.audio_folder else [source.parent, data_folder]
         for folder in filter(None, folders):
             try:
                 return self._locators.setdefault(folder, AudioLocator(folder)).locate(name)
             except AudioNotFoundError as error:
-                problem = f"{source.name}: {error}; left out"
-        self.problems.append(problem)
-        return None
+                problem = error
+        return problem

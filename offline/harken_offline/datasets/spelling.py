@@ -6,7 +6,10 @@ from collections.abc import Collection
 
 from harken.names import name_key
 
-BACKGROUND_NAMES = frozenset({"noise", "other", "background", "silence", "sil", "empty", "none"})
+BACKGROUND_NAMES = frozenset(
+    {"noise", "other", "background", "silence", "sil", "empty", "none"}
+    | {"nocall", "nocallnocall"}  # BirdNET's, alone and as both halves of a name
+)
 # How R, pandas, spreadsheets and databases write an empty cell.
 _MISSING_VALUES = frozenset({"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 # In shorter labels, such as a finch's syllables `a` and `A`, letter case often has a meaning.
