@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from harken.messages import Cluster as Cluster
     from harken.messages import ClusterChange as ClusterChange
     from harken.messages import Detection as Detection
+    from harken.messages import Level as Level
     from harken.messages import Position as Position
     from harken.messages import Ranking as Ranking
     from harken.messages import Status as Status
@@ -39,6 +40,7 @@ _HOMES = {
     "ClusterChange": "messages",
     "Detection": "messages",
     "Position": "messages",
+    "Level": "messages",
     "Ranking": "messages",
     "Status": "messages",
     "load_model": "model.file",

@@ -26,6 +26,7 @@ Positive = Annotated[int, Meta(gt=0)]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
 _Latitude = Annotated[float, Meta(ge=-90, le=90)]
 _Longitude = Annotated[float, Meta(ge=-180, le=180)]
+_Sensitivity = Annotated[float, Meta(ge=-400, le=400)]
 _Short = Annotated[str, Meta(max_length=1000)]
 
 
@@ -41,6 +42,7 @@ class SourceConfig(Section, frozen=True, kw_only=True):
     model: str | None = None
     latitude: _Latitude | None = None
     longitude: _Longitude | None = None
+    sensitivity: _Sensitivity | None = None
     keep_speech: bool | None = None
     watch: bool = False
     settle_s: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
@@ -105,6 +107,8 @@ class Config(Section, frozen=True, kw_only=True):
     ignore_range: bool = False
     sites: Path | None = None
     week: Annotated[int, Meta(ge=1, le=48)] | None = None
+    levels: bool = False
+    sensitivity: _Sensitivity | None = None
     state: Path | None = None
     clip_quota_mb: Annotated[float, Meta(ge=0, le=1e9)] = 1000.0
     keep_speech: bool = False
@@ -125,6 +129,9 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def place(self) -> tuple[float, float] | None:
         return _place(self.latitude, self.longitude)
+
+    def sensitivity_of(self, source: SourceConfig) -> float | None:
+        return self.sensitivity if source.sensitivity is None else source.sensitivity
 
     def keeps_speech_of(self, source: SourceConfig) -> bool:
         return self.keep_speech if source.keep_speech is None else source.keep_speech

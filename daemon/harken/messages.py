@@ -100,6 +100,16 @@ class ClusterChange(Sound, kw_only=True, tag="cluster_change"):
     other: int
 
 
+class Level(Sound, kw_only=True, tag="level"):
+    """The mean square of a minute, or of a shorter rest, in dB. None is no level at all."""
+
+    bands_hz: list[float]
+    levels_db: list[float | None]
+    broadband_db: float | None
+    reference: Literal["full_scale", "calibrated"]
+    sensitivity_db: float | None = None
+
+
 class Spectrogram(Sound, kw_only=True, tag="spectrogram"):
     """Columns of one byte for each band, from a socket of their own."""
 
@@ -141,7 +151,7 @@ class Status(Message, kw_only=True, tag="status"):
     spectrograms: str | None = None
 
 
-AnyMessage = Ranking | Detection | Cluster | ClusterChange | Status
+AnyMessage = Ranking | Detection | Cluster | ClusterChange | Level | Status
 # What the store keeps, and so what a subscriber can catch up on.
 Event = Detection | Cluster | ClusterChange
 

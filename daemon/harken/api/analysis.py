@@ -41,7 +41,7 @@ def analyze(
         Those of the command, with `_` for `-`: `model` (a name, a path or a loaded model),
         `threshold`, `thresholds`, `species`, `exclude`, `latitude`, `longitude`, `week`,
         `language`, `timezone`, `sites`, `state` and the rest. `type` is "detection" (the default
-        for a model with species), "cluster", "all" (both) or "ranking".
+        for a model with species), "cluster", "all" (both), "ranking" or "level".
         `workers` is 1 unless given.
 
     Returns
@@ -91,6 +91,7 @@ def _analyse_array(
     if config.state or config.sites or request.report or request.scheduler:
         raise HarkenError("state, sites, report and scheduler are for files, not for an array")
     samples, recording = array_recording(audio, rate_hz, start_time, config)
+    recording = replace(recording, sensitivity_db=config.sensitivity)
     job, types = make_job(request, model)
     analyser = Analyser(job.model, recording, selection=job.selection)
     if analyser.warning:

@@ -41,6 +41,10 @@ class Store:
         """A row for each sound unit, and for each split or merge of the clusters."""
         return self._events("cluster", options)
 
+    def levels(self, **options: Any) -> Rows:
+        """A row for each minute and channel whose sound levels were measured."""
+        return self._events("level", options)
+
     def effort(self, **options: Any) -> Rows:
         """A row for each span in which a source was really heard."""
         arguments = self._arguments("effort", options)
@@ -84,7 +88,8 @@ def open_store(state: AnyPath) -> Store:
     Returns
     -------
     Store
-        With `detections()`, `clusters()` and `effort()`, which take `harken export`'s options.
+        With `detections()`, `clusters()`, `levels()` and `effort()`, which take the options of
+        `harken export`.
 
     Examples
     --------

@@ -27,7 +27,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.destination import Contents, format_of, is_folder, open_destination
 from harken.formats.rows import RowTable
-from harken.formats.tables import FORMATS, Table, chosen_types
+from harken.formats.tables import FORMATS, Table, chosen_types, level_table
 from harken.messages import Numbering, Sound
 from harken.model.file import Model, fingerprint
 from harken.model.station import load_station_model, note_loaded, retraining_notices
@@ -134,6 +134,7 @@ def _write_run(
 ) -> int:
     """With no store, results go straight to the output. Returns how many sections were resumed."""
     files, settings = plan.files, repr((fingerprint(job.model), job.selection))
+    settings += " levels" * job.selection.levels + " alone" * job.selection.only_levels
     # The same job has the same identity, so its output is the same to the byte.
     numbering = Numbering(hashlib.sha256(repr((settings, files)).encode()).hexdigest()[:16])
     total_s = sum(file.duration_s for file in files)
@@ -188,7 +189,8 @@ def _query(request: Request, job: Job, types: tuple[str, ...]) -> Query:
 
 
 def _table_kind(request: Request) -> type[Table]:
-    return FORMATS[request.format or format_of(request.output)]
+    form = request.format or format_of(request.output)
+    return level_table(form) if request.type == "level" else FORMATS[form]
 
 
 def make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
@@ -202,13 +204,17 @@ def make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
         report_writer()  # a missing extra is found before any work
     if kind is FORMATS["birdnet"] and (types != ("detection",) or not model.species):
         raise HarkenError("BirdNET's columns hold only detections, from a model with species")
-    if request.type != "all" and not (model.clusters if types == ("cluster",) else model.species):
+    if selection.levels and not (for_store or "level" in types or request.report):
+        raise HarkenError("this table has no sound levels: add --state, or use --type level")
+    part = model.clusters if types[0] == "cluster" else model.species
+    if request.type not in ("all", "level") and not part:
         raise HarkenError(f"the model {model.name} gives no {types[0]}s")
     if for_store or "ranking" not in types:
         selection = replace(selection, top=0)
     if not for_store:
-        selection = replace(selection, each_window=kind.each_window)
-        if "cluster" not in types and not request.report:
+        only_levels = request.type == "level" and not request.report
+        selection = replace(selection, each_window=kind.each_window, only_levels=only_levels)
+        if "cluster" not in types and not request.report and model.species:
             model = msgspec.structs.replace(model, clusters=None)
     selection.catalogue(model)  # an unusable species list is refused before any work
     return Job(model, selection, for_store), types

@@ -16,6 +16,7 @@ class Recording:
     """`start_time` is the UTC time of second 0, and `time_source` says how it is known.
 
     `site` is where it was made, by default its source, and `zone` gives that site's local time.
+    `sensitivity_db` is its calibration: what turns dB of full scale into dB of sound pressure.
     """
 
     source: str
@@ -26,6 +27,7 @@ class Recording:
     time_source: str | None = None
     site: str = ""
     zone: tzinfo = UTC
+    sensitivity_db: float | None = None
 
     def __post_init__(self) -> None:
         if not self.site:

@@ -19,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_analysis_arguments(parser)
     add("--state", type=Path, metavar="DIR", help="keep the results here, and skip what it has")
     add("--format", choices=FORMATS, help="default: by the output's name, or jsonl")
-    add("--type", choices=["ranking", "detection", "cluster", "all"], help="write only these")
+    add(
+        "--type",
+        choices=["ranking", "detection", "cluster", "level", "all"],
+        help="write only these",
+    )
     add("-o", "--output", help="a file, or a folder for a table for each recording")
     add("--report", type=Path, metavar="DIR", help="write DIR/index.html too")
     add("--workers", type=positive_int, metavar="N", help="processes (default: one for each core)")
@@ -38,4 +42,6 @@ def request_of(arguments: argparse.Namespace) -> "Request":
 
     names = ("paths", "format", "type", "output", "report", "workers", "scheduler")
     settings = {name: getattr(arguments, name) for name in names}
-    return Request(config=with_arguments(Config(), arguments), **settings)
+    return Request(
+        config=with_arguments(Config(levels=arguments.type == "level"), arguments), **settings
+    )

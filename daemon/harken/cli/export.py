@@ -10,12 +10,13 @@ from typing import NamedTuple
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder
-from harken.formats.tables import FORMATS, Csv, Table, chosen_types
+from harken.formats.tables import FORMATS, Csv, Table, chosen_types, level_table
 from harken.outputs.export import write_effort, write_results
 from harken.results import check_unprotected
 from harken.species_list import chosen_places, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels
+from harken.store.levels import has_levels
 from harken.store.results import Query, Results, Rethreshold, omissions
 from harken.survey.export import SURVEY_FORMATS, export_clips, export_survey, prepare_folder
 from harken.survey.record import recorded, store_record
@@ -34,7 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[*FORMATS, *SURVEY_FORMATS],
         help="default: by the output's name, or jsonl",
     )
-    add("--type", choices=["detection", "cluster", "all", "effort"], help="write only these")
+    add(
+        "--type",
+        choices=["detection", "cluster", "level", "all", "effort"],
+        help="write only these",
+    )
     add("--since", type=utc_time, metavar="TIME", help="from this time (UTC unless it says)")
     add("--until", type=utc_time, metavar="TIME", help="up to, but not including, this time")
     add(
@@ -53,7 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     is_zip = (output or "").lower().endswith(".zip")
     form = arguments.format or ("dwc" if is_zip else format_of(output))
-    kind = FORMATS.get(form, Csv)
+    kind = level_table(form) if arguments.type == "level" else FORMATS.get(form, Csv)
+    if arguments.type == "level" and arguments.clips:
+        raise HarkenError("sound levels have no clips")
     if output and not is_folder(output):
         lists = [*(arguments.species or ()), *(arguments.exclude or ()), arguments.thresholds]
         check_unprotected(Path(output), inputs=lists)
@@ -104,7 +111,10 @@ def choose_results(database: Database, arguments: argparse.Namespace, kind: type
         each_window=kind.each_window,
     )
     results, labels = Results(database, query), _chosen_labels(database, arguments)
-    for warning in (notes := results.check_thresholds() + omissions(database, query)):
+    notes = results.check_thresholds() + omissions(database, query)
+    if arguments.type == "level" and not has_levels(database):
+        notes.append("the store has no sound levels; analyse the audio with --levels")
+    for warning in notes:
         log.warning("%s", warning)
     return Chosen(query, results, labels, notes)
 

@@ -80,6 +80,13 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--week", type=int, choices=range(1, 49), metavar="1..48", help="default: the audio's own")
     add("--sites", type=Path, metavar="FILE", help="a table of folders, names, places and zones")
     add("--timezone", metavar="ZONE", help="of file times that lack one: Europe/Paris, UTC+2")
+    add("--levels", action="store_true", help="measure sound levels each minute too")
+    add(
+        "--sensitivity",
+        type=_number(-400, 400, "a number of dB, such as 172.5"),
+        metavar="DB",
+        help="with --levels: the dB to add for dB re 1 µPa or 20 µPa",
+    )
     add_speech_argument(parser)
 
 

@@ -6,6 +6,7 @@ from harken.messages import (
     Cluster,
     ClusterChange,
     Detection,
+    Level,
     Message,
     Ranking,
     Score,
@@ -60,6 +61,11 @@ def _finding(message: Sound) -> str:
                 f"{duration_s:.2f} s, {message.low_hz:.0f}-{message.high_hz:.0f} Hz, "
                 f"probability {message.probability:.2f}"
             )
+        case Level(broadband_db=None):
+            return "level      digital silence"
+        case Level():
+            unit = "dBFS" if message.reference == "full_scale" else "dB"
+            return f"level      {message.broadband_db:.1f} {unit} broadband, for {duration_s:.0f} s"
         case ClusterChange():
             other = f" and #{message.other}" if message.other != message.cluster else ""
             return f"cluster    {message.change}: #{message.cluster}{other}"

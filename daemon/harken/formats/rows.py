@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from harken.errors import HarkenError
 from harken.formats.tables import Table
-from harken.messages import Cluster, ClusterChange, Detection, Message, Ranking, Score, Sound
+from harken.messages import Cluster, ClusterChange, Detection, Level, Message, Ranking, Score, Sound
 
 _SHOWN_ROWS = 5
 _OWN_COLUMNS = {
@@ -18,6 +18,7 @@ _OWN_COLUMNS = {
     "detection": Detection.__struct_fields__,
     "cluster": Cluster.__struct_fields__,
     "cluster_change": ClusterChange.__struct_fields__,
+    "level": Level.__struct_fields__,
 }
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import BinaryIO, ClassVar
 
 from harken.audio.recording import Recording
+from harken.errors import HarkenError
 from harken.formats.annotations import (
     AUDACITY_SUFFIX,
     RAVEN_HEADER,
@@ -17,7 +18,8 @@ from harken.formats.annotations import (
     raven_line,
 )
 from harken.formats.spreadsheet import text_cell
-from harken.messages import Cluster, Detection, Sound, encode
+from harken.levels.bands import MAX_BANDS, NOMINAL_HZ
+from harken.messages import Cluster, Detection, Level, Sound, encode
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model", "site")
 # Only the events of a store that a person has answered for have these.
@@ -106,7 +108,7 @@ class Table:
 
 class JsonLines(Table):
     suffix = ".jsonl"
-    default_types = ("ranking", "detection", "cluster")
+    default_types = ("ranking", "detection", "cluster", "level")
 
     def write(self, messages: Sequence[Sound]) -> None:
         self._out.write(b"".join([encode(message) + b"\n" for message in messages]))
@@ -124,6 +126,24 @@ class Csv(Table):
         row: list[object] = [getattr(message, column, None) for column in _EVENT_COLUMNS]
         row[self._LOCAL_TIME] = self._local_time(message)
         return row
+
+
+class LevelCsv(Table):
+    """A column for every band that any rate has, so that all such tables can be joined."""
+
+    suffix = ".levels.csv"
+    _FIELDS = (
+        *("source", "site", "file", "channel", "start_s", "end_s", "time", "time_source"),
+        *("reference", "sensitivity_db", "broadband_db"),
+    )
+    header = csv_lines([(*_FIELDS, *(f"db_{hz:g}_hz" for hz in NOMINAL_HZ), "local_time")])
+
+    def write(self, messages: Sequence[Sound]) -> None:
+        self._out.write(csv_lines(self._row(each) for each in messages if isinstance(each, Level)))
+
+    def _row(self, level: Level) -> list[object]:
+        bands = [*level.levels_db, *[None] * (MAX_BANDS - len(level.levels_db))]
+        return [*(getattr(level, name) for name in self._FIELDS), *bands, self._local_time(level)]
 
 
 class BirdnetCsv(Table):
@@ -220,7 +240,16 @@ def chosen_types(kind: type[Table], wanted: str | None, *, has_species: bool) ->
     """The types of message to write, for a `--type` that may be "all" or not given."""
     if wanted == "all":
         return JsonLines.default_types if kind is JsonLines else ("detection", "cluster")
-    return (wanted,) if wanted else kind.default_types if has_species else ("cluster",)
+    if wanted or has_species:
+        return (wanted,) if wanted else kind.default_types
+    return ("cluster", "level") if kind is JsonLines else ("cluster",)
+
+
+def level_table(form: str) -> type[Table]:
+    """The table for `--type level`."""
+    if form not in ("jsonl", "csv"):
+        raise HarkenError("sound levels come as jsonl or csv")
+    return LevelCsv if form == "csv" else JsonLines
 
 
 FORMATS: dict[str, type[Table]] = {

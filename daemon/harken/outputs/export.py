@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from harken.formats.destination import (
@@ -15,7 +15,7 @@ from harken.formats.destination import (
     open_destination,
 )
 from harken.formats.tables import EFFORT_COLUMNS, Csv, JsonLines, Table, csv_lines
-from harken.messages import Detection, Event, encode
+from harken.messages import Detection, Sound, encode
 from harken.results import writing
 from harken.store.results import CountedAnalysis, Effort, Results
 
@@ -52,7 +52,7 @@ def send_results(
 ) -> None:
     """One recording after another or, if `analyses` are all there are, `interleaved` as stored."""
 
-    def batches(events: Iterator[Event]) -> Iterator[list[Event]]:
+    def batches(events: Iterator[Sound]) -> Iterator[list[Sound]]:
         if labels is not None:
             events = (e for e in events if not isinstance(e, Detection) or e.label in labels)
         return iter(lambda: list(islice(events, _BATCH_EVENTS)), [])
@@ -60,12 +60,13 @@ def send_results(
     if interleaved:
         for recording in {each.recording.site: each.recording for each in analyses}.values():
             sink.begin(recording)  # for each site's zone
-        for batch in batches(results.events()):
+        levels = chain.from_iterable(map(results.levels_of, analyses))
+        for batch in batches(chain(results.events(), levels)):
             sink.write(batch)
         return
     for analysis in analyses:
         sink.begin(analysis.recording)
-        for batch in batches(results.events_of(analysis)):
+        for batch in batches(chain(results.events_of(analysis), results.levels_of(analysis))):
             sink.write(batch)
         sink.end(analysis.duration_s)
 

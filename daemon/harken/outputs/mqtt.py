@@ -1,4 +1,4 @@
-"""Send detections, named sounds and health to an MQTT broker; see docs/integrations.md."""
+"""Send detections, named sounds, levels and health to an MQTT broker; see docs/integrations.md."""
 
 import os
 import socket
@@ -14,7 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from harken.config import MqttConfig
 from harken.errors import HarkenError
-from harken.messages import Cluster, Detection, Message, Status, encode
+from harken.messages import Cluster, Detection, Level, Message, Status, encode
 from harken.outputs.base import Output
 from harken.outputs.home_assistant import Topics, discovery
 
@@ -66,7 +66,7 @@ class Mqtt(Output):
     def send(self, message: Message) -> None:
         if isinstance(message, Status):
             self._send_status(message)
-        elif isinstance(message, Detection) or (
+        elif isinstance(message, Detection | Level) or (
             isinstance(message, Cluster) and self._is_news(message)
         ):
             if self._n_waiting >= MAX_WAITING_MESSAGES:

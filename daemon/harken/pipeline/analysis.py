@@ -17,7 +17,9 @@ from harken.audio.recording import Recording
 from harken.clusters import UnitCutter
 from harken.errors import AudioError
 from harken.features import FrontEnd
-from harken.messages import Detection, Ranking, Score
+from harken.levels.message import level_fields
+from harken.levels.meter import LevelMeter
+from harken.messages import Detection, Level, Ranking, Score
 from harken.model.file import Model
 from harken.pipeline.selection import EVERYTHING, Selection
 from harken.pipeline.sketches import Sketcher
@@ -49,7 +51,7 @@ class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
         return self.where["end_s"]
 
 
-Finding = Ranking | Detection | HeardUnit | WindowScores
+Finding = Ranking | Detection | Level | HeardUnit | WindowScores
 
 
 def model_needs(model: Model) -> Needs:
@@ -114,6 +116,7 @@ class _Channel:
         self.sketcher = Sketcher(model.species, rate_hz) if sketches and model.species else None
         self.detector = detector
         self.cutter = UnitCutter(model.clusters) if model.clusters else None
+        self.level_meter: LevelMeter | None = None
 
 
 class Analyser:
@@ -137,7 +140,7 @@ class Analyser:
     ) -> None:
         self.model = model
         self.recording = recording
-        self.warning = band_warning(model, recording)
+        self.warning = None if selection.only_levels else band_warning(model, recording)
         self._offset_s = offset_s
         self._piece_s = max(_MAX_PIECE_S, model_needs(model).batch_s)
         self._top = selection.top
@@ -161,6 +164,11 @@ class Analyser:
             )
             for index in range(recording.channels)
         ]
+        self._sensitivity_db = recording.sensitivity_db
+        self._only_levels = selection.only_levels
+        for channel in self._channels if selection.levels else ():
+            first_sample = round(offset_s * recording.rate_hz)
+            channel.level_meter = LevelMeter(recording.rate_hz, first_sample=first_sample)
 
     @property
     def position_s(self) -> float:
@@ -202,6 +210,15 @@ class Analyser:
 
     def _hear(self, channel: _Channel, samples: Floats | None) -> Iterator[tuple[float, Finding]]:
         last = samples is None
+        if meter := channel.level_meter:
+            for each in meter.finish() if samples is None else meter.push(samples):
+                where = self._where(channel, each.start_s, each.end_s)
+                if where["start_s"] < where["end_s"]:
+                    bands_db = each.bands_db.tolist()
+                    fields = level_fields(each.broadband_db, bands_db, self._sensitivity_db)
+                    yield where["end_s"], Level(**where, **fields)
+        if self._only_levels:
+            return
         frames = {
             each.settings: each.finish() if samples is None else each.push(samples)
             for each in channel.front_ends

@@ -56,6 +56,8 @@ class Selection:
     language: str | None = None
     common_names: dict[str, str] = field(default_factory=dict)  # these come before `language`
     each_window: bool = False  # as BirdNET-Analyzer reports: no merging, and from its threshold
+    levels: bool = field(default=False, repr=False)  # whether sound levels are measured too
+    only_levels: bool = field(default=False, repr=False)  # so the model need not run
 
     def at(self, place: Place | None, model: Model) -> "Selection":
         """For a site at `place`, which changes nothing unless the model has a range model."""
@@ -66,6 +68,10 @@ class Selection:
 
     @classmethod
     def of(cls, config: Config) -> Self:
+        if config.sensitivity is not None and not config.levels:
+            raise HarkenError("--sensitivity calibrates sound levels, so it needs --levels")
+        if config.sensitivity is not None and config.sensitivity < 0:
+            log.warning("a negative sensitivity is added as it is; a data sheet's -170 means 170")
         return cls(
             top=config.top,
             species=read_species(config.species),
@@ -75,6 +81,7 @@ class Selection:
             place=None if config.ignore_range else config.place,
             ignore_range=config.ignore_range,
             week=config.week,
+            levels=config.levels,
             language=config.language,
             common_names=read_common_names(config.names) if config.names else {},
         )

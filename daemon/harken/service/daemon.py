@@ -154,6 +154,7 @@ class Daemon:
                 clusterers=clusterers,
                 spectrograms=self._spectrograms,
             )
+            listener.sensitivity_db = config.sensitivity_of(settings)
             if self._store and settings.kind not in ("files", "watch"):
                 site = Site(
                     name, *settings.place or (config.latitude, config.longitude), config.timezone

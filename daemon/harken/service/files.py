@@ -85,6 +85,7 @@ class FilePlayer:
             settings_at=loaded.settings_at,
             site=self._site,
             watched=watched,
+            sensitivity_db=self._source.sensitivity,
         )
         if not (answer := self._ask(examine, feed)):
             return True

@@ -81,6 +81,7 @@ class Listener:
         self.feed = feed
         self.loaded = loaded
         self.keep_speech = False
+        self.sensitivity_db: float | None = None  # of live audio; the ledger gives a file's
         self._stamp = stamp
         self._send = send
         self._store = store
@@ -177,7 +178,7 @@ class Listener:
         try:
             analyser = Analyser(
                 loaded.model,
-                recording,
+                recording if self._file else replace(recording, sensitivity_db=self.sensitivity_db),
                 selection=loaded.selection,
                 offset_s=first_sample / recording.rate_hz,
                 keeps_scores=bool(self._store),

@@ -13,7 +13,7 @@ from harken.audio.recent import Excerpt
 from harken.audio.recording import Recording
 from harken.audio.signal_meter import Span
 from harken.audio.start_time import StartTime
-from harken.messages import Event
+from harken.messages import Event, Level
 from harken.store.naming import Note
 from harken.store.sites import Site, SiteFolder
 from harken.window_scores import WindowScores
@@ -55,6 +55,7 @@ class Analysis:
     head: bytes | None = None
     clock: StartTime | None = None
     archived: bool = False
+    measures_levels: bool = False
     is_saved: bool = False  # set by the writer once its end has been committed
 
 
@@ -68,6 +69,18 @@ class Saved(NamedTuple):
     analysis: Analysis
     event: Event
     excerpt: Excerpt | None = None
+
+
+class Measured(NamedTuple):
+    analysis: Analysis
+    level: Level
+
+
+class Calibrated(NamedTuple):
+    """The sensitivity that has been given for a recording, whose levels may be stored already."""
+
+    key: str
+    sensitivity_db: float
 
 
 class Outdated(NamedTuple):
@@ -133,7 +146,7 @@ class CarriedOver(NamedTuple):
 
 
 _OfRecordings = Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted
-Entry = _OfRecordings | Site | SiteFolder | SiteSpeech | CarriedOver
+Entry = _OfRecordings | Measured | Calibrated | Site | SiteFolder | SiteSpeech | CarriedOver
 
 
 @dataclass

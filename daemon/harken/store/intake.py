@@ -15,14 +15,23 @@ from typing import Self
 
 from harken.audio.fingerprint import Fingerprint
 from harken.audio.signal_meter import Span, joined_spans, no_signal_problem
-from harken.messages import Detection
+from harken.messages import Detection, Level
 from harken.model.file import Model, fingerprint
 from harken.pipeline.analysis import Finding, HeardUnit, model_needs, score_floor
 from harken.pipeline.clusterer import mixture_id
 from harken.pipeline.selection import Place, Selection
 from harken.pipeline.sketches import SketchSpace
 from harken.species.range import pack_expected
-from harken.store.entries import Analysis, Batch, Begun, Finished, Outdated, ReportedClass, Settings
+from harken.store.entries import (
+    Analysis,
+    Batch,
+    Begun,
+    Finished,
+    Measured,
+    Outdated,
+    ReportedClass,
+    Settings,
+)
 from harken.store.known import EarlierEvent
 from harken.store.ledger import Claim, SettingsAt
 from harken.window_scores import WindowScores
@@ -33,7 +42,7 @@ def settings_of(model: Model, selection: Selection) -> Settings:
     options = repr(replace(selection, top=0))  # rankings are not stored
     # `classes` has the common names, and each class's own threshold.
     given = {each.name: getattr(selection, each.name) for each in fields(selection)}
-    given |= {"top": None, "common_names": None, "thresholds": None}
+    given |= {"top": None, "common_names": None, "thresholds": None, "levels": None}
     expected = catalogue.expected
     return Settings(
         key=hashlib.sha256(f"{model_id} {options}".encode()).hexdigest()[:16],
@@ -83,12 +92,15 @@ class Intake:
     def take(
         self, findings: Sequence[Finding], start_time: float | None, batch: Batch
     ) -> list[Finding]:
-        """Put window scores in the batch, and return the findings that are news."""
+        """Put window scores and levels in the batch, and return the findings that are news."""
         news: list[Finding] = []
         outdated: list[int] = []
         for finding in findings:
             if isinstance(finding, WindowScores):
                 batch.scores.setdefault((self.analysis, start_time), []).append(finding)
+            elif isinstance(finding, Level):
+                batch.entries.append(Measured(self.analysis, finding))
+                news.append(finding)
             elif not (self._earlier and self._is_repeat(finding, outdated)):
                 news.append(finding)
         if outdated:

@@ -117,6 +117,11 @@ class KnownRecordings:
             WHERE recording = ? ORDER BY analyses.id"""
         return [KnownAnalysis(*row) for row in self._execute(query, (known.id,))]
 
+    def has_levels(self, known: KnownRecording) -> bool:
+        """Whether they have been measured to its present end."""
+        query = "SELECT 1 FROM levels_measured WHERE recording = ? AND n_filled >= ?"
+        return bool(self._execute(query, (known.id, known.n_filled or 0)).fetchone())
+
     def events(self, known: KnownRecording, analysis: KnownAnalysis) -> list[EarlierEvent]:
         """Detections and units, earliest first."""
         query = f"""SELECT {", ".join(EarlierEvent._fields)} FROM events

@@ -27,7 +27,15 @@ from harken.errors import AudioError
 from harken.messages import new_run
 from harken.pipeline.selection import Place
 from harken.store.database import Database, open_for_reading
-from harken.store.entries import Analysis, Entry, FileSeen, Recognised, Recounted, Settings
+from harken.store.entries import (
+    Analysis,
+    Calibrated,
+    Entry,
+    FileSeen,
+    Recognised,
+    Recounted,
+    Settings,
+)
 from harken.store.format_1_files import Format1Files
 from harken.store.known import EarlierEvent, KnownFile, KnownRecording, KnownRecordings
 from harken.store.site_finder import SiteFinder
@@ -55,6 +63,7 @@ class Claim:
     n_samples: int
     place: Place | None
     archived: bool
+    measures_levels: bool
     fingerprint: Fingerprint | None = None
     copies: list[FileSeen] = field(default_factory=list)
     has_grown: bool = False
@@ -70,6 +79,7 @@ class Claim:
             head=known.head,
             clock=known.clock,
             archived=self.archived,
+            measures_levels=self.measures_levels,
         )
 
 
@@ -106,6 +116,8 @@ class Ledger:
         self._site_table = read_site_table(config.sites) if config.sites else {}
         self._defaults = Site("", config.latitude, config.longitude, config.timezone)
         self._archived = archived
+        self._measures_levels = config.levels
+        self._sensitivity_db = config.sensitivity
         self._dated_sites: set[str] = set()
         self._keys = (f"{run}-f{n}" for run in [new_run()] for n in itertools.count(1))
         self._database: Database | None = None
@@ -128,15 +140,18 @@ class Ledger:
         settings_at: SettingsAt,
         site: str | None = None,
         watched: bool = False,
+        sensitivity_db: float | None = None,
     ) -> Answer:
         """Raises `AudioError` for a file that cannot be read. A table of sites overrules `site`.
 
         A `watched` file is done once any model has analysed it, since models come and go there.
+        `sensitivity_db` is the source's own.
         """
         with self._mutex:
             self._forget_saved_claims()
             try:
                 match, seen, entries = self._recognise(path, source, site, watched)
+                entries += self._calibrate(match.known, sensitivity_db)
                 return self._decide(path, match, seen, entries, settings_at, watched)
             except OSError as error:
                 raise AudioError(f"{path_text(path)}: {error.strerror}") from error
@@ -222,6 +237,15 @@ class Ledger:
         seen = FileSeen(match.known.key, os.fsencode(place), *stamp, probe, match.n_filled)
         return match, seen, [_recognised(match.known)] if has_changed else []
 
+    def _calibrate(self, known: KnownRecording, of_source: float | None) -> list[Entry]:
+        """The table of sites comes first, then the source's sensitivity, and then the run's."""
+        of_site = self._sites.named(known.recording.site).sensitivity_db
+        given = [each for each in (of_site, of_source, self._sensitivity_db) if each is not None]
+        if not (given and self._measures_levels):
+            return []
+        known.recording = replace(known.recording, sensitivity_db=given[0])
+        return [Calibrated(known.key, given[0])] if known.id else []
+
     def _decide(
         self,
         path: Path,
@@ -245,6 +269,8 @@ class Ledger:
             done = [
                 a for a in analyses if (a.counted if watched else a.settings_key == settings.key)
             ]
+            if self._measures_levels and not (watched or stored.has_levels(known)):
+                done = []
             if done and not done[-1].counted:
                 entries.append(Recounted(known.key, settings))
             if done or match.extent == "shorter":
@@ -268,6 +294,7 @@ class Ledger:
             n_samples=n_samples,
             place=place,
             archived=self._archived,
+            measures_levels=self._measures_levels,
             fingerprint=match.fingerprint,
             has_grown=match.extent == "longer",
         )

@@ -16,12 +16,13 @@ from msgspec.structs import asdict
 
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
-from harken.messages import Cluster, Detection, Event, Numbering
+from harken.messages import Cluster, Detection, Event, Level, Numbering
 from harken.store.annotations import LONGEST_SOUND_S, Annotation, Sound, Verdict, read_answers
 from harken.store.database import Database
 from harken.store.entries import ReportedClass
 from harken.store.events import EventReader, utc_time
 from harken.store.labels import Labels
+from harken.store.levels import read_levels
 from harken.store.naming import read_groups
 from harken.store.sites import read_sites
 from harken.store.thresholds import read_thresholds
@@ -109,7 +110,9 @@ class Results:
         )
         self._verdicts = {row[0]: Annotation(*row[1:]) for row in rows}
         self.applied_thresholds = self._read_applied_thresholds()
-        kinds = [f"type GLOB '{each}*'" for each in query.types if each.isalpha()]
+        kinds = [
+            f"type GLOB '{each}*'" for each in query.types if each.isalpha() and each != "level"
+        ]
         self._of_types = f"({' OR '.join(kinds) or 0})"
 
     @property
@@ -179,6 +182,21 @@ class Results:
         if query.reviews == "only" and "detection" in query.types:
             events = self._with_unmatched_answers(analysis, events)
         return self._corrected(events)
+
+    def levels_of(self, analysis: CountedAnalysis) -> Iterator[Level]:
+        """None unless the query asks for them. They get new numbers."""
+        query = self._query
+        if "level" not in query.types or query.reviews == "only":
+            return
+        for level in read_levels(
+            self._database,
+            analysis.recording_id,
+            analysis.recording,
+            model=analysis.model,
+            bounds=query.bounds if query.is_timed else None,
+        ):
+            self._numbering.stamp(level)
+            yield level
 
     def check_thresholds(self) -> list[str]:
         """Refuse a threshold under the scores that were kept. Returns warnings."""

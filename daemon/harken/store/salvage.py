@@ -12,6 +12,7 @@ from harken.state_folder import DATABASE_NAME
 from harken.store import annotations, schema
 from harken.store.analyses import Analyses
 from harken.store.database import PAGE_BYTES, connect, is_damage, open_for_writing, transaction
+from harken.store.levels import LevelWriter
 
 _DRAFT_FOLDER = ".salvage"
 _ROWS_AT_ONCE = 10_000
@@ -42,6 +43,9 @@ DELETE FROM effort WHERE analysis NOT IN (SELECT id FROM analyses);
 DELETE FROM scores WHERE analysis NOT IN (SELECT id FROM analyses);
 DELETE FROM sketches WHERE analysis NOT IN (SELECT id FROM analyses);
 DELETE FROM examples WHERE recording NOT IN (SELECT id FROM recordings);
+DELETE FROM levels WHERE recording NOT IN (SELECT id FROM recordings);
+UPDATE levels SET site = (SELECT site FROM recordings WHERE id = recording);
+DELETE FROM levels_measured;
 DELETE FROM files WHERE recording NOT IN (SELECT id FROM recordings);
 DELETE FROM site_folders WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM verdicts;
@@ -128,5 +132,6 @@ def _mend(database: sqlite3.Connection) -> None:
     analyses = Analyses(database)
     analyses.tally_afresh()
     analyses.tallies.write()
+    LevelWriter(database).summarise_afresh()
     for (recording,) in database.execute("SELECT DISTINCT recording FROM annotations").fetchall():
         annotations.apply_to_recording(database, recording)

@@ -18,10 +18,12 @@ from harken.store.entries import (
     Analysis,
     Batch,
     Begun,
+    Calibrated,
     CarriedOver,
     Entry,
     FileSeen,
     Finished,
+    Measured,
     Outdated,
     Recognised,
     Recounted,
@@ -30,6 +32,7 @@ from harken.store.entries import (
     SiteSpeech,
     unix_time,
 )
+from harken.store.levels import LevelWriter
 from harken.store.sites import Site, SiteFolder, save_site, save_site_folder, site_id
 from harken.store.sketches import save_sketches
 from harken.window_scores import pack_windows
@@ -79,6 +82,7 @@ class _Transaction:
         self._execute = database.execute
         self._clips = clips
         self._analyses = Analyses(database)
+        self._levels = LevelWriter(database)
         self._rows: dict[Analysis, AnalysisRow] = {}
         self._settings_ids: dict[str, int] = {}
         self._changed_files: set[int] = set()
@@ -109,6 +113,7 @@ class _Transaction:
         for recording in self._changed_files:
             annotations.apply_to_recording(self._database, recording)
         self._analyses.tallies.write()
+        self._levels.write_summaries()
 
     def _save_entry(self, entry: Entry) -> None:
         match entry:
@@ -122,6 +127,10 @@ class _Transaction:
             case Outdated(analysis, event_ids):
                 self._clips.remove_of(event_ids, recording=self._row(analysis).recording)
                 self._analyses.delete_events(self._row(analysis), event_ids)
+            case Measured(analysis, level):
+                self._levels.add(self._row(analysis).recording, level)
+            case Calibrated(key, sensitivity_db):
+                self._levels.calibrate(self._recording_id(key) or 0, sensitivity_db)
             case Finished():
                 self._finish(entry)
             case FileSeen():
@@ -192,6 +201,9 @@ class _Transaction:
                 "WHERE id = ?",
                 (n_filled, zlib.compress(checksums, 1), *shape, row.recording),
             )
+            if analysis.measures_levels and finished.read_whole:
+                query = "INSERT OR REPLACE INTO levels_measured VALUES (?, ?)"
+                self._execute(query, (row.recording, n_filled))
         if finished.fingerprint is not None or not analysis.head:
             query = "UPDATE recordings SET duration_s = ? WHERE id = ?"
             self._execute(query, (finished.duration_s, row.recording))
@@ -213,9 +225,11 @@ class _Transaction:
             facts | clock_columns(entry.clock) | {"head": entry.head or None},
         )
         if row["site"] != site_id(self._database, recording.site):
-            self._analyses.set_site(row["id"], recording.site)
+            with self._levels.moving(row["id"]):
+                self._analyses.set_site(row["id"], recording.site)
         if row["start_time"] != unix_time(recording):
-            self._analyses.set_start_time(row["id"], unix_time(recording))
+            with self._levels.moving(row["id"]):
+                self._analyses.set_start_time(row["id"], unix_time(recording))
 
     def _row(self, analysis: Analysis) -> AnalysisRow:
         """A recording has one analysis for each model. Its first counts from the start."""

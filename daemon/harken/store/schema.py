@@ -101,6 +101,17 @@ CREATE TABLE clusters (
     sum_low_hz REAL NOT NULL, sum_high_hz REAL NOT NULL, first_time REAL, last_time REAL,
     PRIMARY KEY (mixture, cluster)
 ) WITHOUT ROWID;
+CREATE TABLE levels (
+    recording INTEGER NOT NULL, channel INTEGER NOT NULL, start_s REAL NOT NULL,
+    end_s REAL NOT NULL, site INTEGER NOT NULL, time REAL, sensitivity_db REAL,
+    centi_db BLOB NOT NULL, UNIQUE (recording, channel, start_s)
+);
+CREATE TABLE levels_measured (recording INTEGER PRIMARY KEY, n_filled INTEGER NOT NULL);
+CREATE TABLE level_days (
+    site INTEGER NOT NULL, channel INTEGER NOT NULL, day INTEGER NOT NULL,
+    calibrated INTEGER NOT NULL, first_time REAL NOT NULL, last_time REAL NOT NULL,
+    hours BLOB NOT NULL, histogram BLOB NOT NULL
+);
 CREATE TABLE tallies (
     kind TEXT, scope TEXT, day INTEGER, subject TEXT, slots BLOB NOT NULL,
     PRIMARY KEY (kind, scope, day, subject)
@@ -129,6 +140,10 @@ CREATE INDEX clips_by_cluster ON clips (mixture, cluster, merit) WHERE mixture I
 CREATE INDEX clips_by_recording ON clips (recording, start_s);
 CREATE INDEX annotations_by_recording ON annotations (recording, start_s);
 CREATE INDEX verdicts_by_annotation ON verdicts (annotation);
+CREATE INDEX levels_by_time ON levels (site, channel, time);
+CREATE INDEX undated_levels ON levels (site, channel, sensitivity_db) WHERE time IS NULL;
+CREATE INDEX level_days_by_day
+    ON level_days (site, channel, day, calibrated, first_time, last_time);
 CREATE VIEW results AS
     SELECT events.*, sites.name AS site, source, file, verdict, new_label
     FROM events JOIN recordings ON recordings.id = events.recording JOIN sites ON sites.id = site

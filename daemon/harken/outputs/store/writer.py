@@ -12,7 +12,7 @@ from harken.outputs.base import Output
 from harken.state_folder import DATABASE_NAME, make_private
 from harken.store import database as db
 from harken.store.crp_state import SavedClusters
-from harken.store.entries import Batch, CarriedOver, Saved
+from harken.store.entries import Batch, CarriedOver, Measured, Saved
 from harken.store.naming import Naming, read_merges, read_notes
 from harken.store.salvage import salvage
 from harken.store.saving import save_batch
@@ -125,7 +125,9 @@ class Store(Output):
         if self._saving.n_windows() + self._pending.n_windows() >= MAX_PENDING_WINDOWS:
             batch.scores = {key: each for key, each in batch.scores.items() if key[0].head}
         if self._n_entries() >= MAX_PENDING_ENTRIES:
-            kept = [e for e in batch.entries if not isinstance(e, Saved) or e.analysis.head]
+            kept = [
+                e for e in batch.entries if not isinstance(e, Saved | Measured) or e.analysis.head
+            ]
             self.status.dropped += len(batch.entries) - len(kept)
             batch.entries = kept
 

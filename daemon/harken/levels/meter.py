@@ -1,0 +1,200 @@
+"""The mean square of one channel in each band, for each minute.
+
+Low bands are narrow and need a long transform, which would be slow at the full rate. So they come
+from one transform of the whole minute at about 4 kHz, and the high bands from short frames.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from harken.arrays import Doubles, Floats
+from harken.audio.resample import finite_samples
+from harken.levels.bands import EDGES_HZ, n_bands_at
+
+INTERVAL_S = 60
+FLOOR_DB = -200.0
+_N_LOW_BANDS = 20  # up to 891 Hz
+_LOW_RATE_HZ = 4000
+_LOW_TAPER_S = 0.25
+_MIN_LOW_TRANSFORM = 1 << 15  # a short span is padded, so that the lowest band has several bins
+# The decimating filter is flat over the low bands, and keeps aliases 100 dB down.
+_TAPS_PER_PHASE, _KAISER_BETA = 12, 10.0
+_FRAME_S = 0.25
+_TAPERS_PER_FRAME = 8
+_FRAMES_PER_CHUNK = 4  # NumPy transforms four rows at once, and so few stay in the cache
+
+
+class Measurement(NamedTuple):
+    """dB relative to full scale. NaN stands for digital silence, or a span too short for a band."""
+
+    start_s: float
+    end_s: float
+    broadband_db: float
+    bands_db: Doubles
+
+
+class LevelMeter:
+    """Follows unbroken samples from `first_sample` on, and cuts at each minute of the recording.
+
+    Each minute is measured from its own samples alone, in chunks that do not depend on block size.
+    """
+
+    def __init__(self, rate_hz: int, *, first_sample: int = 0) -> None:
+        self._rate_hz = rate_hz
+        self._n_bands = n_bands_at(rate_hz)
+        self._frame = 1 << max(5, round(math.log2(_FRAME_S * rate_hz)))
+        self._taper = self._frame // _TAPERS_PER_FRAME
+        self._hop = self._frame - self._taper
+        self._chunk = _FRAMES_PER_CHUNK * self._hop
+        self._filter = _decimating_filter(max(1, rate_hz // _LOW_RATE_HZ))
+        # Two tapers past a chunk, so that what is left at the end has room for both of its own.
+        self._held = np.empty(self._chunk + 2 * self._taper, np.float32)
+        self._position = first_sample
+        self._begin()
+
+    def push(self, samples: Floats) -> list[Measurement]:
+        """Returns the minutes that these samples complete."""
+        done, interval = [], INTERVAL_S * self._rate_hz
+        while len(samples):
+            room = min(len(self._held) - self._n_held, interval - self._position % interval)
+            piece, samples = samples[:room], samples[room:]
+            self._held[self._n_held : self._n_held + len(piece)] = piece
+            self._n_held += len(piece)
+            self._position += len(piece)
+            if self._position % interval == 0:
+                done += self.finish()
+            elif self._n_held == len(self._held):
+                self._measure_chunk()
+        return done
+
+    def finish(self) -> list[Measurement]:
+        """Measure what has come since the last whole minute, if anything has."""
+        if not (n_samples := self._position - self._start):
+            return []
+        rate_hz, n_low = self._rate_hz, min(_N_LOW_BANDS, self._n_bands)
+        rest = self._take_in()
+        low, low_rate_hz = np.concatenate(self._low), rate_hz / self._filter.shape[1]
+        bands = np.concatenate(
+            [
+                _low_mean_squares(low, low_rate_hz, EDGES_HZ[: n_low + 1]),
+                self._high_mean_squares(rest, EDGES_HZ[n_low : self._n_bands + 1]),
+            ]
+        )
+        variance = self._sum_of_squares / n_samples - (self._sum / n_samples) ** 2
+        levels_db = 10 * np.log10(np.maximum([variance, *bands], 10 ** (FLOOR_DB / 10)))
+        widths_hz = np.diff(EDGES_HZ[: self._n_bands + 1])
+        levels_db[1:][widths_hz * n_samples / rate_hz < 1] = np.nan
+        if variance <= 0:
+            levels_db[:] = np.nan
+        span_s = (self._start / rate_hz, self._position / rate_hz)
+        self._begin()
+        return [Measurement(*span_s, float(levels_db[0]), levels_db[1:])]
+
+    def _begin(self) -> None:
+        self._start = self._position
+        self._n_held = self._n_taken_in = 0
+        self._offset: np.float32 | None = None
+        self._sum = self._sum_of_squares = 0.0
+        self._low: list[Floats] = []
+        self._undecimated: Floats = np.empty(0, np.float32)
+        self._frame_powers = np.zeros(2 * (self._frame // 2 + 1), np.float32)
+        self._n_frames = 0
+
+    def _take_in(self) -> Floats:
+        """Add the new samples to the sums and the decimated signal. Returns all that are held."""
+        new = self._held[self._n_taken_in : self._n_held]
+        if (finite := finite_samples(new)) is not new:
+            new[:] = finite
+        if self._offset is None:  # a recorder's DC offset would drown quiet sound in float32
+            self._offset = np.float32(new.mean(dtype=np.float64))
+        new -= self._offset
+        self._sum += float(np.einsum("i->", new))
+        self._sum_of_squares += float(np.vdot(new, new))
+        low, self._undecimated = _decimate(np.concatenate([self._undecimated, new]), self._filter)
+        self._low.append(low)
+        return self._held[: self._n_held]
+
+    def _measure_chunk(self) -> None:
+        held = self._take_in()
+        frames = sliding_window_view(held, self._frame)[:: self._hop][:_FRAMES_PER_CHUNK]
+        # NumPy keeps a transform in float32 only when it normalises.
+        bins = np.fft.rfft(frames * _window(self._frame, self._taper), norm="forward")
+        parts = bins.view(np.float32)
+        self._frame_powers += np.einsum("ij,ij->j", parts, parts)
+        self._n_frames += _FRAMES_PER_CHUNK
+        self._n_held = self._n_taken_in = len(held) - self._chunk
+        held[: self._n_held] = held[self._chunk :]
+
+    def _high_mean_squares(self, rest: Floats, edges_hz: Doubles) -> Doubles:
+        powers = self._frame_powers[::2] + self._frame_powers[1::2]
+        energies = _band_energies(powers, self._rate_hz, edges_hz)
+        own, weight = _span_energies(rest, self._taper, self._frame, self._rate_hz, edges_hz)
+        return (energies + own) / (self._n_frames * self._hop + weight)
+
+
+def _low_mean_squares(low: Floats, rate_hz: float, edges_hz: Doubles) -> Doubles:
+    if not len(low):
+        return np.full(len(edges_hz) - 1, np.nan)
+    taper = round(_LOW_TAPER_S * rate_hz)
+    energies, weight = _span_energies(
+        low - low.mean(), taper, _MIN_LOW_TRANSFORM, rate_hz, edges_hz
+    )
+    return energies / weight
+
+
+def _span_energies(
+    samples: Floats, taper: int, min_transform: int, rate_hz: float, edges_hz: Doubles
+) -> tuple[Doubles, float]:
+    """The band energies of one tapered span, and how many samples' weight its window has."""
+    taper = min(taper, len(samples) // 2)
+    padded = np.zeros(max(min_transform, 1 << (len(samples) - 1).bit_length()), np.float32)
+    np.multiply(samples, _window(len(samples), taper), out=padded[: len(samples)])
+    bins = np.fft.rfft(padded, norm="forward")
+    return _band_energies(bins.real**2 + bins.imag**2, rate_hz, edges_hz), len(samples) - taper
+
+
+def _band_energies(powers: np.ndarray, rate_hz: float, edges_hz: Doubles) -> Doubles:
+    """By Parseval's theorem, from a normalised transform. A bin on an edge is shared out."""
+    n_transform = 2 * (len(powers) - 1)
+    places = edges_hz * n_transform / rate_hz + 0.5
+    edge_bins = np.minimum(places.astype(int), len(powers) - 1)
+    below_edges = powers[edge_bins] * (places - edge_bins)
+    whole_bins = np.add.reduceat(powers[: edge_bins[-1] + 1], edge_bins, dtype=np.float64)[:-1]
+    return 2 * n_transform * (whole_bins + np.diff(below_edges))
+
+
+@functools.lru_cache(maxsize=8)
+def _window(length: int, taper: int) -> Floats:
+    """Flat, with Vorbis's slopes: where frames overlap by a slope, their squares sum to 1.
+
+    So every sample counts alike, and a click has the same level wherever it falls.
+    """
+    slope = np.sin(np.pi / 2 * np.sin(np.pi / 2 * (np.arange(taper) + 0.5) / max(1, taper)) ** 2)
+    return np.concatenate([slope, np.ones(length - 2 * taper), slope[::-1]], dtype=np.float32)
+
+
+@functools.lru_cache(maxsize=8)
+def _decimating_filter(factor: int) -> Floats:
+    """A low-pass filter, shaped (taps for each phase, factor)."""
+    if factor == 1:
+        return np.ones((1, 1), np.float32)
+    n_taps = _TAPS_PER_PHASE * factor
+    taps = np.sinc((np.arange(n_taps) - (n_taps - 1) / 2) / factor)
+    taps *= np.kaiser(n_taps, _KAISER_BETA)
+    return (taps / taps.sum()).astype(np.float32).reshape(-1, factor)
+
+
+def _decimate(samples: Floats, taps: Floats) -> tuple[Floats, Floats]:
+    """The decimated samples, and those that the next call must start with."""
+    n_rows, factor = taps.shape
+    n_out = max(0, len(samples) // factor - n_rows + 1)
+    if not n_out:
+        return np.empty(0, np.float32), samples
+    products = taps @ samples[: len(samples) // factor * factor].reshape(-1, factor).T
+    # Output i is the sum over k of products[k, i + k].
+    shifted = sliding_window_view(products.ravel(), n_out)[:: products.shape[1] + 1]
+    return shifted.sum(axis=0), samples[n_out * factor :].copy()
