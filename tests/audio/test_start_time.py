@@ -1,13 +1,15 @@
+import re
 import struct
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+import soundfile
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from harken.audio.files import AudioFile
-from harken.audio.start_time import find_start_time, time_in_name
+from harken.audio.start_time import find_start_time, time_in_name, time_note
 from harken.config import time_zone
 
 
@@ -61,7 +63,35 @@ def test_real_recorders(shared_data, name, expected, source):
         ("20220719063015_UTC.wav", "2022-07-19T06:30:15+00:00"),
         ("20220719_063015_UTC+2.wav", "2022-07-19T04:30:15+00:00"),
         ("20220719_063015-02.wav", "2022-07-19T06:30:15"),
-        ("20220719_063015-0100.wav", "2022-07-19T06:30:15"),
+        ("20220719_063015-0001.wav", "2022-07-19T06:30:15"),
+        ("WOO_20170611_100000-0400.flac", "2017-06-11T14:00:00+00:00"),
+        ("20170611_100000-03_30.flac", "2017-06-11T13:30:00+00:00"),
+        ("20170611_100000+10.flac", "2017-06-11T00:00:00+00:00"),
+        ("20170611T100000-04.flac", "2017-06-11T14:00:00+00:00"),
+        ("2017-06-11 10.00.00 (UTC-3).flac", "2017-06-11T13:00:00+00:00"),
+        ("2017-06-11T10:00-04:00.flac", "2017-06-11T14:00:00+00:00"),
+        ("2017-06-11T10-00-00.250-04-00.flac", "2017-06-11T14:00:00.250000+00:00"),
+        ("2017-06-11 06.00-07.00.flac", "2017-06-11T06:00:00"),
+        ("20170611_100000_+13-090.wav", "2017-06-11T10:00:00"),
+        ("20170611_100000-12.3456+144.5.wav", "2017-06-11T10:00:00"),
+        ("201906 7T100000+1000_REC.flac", "2019-06-07T00:00:00+00:00"),
+        ("2022-05-27-birdnet-19:07:34.wav", "2022-05-27T19:07:34"),
+        ("2022-05-27-birdnet-19_07_34.wav", "2022-05-27T19:07:34"),
+        ("2022-05-27-birdnet-RTSP_1-19:07:34.wav", "2022-05-27T19:07:34"),
+        ("Great_Tit-87-2022-05-27-birdnet-19\uf03a07\uf03a34.mp3", "2022-05-27T19:07:34"),
+        ("Memo 2022-5-7 at 7.07.34\u202fPM.m4a", "2022-05-07T19:07:34"),
+        ("2022-May-27, 19h07m34s.wav", "2022-05-27T19:07:34"),
+        ("2022年5月27日 19時07分34秒.m4a", "2022-05-27T19:07:34"),
+        ("2022 05 27 19 07 34.wav", "2022-05-27T19:07:34"),
+        ("202205271907.wav", "2022-05-27T19:07:00"),
+        ("PXL_20220527_190734123.mp4", "2022-05-27T19:07:34.123000+00:00"),
+        ("2019_01_20190522_060000.wav", "2019-05-22T06:00:00"),
+        ("20220719_XC123456.wav", None),
+        ("20220719_1_2_3.wav", None),
+        ("2022-07-19_to_2022-07-20.wav", None),
+        ("2022-07-19_2022-07-20.wav", None),
+        ("20220719_site_12_03.wav", None),
+        ("220719_063015.wav", None),
         ("20220719_063015Zoo.wav", "2022-07-19T06:30:15"),
         ("20220719_235960.wav", "2022-07-20T00:00:00"),
         ("20220719_240000.wav", "2022-07-20T00:00:00"),
@@ -85,6 +115,47 @@ def test_names_round_trip_every_hour(time):
         time = time.replace(hour=hour, microsecond=0)
         for form in ("A_%Y%m%d_%H%M%S.WAV", "5783.%y%m%d%H%M%S.wav", "%Y-%m-%dT%H-%M-%S.flac"):
             assert time_in_name(time.strftime(form)) == time
+
+
+@given(
+    marks=st.lists(st.sampled_from("-_.: ,;~#"), min_size=3, max_size=3),
+    half_hours=st.integers(-24, 28),
+)
+def test_any_separators_and_offset(marks, half_hours):
+    dash, gap, colon = marks
+    time = datetime(2022, 5, 27, 19, 7, 34, tzinfo=timezone(timedelta(minutes=30 * half_hours)))
+    assume(half_hours != -1)
+    for form in (f"%Y{dash}%m{dash}%d{gap}%H{colon}%M{colon}%S%z", f"%Y%m%d{gap}%H%M%S%z"):
+        assert time_in_name(time.strftime(f"a_{form}.wav")) == time
+
+
+@pytest.mark.parametrize(
+    ("name", "metadata", "complaint"),
+    [
+        ("27-05-2022 19.07.34.wav", {}, "cannot be read"),
+        ("220527_190734.wav", {}, "cannot be read"),
+        ("20221327_190734.wav", {}, "cannot be read"),
+        ("20220527_0001.wav", {"date": "2024-01-02T01:24:06Z"}, "cannot be read"),
+        ("a.wav", {"chunks": {b"guan": b"Timestamp: yesterday"}}, "cannot be read"),
+        ("19700101_000500.WAV", {}, "not set"),
+    ],
+)
+def test_a_time_that_cannot_be_read_is_reported_and_not_guessed(name, metadata, complaint):
+    metadata = {"chunks": {}, **metadata}
+    assert find_start_time(Path(name), **metadata) is None
+    assert complaint in time_note(Path(name), **metadata)
+    assert time_note(Path("xc27152.wav"), chunks={}) is None
+
+
+def test_a_frontier_labs_file_without_a_name_has_its_time_in_a_tag(tmp_path):
+    tag = b"RecordingStart=2019-06-07T10:00:00+1000"
+    with soundfile.SoundFile(tmp_path / "data", "w", 8000, 1, format="FLAC") as file:
+        file.title = "x" * (len(tag) - len("title="))
+        file.write([0.5] * 100)
+    content = re.sub(b"(?i)title=x+", tag, (tmp_path / "data").read_bytes())
+    (tmp_path / "data").write_bytes(content)
+    with AudioFile(tmp_path / "data") as audio:
+        assert iso(audio.start_time.time) == "2019-06-07T00:00:00+00:00"
 
 
 def wamd(text):

@@ -13,7 +13,7 @@ import pytest
 import soundfile
 from msgspec.structs import replace
 
-from harken.audio.files import AudioFile
+from harken.audio.sndfile import SndfileDecoder
 from harken.model.file import save_model
 from harken.store.database import reading
 from harken.store.sounds import training_clips
@@ -72,14 +72,14 @@ def settle(daemon, state="waiting"):
 
 def decoded_s(action):
     """How many seconds of audio an action decodes."""
-    original, total = AudioFile._decode, [0]
+    original, total = SndfileDecoder.read, [0]
 
     def decode(audio, n_samples):
-        block, damage = original(audio, n_samples)
+        block = original(audio, n_samples)
         total[0] += len(block)
-        return block, damage
+        return block
 
-    with mock.patch.object(AudioFile, "_decode", decode):
+    with mock.patch.object(SndfileDecoder, "read", decode):
         action()
     return total[0] / RATE_HZ
 

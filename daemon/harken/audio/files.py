@@ -14,10 +14,11 @@ import soundfile
 
 from harken.arrays import Floats
 from harken.audio.ffmpeg import FFMPEG_ADVICE, FfmpegDecoder, has_ffmpeg
+from harken.audio.framing import flac_tags
 from harken.audio.recorder import Recorder, find_recorder
 from harken.audio.recording import Recording, path_text
 from harken.audio.sndfile import SndfileDecoder
-from harken.audio.start_time import StartTime, find_start_time
+from harken.audio.start_time import StartTime, find_start_time, time_note
 from harken.audio.triggered import Stretch, find_stretches, is_triggered
 from harken.audio.wav import WavLayout, read_layout
 from harken.errors import AudioError
@@ -102,7 +103,7 @@ class AudioFile:
             self.rate_hz, self.channels = decoder.rate_hz, decoder.channels
             self.n_samples = decoder.n_samples
             self._comment, self._date = decoder.comment, decoder.date
-            self._chunks = layout.chunks if layout else {}
+            self._chunks = layout.chunks if layout else flac_tags(file)
             self._join = _JOINED_WAV if layout and layout.is_joined else None
             is_16_bit = isinstance(decoder, SndfileDecoder) and decoder.subtype == "PCM_16"
             is_audiomoth_format = is_16_bit and self.channels == 1
@@ -115,7 +116,8 @@ class AudioFile:
     @property
     def notes(self) -> list[str]:
         """Flaws that did not stop the reading. Some show only once the end has been read."""
-        return list(dict.fromkeys(self._decoder.notes))
+        of_time = time_note(self.path, chunks=self._chunks, comment=self._comment, date=self._date)
+        return list(dict.fromkeys(filter(None, [*self._decoder.notes, of_time])))
 
     @property
     def has_gaps(self) -> bool:

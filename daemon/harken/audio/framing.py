@@ -9,6 +9,7 @@ _OGG_PAGE = struct.Struct("<5xB8xII4xB")  # flags, stream, page number, number o
 _OGG_LAST_PAGE = 4
 _FLAC_SYNC = re.compile(rb"\xff[\xf8\xf9]")
 _MAX_FLAC_FRAME_BYTES = 1 << 17
+_FLAC_TAGS_BLOCK, _MAX_FLAC_BLOCKS = 4, 64
 _MAX_SYNCS_TRIED = 8
 _FLAC_CRC_POLYNOMIAL = 0x18005
 _MAX_TAG_BYTES = 1024
@@ -49,6 +50,20 @@ def mp3_states_its_length(file: BinaryIO) -> bool:
     tag_bytes = sum(byte << 7 * place for place, byte in enumerate(reversed(opening[6:])))
     file.seek(10 + tag_bytes if opening.startswith(b"ID3") else 0)
     return bool(re.search(b"Xing|Info", file.read(64)))
+
+
+def flac_tags(file: BinaryIO) -> dict[bytes, bytes]:
+    """A FLAC file's block of tags, as if it were a WAV file's chunk named `fLaC`."""
+    file.seek(0)
+    is_last = file.read(4) != b"fLaC"
+    for _ in range(_MAX_FLAC_BLOCKS):
+        if is_last or len(header := file.read(4)) < 4:
+            break
+        is_last, kind, size = header[0] > 0x7F, header[0] & 0x7F, int.from_bytes(header[1:])
+        if kind == _FLAC_TAGS_BLOCK:
+            return {b"fLaC": file.read(min(size, _SCAN_BYTES))}
+        file.seek(size, io.SEEK_CUR)
+    return {}
 
 
 def last_flac_frame(file: BinaryIO) -> int | None:

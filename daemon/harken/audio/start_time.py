@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harken.audio.recorder import SOUNDTRAP_NAME, wamd_records
+from harken.audio.written_time import assemble_time, seems_dated, written_days, written_time
 
-_YEARS = range(1970, 2100)
+_YEARS = range(1971, 2100)  # a clock that was never set, or lost its power, starts in 1970
+_UTC_PREFIXES = ("MARS_", "PXL_")
 _MAX_LOG_BYTES = 1 << 20
 _WAMD_START_TIME = 5
 _AUDIOMOTH_HEX_YEARS = range(2016, 2036)
@@ -19,16 +21,7 @@ _AUDIOMOTH_COMMENT = re.compile(
     r"Recorded at (?P<H>\d\d?):(?P<M>\d\d):(?P<S>\d\d)(?P<fraction>\.\d{1,6})? "
     rf"(?P<d>\d\d?)/(?P<m>\d\d?)/(?P<Y>\d{{4}})(?: \(UTC(?:{_OFFSET})?\))?"
 )
-# Year first, as every recorder writes it. Day-first dates are ambiguous, and are not guessed at.
-_DATED = re.compile(
-    r"(?<!\d)(?P<Y>19[7-9]\d|20\d\d)(?P<dash>[-_.]?)(?P<m>\d\d)(?P=dash)(?P<d>\d\d)[-_T$ .]{0,3}"
-    r"(?P<H>\d\d)(?P<colon>[-_.:h])?(?P<M>\d\d)(?:[-_.:m]?(?P<S>\d\d)(?P<fraction>\.\d{1,6}(?=[Z+-]))?s?)?(?!\d)"
-    r"(?:[ _]?(?P<half>[AP]M)(?![a-z\d]))?"
-    r"(?:(?P<utc>Z(?![a-z])|[_ ]?(?:UTC|GMT)(?![a-z+-]))"
-    r"|(?P<lead>[_ ]?(?:UTC|GMT)?)(?P<sign>[+-])(?P<zone_h>0?\d|1[0-4])"
-    r"(?P<minutes>:?(?P<zone_m>00|30|45))?(?!\d))?",
-    re.IGNORECASE | re.ASCII,
-)
+_FRONTIER_LABS_START = re.compile(rb"RecordingStart=([ -~]{1,40})")
 _SOUNDTRAP_LOG = re.compile(rb'SamplingStartTimeUTC="([^"]{1,40})"')
 
 
@@ -86,65 +79,62 @@ def find_start_time(
     return min(found, key=lambda each: each.time.tzinfo is None, default=None)
 
 
+def time_note(
+    path: Path, *, chunks: Mapping[bytes, bytes], comment: str = "", date: str = ""
+) -> str | None:
+    """What is wrong with the start time of a file that seems to give one."""
+    if start := find_start_time(path, chunks=chunks, comment=comment, date=date):
+        if (start.time.year, start.time.month) == (2000, 1):
+            return "it is dated January 2000, where a recorder's clock starts if it is not set"
+        return None
+    times = dict(_candidates(path, chunks, comment, date))
+    if any(time and time.year == 1970 for time in times.values()):
+        return "the recorder's clock was not set (it showed 1970), so `time` is null"
+    if seems_dated(path.name) or times.keys() & {"guano", "audiomoth", "wamd", "frontier_labs"}:
+        return (
+            "its start time cannot be read for certain, so `time` is null; "
+            "give it a name like 20270501_043000"
+        )
+    return None
+
+
 def _candidates(
     path: Path, chunks: Mapping[bytes, bytes], comment: str, date: str
 ) -> Iterator[tuple[str, datetime | None]]:
     if b"guan" in chunks:
         yield "guano", _guano(chunks[b"guan"])
     if match := _AUDIOMOTH_COMMENT.match(comment):
-        yield "audiomoth", _assemble(match.groupdict(), default_zone=UTC)
+        yield "audiomoth", assemble_time(match.groupdict(), default_zone=UTC)
     if b"wamd" in chunks:
         yield "wamd", _wamd(chunks[b"wamd"])
     if SOUNDTRAP_NAME.search(path.name):
         yield "soundtrap_log", _soundtrap_log(path.with_suffix(".log.xml"))
     yield "name", time_in_name(path.name)
-    # Editors write these two as well, with the time of saving, so they come after the name.
-    yield "date_tag", _iso_time(date)
-    if b"bext" in chunks:
-        yield "bext", _dated(chunks[b"bext"][320:338].decode("latin-1"))
+    if start := _FRONTIER_LABS_START.search(chunks.get(b"fLaC", b"")):
+        yield "frontier_labs", written_time(start[1].decode())
+    # Editors write these two as well, with the time of saving, so the name must not gainsay them.
+    bext = written_time(chunks.get(b"bext", b"")[320:338].decode("latin-1"))
+    for source, time in (("date_tag", _iso_time(date)), ("bext", bext)):
+        if time and _fits_name(time, path.name):
+            yield source, time
+
+
+def _fits_name(time: datetime, name: str) -> bool:
+    if not (days := written_days(name)) or time.year not in _YEARS:
+        return True
+    near = [time + timedelta(days=shift) for shift in (-1, 0, 1)]  # the name may be in another zone
+    return any((each.year, each.month, each.day) in days for each in near)
 
 
 def time_in_name(name: str) -> datetime | None:
     if match := SOUNDTRAP_NAME.search(name):
-        return _dated(f"20{match['time']}")
+        return written_time(f"20{match['time']}")
     if match := re.fullmatch(r"([0-9A-F]{8})\.(?:WAV|wav|flac)", name):
         time = datetime.fromtimestamp(int(match[1], 16), UTC)
         # Digits alone are likelier a serial number, unless the name is as AudioMoth wrote it.
         if time.year in _AUDIOMOTH_HEX_YEARS and (name.endswith("WAV") or not match[1].isdigit()):
             return time
-    return _dated(name, default_zone=UTC if name.startswith("MARS_") else None)
-
-
-def _dated(text: str, *, default_zone: tzinfo | None = None) -> datetime | None:
-    for match in _DATED.finditer(text):
-        fields = match.groupdict()
-        if not (fields["S"] or fields["colon"] or "T" in match[0].upper()):
-            continue  # in 20220719_0001, the last part is as likely a counter
-        if fields["half"] and int(fields["H"]) <= 12:
-            fields["H"] = str(int(fields["H"]) % 12 + 12 * (fields["half"].upper() == "PM"))
-        # "-02" is more likely a counter than a zone; so is "-0100" unless the form is ISO's.
-        is_iso = "T" in match[0].upper() or fields["sign"] == "+" or fields["lead"]
-        if not (is_iso and (fields["minutes"] or len(fields["lead"] or "") > 1)):
-            fields["sign"] = None
-        if time := _assemble(fields, default_zone=UTC if fields["utc"] else default_zone):
-            return time
-    return None
-
-
-def _assemble(fields: Mapping[str, str | None], *, default_zone: tzinfo | None) -> datetime | None:
-    year, month, day, hour, minute, second, zone_h, zone_m = (
-        int(fields[name] or 0) for name in (*"YmdHMS", "zone_h", "zone_m")
-    )
-    if hour > 24 or minute > 59 or second > 60:  # recorders do write hour 24 and second 60
-        return None
-    try:
-        offset = timedelta(hours=zone_h, minutes=zone_m) * (-1 if fields["sign"] == "-" else 1)
-        zone = timezone(offset) if fields["sign"] else default_zone
-        seconds = second + float(fields["fraction"] or 0)
-        since_midnight = timedelta(hours=hour, minutes=minute, seconds=seconds)
-        return datetime(year, month, day, tzinfo=zone) + since_midnight
-    except (ValueError, OverflowError):
-        return None
+    return written_time(name, default_zone=UTC if name.startswith(_UTC_PREFIXES) else None)
 
 
 def _iso_time(text: str) -> datetime | None:
