@@ -1,6 +1,6 @@
 """The online CRP: accuracy from raw audio, new sounds, a million units, steady noise and speed.
 
-python -m benchmarks.online [accuracy] [season] [noise] [speed]
+python -m benchmarks.online [accuracy] [season] [noise] [calls] [speed]
 """
 
 import sys
@@ -85,7 +85,7 @@ def accuracy():
         counts = Counter(label for label, _ in pairs)
         # In finch-katahira2, 0 marks syllables that were left unlabelled.
         for withheld in sorted(label for label in counts if counts[label] >= MIN_EXAMPLES):
-            if withheld != "0":
+            if (name, withheld) != ("finch-katahira2", "0"):
                 part = model_without(name, withheld)
                 own = [a for label, a in one_pass(part, rest, truth)[0] if a and label == withheld]
                 opens = next((index + 1 for index, each in enumerate(own) if each.new), None)
@@ -155,6 +155,21 @@ def noise():
             print(f"{name}, an hour of {colour} noise: {len(messages)} messages, {n_new} opened")
 
 
+def calls():
+    """A model of the bats, on white noise and on its busiest recording over and over."""
+    tracks = open_tracks([DATA / "bats"])
+    model = Model(name="bats", clusters=discover_units(tracks, FitSettings()).part)
+    rate_hz, rng, duration_s = tracks[1].rate_hz, np.random.default_rng(0), 300
+    busy = np.resize(tracks[1].samples(0, 1), rate_hz)
+    for name, second in (("noise", lambda: rng.normal(0, 0.01, rate_hz)), ("bats", lambda: busy)):
+        pipeline, n_messages, cpu_s = Pipeline(model, rate_hz=rate_hz), 0, 0.0
+        for _ in range(duration_s):
+            samples, started = second(), time.process_time()
+            n_messages += len(pipeline.push(samples))
+            cpu_s += time.process_time() - started
+        print(f"{name}: {n_messages} messages, {1000 * cpu_s / duration_s:.1f} ms of CPU a second")
+
+
 def speed():
     """The cutter and the CRP of the shipped birds model, on ten minutes of NIPS4B."""
     part = load_model("birds").clusters
@@ -178,7 +193,7 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (accuracy, season, noise, speed)}
+    parts = {each.__name__: each for each in (accuracy, season, noise, calls, speed)}
     with threadpool_limits(1):
         for chosen in sys.argv[1:] or parts:
             parts[chosen]()

@@ -91,6 +91,7 @@ def test_embeddings_are_those_of_the_ranked_windows(card, birds):
     for rows in (windows, harken.embed(samples, rate_hz=rate_hz)):
         np.testing.assert_allclose(rows.vectors[: len(expected)], expected, atol=1e-3)
     assert windows.to_pandas().shape == (len(windows), len(windows.columns))
+    assert len(repr(windows)) < 3000
 
 
 def test_a_store_gives_what_export_gives(card, tmp_path):

@@ -45,6 +45,10 @@ class Embeddings(Rows):
         """Each row's `embedding`, as a new array shaped (windows, dimensions)."""
         return np.array([row["embedding"] for row in self], np.float32).reshape(-1, self._width)
 
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=8, edgeitems=2):
+            return super().__repr__()
+
 
 def embed(
     paths: Audio,
