@@ -117,6 +117,7 @@ class Config(Section, frozen=True, kw_only=True):
     keys: Path | None = None
     allow_unencrypted: bool = False
     timezone: str | None = None
+    time_expansion: Positive | None = None
     latitude: _Latitude | None = None
     longitude: _Longitude | None = None
     sources: Annotated[tuple[SourceConfig, ...], Meta(max_length=MAX_SOURCES)] = ()
@@ -125,6 +126,9 @@ class Config(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _place(self.latitude, self.longitude)
+        kinds = {each.kind for each in self.sources}
+        if self.time_expansion and kinds and not kinds & {"files", "watch"}:
+            raise ValueError("time expansion is for files and watched folders, not live audio")
 
     @property
     def place(self) -> tuple[float, float] | None:

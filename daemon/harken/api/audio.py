@@ -35,6 +35,8 @@ def array_recording(
     samples = np.asarray(audio)
     if samples.dtype.kind in "OU":
         raise HarkenError("rate_hz is for an array of samples; a file has its own")
+    if config.time_expansion:
+        raise HarkenError("time_expansion is for files; give an array its true rate_hz")
     if samples.ndim == 1:
         samples = samples[:, None]
     if samples.ndim != 2 or not samples.size or samples.shape[1] > MAX_CHANNELS:

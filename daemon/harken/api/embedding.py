@@ -96,7 +96,7 @@ def embed(
     rows.problems += plan.problems
     for file in plan.files:
         try:
-            with AudioFile(file.path) as audio:
+            with AudioFile(file.path, rate_hz=file.recording.rate_hz) as audio:
                 _embed_recording(model, file.recording, audio.timed_blocks(), rows)
         except AudioError as error:
             rows.problems.append(str(error))

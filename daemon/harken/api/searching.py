@@ -13,7 +13,7 @@ from harken.errors import HarkenError
 from harken.formats.rows import Rows
 from harken.model.file import Model
 from harken.retrieval.answers import Answer, meaning_of, read_answers
-from harken.retrieval.example import example_of, read_example
+from harken.retrieval.example import example_of
 from harken.retrieval.hits import HIT_COLUMNS
 
 _NOT_OPTIONS = ("examples", "paths", "answers", "format", "output")
@@ -66,8 +66,7 @@ def search(
         (limits,) = command.limits_of(arguments, 1)
         found = [example_of(samples, recording.rate_hz, limits, name="the example")]
     else:
-        files = as_paths(examples)  # type: ignore[arg-type]
-        found = list(map(read_example, files, command.limits_of(arguments, len(files))))
+        found = command.read_examples(as_paths(examples), arguments)  # type: ignore[arg-type]
     result, hits = command.find(arguments, found, _answers(answers), model=model)
     return Rows(hits, HIT_COLUMNS, problems=result.problems)
 

@@ -40,7 +40,10 @@ def search_files(
 ) -> Search:
     """`coverage`, from `coverage_of`, is told of any file that cannot be read to its end."""
     pool, files = Pool(query, pool_size(top)), plan.files
-    numbered = [SearchedFile(n, f.path, f.recording.channels) for n, f in enumerate(files)]
+    numbered = [
+        SearchedFile(n, f.path, f.recording.channels, f.recording.rate_hz)
+        for n, f in enumerate(files)
+    ]
     usable = [n for n in numbered if files[n.source].recording.rate_hz / 2 > query.band_hz[0]]
     too_low = f"too low a sample rate to hold {query.band_hz[0]:.0f} Hz"
     if not usable:

@@ -78,7 +78,7 @@ class _SectionRun:
 
     def result(self) -> SectionResult:
         try:
-            with AudioFile(self._file.path) as audio:
+            with AudioFile(self._file.path, rate_hz=self._file.recording.rate_hz) as audio:
                 self._read(audio)
                 self._result.warnings += audio.notes
         except AudioError as error:  # what came before the damage still counts

@@ -15,7 +15,7 @@ import soundfile
 from harken.arrays import Floats
 from harken.audio.ffmpeg import FFMPEG_ADVICE, FfmpegDecoder, has_ffmpeg
 from harken.audio.framing import flac_tags
-from harken.audio.recorder import Recorder, find_recorder
+from harken.audio.recorder import Recorder, find_recorder, stated_expansion
 from harken.audio.recording import Recording, path_text
 from harken.audio.sndfile import SndfileDecoder
 from harken.audio.start_time import StartTime, find_start_time, time_note
@@ -77,10 +77,17 @@ def _open_decoder(path: Path, layout: WavLayout | None) -> Decoder:
 class AudioFile:
     """An open audio file. Samples are float32, full scale 1, shaped (samples, channels).
 
-    `n_samples` is what the header claims, which may be wrong.
+    `n_samples` is what the header claims, which may be wrong. `rate_hz` is the true rate, which
+    for a time-expanded file is a multiple of `header_rate_hz`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(
+        self, path: Path, *, time_expansion: int | None = None, rate_hz: int | None = None
+    ) -> None:
+        """`time_expansion` is for a file that states none, but 1 overrules any that is stated.
+
+        To open a file again at the speed that was settled before, give that `rate_hz`.
+        """
         self.path = path
         self._position = 0
         self._stretches = [Stretch(0, 0, sys.maxsize)]
@@ -90,6 +97,11 @@ class AudioFile:
             except OSError as error:
                 raise AudioError(f"{path}: {error.strerror}") from error
             self._resources = resources.pop_all()
+        stated = stated_expansion(self._chunks, header_rate_hz=self.header_rate_hz)
+        self.time_expansion = 1 if time_expansion == 1 else stated or time_expansion
+        if rate_hz and rate_hz % self.header_rate_hz == 0:
+            self.time_expansion = rate_hz // self.header_rate_hz
+        self.rate_hz = self.header_rate_hz * (self.time_expansion or 1)
 
     def _open(self, resources: ExitStack) -> None:
         if not stat.S_ISREG(self.path.stat().st_mode):
@@ -100,7 +112,7 @@ class AudioFile:
             layout = read_layout(file)
             self._decoder = decoder = _open_decoder(self.path, layout)
             resources.enter_context(closing(decoder))
-            self.rate_hz, self.channels = decoder.rate_hz, decoder.channels
+            self.header_rate_hz, self.channels = decoder.rate_hz, decoder.channels
             self.n_samples = decoder.n_samples
             self._comment, self._date = decoder.comment, decoder.date
             self._chunks = layout.chunks if layout else flac_tags(file)
@@ -110,7 +122,7 @@ class AudioFile:
             if layout and is_audiomoth_format and is_triggered(self.path.name, self._comment):
                 self._stretches = find_stretches(file, layout)
                 self.n_samples = self._stretches[-1].true_start + self._stretches[-1].n_samples
-        if self.has_gaps and self.n_samples > MAX_TRIGGERED_DAYS * 86_400 * self.rate_hz:
+        if self.has_gaps and self.n_samples > MAX_TRIGGERED_DAYS * 86_400 * self.header_rate_hz:
             raise AudioError(f"{self.path}: claims over {MAX_TRIGGERED_DAYS} days of quiet")
 
     @property
@@ -225,10 +237,15 @@ def read_audio(path: Path) -> tuple[Floats, int]:
         return np.concatenate(list(audio.blocks())), audio.rate_hz
 
 
-def read_span(path: Path, start_s: float, end_s: float, *, channel: int) -> Floats:
-    """What a file really holds of a span of one channel (from 0), which may be nothing."""
+def read_span(
+    path: Path, start_s: float, end_s: float, *, channel: int, rate_hz: int | None = None
+) -> Floats:
+    """What a file really holds of a span of one channel (from 0), which may be nothing.
+
+    `rate_hz` is as for `AudioFile`.
+    """
     pieces = [np.empty(0, np.float32)]
-    with suppress(AudioError), AudioFile(path) as audio:
+    with suppress(AudioError), AudioFile(path, rate_hz=rate_hz) as audio:
         first, stop = (max(0, round(time_s * audio.rate_hz)) for time_s in (start_s, end_s))
         audio.seek(first)
         for block in audio.blocks(stop_sample=stop):

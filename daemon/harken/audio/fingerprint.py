@@ -98,9 +98,9 @@ class Fingerprinter:
             self._last_filled = (self._second, samples)
 
 
-def read_fingerprint(path: Path) -> Fingerprint:
+def read_fingerprint(path: Path, *, rate_hz: int) -> Fingerprint:
     """Decode a whole file. Of a damaged one, take what precedes the damage."""
-    with AudioFile(path) as audio:
+    with AudioFile(path, rate_hz=rate_hz) as audio:
         fingerprinter = Fingerprinter(audio.rate_hz)
         with suppress(AudioError):
             for first_sample, block in audio.timed_blocks():
@@ -123,7 +123,7 @@ def read_head(path: Path) -> bytes:
             if sum(map(len, pieces)) >= _HEAD_SAMPLES:
                 break
     sound = _digest(np.concatenate(pieces)[:_HEAD_SAMPLES]) if pieces else b""
-    return xxhash.xxh3_64_digest(b"%d %d %b" % (audio.rate_hz, start, sound))
+    return xxhash.xxh3_64_digest(b"%d %d %b" % (audio.header_rate_hz, start, sound))
 
 
 def _digest(samples: Floats) -> bytes:

@@ -66,6 +66,11 @@ def add_speech_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep-speech", action="store_true", help=meaning)
 
 
+def add_expansion_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "files that state no factor play N times slower than life, as from a bat detector"
+    parser.add_argument("--time-expansion", type=positive_int, metavar="N", help=meaning)
+
+
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     """What `listen` and `analyze` have in common. Each is a field of `Config`."""
     add = parser.add_argument
@@ -80,6 +85,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--week", type=int, choices=range(1, 49), metavar="1..48", help="default: the audio's own")
     add("--sites", type=Path, metavar="FILE", help="a table of folders, names, places and zones")
     add("--timezone", metavar="ZONE", help="of file times that lack one: Europe/Paris, UTC+2")
+    add_expansion_argument(parser)
     add("--levels", action="store_true", help="measure sound levels each minute too")
     add(
         "--sensitivity",

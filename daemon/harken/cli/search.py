@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harken.archive.searching import coverage_of, plan_search, search_files, searched_state
-from harken.cli.options import positive_int, with_arguments
+from harken.cli.options import add_expansion_argument, positive_int, with_arguments
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.destination import check_not_audio, format_of
@@ -52,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", help="whose embedding to use (default: the store's, or birds)")
     add("--sites", type=Path, metavar="FILE", help="a table of folders, names, places and zones")
     add("--timezone", metavar="ZONE", help="of file times that lack one: Europe/Paris, UTC+2")
+    add_expansion_argument(parser)
     add("--workers", type=positive_int, metavar="N", help="threads (default: one for each core)")
 
 
@@ -60,12 +61,19 @@ def run(arguments: argparse.Namespace) -> int:
     form = arguments.format or format_of(output and str(output))
     if form not in HIT_FORMATS:
         raise HarkenError(f"{output}: hits come only as {', '.join(HIT_FORMATS)}; give --format")
-    examples = list(map(read_example, paths, limits_of(arguments, len(paths))))
+    examples = read_examples(paths, arguments)
     answers = read_answers(arguments.answers) if arguments.answers else []
     search, hits = find(arguments, examples, answers, form=form)
     if not output:
         sys.stdout.buffer.write(hits_table(hits, form, search.durations_s))
     return 1 if search.problems else 0
+
+
+def read_examples(paths: Sequence[Path], arguments: argparse.Namespace) -> list[Example]:
+    return [
+        read_example(path, limits, time_expansion=arguments.time_expansion)
+        for path, limits in zip(paths, limits_of(arguments, len(paths)), strict=True)
+    ]
 
 
 def limits_of(arguments: argparse.Namespace, n_examples: int) -> list[Limits]:
@@ -93,7 +101,9 @@ def find(
     if state and (arguments.sites or arguments.timezone):
         raise HarkenError("a store has its sites and times already; give them to `harken analyze`")
     model = model or given_model(arguments.model, state)
-    sites = argparse.Namespace(sites=arguments.sites, timezone=arguments.timezone)
+    sites = argparse.Namespace(
+        sites=arguments.sites, timezone=arguments.timezone, time_expansion=arguments.time_expansion
+    )
     plan = None if state else plan_search(arguments.paths, with_arguments(Config(), sites), model)
     coverage = coverage_of(plan) if plan else None
     if output:

@@ -63,9 +63,9 @@ class Example(NamedTuple):
         return f"{span}, {low_hz:.0f} to {high_hz:.0f} Hz"
 
 
-def read_example(path: Path, limits: Limits) -> Example:
+def read_example(path: Path, limits: Limits, *, time_expansion: int | None = None) -> Example:
     _check(limits, name=str(path))
-    with AudioFile(path) as audio:
+    with AudioFile(path, time_expansion=time_expansion) as audio:
         rate_hz, start_s = audio.rate_hz, limits.start_s or 0
         if audio.n_samples < UNKNOWN_LENGTH and start_s * rate_hz >= audio.n_samples > 0:
             raise HarkenError(f"{path}: ends at {audio.n_samples / rate_hz:g} s, before the start")

@@ -23,6 +23,7 @@ class SearchedFile(NamedTuple):
     source: int
     path: Path
     channels: int
+    rate_hz: int
 
 
 class _Chunk(NamedTuple):
@@ -45,7 +46,7 @@ def scan_files(
     with ThreadPoolExecutor(n_threads) as threads:
         for file in files:
             try:
-                with AudioFile(file.path) as audio:
+                with AudioFile(file.path, rate_hz=file.rate_hz) as audio:
                     for samples, first_sample, span_s in _chunks(audio, query.context_s):
                         on_progress(min(len(samples) / audio.rate_hz, span_s[1] - span_s[0]))
                         pending += [

@@ -59,9 +59,10 @@ def search_store(query: Query, database: Database, sounds: Sounds, *, top: int) 
             _scan_piece(query, piece, sounds, pool)
     originals = {each: sounds.original(each) for each in unsketched}
     files = [
-        SearchedFile(each, path, sounds.recording_at(each, 0).channels)
+        SearchedFile(each, path, recording.channels, recording.rate_hz)
         for each, path in originals.items()
         if path
+        for recording in [sounds.recording_at(each, 0)]
     ]
     problems = list(scan_files(query, files, pool).values())
     if n_left_out := len(originals) - len(files):

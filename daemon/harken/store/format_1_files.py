@@ -63,7 +63,7 @@ class Format1Files:
             for each, revision in self._candidates.get(clue, ()):
                 old_time = time_in_name(Path(each.recording.name).name)
                 is_other_time = named_time and old_time and named_time != old_time
-                if each.head or is_other_time or each.recording.rate_hz != audio.rate_hz:
+                if each.head or is_other_time or each.recording.rate_hz != audio.header_rate_hz:
                     continue
                 if (revision and revision.begins(audio.path)) or self._sounds_alike(
                     known, each, audio, was_watched=bool(revision)
@@ -78,9 +78,13 @@ class Format1Files:
         if (clip := known.a_clip(old)) and (file := clip_file(self._state, clip[0])):
             with suppress(AudioError):
                 kept, (_, channel, start_s) = read_audio(file)[0][:, 0], clip
-                end_s = start_s + len(kept) / audio.rate_hz
+                end_s = start_s + len(kept) / (rate_hz := audio.header_rate_hz)
                 found = read_span(
-                    audio.path, start_s, end_s, channel=min(channel, audio.channels) - 1
+                    audio.path,
+                    start_s,
+                    end_s,
+                    channel=min(channel, audio.channels) - 1,
+                    rate_hz=rate_hz,
                 )
                 same_length = len(found) == len(kept)
                 return same_length and np.allclose(found.clip(-1, 1), kept, 0, _CLIP_PRECISION)

@@ -12,7 +12,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ import xxhash
 
 from harken.audio.files import AudioFile
 from harken.audio.fingerprint import Extent, Fingerprint, read_fingerprint, read_head
+from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
 from harken.audio.start_time import StartTime
 from harken.config import Config
@@ -116,6 +117,7 @@ class Ledger:
         self._site_table = read_site_table(config.sites) if config.sites else {}
         self._defaults = Site("", config.latitude, config.longitude, config.timezone)
         self._archived = archived
+        self._time_expansion = config.time_expansion
         self._measures_levels = config.levels
         self._sensitivity_db = config.sensitivity
         self._dated_sites: set[str] = set()
@@ -224,11 +226,15 @@ class Ledger:
             file = None
         if file and file.known.head:
             match, probe = _match_of(file), None
+            if self._time_expansion:
+                with AudioFile(path, time_expansion=self._time_expansion) as audio:
+                    _check_speed(audio, match.known)
             has_changed = self._settle(match.known, site=listed)
         else:
-            with AudioFile(path) as audio:
+            with AudioFile(path, time_expansion=self._time_expansion) as audio:
                 probe = _probe(path, stamp[0]) if stored else b""
                 match = self._identify(audio, source, site, stamp, probe, file, watched)
+                _check_speed(audio, match.known)
                 match = match._replace(n_samples=audio.n_samples)
                 self._settle(match.known, clock=audio.start_time, site=listed)
                 if match.known.key in self._claims:
@@ -280,7 +286,7 @@ class Ledger:
 
         if known.id or rival:
             seen = seen._replace(probe=seen.probe or _probe(path, seen.n_bytes))
-            with AudioFile(path) as audio:
+            with AudioFile(path, rate_hz=known.recording.rate_hz) as audio:
                 own, n_samples = audio.recording(known.recording.source), audio.n_samples
             known.recording = replace(
                 known.recording, file=own.file, rate_hz=own.rate_hz, channels=own.channels
@@ -317,6 +323,8 @@ class Ledger:
         """Also notes that a known recording's file has moved."""
         path, clock, stored = audio.path, audio.start_time, self._stored()
         match = _match_of(file_of_format_1) if file_of_format_1 else None
+        if match and audio.n_samples >= UNKNOWN_LENGTH:
+            match = match._replace(extent="longer")  # that release read only part of such an MP3
         for each in stored.files_like(probe, stamp[1], clock) if stored and not match else ():
             if _may_be_same_time(clock, each.known.clock):
                 match = _match_of(each)
@@ -351,9 +359,9 @@ class Ledger:
         return match
 
     def _match_samples(self, audio: AudioFile, head: bytes) -> _Match | None:
-        fingerprint, unsure = None, None
+        fingerprint_at, unsure = cache(partial(read_fingerprint, audio.path)), None
         for known, theirs in self._candidates(head, audio.start_time):
-            fingerprint = fingerprint or read_fingerprint(audio.path)
+            fingerprint = fingerprint_at(rate_hz=known.recording.rate_hz)
             if theirs is None:  # it was interrupted, or comes from format 1
                 extent = _extent(audio.n_samples, known.n_filled)
                 n_filled = known.n_filled if extent == "same" else fingerprint.n_filled
@@ -415,7 +423,9 @@ class Ledger:
         if claim.fingerprint is None:
             claim.fingerprint = Fingerprint()
             with suppress(AudioError):
-                claim.fingerprint = read_fingerprint(claim.path)
+                claim.fingerprint = read_fingerprint(
+                    claim.path, rate_hz=claim.known.recording.rate_hz
+                )
         claim.seen = claim.seen._replace(n_filled=claim.fingerprint.n_filled)
         return claim.fingerprint
 
@@ -438,6 +448,17 @@ class Ledger:
                 self._claimed_keys[each].pop(claim.known.key, None)
                 if not self._claimed_keys[each]:
                     del self._claimed_keys[each]
+
+
+def _check_speed(audio: AudioFile, known: KnownRecording) -> None:
+    """A recording keeps its time expansion, since its results and answers are placed by it."""
+    known_rate_hz = known.recording.rate_hz
+    if audio.time_expansion and audio.rate_hz != known_rate_hz:
+        raise AudioError(
+            f"{path_text(audio.path)}: its time expansion is {audio.time_expansion}, but this "
+            f"recording has been taken with {known_rate_hz / audio.header_rate_hz:g}; "
+            "to change that, analyse it into a new state folder"
+        )
 
 
 def _index_keys(known: KnownRecording) -> list[tuple[bytes | None, object]]:

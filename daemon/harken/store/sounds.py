@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ class StoredClip:
     key: str  # unlike `event`, never the same in another store
     path: Path | None
     is_original: bool
+    rate_hz: int  # the true one, which a time-expanded original does not have in its header
     missing: str | None
     may_hold_speech: bool  # nobody has checked, and its source is not set to keep speech
     duration_s: float
@@ -84,7 +85,8 @@ class StoredClip:
         if not self.may_hold_speech:
             return None
         try:
-            is_spoken = _is_spoken_in(self.path, self.path.stat().st_mtime_ns, *self.place)
+            modified_ns = self.path.stat().st_mtime_ns
+            is_spoken = _is_spoken_in(self.path, modified_ns, self.rate_hz, *self.place)
         except OSError:
             return OUT_OF_REACH if self.is_original else NOT_KEPT
         except AudioError as error:
@@ -99,23 +101,27 @@ class StoredClip:
         refusal = self.missing if keep_speech else self.refusal()
         if refusal or self.path is None:
             raise AudioError(refusal)
-        with AudioFile(self.path) as audio:
+        with AudioFile(self.path, rate_hz=self.rate_hz) as audio:
             rate_hz = audio.rate_hz
         start_s, end_s, channel = self.place
-        if not len(samples := read_span(self.path, start_s, end_s, channel=channel)):
+        samples = read_span(self.path, start_s, end_s, channel=channel, rate_hz=rate_hz)
+        if not len(samples):
             raise AudioError(f"{self.path}: this part can no longer be read")
         return samples, rate_hz
 
 
 @lru_cache(maxsize=4096)
-def _is_spoken_in(path: Path, modified_ns: int, start_s: float, end_s: float, channel: int) -> bool:
+def _is_spoken_in(
+    path: Path, modified_ns: int, rate_hz: int, start_s: float, end_s: float, channel: int
+) -> bool:
     """`modified_ns` keeps a cached answer from passing to other audio at the same path."""
-    with AudioFile(path) as audio:
+    with AudioFile(path, rate_hz=rate_hz) as audio:
         rate_hz = audio.rate_hz
-    samples = read_span(path, start_s - CONTEXT_S, end_s + CONTEXT_S, channel=channel)
+    span = partial(read_span, path, channel=channel, rate_hz=rate_hz)
+    samples = span(start_s - CONTEXT_S, end_s + CONTEXT_S)
     # Damage just before the clip would cut that short, and leave the clip itself unheard.
     if len(samples) < (end_s - max(0.0, start_s - CONTEXT_S)) * rate_hz - 1:
-        samples = read_span(path, start_s, end_s, channel=channel)
+        samples = span(start_s, end_s)
     if not len(samples):
         raise AudioError(f"{path}: this part can no longer be read")
     return holds_speech(samples, rate_hz)
@@ -258,6 +264,7 @@ class Sounds:
             key=row["name"],
             path=own or original,
             is_original=bool(original),
+            rate_hz=recording["rate_hz"],
             missing=None if own or original else missing,
             may_hold_speech=not (recording["keep_speech"] or (own and row["speech_checked"])),
             duration_s=row["duration_s"] if own or left_s <= 0 else min(row["duration_s"], left_s),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harken.cli.options import add_expansion_argument
 from harken.errors import HarkenError
 from harken.results import Coverage
 
@@ -43,6 +44,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="length of the clips that timed recordings are cut into (default 5)",
     )
+    add_expansion_argument(parser)
     add("--seed", type=between(int, 0, 2**32 - 1), metavar="N", help="random seed (default 0)")
 
 
@@ -89,6 +91,7 @@ def read_data(args: argparse.Namespace, *, for_training: bool = True) -> "Datase
         label_column=args.label_column,
         min_examples=args.min_examples or int(for_training),
         clip_s=args.clip_seconds,
+        time_expansion=args.time_expansion,
     )
     clips = dataset.clips
     print(

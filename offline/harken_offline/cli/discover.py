@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harken.cli.options import add_speech_argument, positive_int
+from harken.cli.options import add_expansion_argument, add_speech_argument, positive_int
 from harken.errors import HarkenError
 from harken_offline.cli.data_options import short_path
 
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--events", type=Path, metavar="FILE", help="take the units' boundaries from this table")
     add("--frames", action="store_true", help="cluster 10 ms frames instead of sound units")
     add("--report", type=Path, metavar="DIR", help="write index.html, units.csv and labels here")
+    add_expansion_argument(parser)
     add_speech_argument(parser)
     add(
         "--covariance",
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     species = donor.species if donor else None
     if args.model and not species:
         raise HarkenError(f"{args.model}: has no species part to keep; leave out --model")
-    tracks = open_tracks(args.paths, events=args.events)
+    tracks = open_tracks(args.paths, events=args.events, time_expansion=args.time_expansion)
     report_guard = _check_report(args, tracks) if args.report else nullcontext()
 
     from harken_offline.discovery.discover import discover_frames, discover_units

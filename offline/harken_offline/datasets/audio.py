@@ -23,11 +23,11 @@ class Probe:
     digest: bytes
 
 
-def probe(path: Path) -> Probe:
+def probe(path: Path, *, time_expansion: int | None = None) -> Probe:
     """Decode the whole file, so that damage shows before training. Raises `AudioError`."""
     digest = hashlib.sha256()
     n_samples = 0
-    with AudioFile(path) as audio:
+    with AudioFile(path, time_expansion=time_expansion) as audio:
         power = np.zeros(audio.channels)
         for block in audio.blocks():
             digest.update(block.data)
@@ -45,7 +45,9 @@ def probe(path: Path) -> Probe:
 
 def clip_samples(clip: Clip) -> Floats:
     """The clip's mono samples at `clip.rate_hz`, finite, with full scale 1."""
-    samples = read_span(clip.path, clip.start_s, clip.end_s, channel=clip.channel)
+    samples = read_span(
+        clip.path, clip.start_s, clip.end_s, channel=clip.channel, rate_hz=clip.rate_hz
+    )
     if not len(samples):
         raise AudioError(f"{clip.name}: can no longer be read")
     return _finite(samples)

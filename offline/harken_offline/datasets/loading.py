@@ -31,6 +31,7 @@ def load_dataset(
     label_column: str | None = None,
     min_examples: int = 1,
     clip_s: float | None = None,
+    time_expansion: int | None = None,
 ) -> Dataset:
     """Read and check labelled audio; docs/training.md describes the layouts and options.
 
@@ -43,6 +44,8 @@ def load_dataset(
     if events is not None:
         layout.add_events(events)
     recordings, problems = list(layout.recordings.values()), layout.problems
+    for recording in (*recordings, *layout.unlisted):
+        recording.time_expansion = time_expansion
     _tidy_labels(recordings, [name.label for name in listed], problems)
     clip_s = clip_s or _clip_length_s(recordings)
     clips = _clips(recordings, clip_s, problems)
@@ -58,7 +61,8 @@ def load_dataset(
     if len(chosen) > MAX_CLASSES:
         raise HarkenError(f"{data}: has over {MAX_CLASSES} labels; see --label-column")
     extra = [] if unlabelled is None else find_audio([unlabelled])
-    extra_clips = _clips((Recording(path.resolve(), str(path)) for path in extra), clip_s, problems)
+    others = [Recording(path.resolve(), str(path), time_expansion=time_expansion) for path in extra]
+    extra_clips = _clips(others, clip_s, problems)
     extra_paths = {clip.path for clip in extra_clips}
     timed = _wholly_timed(recordings, clips)
     timed += [each for each in layout.unlisted if each.path not in extra_paths]
@@ -121,7 +125,7 @@ def _clips(recordings: Iterable[Recording], clip_s: float, problems: list[str]) 
     first_with_digest: dict[bytes, str] = {}
     for recording in progress(list(recordings), "checking audio", unit="file"):
         try:
-            audio = probe(recording.path)
+            audio = probe(recording.path, time_expansion=recording.time_expansion)
         except AudioError as error:
             problems.append(f"{error}; left out")
             continue

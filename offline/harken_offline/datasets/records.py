@@ -41,6 +41,7 @@ class Recording:
     events: list[Event] = field(default_factory=list)
     is_timed: bool = False
     columns: dict[str, str] = field(default_factory=dict)
+    time_expansion: int | None = None  # unless the file states its own
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,13 +45,14 @@ class Track:
 
     def samples(self, start_s: float, end_s: float) -> Floats:
         """What the file really holds of that stretch, which may be nothing."""
-        return finite_samples(read_span(self.path, start_s, end_s, channel=self.channel))
+        span = read_span(self.path, start_s, end_s, channel=self.channel, rate_hz=self.rate_hz)
+        return finite_samples(span)
 
     def frames(self, settings: FrontEndSettings) -> Iterator[Frames]:
         """The daemon's frames, a block at a time. Of a damaged file, those before the damage."""
         front_end = FrontEnd(settings, source_rate_hz=self.rate_hz)
         try:
-            with AudioFile(self.path) as audio:
+            with AudioFile(self.path, rate_hz=self.rate_hz) as audio:
                 for block in audio.blocks():
                     if len(frames := front_end.push(block[:, self.channel])):
                         yield frames
@@ -61,7 +62,9 @@ class Track:
             yield frames
 
 
-def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Track]:
+def open_tracks(
+    paths: Sequence[Path], *, events: Path | None = None, time_expansion: int | None = None
+) -> list[Track]:
     """Every channel of every readable file; with `events`, those that the table has a unit for."""
     files = find_audio(paths)
     absolute = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
@@ -69,7 +72,7 @@ def open_tracks(paths: Sequence[Path], *, events: Path | None = None) -> list[Tr
     tracks, errors = [], []
     for file, name in zip(files, map(path_text, names), strict=True):
         try:
-            with AudioFile(file) as audio:
+            with AudioFile(file, time_expansion=time_expansion) as audio:
                 rate_hz, n_channels = audio.rate_hz, audio.recording(name).channels
                 duration_s = _duration_s(audio)
         except AudioError as error:

@@ -83,7 +83,7 @@ class EventCounts:
 
 
 def _analyse(job: Job, recording: Recording) -> SectionResult:
-    with AudioFile(recording.path) as audio:
+    with AudioFile(recording.path, time_expansion=recording.time_expansion) as audio:
         file = PlannedFile(recording.path, audio.recording(recording.name), n_sections=1)
     result = decode_result(job.run([Section(file, 0)])[0])
     if result.problem:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from harken.audio.ffmpeg import FFMPEG_ADVICE
 from harken.audio.sources.feed import Feed
 from harken.audio.sources.process import OPENING_PATIENCE_S, ChildReader, ProcessSource
 from harken.audio.sources.replay import ReplayFilter, ServedFile
@@ -31,7 +32,7 @@ class StreamSource(ProcessSource):
     def __init__(self, url: str, *, is_awake: Callable[[], bool], memory: Path | None) -> None:
         self._address = StreamAddress.parse(url)
         if not shutil.which("ffmpeg"):
-            raise HarkenError("network streams need ffmpeg: sudo apt-get install ffmpeg")
+            raise HarkenError(f"network streams need ffmpeg: {FFMPEG_ADVICE}")
         # Some streams come in segments of 10 s.
         super().__init__(_COMMAND, reopen_after_s=OPENING_PATIENCE_S, is_awake=is_awake)
         self._served = ServedFile(memory)

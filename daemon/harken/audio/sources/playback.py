@@ -79,7 +79,7 @@ def play_file(path: Path, recording: Recording, feed: Feed, *, realtime: bool) -
             yield first_sample, block[:, : recording.channels]
 
     try:
-        with AudioFile(path) as audio:
+        with AudioFile(path, rate_hz=recording.rate_hz) as audio:
             if warning := time_warning(recording.time_source):
                 feed.notice(f"{feed.name}: {warning}", once=True)
             _play(
