@@ -4,6 +4,7 @@ from datetime import date, datetime, time, timedelta, tzinfo
 
 import numpy as np
 
+from harken.arrays import Integers
 from harken.store.database import Database
 from harken.store.detections import corrections
 from harken.store.tallies import SLOT_S, SLOTS_PER_DAY, Counts, Kind, read_counts, read_undated
@@ -11,7 +12,21 @@ from harken.store.tallies import SLOT_S, SLOTS_PER_DAY, Counts, Kind, read_count
 MS_PER_HOUR = 3_600_000
 
 
-class Calendar:
+class Cells:
+    """Consecutive quarters of an hour from `first_slot`, each in one of `n_cells`."""
+
+    def __init__(self, first_slot: int, cell_of_slot: Integers, n_cells: int) -> None:
+        self.first_slot = first_slot
+        self.cell_of_slot = cell_of_slot
+        self.span = (first_slot * SLOT_S, (first_slot + len(cell_of_slot)) * SLOT_S)
+        self._n_cells = n_cells
+
+    def read(self, database: Database, kind: Kind, scope: str) -> Counts:
+        """By cell."""
+        return read_counts(database, kind, scope, self.first_slot, self.cell_of_slot, self._n_cells)
+
+
+class Calendar(Cells):
     """`n_days` local days that end with `last_day`. A change of clocks makes one short or long.
 
     A cell is an hour of a day, numbered `24 * day + hour`.
@@ -23,23 +38,17 @@ class Calendar:
         midnights.append(midnights[-1] + timedelta(1))
         edges = np.array([int(each.timestamp() // SLOT_S) for each in midnights])
         self.midnights: list[int] = (edges * SLOT_S).tolist()
-        self.first_slot = int(edges[0])
         lengths = np.diff(edges)
         days, slots = np.repeat(np.arange(n_days), lengths), np.arange(edges[0], edges[-1])
         hours = (slots - edges[days]) * SLOT_S // 3600
         for index in np.flatnonzero(lengths[days] != SLOTS_PER_DAY):
             hours[index] = datetime.fromtimestamp(slots[index] * SLOT_S, zone).hour
-        self.cell_of_slot = np.maximum.accumulate(24 * days + hours)
-
-    def read(self, database: Database, kind: Kind, scope: str) -> Counts:
-        """By cell."""
-        n_cells = 24 * len(self.days)
-        return read_counts(database, kind, scope, self.first_slot, self.cell_of_slot, n_cells)
+        super().__init__(int(edges[0]), np.maximum.accumulate(24 * days + hours), 24 * n_days)
 
 
-def detection_counts(database: Database, site: str, calendar: Calendar | None) -> Counts:
+def detection_counts(database: Database, site: str, calendar: Cells | None) -> Counts:
     """By label and cell, less the rejected and with the relabelled moved; or the undated ones."""
-    span = (calendar.midnights[0], calendar.midnights[-1]) if calendar else None
+    span = calendar.span if calendar else None
     corrected = corrections(database, site, span)
     rows, table = (
         calendar.read(database, "label", site)

@@ -134,6 +134,15 @@ def corrections(database: Connection, site: str, span: tuple[int, int] | None) -
     return _corrections(database, condition, {"site": site, "start": start, "end": end})
 
 
+def detection_times(
+    database: Connection, site: str, start: float, end: float
+) -> Iterator[tuple[float, str]]:
+    """The Unix time and label of each detection that counts, with answers applied."""
+    query = """SELECT time, coalesce(new_label, label) FROM results WHERE label IS NOT NULL
+        AND time >= ? AND time < ? AND +site = ? AND verdict IS NOT 'rejected'"""
+    return map(tuple, database.execute(query, (start, end, site)))
+
+
 def site_totals(database: Connection) -> dict[str, dict[str, int]]:
     """Detections of all time by site and label, with answers applied. `ALL_SITES` is there too."""
     totals = read_totals(database)

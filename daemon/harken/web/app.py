@@ -32,7 +32,7 @@ from harken.store.labels import Labels
 from harken.store.sites import read_sites
 from harken.store.sounds import Sounds, StoredClip
 from harken.survey.validation import draw_sample
-from harken.web import check, gallery, history, media, review, search
+from harken.web import check, gallery, history, levels, media, review, search
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
@@ -131,6 +131,7 @@ class Dashboard:
             get("/api/detections", ListFilter, history.detections),
             get("/api/review", review.QueueFilter, review.review_page),
             get("/api/sites", _Nothing, lambda db, *_: history.sites(db)),
+            get("/api/levels", levels.LevelFilter, lambda db, of, _: levels.levels_page(db, of)),
             get("/api/check", check.CheckFilter, check.check_page),
             get("/api/clusters", gallery.GalleryFilter, gallery.gallery),
             get("/api/examples", _Cluster, _examples),

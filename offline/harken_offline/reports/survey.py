@@ -22,8 +22,10 @@ from harken.survey.effort import SurveyEffort
 from harken.survey.overview import site_overviews
 from harken.survey.precision import Estimate
 from harken.survey.record import AnalysisRecord, store_record
+from harken.survey.soundscape import read_tracks
 from harken.survey.validation import read_validation
 from harken_offline.reports.cluster_examples import Example, rendered_example
+from harken_offline.reports.level_figures import level_charts
 from harken_offline.reports.page import PAGE_NAME, write_page
 from harken_offline.reports.survey_figures import MAX_SHOWN_GAP_DAYS, Charts, precision_chart
 
@@ -92,6 +94,7 @@ class _Report:
             "n_answers": sum(1 for _ in reviewed_scores(database)),
             "examples": lambda label: self._examples(best_detections(database, label, _N_EXAMPLES)),
             "clusters": self._clusters(),
+            "levels": list(level_charts(database, read_tracks(database), self._sites)),
             "record": record,
             "model_sentences": dict.fromkeys(map(_model_sentence, record.analyses)),
             "counted": _counted,

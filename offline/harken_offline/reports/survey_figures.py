@@ -15,8 +15,8 @@ from harken.survey.precision import N_BINS, PrecisionFit
 from harken_offline.reports.page import figure_uri, new_figure, plot_text
 
 MAX_SHOWN_GAP_DAYS = 14
-_WIDTH_IN = 8.0
-_ACCENT = "#176b87"
+WIDTH_IN = 8.0
+ACCENT = "#176b87"
 _COLOURS = colormaps["YlGnBu"].with_extremes(bad="#d5d9db")
 _MAX_NAME_LENGTH = 32
 
@@ -78,9 +78,9 @@ class Charts:
         )
 
     def accumulation(self) -> str:
-        axes, activity = new_figure(_WIDTH_IN, 3.0).subplots(), self._activity
+        axes, activity = new_figure(WIDTH_IN, 3.0).subplots(), self._activity
         curves = [
-            (activity.accumulation(), {"color": _ACCENT, "linewidth": 2, "label": "all sites"})
+            (activity.accumulation(), {"color": ACCENT, "linewidth": 2, "label": "all sites"})
         ]
         for number, site in enumerate(activity.site_hours if len(activity.site_hours) > 1 else ()):
             style = {"color": "#8a979d", "linewidth": 0.8, "label": None if number else "each site"}
@@ -101,7 +101,7 @@ class Charts:
         return self._with_dates(_rows(rows, unit))
 
     def _calendar(self, values: Doubles, unit: str) -> str:
-        axes = new_figure(_WIDTH_IN, 2.0).subplots()
+        axes = new_figure(WIDTH_IN, 2.0).subplots()
         _heat(axes, values.T, unit)
         axes.set(ylabel="local hour", yticks=range(0, 24, 6))
         return self._with_dates(axes)
@@ -118,8 +118,8 @@ def precision_chart(fit: PrecisionFit, threshold: float | None) -> str:
     axes = new_figure(4.5, 2.4).subplots()
     scores = np.unique(np.linspace(fit.first_bin, fit.last_bin, 25).round()) / N_BINS
     low, middle, high = 100 * np.array([fit.precision(each) for each in scores]).T
-    axes.fill_between(scores, low, high, color=_ACCENT, alpha=0.18, linewidth=0)
-    axes.plot(scores, middle, color=_ACCENT)
+    axes.fill_between(scores, low, high, color=ACCENT, alpha=0.18, linewidth=0)
+    axes.plot(scores, middle, color=ACCENT)
     if threshold:
         axes.axvline(threshold, color="#845400", linewidth=1)
     axes.set(xlabel="threshold", ylabel="precision, %", ylim=(0, 102))
@@ -127,13 +127,13 @@ def precision_chart(fit: PrecisionFit, threshold: float | None) -> str:
 
 
 def _rows(rows: Mapping[str, Doubles], unit: str) -> Axes:
-    axes = new_figure(_WIDTH_IN, max(1.8, 0.9 + 0.2 * len(rows))).subplots()
+    axes = new_figure(WIDTH_IN, max(1.8, 0.9 + 0.2 * len(rows))).subplots()
     _heat(axes, np.array(list(rows.values())), unit)
-    axes.set_yticks(range(len(rows)), _short(list(rows)), fontsize=9)
+    axes.set_yticks(range(len(rows)), short_names(list(rows)), fontsize=9)
     return axes
 
 
-def _short(names: Sequence[str]) -> list[str]:
+def short_names(names: Sequence[str]) -> list[str]:
     limit = _MAX_NAME_LENGTH
     return [plot_text(each if len(each) <= limit else f"{each[: limit - 1]}…") for each in names]
 

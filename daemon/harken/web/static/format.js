@@ -21,7 +21,8 @@ function local(unixTime, options, site) {
 
 export const unixTime = (text) => Date.parse(text) / 1000;
 export const timeOfDay = (time) => local(time, { ...MINUTE, second: "2-digit" });
-export const dayAndMinute = (time) => local(time, { ...DAY, ...MINUTE });
+export const minute = (time, site) => local(time, MINUTE, site);
+export const dayAndMinute = (time, site) => local(time, { ...DAY, ...MINUTE }, site);
 export const date = (time, site) => local(time, { ...DAY, year: "numeric" }, site);
 export const moment = (time, site) => local(time, { ...DAY, year: "numeric", ...MINUTE, timeZoneName: "short" }, site);
 

@@ -6,6 +6,7 @@ import { checkAddress } from "./check.js";
 import { clipButton, downloadLink, findLink } from "./clip.js";
 import { empty, fill, h, heading, percent, segments, select } from "./dom.js";
 import * as format from "./format.js";
+import { levelsView } from "./levels.js";
 import { sitesView } from "./sites.js";
 
 const PERIODS = [[1, "Day"], [7, "Week"], [30, "Month"], [90, "Season"], [365, "Year"]];
@@ -17,7 +18,7 @@ const SCORES = [["", "Any"], ...[0.5, 0.7, 0.8, 0.9, 0.95].map((each) => [each, 
 const FIRST_SPECIES = 8;
 const SHADES = 6;
 
-export async function historyPage(root, { choices, remember, soon }) {
+export async function historyPage(root, { station, choices, remember, soon }) {
   const [getSummary, getDetections] = [latest("history"), latest("detections")];
   const list = h("div");
   let allSpecies = false;
@@ -25,9 +26,10 @@ export async function historyPage(root, { choices, remember, soon }) {
 
   async function show() {
     const { days, until, source, label, undated, view } = choices;
-    const views = segments("View", [["", "By time"], ["sites", "By site"]], view ?? "", (value) => change({ view: value }));
+    const views = segments("View", [["", "By time"], ["sites", "By site"], ["levels", "Sound levels"]], view ?? "", (value) => change({ view: value }));
     const title = heading("History", "What was heard, and when the station was listening.", h(".controls", views));
     if (view === "sites") return sitesView(root, title);
+    if (view === "levels") return levelsView(root, title, { choices, change, periodControls, palette: station.palette });
     const { zone } = format.zoneOf(source);
     const summary = await getSummary({ days: days ?? 7, until, source, label, undated, zone });
     const { calendar, species } = summary;

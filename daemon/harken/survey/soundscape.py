@@ -1,0 +1,130 @@
+"""A site's long-term spectrogram, its percentile spectra, and the detections of the same time."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.arrays import Doubles, Integers
+from harken.levels.bands import NOMINAL_HZ
+from harken.store import level_summaries as summaries
+from harken.store.calendar import Cells, detection_counts
+from harken.store.database import Database
+from harken.store.detections import detection_times
+from harken.store.level_summaries import DAY_S, HOUR_S, Series, Sums
+from harken.store.tallies import SLOT_S
+
+PERCENTS = (5, 25, 50, 75, 95)
+MAX_COLUMNS = 1440
+MAX_MARKED_SPECIES = 5
+_COLUMN_CHOICES_S = (60, 300, SLOT_S, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
+_SCALE_PERCENTS = (1, 99.8)
+_MIN_SCALE_DB = 20
+
+
+class Track(NamedTuple):
+    """The levels of one site and channel. `span` is in Unix time, or None for undated audio."""
+
+    site: str
+    series: Series
+    span: tuple[float, float] | None
+
+    @property
+    def title(self) -> str:
+        channel = f", channel {self.series.channel}" if self.series.channel > 1 else ""
+        calibration = "" if self.series.calibrated else ", uncalibrated"
+        return self.site + channel + calibration + ("" if self.span else ", undated")
+
+    @property
+    def unit(self) -> str:
+        return "dB re 1 µPa or 20 µPa" if self.series.calibrated else "dB re full scale"
+
+
+class Soundscape(NamedTuple):
+    """Columns of `column_s` from `start`. NaN stands where nothing was measured."""
+
+    start: float
+    column_s: float
+    measured_s: float
+    bands_hz: tuple[float, ...]
+    spectrogram_db: Doubles  # (columns, bands)
+    percentiles_db: Doubles  # (PERCENTS, bands)
+    mean_db: Doubles  # (bands,)
+    broadband_percentiles_db: Doubles
+    broadband_mean_db: float
+    detections: dict[str, Integers]  # by label and column, the commonest first
+
+    @property
+    def end(self) -> float:
+        return self.start + self.column_s * len(self.spectrogram_db)
+
+    def scale_db(self) -> tuple[int, int]:
+        """The ends of a colour scale, which a few odd cells do not stretch."""
+        low, high = np.nanpercentile(self.spectrogram_db, _SCALE_PERCENTS)
+        return math.floor(low), math.ceil(max(high, low + _MIN_SCALE_DB))
+
+
+def read_tracks(database: Database) -> list[Track]:
+    """By site and channel; the dated and the calibrated come first."""
+    names = summaries.site_names(database)
+    spans = [*summaries.dated_series(database).items()]
+    tracks = [Track(names[series.site], series, span) for series, span in spans]
+    tracks += [Track(names[each.site], each, None) for each in summaries.undated_series(database)]
+    return sorted(tracks, key=lambda t: (t.site, not t.span, not t.series.calibrated, t.series))
+
+
+def read_soundscape(
+    database: Database, track: Track, within: tuple[float, float] = (-math.inf, math.inf)
+) -> Soundscape | None:
+    """None if nothing was measured. Undated audio is laid end to end, without its detections."""
+    if track.span:
+        start, end = max(within[0], track.span[0]), min(within[1], track.span[1])
+        if start >= end:
+            return None
+        sums = _empty_sums(start, end)
+        summaries.add_span(database, track.series, start, end, sums)
+    else:
+        minutes = summaries.undated_minutes(database, track.series)
+        sums = _empty_sums(0, minutes[-1][0] + minutes[-1][1])
+        sums.add_minutes(minutes)
+    if not len(measured := np.flatnonzero(sums.seconds[:, 1:].any(axis=0))):
+        return None
+    bands = slice(1, measured[-1] + 2)
+    percentiles_db, mean_db = sums.percentiles_db(PERCENTS), sums.overall_db()
+    return Soundscape(
+        sums.start,
+        sums.column_s,
+        float(sums.seconds[:, 0].sum()),
+        NOMINAL_HZ[: measured[-1] + 1],
+        sums.means_db()[:, bands],
+        percentiles_db[:, bands],
+        mean_db[bands],
+        percentiles_db[:, 0],
+        float(mean_db[0]),
+        _detections(database, track.site, sums) if track.span else {},
+    )
+
+
+def _empty_sums(start: float, end: float) -> Sums:
+    """Wide columns begin with a quarter or an hour of UTC, as the store's own sums do."""
+    least_s = (end - start) / MAX_COLUMNS
+    whole_days_s = DAY_S * math.ceil(least_s / DAY_S)
+    column_s = next((each for each in _COLUMN_CHOICES_S if each >= least_s), whole_days_s)
+    if column_s >= SLOT_S:
+        start -= start % min(column_s, HOUR_S)
+    return Sums(start, column_s, math.ceil((end - start) / column_s))
+
+
+def _detections(database: Database, site: str, sums: Sums) -> dict[str, Integers]:
+    n_columns, start, column_s = len(sums.seconds), sums.start, sums.column_s
+    counts: dict[str, Integers] = defaultdict(lambda: np.zeros(n_columns, np.int64))
+    if column_s >= SLOT_S:
+        column_of_slot = np.arange(n_columns).repeat(int(column_s // SLOT_S))
+        cells = Cells(int(start // SLOT_S), column_of_slot, n_columns)
+        rows, table = detection_counts(database, site, cells)
+        counts.update({label: table[row] for label, row in rows.items() if table[row].any()})
+    else:
+        for time, label in detection_times(database, site, start, start + n_columns * column_s):
+            counts[label][min(n_columns - 1, int((time - start) // column_s))] += 1
+    return dict(sorted(counts.items(), key=lambda each: (-each[1].sum(), each[0])))

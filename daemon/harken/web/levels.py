@@ -1,0 +1,81 @@
+"""History's view of sound levels: a long-term spectrogram and percentile spectra."""
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from harken.arrays import Doubles
+from harken.config import time_zone
+from harken.store.calendar import Calendar
+from harken.store.database import Database
+from harken.store.labels import Labels
+from harken.store.sites import read_sites
+from harken.survey.soundscape import (
+    MAX_MARKED_SPECIES,
+    PERCENTS,
+    Soundscape,
+    read_soundscape,
+    read_tracks,
+)
+from harken.web.history import Period
+
+_PERIODS_DAYS = (1, 7, 30, 90, 365)
+
+
+class LevelFilter(Period, kw_only=True):
+    """`track` is a track's title. With `fit`, the period is the shortest that holds it all."""
+
+    track: str = ""
+    fit: bool = False
+
+
+def levels_page(database: Database, wanted: LevelFilter) -> dict[str, Any]:
+    if not (tracks := read_tracks(database)):
+        return {"tracks": []}
+    track = max(tracks, key=lambda each: (each.title == wanted.track, each.site == wanted.source))
+    page = {"tracks": [each.title for each in tracks], "track": track.title, "site": track.site}
+    if not track.span:
+        soundscape, period = read_soundscape(database, track), None
+    else:
+        zone = read_sites(database)[track.site].known_zone or time_zone(wanted.zone)
+        first, last = track.span[0], max(track.span[0], track.span[1] - 1)
+        first_day, last_day = (datetime.fromtimestamp(each, zone).date() for each in (first, last))
+        enough = (n for n in _PERIODS_DAYS if n > (last_day - first_day).days)
+        n_days = next(enough, _PERIODS_DAYS[-1]) if wanted.fit else wanted.days
+        calendar = Calendar(zone, last_day=wanted.until or last_day, n_days=n_days)
+        soundscape = read_soundscape(database, track, calendar.span)
+        period = {"days": calendar.days, "first_day": first_day, "last_day": last_day}
+        period["midnights"] = calendar.midnights
+    levels = soundscape and _describe(soundscape, Labels(database), wanted.label)
+    return page | {"calendar": period, "unit": track.unit, "levels": levels}
+
+
+def _describe(soundscape: Soundscape, labels: Labels, chosen: str | None) -> dict[str, Any]:
+    """`shades` has a byte for each band of each column: 0 for none, and 1 to 255 over the scale."""
+    low_db, high_db = soundscape.scale_db()
+    shades = 1 + 254 * ((soundscape.spectrogram_db - low_db) / (high_db - low_db)).clip(0, 1)
+    counts = soundscape.detections
+    marked = [each for each in counts if chosen in (None, each)][:MAX_MARKED_SPECIES]
+    return {
+        "start": soundscape.start,
+        "end": soundscape.end,
+        "column_s": soundscape.column_s,
+        "measured_s": soundscape.measured_s,
+        "bands_hz": soundscape.bands_hz,
+        "scale_db": (low_db, high_db),
+        "shades": np.nan_to_num(shades).round().astype(np.uint8).tobytes(),
+        "percents": PERCENTS,
+        "percentiles_db": _rounded(soundscape.percentiles_db),
+        "mean_db": _rounded(soundscape.mean_db),
+        "broadband_percentiles_db": _rounded(soundscape.broadband_percentiles_db),
+        "broadband_mean_db": round(soundscape.broadband_mean_db, 1),
+        "species": [(each, labels.title(each)) for each in counts],
+        "marks": [
+            {"title": labels.title(each), "counts": counts[each].tolist()} for each in marked
+        ],
+    }
+
+
+def _rounded(levels_db: Doubles) -> list[Any]:
+    return levels_db.round(1).tolist()  # NaN becomes JSON's null

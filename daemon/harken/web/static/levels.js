@@ -1,0 +1,115 @@
+// History's sound levels: a long-term spectrogram with detections on it, and percentile spectra.
+
+import { latest } from "./api.js";
+import { empty, fill, h, percent, select } from "./dom.js";
+import * as format from "./format.js";
+
+const getLevels = latest("levels");
+const DAY_S = 86_400;
+
+export async function levelsView(root, title, { choices, change, periodControls, palette }) {
+  const { days, until, source, track, label } = choices;
+  const page = await getLevels({ days, fit: !days, until, source, track, label, zone: format.clock.zone });
+  if (!page.tracks.length) {
+    return fill(root, title, empty("No sound levels have been measured",
+      "Add ", h("code", "--levels"), " to ", h("code", "harken listen"), " or ", h("code", "harken analyze"), "."));
+  }
+  const { levels, calendar, unit } = page;
+  const species = levels?.species ?? [];
+  if (label && !species.some(([each]) => each === label)) species.push([label, label]);
+  fill(root, title,
+    h(".controls",
+      periodControls(page, {}, (changes) => change({ days: calendar.days.length, ...changes })),
+      page.tracks.length > 1 &&
+        select("Site", page.tracks.map((each) => [each, each]), page.track, (value) => change({ track: value, days: "", until: "" })),
+      species.length > 0 && select("Species", [["", "The commonest"], ...species], label, (value) => change({ label: value }))),
+    levels ? [
+      h("section.card", h("h2", `Long-term spectrogram of ${page.track}`),
+        spectrogram(page, Uint8Array.from(atob(palette), (each) => each.charCodeAt(0)), (day) => change({ days: 1, until: day }))),
+      h("section.card", h("h2", "Percentile spectra"), spectra(levels, unit)),
+    ] : empty("No levels in this period", "Nothing was measured then, or it was digital silence."));
+}
+
+/** The bands that are a power of ten, each with its place from 0 to 1. */
+const decades = (bandsHz) =>
+  bandsHz.map((hz, index) => [format.frequency(hz), (index + 0.5) / bandsHz.length]).filter((_, index) => index % 10 === 0);
+
+const across = (ticks) => h(".across", ticks.map(([text, at]) => h("span", { style: { left: percent(at) } }, text)));
+const upward = (ticks) => h(".upward", ticks.map(([text, at]) => h("span", { style: { bottom: percent(at) } }, text)));
+
+/** `shadeAt` gives 0 for a clear pixel. */
+function picture(width, height, palette, shadeAt) {
+  const [canvas, image] = [h("canvas", { width, height }), new ImageData(width, height)];
+  for (let pixel = 0; pixel < width * height; pixel++) {
+    const shade = shadeAt(pixel % width, height - 1 - Math.floor(pixel / width));
+    if (shade) image.data.set([...palette.subarray(3 * shade, 3 * shade + 3), 255], 4 * pixel);
+  }
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+function spectrogram({ levels, calendar, site, unit }, palette, openDay) {
+  const { start, end, bands_hz: bandsHz, scale_db: [lowDb, highDb], marks } = levels;
+  const shades = atob(levels.shades);
+  const nColumns = shades.length / bandsHz.length;
+  const canvas = picture(nColumns, bandsHz.length, palette, (column, band) => shades.charCodeAt(column * bandsHz.length + band));
+  const summary = `${format.duration(levels.measured_s)} measured. Each column is the mean square of ${format.duration(levels.column_s)}`
+    + (calendar ? `, from ${format.moment(start, site)}.` : ", with the recordings laid end to end.");
+  const timeText = (time) => {
+    if (!calendar) return format.duration(time);
+    return end - start > 4 * DAY_S ? format.date(time, site) : format[end - start > DAY_S ? "dayAndMinute" : "minute"](time, site);
+  };
+  const every = Math.ceil(nColumns / (innerWidth < 700 ? 3 : 8));
+  const ticks = Array.from({ length: Math.ceil(nColumns / every) }, (_, index) => index * every)
+    .map((column) => [timeText(start + column * levels.column_s), column / nColumns]);
+  const onclick = ({ clientX, currentTarget }) => {
+    const { left, width } = currentTarget.getBoundingClientRect();
+    const time = start + ((clientX - left) / width) * (end - start);
+    openDay(calendar.days[calendar.midnights.slice(0, -1).findLastIndex((each) => each <= time)]);
+  };
+  const zooms = calendar?.days.length > 1;
+  return [
+    h("p.muted", summary),
+    h(".level-chart", upward(decades(bandsHz)),
+      h(zooms ? ".picture.zooms" : ".picture", { role: "img", "aria-label": summary, onclick: zooms ? onclick : () => {} }, h(".unheard", canvas)),
+      marks.map((each) => h(".marks", detectionMarks(each.counts),
+        h("span", `${each.title}: ${format.count(each.counts.reduce((a, b) => a + b), "detection")}`))),
+      across(ticks)),
+    h(".legend",
+      h("span", h("i.unheard"), "Not measured"),
+      h("span.scale", lowDb, picture(255, 1, palette, (column) => column + 1), `${highDb} ${unit} in each band`),
+      zooms && h("span", "Press the picture to see one day.")),
+  ];
+}
+
+function detectionMarks(counts) {
+  const top = Math.max(...counts);
+  const bars = counts.map((count, index) => count ? `M${index} 1v${-0.3 - (0.7 * count) / top}h1V1z` : "");
+  return h("svg", { viewBox: `0 0 ${counts.length} 1`, preserveAspectRatio: "none", "aria-hidden": true }, h("path", { d: bars.join("") }));
+}
+
+function spectra(levels, unit) {
+  const { bands_hz: bandsHz, percentiles_db: curves, mean_db: meanDb, percents } = levels;
+  const all = [...curves.flat(), ...meanDb].filter((each) => each !== null);
+  const stepDb = Math.max(...all) - Math.min(...all) > 80 ? 20 : 10;
+  const [lowDb, highDb] = [stepDb * Math.floor(Math.min(...all) / stepDb), stepDb * (Math.floor(Math.max(...all) / stepDb) + 1)];
+  const points = (curve) => curve.flatMap((db, band) => (db === null ? [] : `${band + 0.5} ${highDb - db}`));
+  const line = (kind, curve) => h(`path.${kind}`, { d: `M${points(curve).join("L")}` });
+  const between = (low, high) => h("path.spread", { d: `M${[...points(low), ...points(high).reverse()].join("L")}z` });
+  const gridDb = Array.from({ length: (highDb - lowDb) / stepDb + 1 }, (_, index) => lowDb + stepDb * index);
+  const grid = [...gridDb.map((db) => `M0 ${highDb - db}H${bandsHz.length}`),
+    ...decades(bandsHz).map(([, at]) => `M${at * bandsHz.length} 0V${highDb - lowDb}`)];
+  const [p5, , median, , p95] = levels.broadband_percentiles_db;
+  const summary = `In ${unit}. The broadband level has a mean square of ${levels.broadband_mean_db} and a median of ${median}, and lies from ${p5} to ${p95} for 90% of the time.`;
+  return [
+    h("p.muted", summary),
+    h(".level-chart", upward(gridDb.map((db) => [`${db} dB`, (db - lowDb) / (highDb - lowDb)])),
+      h("svg.picture", { viewBox: `0 0 ${bandsHz.length} ${highDb - lowDb}`, preserveAspectRatio: "none", role: "img", "aria-label": summary },
+        h("path.grid", { d: grid.join("") }), between(curves[0], curves[4]), between(curves[1], curves[3]),
+        line("median", curves[2]), line("mean", meanDb)),
+      across(decades(bandsHz))),
+    h(".legend.of-spectra",
+      h("span", h("i.median"), "Median"), h("span", h("i.mean"), "Mean square"),
+      h("span", h("i.inner"), `${percents[1]}th to ${percents[3]}th percentile`), h("span", h("i.outer"), `${percents[0]}th to ${percents[4]}th`)),
+  ];
+}
