@@ -101,7 +101,7 @@ class ClusterChange(Sound, kw_only=True, tag="cluster_change"):
 
 
 class Level(Sound, kw_only=True, tag="level"):
-    """The mean square of a minute, or of a shorter rest, in dB. None is no level at all."""
+    """The mean square of a minute, or of a shorter rest, in dB. None is digital silence."""
 
     bands_hz: list[float]
     levels_db: list[float | None]

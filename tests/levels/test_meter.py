@@ -75,15 +75,17 @@ def test_a_click_has_one_level_wherever_it_falls():
     assert np.ptp(levels, axis=0).max() < 0.02
 
 
-@pytest.mark.parametrize("n_samples", [1, 2, 100, 4800, 61_440, 61_441])
-def test_what_cannot_be_measured_has_no_level(n_samples):
+@pytest.mark.parametrize("n_samples", [2, 100, 4799, 4800, 61_440, 61_441])
+def test_any_span_has_levels_unless_it_is_silent(n_samples):
     (silence,) = measure(np.full(n_samples, 0.1), 48_000)
     assert np.isnan([silence.broadband_db, *silence.bands_db]).all()
     noise = np.random.default_rng(0).normal(0, 0.1, n_samples)
     noise[0] = np.nan
     (found,) = measure(noise, 48_000)
-    resolved = np.diff(EDGES_HZ)[: len(found.bands_db)] * n_samples >= 48_000
-    assert (np.isfinite(found.bands_db) == resolved).all()
+    assert np.isfinite(found.bands_db).all()
+    if n_samples >= 100:
+        total_db = 10 * np.log10((10 ** (found.bands_db / 10)).sum())
+        assert total_db == pytest.approx(found.broadband_db, abs=1 if n_samples > 100 else 2)
 
 
 def test_a_soundtrap_agrees_with_scipy(shared_data):

@@ -19,6 +19,7 @@ INTERVAL_S = 60
 FLOOR_DB = -200.0
 _N_LOW_BANDS = 20  # up to 891 Hz
 _LOW_RATE_HZ = 4000
+_MIN_DECIMATED_S = 0.1  # a shorter span fits in one frame, which then gives every band
 _LOW_TAPER_S = 0.25
 _MIN_LOW_TRANSFORM = 1 << 15  # a short span is padded, so that the lowest band has several bins
 # The decimating filter is flat over the low bands, and keeps aliases 100 dB down.
@@ -29,7 +30,7 @@ _FRAMES_PER_CHUNK = 4  # NumPy transforms four rows at once, and so few stay in 
 
 
 class Measurement(NamedTuple):
-    """dB relative to full scale. NaN stands for digital silence, or a span too short for a band."""
+    """dB relative to full scale. NaN stands for digital silence."""
 
     start_s: float
     end_s: float
@@ -76,6 +77,8 @@ class LevelMeter:
         if not (n_samples := self._position - self._start):
             return []
         rate_hz, n_low = self._rate_hz, min(_N_LOW_BANDS, self._n_bands)
+        if n_samples < _MIN_DECIMATED_S * rate_hz:
+            n_low = 0
         rest = self._take_in()
         low, low_rate_hz = np.concatenate(self._low), rate_hz / self._filter.shape[1]
         bands = np.concatenate(
@@ -86,8 +89,6 @@ class LevelMeter:
         )
         variance = self._sum_of_squares / n_samples - (self._sum / n_samples) ** 2
         levels_db = 10 * np.log10(np.maximum([variance, *bands], 10 ** (FLOOR_DB / 10)))
-        widths_hz = np.diff(EDGES_HZ[: self._n_bands + 1])
-        levels_db[1:][widths_hz * n_samples / rate_hz < 1] = np.nan
         if variance <= 0:
             levels_db[:] = np.nan
         span_s = (self._start / rate_hz, self._position / rate_hz)
@@ -137,8 +138,8 @@ class LevelMeter:
 
 
 def _low_mean_squares(low: Floats, rate_hz: float, edges_hz: Doubles) -> Doubles:
-    if not len(low):
-        return np.full(len(edges_hz) - 1, np.nan)
+    if len(edges_hz) < 2:
+        return np.empty(0)
     taper = round(_LOW_TAPER_S * rate_hz)
     energies, weight = _span_energies(
         low - low.mean(), taper, _MIN_LOW_TRANSFORM, rate_hz, edges_hz
@@ -164,6 +165,7 @@ def _band_energies(powers: np.ndarray, rate_hz: float, edges_hz: Doubles) -> Dou
     edge_bins = np.minimum(places.astype(int), len(powers) - 1)
     below_edges = powers[edge_bins] * (places - edge_bins)
     whole_bins = np.add.reduceat(powers[: edge_bins[-1] + 1], edge_bins, dtype=np.float64)[:-1]
+    whole_bins[np.diff(edge_bins) == 0] = 0  # where reduceat gives a bin, not an empty sum
     return 2 * n_transform * (whole_bins + np.diff(below_edges))
 
 

@@ -17,8 +17,9 @@ from harken.store.tallies import SLOT_S
 
 PERCENTS = (5, 25, 50, 75, 95)
 MAX_COLUMNS = 1440
+_MIN_LAST_COLUMN_S = 1  # a recorder's few extra samples join the column before them
 MAX_MARKED_SPECIES = 5
-_COLUMN_CHOICES_S = (60, 300, SLOT_S, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
+_COLUMN_CHOICES_S = (60, 120, 300, SLOT_S, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
 _SCALE_PERCENTS = (1, 99.8)
 _MIN_SCALE_DB = 20
 
@@ -75,18 +76,25 @@ def read_tracks(database: Database) -> list[Track]:
 
 
 def read_soundscape(
-    database: Database, track: Track, within: tuple[float, float] = (-math.inf, math.inf)
+    database: Database,
+    track: Track,
+    within: tuple[float, float] = (-math.inf, math.inf),
+    *,
+    max_columns: int = MAX_COLUMNS,
 ) -> Soundscape | None:
-    """None if nothing was measured. Undated audio is laid end to end, without its detections."""
+    """None if nothing was measured. Undated audio is laid end to end, without its detections.
+
+    Ask for no more columns than the picture has pixels, or a lone one may not be drawn.
+    """
     if track.span:
         start, end = max(within[0], track.span[0]), min(within[1], track.span[1])
         if start >= end:
             return None
-        sums = _empty_sums(start, end)
+        sums = _empty_sums(start, end, max_columns)
         summaries.add_span(database, track.series, start, end, sums)
     else:
         minutes = summaries.undated_minutes(database, track.series)
-        sums = _empty_sums(0, minutes[-1][0] + minutes[-1][1])
+        sums = _empty_sums(0, minutes[-1][0] + minutes[-1][1], max_columns)
         sums.add_minutes(minutes)
     if not len(measured := np.flatnonzero(sums.seconds[:, 1:].any(axis=0))):
         return None
@@ -106,14 +114,14 @@ def read_soundscape(
     )
 
 
-def _empty_sums(start: float, end: float) -> Sums:
+def _empty_sums(start: float, end: float, max_columns: int) -> Sums:
     """Wide columns begin with a quarter or an hour of UTC, as the store's own sums do."""
-    least_s = (end - start) / MAX_COLUMNS
+    least_s = (end - start) / max_columns
     whole_days_s = DAY_S * math.ceil(least_s / DAY_S)
     column_s = next((each for each in _COLUMN_CHOICES_S if each >= least_s), whole_days_s)
     if column_s >= SLOT_S:
         start -= start % min(column_s, HOUR_S)
-    return Sums(start, column_s, math.ceil((end - start) / column_s))
+    return Sums(start, column_s, max(1, math.ceil((end - start - _MIN_LAST_COLUMN_S) / column_s)))
 
 
 def _detections(database: Database, site: str, sums: Sums) -> dict[str, Integers]:

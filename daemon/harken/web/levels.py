@@ -1,9 +1,10 @@
 """History's view of sound levels: a long-term spectrogram and percentile spectra."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from harken.arrays import Doubles
 from harken.config import time_zone
@@ -12,6 +13,7 @@ from harken.store.database import Database
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
 from harken.survey.soundscape import (
+    MAX_COLUMNS,
     MAX_MARKED_SPECIES,
     PERCENTS,
     Soundscape,
@@ -28,6 +30,7 @@ class LevelFilter(Period, kw_only=True):
 
     track: str = ""
     fit: bool = False
+    columns: Annotated[int, Meta(ge=100, le=MAX_COLUMNS)] = MAX_COLUMNS
 
 
 def levels_page(database: Database, wanted: LevelFilter) -> dict[str, Any]:
@@ -36,7 +39,7 @@ def levels_page(database: Database, wanted: LevelFilter) -> dict[str, Any]:
     track = max(tracks, key=lambda each: (each.title == wanted.track, each.site == wanted.source))
     page = {"tracks": [each.title for each in tracks], "track": track.title, "site": track.site}
     if not track.span:
-        soundscape, period = read_soundscape(database, track), None
+        soundscape, period = read_soundscape(database, track, max_columns=wanted.columns), None
     else:
         zone = read_sites(database)[track.site].known_zone or time_zone(wanted.zone)
         first, last = track.span[0], max(track.span[0], track.span[1] - 1)
@@ -44,7 +47,7 @@ def levels_page(database: Database, wanted: LevelFilter) -> dict[str, Any]:
         enough = (n for n in _PERIODS_DAYS if n > (last_day - first_day).days)
         n_days = next(enough, _PERIODS_DAYS[-1]) if wanted.fit else wanted.days
         calendar = Calendar(zone, last_day=wanted.until or last_day, n_days=n_days)
-        soundscape = read_soundscape(database, track, calendar.span)
+        soundscape = read_soundscape(database, track, calendar.span, max_columns=wanted.columns)
         period = {"days": calendar.days, "first_day": first_day, "last_day": last_day}
         period["midnights"] = calendar.midnights
     levels = soundscape and _describe(soundscape, Labels(database), wanted.label)

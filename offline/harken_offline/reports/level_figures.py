@@ -25,6 +25,7 @@ from harken_offline.reports.survey_figures import ACCENT, WIDTH_IN, short_names
 
 MAX_CHARTED_TRACKS = 24
 _COLOURS = colormaps["magma"].with_extremes(bad="#d5d9db")
+_MAX_COLUMNS = 500  # the pixels that long names leave
 _PICTURE_IN, _MARKS_IN = 2.6, 0.22
 
 
@@ -42,7 +43,7 @@ def level_charts(
 ) -> Iterator[LevelCharts]:
     labels = Labels(database)
     for number, track in enumerate(tracks):
-        if not (soundscape := read_soundscape(database, track)):
+        if not (soundscape := read_soundscape(database, track, max_columns=_MAX_COLUMNS)):
             continue
         if number >= MAX_CHARTED_TRACKS:
             yield LevelCharts(track, soundscape, None, None)

@@ -6,10 +6,13 @@ import * as format from "./format.js";
 
 const getLevels = latest("levels");
 const DAY_S = 86_400;
+const MAX_COLUMNS = 1440;
+const MARGINS_PX = 100; // of the card, and the frequency axis
 
 export async function levelsView(root, title, { choices, change, periodControls, palette }) {
   const { days, until, source, track, label } = choices;
-  const page = await getLevels({ days, fit: !days, until, source, track, label, zone: format.clock.zone });
+  const columns = Math.max(100, Math.min(MAX_COLUMNS, Math.floor((root.clientWidth - MARGINS_PX) * devicePixelRatio)));
+  const page = await getLevels({ days, fit: !days, columns, until, source, track, label, zone: format.clock.zone });
   if (!page.tracks.length) {
     return fill(root, title, empty("No sound levels have been measured",
       "Add ", h("code", "--levels"), " to ", h("code", "harken listen"), " or ", h("code", "harken analyze"), "."));
