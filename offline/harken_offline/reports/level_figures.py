@@ -74,7 +74,7 @@ def _spectrogram(soundscape: Soundscape, unit: str, zone: tzinfo | None, labels:
         bottom.stairs(floor + heights, edges, baseline=floor, fill=True, color=ACCENT)
         bottom.vlines(edges[:-1], floor, floor + heights, color=ACCENT, linewidth=0.6)
     if marked:
-        names = short_names([labels.title(each) for each in reversed(marked)])
+        names = short_names([labels.names(each).title for each in reversed(marked)])
         bottom.set_yticks(np.arange(len(marked)) + 0.5, names, fontsize=8)
         bottom.set_ylim(0, len(marked))
     return figure_uri(figure)
@@ -86,11 +86,11 @@ def _time_edges(axes: Axes, soundscape: Soundscape, zone: tzinfo | None) -> np.n
     if zone is None:
         axes.set_xlabel("minutes of undated recordings, laid end to end")
         return np.linspace(0, span[1] / 60, n_edges)
-    locator = dates.AutoDateLocator(tz=zone, minticks=3, maxticks=8)
+    locator = dates.AutoDateLocator(tz=zone, minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=zone))
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=zone))  # type: ignore[no-untyped-call]
     axes.set_xlabel(f"time, {zone}")
-    first, last = dates.date2num([datetime.fromtimestamp(each, UTC) for each in span])
+    first, last = dates.date2num([datetime.fromtimestamp(each, UTC) for each in span])  # type: ignore[no-untyped-call]
     return np.linspace(first, last, n_edges)
 
 
