@@ -1,8 +1,8 @@
-"""Cut a class from `birds`, name its cluster, retrain, and listen to clips never played.
+"""Cut a class from `birds`, teach it again, retrain, and listen to clips never played.
 
 python -m benchmarks.retraining [--answers N] [LABEL...]
 
-With answers, the person presses "Find more" on the cluster and teaches the class from that search.
+The person presses "Find more" on its best cluster and answers; with 0 answers, names that cluster.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: 
             is_match = is_heard or (scenario.label in clip.labels and not events)
             (answered.yes if is_match else answered.no).append(hit["row"])
             found = searches.rerank(database, answered, sounds)
-        with suppress(HarkenError):  # too few yes: the cluster's name must do
+        with suppress(HarkenError):  # too few yes, which `train` then reports
             searches.teach(database, answered, sounds)
     return f"{len(answered.yes)} yes and {len(answered.no)} no; "
 
@@ -68,9 +68,10 @@ def run(label: str, scratch: Path, n_answers: int, base: str) -> None:
     units = json_lines(run_harken("listen", scratch / "in", *options).stdout, "cluster")
     units = [each | {"file": str(Path(each["file"]).readlink())} for each in units]
     wanted = Wanted(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
-    with closing(open_for_notes(state)) as database:
-        mark_cluster(database, wanted.mixture, wanted.cluster, name="new")
     answers = teach_by_search(scenario, state, wanted, n_answers) if n_answers else ""
+    with closing(open_for_notes(state)) as database:
+        if not n_answers:
+            mark_cluster(database, wanted.mixture, wanted.cluster, name="new")
     started = time.perf_counter()
     result = run_harken("train", state, "-o", model)
     took_s = time.perf_counter() - started

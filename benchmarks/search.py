@@ -87,7 +87,7 @@ def nips4b() -> Task:
     counts = Counter(label for each in items for label in sorted(each.labels) if label)
     events = [each for each in read_events("nips4b") if each[1].end_s - each[1].start_s > 0.01]
     groups = {each.file: each.group for each in items}
-    chosen = sample(events, [label for label, _ in counts.most_common(20)], 3)
+    chosen = sample(events, [label for label, _ in counts.most_common(20)], 2)
     return Task(items, [(*each, groups[each[0]]) for each in chosen])
 
 

@@ -1,10 +1,13 @@
 import csv
 import io
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import harken
 from harken.retrieval.hits import HIT_COLUMNS
@@ -143,3 +146,26 @@ def test_a_faint_owl_finds_the_owls_of_other_files(shared_data):
         if not hit.file.endswith(call["file"])
     ]
     assert sum(are_owls[:20]) >= 16
+
+
+def test_scores_are_low_where_the_sound_is_absent(example, card, tmp_path):
+    absent = harken.search(example, write_scene(tmp_path / "a.wav", [], [9.0], length_s=60))
+    assert absent[0].score < 0.5 < harken.search(example, card)[0].score
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    rate_hz=st.sampled_from([250, 8000, 44_100, 500_000]),
+    start=st.floats(0, 1),
+    length=st.floats(1e-4, 1),
+    low=st.floats(0, 0.5),
+    width=st.floats(1e-6, 0.5),
+)
+def test_any_box_gives_hits_inside_the_file_or_a_message(card, rate_hz, start, length, low, width):
+    samples = np.random.default_rng(0).normal(0, 0.1, 60_000)
+    length_s, (path,) = len(samples) / rate_hz, card.iterdir()
+    box = {"start": start * length_s, "end": (start + length) * length_s, "low": low * rate_hz}
+    with suppress(harken.HarkenError):
+        short = write_scene(path.parents[1] / "short.wav", [1.0], length_s=3)
+        hits = harken.search(samples, short, rate_hz=rate_hz, high=(low + width) * rate_hz, **box)
+        assert all(0 <= each.start_s < each.end_s <= 3 and 0 <= each.score <= 1 for each in hits)

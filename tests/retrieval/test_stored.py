@@ -115,3 +115,10 @@ def test_sketches_do_not_depend_on_the_block_size(birds):
 
     np.testing.assert_array_equal(whole := peaks(len(samples)), peaks(3001))
     assert whole[4].argmax() < whole[1].argmax() and whole[1].max() > 2 * whole[2].max()
+
+
+def test_a_model_that_takes_waveforms_has_sketches_too(example, birdnet, tmp_path, monkeypatch):
+    path = write_scene(tmp_path / "a.wav", [4.0, 59.5], [31.0], length_s=60)
+    harken.analyze(path, state=tmp_path / "state", model=birdnet)
+    monkeypatch.setattr(stored, "_LEAST_READ_S", 20)
+    assert starts_s(harken.search(example, state=tmp_path / "state", top=2)) == [4, 59.5]

@@ -88,12 +88,12 @@ def test_a_cluster_is_an_example_and_a_drawn_box_replaces_it(page, state, start_
     assert (drawn["y"] - area["y"]) / area["height"] == pytest.approx(0.25, abs=0.03)
 
 
-def test_answers_that_contradict_each_other_give_no_model(state):
-    """Each yes is mere background, and so is each no."""
-    quiet_s = [9, 24, 38, 53, 68, 82, 95, 102, 122, 138, 153]
-    spans = [
-        TaughtSpan(1, 1, at, at + SWEEP_S, 2000, 4000, not n % 3) for n, at in enumerate(quiet_s)
-    ]
+def test_answers_that_contradict_each_other_give_no_model(tmp_path):
+    """Every answer is about the very same sound."""
+    soundfile.write(tmp_path / "a.wav", np.tile(scene([9.0], length_s=20), 10), 22_050)
+    harken.analyze(tmp_path / "a.wav", state=(state := tmp_path / "state"))
+    starts_s = range(9, 200, 20)
+    spans = [TaughtSpan(1, 1, at, at + SWEEP_S, 2000, 4000, at < 120) for at in starts_s]
     with closing(open_for_notes(state)) as database:
         teach(database, Sounds(database, state), "Nothing", spans)
     result = run_harken("train", state)

@@ -19,6 +19,7 @@ MAX_SPAN_S = 600.0  # in which a sound is looked for
 _CONTEXT_S = 10.0
 _MIN_SOUND_S = 0.001
 _MIN_CYCLES = 2.0  # a box's duration times its bandwidth
+_LEAST_BAND_SHARE = 0.04  # of its frequency
 
 
 class Limits(NamedTuple):
@@ -104,7 +105,8 @@ def example_of(
     if box.duration_s <= 0 or box.high_hz <= box.low_hz:
         raise HarkenError(f"{name}: no sound was found there; give its start, end, low and high")
     # So thin a box is finer than any spectrogram, and stands for a tone.
-    if (missing_hz := _MIN_CYCLES / box.duration_s - (box.high_hz - box.low_hz)) > 0:
+    least_hz = max(_MIN_CYCLES / box.duration_s, _LEAST_BAND_SHARE * box.high_hz)
+    if (missing_hz := least_hz - (box.high_hz - box.low_hz)) > 0:
         low_hz = max(0.0, box.low_hz - missing_hz / 2)
         box = box._replace(low_hz=low_hz, high_hz=min(box.high_hz + missing_hz / 2, rate_hz / 2))
     return Example(mono, rate_hz, box, offset_s).around(_CONTEXT_S)

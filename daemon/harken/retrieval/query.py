@@ -15,6 +15,8 @@ MAX_EXAMPLES = 32
 # An embedding describes a whole window. It counts as far as the example dominates its window,
 # from nothing at the first of these shares of what stands out there to fully at the second.
 _DOMINANCE = (0.15, 0.4)
+# Nor does it describe a faint sound. A patch's length nears 1 as its sound stands out.
+_CLARITY = (0.87, 0.94)
 _WINDOW_MARGIN_S = 2.5
 _MAX_UPSAMPLING = 16
 _CANDIDATES_PER_S, _LEAST_CANDIDATES = 8, 200
@@ -48,13 +50,13 @@ class Query:
         self.pattern = pattern = Pattern.around([each.box for each in examples])
         self.band_hz = (min(e.box.low_hz for e in examples), max(e.box.high_hz for e in examples))
         self.embedder = species.base if species and species.base.space.width else None
-        self.trust = self._trust()
         self.patches = np.array(
             [
                 pattern.patch_at(pattern.spectrogram(each.samples, each.rate_hz), each.box.centre_s)
                 for each in examples
             ]
         )
+        self.trust = self._trust()
         self.embeddings = np.concatenate(
             [self._embed(e.samples, e.rate_hz, np.array([e.box.centre_s]))[0] for e in examples]
         )
@@ -113,7 +115,8 @@ class Query:
         shares = [each.around(_WINDOW_MARGIN_S).band_share(band_hz) for each in self.examples]
         heard_hz = min(band_hz[1], self.band_hz[1]) - max(band_hz[0], self.band_hz[0])
         is_heard = heard_hz > (self.band_hz[1] - self.band_hz[0]) / 2
-        return float(np.interp(np.mean(shares), _DOMINANCE, (0, 1))) * is_heard
+        clarity = np.interp(np.linalg.norm(self.patches, axis=1).mean(), _CLARITY, (0, 1))
+        return float(np.interp(np.mean(shares), _DOMINANCE, (0, 1)) * clarity * is_heard)
 
     def _embed(self, samples: Floats, rate_hz: int, centres_s: Doubles) -> tuple[Floats, Doubles]:
         """The embedding and the span of the window around each time."""

@@ -8,17 +8,17 @@ from harken.arrays import Floats, Integers
 from harken.retrieval.query import Candidates, Query
 
 MAX_ANSWERS = 500
-_PATCH_DECAY, _EMBEDDING_DECAY = 2.5, 2.0
-_MAX_EMBEDDING_WEIGHT = 0.8
+_PATCH_DECAY, _EMBEDDING_DECAY = 2.0, 2.0
+_MAX_EMBEDDING_WEIGHT = 0.9
 # A sound that has near copies is stereotyped, and its patch tells more than any embedding.
 # The embedding's weight falls to a tenth as the best copies' correlation rises between these.
 _STEREOTYPED = (0.85, 0.97)
 _N_COPIES = 10
 _RIDGE = 0.5
 # Query expansion: the best unanswered hits count as weak examples, which averages noise away.
-_N_EXPANDING, _EXPANSION_RIDGE = 8, 3.0
+_N_EXPANDING, _EXPANSION_RIDGE = 12, 2.0
 # Animals repeat themselves, so a hit gains from the best other hit this near it.
-_BOUT_S, _BOUT_WEIGHT = 15.0, 0.3
+_BOUT_S, _BOUT_WEIGHT = 30.0, 0.4
 
 
 class Ranker:
@@ -49,6 +49,8 @@ class Ranker:
         rows, targets = np.array(list(known)), np.array(list(known.values()), np.float32)
         ridges = np.full(len(rows), _RIDGE)
         scores = self._regress(rows, targets, ridges)
+        # The final scale: how the best candidate compares with the examples, before expansion.
+        level = scores[self._n_examples :].max(initial=0) / max(scores.max(), 1e-9)
         # With few candidates, the best are too often wrong; an embedding's, too often one place's.
         if (n_best := min(_N_EXPANDING, len(scores) // 50)) and self.query.trust < 0.5:
             best = np.setdiff1d(np.argsort(-scores)[: n_best + len(rows)], rows, True)[:n_best]
@@ -57,6 +59,7 @@ class Ranker:
             scores = self._regress(np.append(rows, best), targets, ridges)
         scores = (scores / max(scores.max(), 1e-9))[self._n_examples :]
         scores *= 1 - _BOUT_WEIGHT + _BOUT_WEIGHT * self._best_nearby(scores.clip(min=0))
+        scores *= max(level, 1e-3)
         for row, answer in answers.items():
             scores[row] = 1 if answer else -np.inf
         return scores

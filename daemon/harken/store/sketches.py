@@ -1,5 +1,6 @@
 """The windows' sketches, which tell a search where in the stored audio to listen."""
 
+import json
 from collections.abc import Iterator, Sequence
 from sqlite3 import Connection, Row
 from typing import NamedTuple
@@ -47,16 +48,19 @@ def save_sketches(
 
 def stored_spaces(database: Connection) -> list[SketchSpace]:
     rows = database.execute(f"SELECT DISTINCT space FROM {_COUNTED} ORDER BY space")
-    return [SketchSpace.from_json(text) for (text,) in rows]
+    return list(dict.fromkeys(SketchSpace.from_json(text) for (text,) in rows))
 
 
 def read_sketches(database: Connection, space: SketchSpace) -> Iterator[Sketches]:
     """Those of each recording's counted analysis."""
     query = """SELECT recording, channel, windows FROM sketches
         CROSS JOIN analyses ON analyses.id = analysis CROSS JOIN spaces USING (settings)
-        WHERE counted AND space = ?"""
+        WHERE counted AND space IN (SELECT value FROM json_each(?))"""
+    # One space can be written in several ways, as when its settings gain a field.
+    texts = [text for (text,) in database.execute("SELECT DISTINCT space FROM spaces")]
+    spellings = json.dumps([each for each in texts if SketchSpace.from_json(each) == space])
     rows, n_bytes = [], 0
-    for row in database.execute(query, (space.as_json(),)):
+    for row in database.execute(query, (spellings,)):
         if not len(row[2]) % RECORD.itemsize:  # or it was salvaged, and is damaged
             rows.append(row)
             n_bytes += len(row[2])

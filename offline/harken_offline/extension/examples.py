@@ -1,5 +1,6 @@
 """Clips with what is known of them, and their windows as the base model embeds them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from harken_offline.recipes.field.noises import noise_signals
 
 _N_NOISES = 24
 _NOISE_S = 6
+_LEAST_NO = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class LabelledClip:
     @property
     def is_checked(self) -> bool:
         return self.is_complete or bool(self.clip.labels or self.absent)
+
+
+def searched_labels(examples: Sequence[LabelledClip]) -> set[str]:
+    """The labels that have several no answers, as those taught from a search have."""
+    counts = Counter(label for each in examples for label in each.absent)
+    return {label for label, n in counts.items() if n >= _LEAST_NO}
 
 
 @dataclass(frozen=True)

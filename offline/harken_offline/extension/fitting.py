@@ -18,6 +18,7 @@ from harken_offline.extension.examples import (
     LabelledClip,
     LabelledWindows,
     extended,
+    searched_labels,
 )
 from harken_offline.extension.heads import HeadFitter, support_windows
 from harken_offline.progress import progress
@@ -45,7 +46,8 @@ def fit_heads(
 
     if new := [column for column, label in enumerate(labels) if label not in kept]:
         hints = np.array([_same_species(classes[column], part.base.classes) for column in new])
-        graph, thresholds = fitter.new_classes(np.array(new), hints)
+        is_searched = np.isin([labels[column] for column in new], list(searched_labels(examples)))
+        graph, thresholds = fitter.new_classes(np.array(new), hints, is_searched)
         added = [
             replace(classes[column], threshold=threshold)
             for column, threshold in zip(new, thresholds.tolist(), strict=True)

@@ -31,6 +31,8 @@ _HINT_FLOOR, _HINT_WEIGHT = 0.0025, 0.25
 # The prior slope and bias of the log odds on the evidence: a regression of 0.4 is even odds.
 _USUAL_CALIBRATION = np.array([3.3, -7.0])
 _CALIBRATION_SD = np.array([1.0, 3.0])
+# A search's few dozen answers say little of all else that sounds, so its class needs this much.
+_SEARCHED_REGRESSION = 0.4
 _FEW_GROUPS, _MANY_OTHERS, _MARGIN = 8, 100, 0.1
 
 
@@ -82,7 +84,9 @@ class HeadFitter:
         ridge = torch.tensor(np.where(windows.is_checked, _RIDGE, _UNCHECKED_RIDGE))
         self._ridge = KernelRidge(self._space(self._inputs), self._space.factors(), ridge)
 
-    def new_classes(self, columns: Integers, hints: Integers) -> tuple[Graph, Doubles]:
+    def new_classes(
+        self, columns: Integers, hints: Integers, is_searched: Booleans
+    ) -> tuple[Graph, Doubles]:
         """A graph for these columns of the targets, and its thresholds.
 
         `hints` gives, for each, the base's score for the same species, or -1.
@@ -101,7 +105,10 @@ class HeadFitter:
         module = _NewClasses(nn.Sequential(self._space, head), hints, self._n_features)
         evidence = module.evidence(held_out, self._inputs[rows]).numpy()
         module.slope, module.bias, thresholds = _calibrate(evidence, targets[rows], windows[rows])
-        return self._export(module), thresholds
+        least = expit(module.slope * np.arcsinh(_SEARCHED_REGRESSION / _KNEE) + module.bias)
+        return self._export(module), np.maximum(
+            thresholds, is_searched * round(min(least, 0.999), 3)
+        )
 
     def corrections(self, columns: Integers, places: Integers, thresholds: Doubles) -> Graph:
         """A graph that moves the scores at `places` towards what is known of these columns."""

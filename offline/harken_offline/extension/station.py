@@ -26,7 +26,12 @@ from harken_offline.extension.comparison import (
     groups_of,
     split,
 )
-from harken_offline.extension.examples import EmbeddingCache, LabelledClip, extended
+from harken_offline.extension.examples import (
+    EmbeddingCache,
+    LabelledClip,
+    extended,
+    searched_labels,
+)
 from harken_offline.extension.fitting import fit_heads
 from harken_offline.progress import progress
 
@@ -36,8 +41,7 @@ _GROUP_S = 20
 # An earlier retraining is done again, not built upon, if this share of its clips is still here.
 _SUPERSEDED_SHARE = 0.8
 _MAX_TURNS = 4
-# With this many no, a class must be detected in its yes more often than chance would explain.
-_LEAST_NO, _MOST_CHANCE = 4, 0.1
+_MOST_CHANCE = 0.05  # that a useless class would tell its yes from its no so well
 _TOO_FEW = f"to be learnt and tested, it needs examples that are {_GROUP_S} s or more apart"
 
 log = logging.getLogger(__name__)
@@ -78,12 +82,16 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
 
     here = set(map(_clip_name, stored))
     cache = EmbeddingCache(_without_superseded_heads(base, here))
-    taught, held_out = split(lessons)
+    known = {each.label for each in cache.part.classes}
+    # A new class with both yes and no is cross-validated instead, so it learns from every answer.
+    searched = searched_labels(lessons) - known
+    answers = [each for each in lessons if searched & {*each.clip.labels, *each.absent}]
+    taught, held_out = split([e for e in lessons if not searched & {*e.clip.labels, *e.absent}])
+    taught += answers
     for example in progress(taught, "listening", unit="clip"):
         cache.embed(example.clip)
     fit = partial(_fit, cache, named=base.classes, seed=seed)
 
-    known = {each.label for each in cache.part.classes}
     new = [label for label in count_examples(taught) if label not in known]
     left_out = {label: _TOO_FEW for label in new if len(groups_of(label, lessons)) < 2}
     taught = [each for each in taught if not left_out.keys() & each.clip.labels]
@@ -92,8 +100,8 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
     candidate, tested = fit(taught), [label for label in new if label not in left_out]
 
     def is_found(label: str) -> bool:
-        if sum(label in each.absent for each in lessons) >= _LEAST_NO:
-            return _tells_apart(label, lessons, fit)
+        if label in searched:
+            return _tells_apart(label, taught, fit)
         if groups_of(label, held_out):
             return finds(candidate, label, held_out)
         return _is_found_by_turns(label, taught, fit)
