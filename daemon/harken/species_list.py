@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from harken.errors import HarkenError
+from harken.former_names import current_key
 from harken.names import name_key
 from harken.text import read_text
 
@@ -62,14 +63,10 @@ def listed_places(classes: Sequence[Named], species: Sequence[str], *, owner: st
     """Which classes a list names; all, if it is empty. `owner` names the classes in complaints."""
     if not species:
         return list(range(len(classes)))
-    wanted = set().union(*map(name_keys, species))
-    places = [place for place, each in enumerate(classes) if class_keys(each) & wanted]
-    if not places:
+    named = _places_named(classes, species)
+    if not (places := sorted(set().union(*named.values()))):
         raise HarkenError(f"{owner} knows none of the listed species")
-    known = {key for each in classes for key in class_keys(each)}
-    if unknown := [name for name in species if not name_keys(name) & known]:
-        examples = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
-        log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
+    _warn_of_unknown(named, owner)
     return places
 
 
@@ -101,12 +98,23 @@ def places_by_name(
     classes: Sequence[Named], names: Sequence[str], *, owner: str
 ) -> dict[str, set[int]]:
     """The classes that each name stands for. Names that stand for none get one warning."""
+    places = _places_named(classes, names)
+    _warn_of_unknown(places, owner)
+    return places
+
+
+def _places_named(classes: Sequence[Named], names: Sequence[str]) -> dict[str, set[int]]:
     known: dict[str, set[int]] = {}
     for place, each in enumerate(classes if names else ()):
         for key in class_keys(each):
             known.setdefault(key, set()).add(place)
-    places = {name: set().union(*(known.get(key, ()) for key in name_keys(name))) for name in names}
+    return {
+        name: set().union(*(known.get(current_key(key, known), ()) for key in name_keys(name)))
+        for name in names
+    }
+
+
+def _warn_of_unknown(places: dict[str, set[int]], owner: str) -> None:
     if unknown := [name for name in places if not places[name]]:
         examples = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
         log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
-    return places

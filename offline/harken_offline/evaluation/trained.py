@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harken.errors import HarkenError
+from harken.former_names import current_key
 from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies
@@ -58,7 +59,7 @@ def _match(part: AnySpecies, dataset: Dataset, field: str) -> dict[SoundClass, l
         groups[_key(getattr(own, field) or own.label)].append(column)
     theirs = defaultdict(list)
     for name in dataset.classes:
-        theirs[_key(getattr(name, field) or name.label)].append(name)
+        theirs[current_key(_key(getattr(name, field) or name.label), groups)].append(name)
     columns = {}
     for key, group in groups.items():
         own = part.classes[group[0]]
