@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from benchmarks.field_birds import is_insect_test, other_taxa
 from benchmarks.workloads import DATA
 from harken.model.file import Model, save_model
 from harken_offline.datasets import load_dataset
@@ -36,6 +37,18 @@ def show_reliability(evaluation):
     for low in (0.1, 0.3, 0.5, 0.7, 0.9):
         right = targets[(scores >= low) & (scores < low + 0.2)]
         print(f"scores of {low} to {min(low + 0.2, 1):.1f}: {right.sum()} of {right.size} right")
+
+
+def show_insects(evaluation):
+    """On the clips that `birds` leaves out for the same count."""
+    dataset = evaluation.dataset
+    cells = np.ix_(
+        [is_insect_test(each.columns) for each in dataset.clips],
+        np.isin(dataset.labels, list(other_taxa())),
+    )
+    present, found = dataset.targets()[cells], evaluation.detected[cells]
+    n_right, n_wrong = (found & present).sum(), (found & ~present).sum()
+    print(f"insects and frog: {n_right} of {present.sum()} found, and {n_wrong} wrong")
 
 
 def compare_unheard(dataset, trainer):
@@ -71,10 +84,11 @@ def main():
 
     show("xeno-canto", evaluate_model(part, load_dataset(DATA / "xeno-canto/recordings.csv")))
     prepared = SimpleNamespace(prepare=lambda audio: trainer)
-    for column in ("grouped_fold", "random_fold"):
+    for column in ("random_fold", "grouped_fold"):
         evaluation = cross_validate(prepared, dataset, column_folds(dataset, column))
         show(column, evaluation)
         show_reliability(evaluation)
+        show_insects(evaluation)
     if args.unheard:
         compare_unheard(dataset, trainer)
 

@@ -61,16 +61,22 @@ def accuracy(model: Path) -> None:
 
 
 def heads(model: Path) -> None:
-    """`--base` on NIPS4B, alone and joined with the label-free encoder of `birds`."""
+    """`--base` on NIPS4B, alone and joined with a `field` encoder, which sees no label."""
+    from harken.model.file import Model, save_model
     from harken_offline.datasets import load_dataset
     from harken_offline.evaluation.cross_validation import cross_validate
     from harken_offline.evaluation.folds import column_folds
     from harken_offline.evaluation.summary import summarise
     from harken_offline.extension.fitting import BaseRecipe
+    from harken_offline.recipes.field import FieldRecipe
 
     files = {name: DATA / f"nips4b/{name}.csv" for name in ("events", "classes")}
-    dataset = load_dataset(DATA / "nips4b/labels.csv", **files)
-    for join in (None, "birds"):
+    dataset = load_dataset(
+        DATA / "nips4b/labels.csv", unlabelled=DATA / "nips4b/unlabelled", **files
+    )
+    field = FieldRecipe().prepare(dataset.without_labels()).fit(dataset)
+    save_model(Model(name="field", species=field), joined := model.with_name("field.harken"))
+    for join in (None, str(joined)):
         recipe = BaseRecipe.load(str(model), join=join, keep_base=False, seed=0)
         for column in ("random_fold", "grouped_fold"):
             evaluation = cross_validate(recipe, dataset, column_folds(dataset, column))

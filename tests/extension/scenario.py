@@ -11,7 +11,7 @@ from harken_offline.datasets import load_dataset
 
 
 def without_class(model, label):
-    """The model with that output cut from its classifier. Its encoder never saw any label."""
+    """The model with that output cut from its classifier. Its encoder still learnt it."""
     species = model.species
     kept = [index for index, each in enumerate(species.classes) if each.label != label]
     network = onnx.load_from_string(species.classifier.content)

@@ -79,8 +79,15 @@ def test_our_own_model_is_a_base_too_and_noise_stays_quiet(few, birds, tmp_path)
     assert json_lines(result.stdout, "ranking") and not json_lines(result.stdout, "detection")
 
 
-def test_evaluate_cross_validates_a_base(few):
-    result = run_harken("evaluate", few[0], "--base", "birds", "--n-folds", 3, "--json")
+def test_evaluate_cross_validates_a_base(few, shared_data, tmp_path):
+    """With a finch for the cicada, whose steady song lies in the floor that `--base` leaves out."""
+    for name in ("zit", "noise"):
+        (tmp_path / name).symlink_to(few[0] / name)
+    (tmp_path / "finch").mkdir()
+    clips = load_dataset(shared_data / "nips4b/labels.csv").clips
+    for clip in [each for each in clips if "Serser_song" in each.labels][:5]:
+        (tmp_path / "finch" / clip.path.name).symlink_to(clip.path)
+    result = run_harken("evaluate", tmp_path, "--base", "birds", "--n-folds", 3, "--json")
     assert json_lines(result.stdout.replace("{", '{"type":"summary",', 1))[0]["auc"] > 0.85
 
 

@@ -140,7 +140,7 @@ def test_a_class_outlives_its_clips_and_a_new_name_replaces_it(
         with closing(open_for_notes(folder)) as database:
             mark_cluster(database, unit["mixture"], unit["cluster"], name=name)
         candidate = station.retrain(part, [folder], seed=0).candidate
-        return candidate, [each.label for each in candidate.classes[87:]]
+        return candidate, [each.label for each in candidate.classes[len(birds.species.classes) :]]
 
     first, added = retrain_with_name(birds.species, state, "zip")
     assert added == ["zip"]

@@ -42,7 +42,10 @@ def test_a_model_survives_saving(birds, tmp_path):
     ("edit", "complaint"),
     [
         (lambda manifest, _: manifest.update(format_version=99), "needs a newer harken"),
-        (lambda manifest, _: manifest["model"]["species"]["classes"].pop(), "86 labels"),
+        (
+            lambda manifest, _: manifest["model"]["species"]["classes"].pop(),
+            "labels but gives scores",
+        ),
         (lambda manifest, _: manifest["model"].update(species=None, clusters=None), "needs a"),
         (lambda _, members: members.clear(), "not a usable"),
         (lambda _, members: members.update(dict.fromkeys(members, b"junk")), "not a usable"),

@@ -218,7 +218,10 @@ def test_an_answer_reaches_another_model_and_outlives_its_detection(card, state,
     other = replace(birds, name="other", species=replace(birds.species, classes=classes))
     save_model(other, tmp_path / "other.harken")
     analyse(card, state=state, **LOW)
-    best, *_, weakest = sorted(events(state), key=lambda each: -each.score)
+    best, *others = sorted(events(state), key=lambda each: -each.score)
+    # An answer passes to any class of its species, so this one's must have no strong detection.
+    strong = {each.scientific_name for each in events(state) if each.score > best.score - 0.02}
+    *_, weakest = (each for each in others if each.scientific_name not in strong)
     answer(state, best, "rejected")
     answer(state, weakest, "confirmed")
     analyse(card, state=state, model=str(tmp_path / "other.harken"), threshold=best.score - 0.01)

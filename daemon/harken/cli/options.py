@@ -71,6 +71,12 @@ def add_expansion_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-expansion", type=positive_int, metavar="N", help=meaning)
 
 
+def add_place_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--latitude", type=_number(-90, 90, "from -90 to 90"), help="for a model's range model")
+    add("--longitude", type=_number(-180, 180, "from -180 to 180"))
+
+
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     """What `listen` and `analyze` have in common. Each is a field of `Config`."""
     add = parser.add_argument
@@ -79,8 +85,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add_filter_arguments(parser)
     add("--language", metavar="CODE", help="of common names, such as fr or de")
     add("--names", type=Path, metavar="FILE", help="common names, from a BirdNET label file")
-    add("--latitude", type=_number(-90, 90, "from -90 to 90"), help="for a model's range model")
-    add("--longitude", type=_number(-180, 180, "from -180 to 180"))
+    add_place_arguments(parser)
     add("--ignore-range", action="store_true", help="let no position limit the species")
     add("--week", type=int, choices=range(1, 49), metavar="1..48", help="default: the audio's own")
     add("--sites", type=Path, metavar="FILE", help="a table of folders, names, places and zones")

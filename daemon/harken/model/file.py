@@ -34,13 +34,21 @@ _LARGE_BYTES = 8 << 20
 _NETWORKS = {kind.suffix: kind for kind in (Graph, LiteGraph, SplitGraph)}
 
 
+class Teacher(msgspec.Struct, frozen=True, kw_only=True):
+    """The model whose scores a species part learnt from."""
+
+    name: str
+    fingerprint: str
+
+
 class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A species part, a cluster part or both."""
 
     name: str
     species: AnySpecies | None = None
     clusters: ClusterPart | None = None
-    licence: str | None = None  # of imported weights, where it is known
+    licence: str | None = None  # of imported weights or of a teacher, where it is known
+    teacher: Teacher | None = None
 
     def __post_init__(self) -> None:
         if self.species is None and self.clusters is None:

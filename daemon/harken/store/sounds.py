@@ -244,6 +244,11 @@ class Sounds:
         rows = self._database.execute("SELECT * FROM clips ORDER BY event").fetchall()
         return list(map(self._clip, rows))
 
+    def originals(self) -> list[Path]:
+        """A file for each recording whose original is in reach."""
+        rows = self._database.execute("SELECT id FROM recordings WHERE file IS NOT NULL").fetchall()
+        return list(filter(None, (self._original(recording) for (recording,) in rows)))
+
     def _clip(self, row: Mapping[str, Any]) -> StoredClip:
         recording = self._recording(row["recording"])
         own = clip_file(self._state, row["path"])

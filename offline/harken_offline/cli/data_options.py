@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from harken_offline.datasets import Dataset
     from harken_offline.recipes import Recipe
 
-RECIPE_HELP = "field (the default), paper, or a TOML file of settings"
+RECIPE_HELP = "field (the default), supervised, paper, or a TOML file of settings"
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harken.errors import HarkenError
 from harken.results import covering
 from harken_offline.cli.data_options import (
@@ -16,6 +18,7 @@ from harken_offline.cli.data_options import (
     print_problems,
     read_data,
 )
+from harken_offline.cli.distil import add_teacher_arguments, check_teacher_options, distil
 from harken_offline.cli.retrain import retrain_station
 
 
@@ -25,36 +28,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--recipe", help=RECIPE_HELP)
     add("--check", action="store_true", help="list the problems in the data, and stop")
     add_base_arguments(parser)
+    add_teacher_arguments(parser)
     add_data_arguments(parser)
-    add("more", nargs="*", type=Path, metavar="STATE", help="DATA may be one or more state folders")
+    add(
+        "more",
+        nargs="*",
+        type=Path,
+        metavar="MORE",
+        help="more state folders or, with --teacher, audio",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     from harken.model.file import check_replaceable
     from harken.state_folder import DATABASE_NAME
 
+    check_teacher_options(args)
     is_state = (args.data / DATABASE_NAME).is_file()
-    if args.more and not is_state:
+    if args.more and not (is_state or args.teacher):
         raise HarkenError(f"{args.data}: not a state folder, and only those can be given together")
     if args.check and not is_state:
         return 1 if read_data(args).problems else 0
     if args.output:
         check_replaceable(args.output)
-    elif not is_state:
+    elif args.teacher or not is_state:
         raise HarkenError("name the model to write with -o MODEL")
+    if args.teacher:
+        return distil(args)
     return retrain_station(args) if is_state else _train(args)
 
 
 def _train(args: argparse.Namespace) -> int:
     from harken.model.file import Model, load_model, model_at, save_model
-    from harken.species.stage import needs_of
     from harken_offline.evaluation.scoring import narrow_band_problems
 
     recipe = chosen_recipe(args)
     # A cluster part is kept, since stations' cluster numbers and names hang on it.
     clusters = replaced.clusters if (replaced := model_at(args.output)) else None
-    if args.base and not clusters:
-        clusters = load_model(args.base).clusters
+    base = load_model(args.base) if args.base else None
+    clusters = clusters or (base.clusters if base else None)
     dataset = read_data(args)
     if dataset.targets().all():
         raise HarkenError(f"{args.data}: every clip has every label; add clips of background")
@@ -62,8 +74,11 @@ def _train(args: argparse.Namespace) -> int:
     with covering([args.output], coverage_of(dataset)):
         species = recipe.prepare(dataset.without_labels()).fit(dataset)
         print_problems(narrow_band_problems(dataset.clips, species))
-        save_model(Model(name=args.output.stem, species=species, clusters=clusters), args.output)
-    low_hz, high_hz = needs_of(species).band_hz
+        model = Model(name=args.output.stem, species=species, clusters=clusters)
+        if base:
+            model = replace(model, licence=base.licence, teacher=base.teacher)
+        save_model(model, args.output)
+    low_hz, high_hz = species.needs.band_hz
     print(
         f"wrote {args.output}: {len(species.classes)} classes, {low_hz:.0f} to {high_hz:.0f} Hz"
         + (", and its cluster part as it was" if clusters else ""),

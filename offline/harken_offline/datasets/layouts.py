@@ -30,6 +30,13 @@ _TABLE_NAMES = ("labels.csv", "events.csv")
 _ANNOTATION_SUFFIXES = (".txt", ".csv", ".tsv", ".textgrid")
 
 
+def has_label_table(path: Path) -> bool:
+    """Whether this is a table, or a folder that holds one under a usual name."""
+    if path.is_dir():
+        return any((path / name).is_file() for name in _TABLE_NAMES)
+    return path.suffix.lower() in (".csv", ".tsv", ".txt")
+
+
 @dataclass
 class Layout:
     """Collects recordings by path, and the problems met on the way."""

@@ -13,11 +13,12 @@ MAX_SURVEYED_CLIPS = 200
 _BANDS_PER_OCTAVE = 3
 _LOWEST_HZ = 10.0
 _MIN_BAND_RATIO = 8.0
+_MOST_SOUND_LOST = 0.2
 
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """`rate_hz` is one that nine clips in ten reach; the band lies below half of it."""
+    """The band lies below half of `rate_hz`."""
 
     rate_hz: int
     low_hz: float
@@ -28,7 +29,7 @@ class Survey:
 
 def survey(clips: Sequence[Clip]) -> Survey:
     """Uses no labels. The band is that of the events' boxes, else where the level varies."""
-    rate_hz = common_rate_hz(clip.rate_hz for clip in clips)
+    rate_hz = _rate_hz(clips)
     events = [event for clip in clips for event in clip.events]
     boxes_hz = np.array(
         [(e.low_hz, e.high_hz) for e in events if e.low_hz is not None and e.high_hz is not None]
@@ -57,11 +58,27 @@ def common_rate_hz(rates_hz: Iterable[int], *, share: float = 0.9) -> int:
     return int(np.quantile(list(rates_hz), round(1 - share, 6), method="lower"))
 
 
-def _active_band_hz(clips: Sequence[Clip], rate_hz: int) -> tuple[float, float]:
+def _rate_hz(clips: Sequence[Clip]) -> int:
+    """A rate that nine clips in ten reach, or the median if too much sound lies above that."""
+    rates_hz = [clip.rate_hz for clip in clips]
+    common_hz, median_hz = common_rate_hz(rates_hz), common_rate_hz(rates_hz, share=0.5)
+    if median_hz == common_hz:
+        return common_hz
+    edges_hz, activity = _band_activity(clips, median_hz)
+    lost = activity[edges_hz[:-1] > common_hz / 2].sum()
+    return median_hz if lost > _MOST_SOUND_LOST * activity.sum() else common_hz
+
+
+def _band_activity(clips: Sequence[Clip], rate_hz: int) -> tuple[Doubles, Doubles]:
+    """The edges of narrow bands, and how much stands out in each."""
     n_edges = max(2, int(_BANDS_PER_OCTAVE * np.log2(rate_hz / 2 / _LOWEST_HZ)) + 1)
     edges_hz = np.geomspace(_LOWEST_HZ, rate_hz / 2, n_edges)
     chosen = clips[:: -(-len(clips) // MAX_SURVEYED_CLIPS)]
-    activity = np.sum([_activity(clip, edges_hz) for clip in chosen], axis=0)
+    return edges_hz, np.sum([_activity(clip, edges_hz) for clip in chosen], axis=0)
+
+
+def _active_band_hz(clips: Sequence[Clip], rate_hz: int) -> tuple[float, float]:
+    edges_hz, activity = _band_activity(clips, rate_hz)
     if not activity.any():
         return edges_hz[0], edges_hz[-1]
     first, last = np.searchsorted(np.cumsum(activity) / activity.sum(), [0.02, 0.99])

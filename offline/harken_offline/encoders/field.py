@@ -1,13 +1,19 @@
 """The field recipe's encoder: five convolutions over the bands' height above their floor."""
 
 import math
+from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from harken.features import Frames, FrontEndSettings
+from harken.runtime.graph import Graph
+from harken.species import SoundClass, SpeciesPart
 from harken_offline.encoders.autoencoder import train_autoencoder
+from harken_offline.export import export_module
 
 N_BANDS = 64
 PATCH = 5
@@ -139,3 +145,29 @@ class StreamEncoder(nn.Module):
         sound = self.network.steps(limit_range(frames[None, :, :N_BANDS]))[0].T
         # The floor hides steady song, such as a cicada's, so the spectrum goes round the network.
         return torch.cat([sound, frames[SPAN_FRAMES - 1 :: STRIDE_FRAMES, N_BANDS:]], dim=1)
+
+
+def pooling_part(
+    encoder: nn.Module,
+    span_frames: int,
+    settings: FrontEndSettings,
+    window_hops: int,
+    examples: Sequence[Frames],
+) -> SpeciesPart:
+    """A part that can pool the windows of a stream encoder, and still lacks its classifier."""
+    part = SpeciesPart(
+        front_end=settings,
+        classes=(SoundClass(label=""),),
+        encoder=Graph(b""),
+        classifier=Graph(b""),
+        span_frames=span_frames,
+        stride_frames=STRIDE_FRAMES,
+        window_hops=window_hops,
+        inputs=("above_floor", "floor"),
+        pooling=("mean", "max"),
+        pad_edges=True,
+    )
+    frames = np.concatenate([part.encoder_input(each) for each in examples])
+    frames = np.resize(frames, (max(len(frames), 3 * span_frames), frames.shape[1]))
+    graph = export_module(encoder, [frames, frames[:span_frames]], name="encoder")
+    return msgspec.structs.replace(part, encoder=graph)

@@ -176,6 +176,12 @@ def _fit(
     return fit_heads(cache, examples, classes, keep_base=True, seed=seed, taught_by=checked)
 
 
+def checked_clips(states: Sequence[Path], classes: Sequence[SoundClass]) -> list[LabelledClip]:
+    """Every clip that a person has named or reviewed."""
+    stored = [each for each in _playable_clips(states) if each.verdict or each.name or each.noise]
+    return _lessons(stored, _spellings(classes, stored), np.random.default_rng(0))
+
+
 def _playable_clips(states: Sequence[Path]) -> list[StoredClip]:
     found = (
         training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught_clips(state)

@@ -1,9 +1,11 @@
 """A detection threshold for each class, from held-out scores."""
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit, logit
 
 from harken.arrays import Booleans, Doubles
+from harken.species import SpeciesPart
 
 _THRESHOLDS = np.arange(30, 100) / 100
 _PRECISION_BETA = 0.5
@@ -36,3 +38,8 @@ def choose_thresholds(
     best = _THRESHOLDS[np.where(is_best, np.abs(_THRESHOLDS - 0.5), 1).argmin(axis=1)]
     over_noise = expit(logit(noise_scores.max(axis=0)) + _NOISE_MARGIN)
     return np.maximum(best, np.minimum(over_noise, 0.999)).round(3)
+
+
+def with_class_thresholds(part: SpeciesPart, thresholds: Doubles) -> SpeciesPart:
+    pairs = zip(part.classes, thresholds.tolist(), strict=True)
+    return replace(part, classes=tuple(replace(each, threshold=at) for each, at in pairs))

@@ -3,18 +3,21 @@
 import importlib
 import tomllib
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from harken.errors import HarkenError
 from harken.text import read_text
-from harken_offline.recipes.base import Recipe, Trainer
+from harken_offline.recipes.base import Recipe, Settings, Trainer
 
-__all__ = ["DEFAULT_RECIPE", "Recipe", "Trainer", "load_recipe"]
+__all__ = ["DEFAULT_RECIPE", "Recipe", "Trainer", "load_recipe", "load_settings"]
+
+Kind = TypeVar("Kind", bound=Settings)
 
 DEFAULT_RECIPE = "field"
 # Imported on demand, since each brings in its own heavy libraries.
-_CLASS_NAMES = {"field": "FieldRecipe", "paper": "PaperRecipe"}
+_CLASS_NAMES = {"field": "FieldRecipe", "supervised": "SupervisedRecipe", "paper": "PaperRecipe"}
 
 
 def load_recipe(name_or_path: str, *, seed: int | None = None) -> Recipe:
@@ -24,16 +27,36 @@ def load_recipe(name_or_path: str, *, seed: int | None = None) -> Recipe:
     )
     name = str(settings.pop("recipe", DEFAULT_RECIPE)).strip().lower()
     if name not in _CLASS_NAMES:
-        raise HarkenError(f"{name_or_path}: no recipe {name!r}; use {' or '.join(_CLASS_NAMES)}")
-    if seed is not None:
-        settings["seed"] = seed
+        raise HarkenError(f"{name_or_path}: no recipe {name!r}; use {', '.join(_CLASS_NAMES)}")
     recipe_class = getattr(importlib.import_module(f"{__name__}.{name}"), _CLASS_NAMES[name])
+    return _convert(settings, recipe_class, seed, source=name_or_path, owner=f"the {name} recipe")
+
+
+def load_settings(kind: type[Kind], path: str | None, *, seed: int | None = None) -> Kind:
+    """Settings of one kind, from a TOML file if there is one."""
+    if path and not Path(path).is_file():
+        raise HarkenError(f"{path}: no such file; here --recipe takes a TOML file of settings")
+    return _convert(
+        _read_toml(path) if path else {}, kind, seed, source=path, owner="this training"
+    )
+
+
+def _convert(
+    settings: dict[str, object],
+    kind: type[Kind],
+    seed: int | None,
+    *,
+    source: str | None,
+    owner: str,
+) -> Kind:
     try:
-        return msgspec.convert(settings, recipe_class, strict=False)
+        return msgspec.convert(
+            settings | ({} if seed is None else {"seed": seed}), kind, strict=False
+        )
     except msgspec.ValidationError as error:
-        known = ", ".join(recipe_class.__struct_fields__)
-        hint = f"; the {name} recipe has {known}" if "unknown field" in str(error) else ""
-        raise HarkenError(f"{name_or_path}: {error}{hint}") from error
+        known = ", ".join(kind.__struct_fields__)
+        hint = f"; {owner} has {known}" if "unknown field" in str(error) else ""
+        raise HarkenError(f"{source}: {error}{hint}") from error
 
 
 def _read_toml(name: str) -> dict[str, object]:

@@ -18,17 +18,19 @@ class Trainer(Protocol):
     def fit(self, dataset: Dataset) -> AnySpecies:
         """Train on some or all of the prepared clips, which `Clip.key` identifies.
 
-        The part has `dataset.classes`, in that order. Cross-validation calls this once for each
-        fold, so it must leave the trainer as it found it.
+        The part's classes are among `dataset.classes`, in that order. Cross-validation calls this
+        once for each fold, so it must leave the trainer as it found it.
         """
         ...
 
 
-class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A recipe's fields are its settings, which a TOML file can set."""
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Fields that a TOML file can set."""
 
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
 
+
+class Recipe(Settings, frozen=True, kw_only=True):
     def prepare(self, audio: Dataset) -> Trainer:
         """Do the work that folds can share. `audio` is a `Dataset.without_labels()`."""
         raise NotImplementedError

@@ -14,6 +14,8 @@ from harken_offline.recipes.field.space import (
 )
 
 N_EMBEDDED = 320
+MAX_REFERENCES = 400
+MAX_SUPPORT, KERNEL_RIDGE = 1200, 0.1
 # Highest for the same sound over the same spectrum; it falls to 0 at an unknown place.
 KERNEL = (
     Factor(slice(N_LEADING), "cosine", decay=1.2, offset=0.3),

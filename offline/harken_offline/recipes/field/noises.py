@@ -6,13 +6,15 @@ import numpy as np
 
 from harken.arrays import Doubles, Floats
 from harken.features import Frames, FrontEndSettings, signal_frames
+from harken.species import SpeciesPart
+from harken.species.stage import score_signal
 
 N_NOISES = 60
-_N_HOPS = 6
+N_NOISE_HOPS = 6
 
 
 def noise_frames(settings: FrontEndSettings, *, seed: int) -> Iterator[Frames]:
-    n_samples = _N_HOPS * settings.hop_frames * settings.step_samples
+    n_samples = N_NOISE_HOPS * settings.hop_frames * settings.step_samples
     for samples in noise_signals(settings.rate_hz, n_samples, seed=seed):
         yield signal_frames(samples, settings, rate_hz=settings.rate_hz)
 
@@ -28,6 +30,15 @@ def noise_signals(rate_hz: int, n_samples: int, *, seed: int) -> Iterator[Floats
         if rng.random() < 0.5:
             samples = np.round(samples * 32768) / 32768
         yield samples.astype(np.float32)
+
+
+def noise_peaks(part: SpeciesPart) -> Doubles:
+    """Each class's best score in each of a set of noises that no recipe trains on."""
+    settings = part.front_end
+    n_samples = N_NOISE_HOPS * settings.hop_frames * settings.step_samples
+    signals = noise_signals(settings.rate_hz, n_samples, seed=2**32)
+    peaks = [score_signal(part, each, rate_hz=settings.rate_hz).scores.max(0) for each in signals]
+    return np.array(peaks, np.float64)
 
 
 def white_frames(settings: FrontEndSettings) -> Frames:

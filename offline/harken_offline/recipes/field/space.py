@@ -42,10 +42,10 @@ class Projection:
         return (rows - self.centre) @ self.matrix
 
 
-def fit_sound_projection(features: Tensor) -> Projection:
+def fit_sound_projection(features: Tensor, *, n_top_channels: int = N_TOP_CHANNELS) -> Projection:
     roots = features.sqrt()
-    # The two layers weigh the same, although the lower has three times the features.
-    is_top = torch.arange(roots.shape[1]) % (roots.shape[1] // 2) < N_TOP_CHANNELS
+    # The two layers weigh the same, although the lower has more features.
+    is_top = torch.arange(roots.shape[1]) % (roots.shape[1] // 2) < n_top_channels
     variances = roots.var(0) + 1e-9
     scales = torch.where(is_top, variances[is_top].sum(), variances[~is_top].sum()).rsqrt()
     return Projection.fit(roots, scales=scales, n_dimensions=N_DIMENSIONS, least_variance=1e-5)

@@ -1,6 +1,6 @@
 """All the training audio end to end, split into what stands out and the background behind it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from harken.arrays import Doubles, Integers
+from harken.errors import HarkenError
 from harken.features import Frames, FrontEndSettings
-from harken_offline.recipes.field.noises import white_frames
+from harken_offline.datasets import Clip, clip_frames
+from harken_offline.progress import progress
+from harken_offline.recipes.field.noises import N_NOISE_HOPS, N_NOISES, noise_frames, white_frames
+
+MAX_FRAMES = 51_500_000  # birds have a hundred a second
 
 # Bands further above their floor than this (87 dB) were cut out of digital silence.
 _HIGHEST_LEVEL = 20.0
@@ -64,6 +69,34 @@ class Tape:
 
     def tracks_of(self, frames: Integers) -> Integers:
         return np.searchsorted(self.edges, frames, side="right") - 1
+
+
+def record_clips(
+    clips: Sequence[Clip],
+    settings: FrontEndSettings,
+    *,
+    seed: int,
+    adjust: Callable[[Frames], Frames] = lambda frames: frames,
+) -> Tape:
+    """A tape of `N_NOISES` synthetic noises, and then the clips."""
+    n_frames = sum(most_frames(clip, settings) for clip in clips)
+    if n_frames > MAX_FRAMES:
+        hours = settings.frames_to_seconds(MAX_FRAMES) / 3600
+        raise HarkenError(f"this recipe takes at most {hours:.0f} hours of audio")
+    n_frames += N_NOISES * N_NOISE_HOPS * settings.hop_frames
+    tracks = map(adjust, tracks_of_clips(clips, settings, seed=seed))
+    return Tape.record(tracks, settings, max_frames=n_frames)
+
+
+def tracks_of_clips(
+    clips: Sequence[Clip], settings: FrontEndSettings, *, seed: int
+) -> Iterator[Frames]:
+    yield from noise_frames(settings, seed=seed)
+    yield from (clip_frames(clip, settings) for clip in progress(clips, "frames", unit="clip"))
+
+
+def most_frames(clip: Clip, settings: FrontEndSettings) -> int:
+    return settings.seconds_to_frames(clip.duration_s) + 2
 
 
 def _power(frames: Frames) -> Tensor:

@@ -20,6 +20,9 @@ from harken_offline.progress import progress
 from harken_offline.recipes.field.calibration import Calibration, Evidence
 from harken_offline.recipes.field.classifier import (
     KERNEL,
+    KERNEL_RIDGE,
+    MAX_REFERENCES,
+    MAX_SUPPORT,
     N_EMBEDDED,
     Classifier,
     Embedder,
@@ -30,10 +33,7 @@ from harken_offline.recipes.field.noises import N_NOISES, NOISE_KINDS
 from harken_offline.recipes.field.space import Projection
 
 N_INNER_FOLDS = 8
-MAX_REFERENCES = 400
-MAX_SUPPORT = 1200
 MAX_CLIP_CLASS_PAIRS = 10_000_000
-_KERNEL_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class _Heads:
         window_targets = windows.labels(clips, dataset.labels)
         self.support = self._support_windows(window_targets)
         self.support_targets = torch.from_numpy(window_targets[self.support]).float()
-        self.regression = KernelRidge(self._kernel_rows(self.support), KERNEL, _KERNEL_RIDGE)
+        self.regression = KernelRidge(self._kernel_rows(self.support), KERNEL, KERNEL_RIDGE)
 
     def calibrate(self) -> tuple[Calibration, Doubles]:
         """A model meets both new places and new recordings of known ones, so hold out each."""

@@ -1,0 +1,94 @@
+"""`harken train AUDIO --teacher MODEL`: a small model that learns from another's scores."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from harken.cli.options import add_place_arguments
+from harken.errors import HarkenError
+from harken_offline.cli.data_options import make_writable
+
+if TYPE_CHECKING:
+    from harken.model.file import Model
+    from harken_offline.recipes.distillation.recipe import Student
+
+_OPTIONS_FOR_LABELS = (
+    *("base", "join", "keep_base", "check", "events", "classes", "unlabelled", "audio"),
+    *("label_column", "min_examples", "clip_seconds", "time_expansion"),
+)
+
+
+def add_teacher_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--teacher", metavar="MODEL", help="learn from this model's scores; DATA needs no labels")
+    add(
+        "--species",
+        action="append",
+        metavar="NAME|FILE",
+        help="with --teacher: learn only this class, or those listed in this file; may be repeated",
+    )
+    add_place_arguments(parser)
+
+
+def check_teacher_options(args: argparse.Namespace) -> None:
+    has_place = [args.latitude is not None, args.longitude is not None]
+    if not args.teacher and (args.species or any(has_place)):
+        raise HarkenError("--species, --latitude and --longitude go with --teacher")
+    if any(has_place) and not all(has_place):
+        raise HarkenError("give both --latitude and --longitude")
+    if args.teacher and (given := [name for name in _OPTIONS_FOR_LABELS if getattr(args, name)]):
+        raise HarkenError(f"--{given[0].replace('_', '-')} does not go with --teacher")
+
+
+def distil(args: argparse.Namespace) -> int:
+    from harken.identity import fingerprint
+    from harken.model.file import Model, Teacher, load_model, model_at, model_path, save_model
+    from harken.species_list import read_species
+    from harken_offline.recipes import load_settings
+    from harken_offline.recipes.distillation.recipe import Distillation
+
+    teacher, species = load_model(args.teacher), read_species(args.species or ())
+    if teacher.species is None:
+        raise HarkenError(f"{args.teacher}: has no species part, so it gives no scores")
+    if args.output.exists() and args.output.samefile(model_path(args.teacher)):
+        raise HarkenError(f"{args.output}: is the teacher; choose another -o")
+    settings = load_settings(Distillation, args.recipe, seed=args.seed)
+    # A cluster part is kept, since stations' cluster numbers and names hang on it.
+    replaced = model_at(args.output)
+    clusters = (replaced and replaced.clusters) or teacher.clusters
+    make_writable(args.output.parent)
+
+    student = settings.run(
+        teacher,
+        [args.data, *args.more],
+        folder=args.output.with_name(f"{args.output.name}.partial"),
+        species=species,
+        place=None if args.latitude is None else (args.latitude, args.longitude),
+    )
+    origin = Teacher(name=teacher.name, fingerprint=fingerprint(teacher))
+    model = Model(
+        name=args.output.stem,
+        species=student.part,
+        clusters=clusters,
+        licence=teacher.licence,
+        teacher=origin,
+    )
+    save_model(model, args.output)
+    student.workspace.remove()
+    _report(student, model, args)
+    return 0
+
+
+def _report(student: "Student", model: "Model", args: argparse.Namespace) -> None:
+    assert model.teacher
+    print(f"Agreement with {model.teacher.name} on held-out {student.held_out_unit}, in windows.")
+    print("These are model-labelled: they show how well the teacher is copied, not who is right.")
+    print(student.agreement.table())
+    if student.unheard:
+        names = ", ".join(each.common_name or each.label for each in student.unheard)
+        print(f"heard too seldom to learn: {names}")
+    print(
+        f"wrote {args.output}: {len(student.part.classes)} classes, "
+        f"taught by {model.teacher.name}, whose licence is {model.licence or 'not recorded'}",
+        file=sys.stderr,
+    )

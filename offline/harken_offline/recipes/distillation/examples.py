@@ -1,0 +1,156 @@
+"""Altered windows, each scored by the teacher after it was altered, and batches of them."""
+
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harken.arrays import Booleans, Floats, Integers
+from harken.features import FrontEndSettings, signal_frames
+from harken_offline.encoders.autoencoder import training_device
+from harken_offline.encoders.field import STRIDE_FRAMES
+from harken_offline.encoders.supervised import crop_frames, foreground_frames
+from harken_offline.progress import progress
+from harken_offline.recipes.distillation.alter import WaveformMixer
+from harken_offline.recipes.distillation.choice import StudentTargets
+from harken_offline.recipes.distillation.scoring import FAINT, ScoredAudio, Teacher
+from harken_offline.recipes.distillation.workspace import Arrays, Workspace
+from harken_offline.recipes.field.noises import noise_signals
+from harken_offline.recipes.field.space import Projection
+from harken_offline.recipes.supervised.training import BATCH, Batch
+
+_WINDOWS_PER_SHARD, _WINDOWS_AT_ONCE = 1000, 8
+_NOISES_PER_SHARD = 24
+_LEVEL_STEP = 1 / 16  # levels are kept as bytes, up to 70 dB over the floor
+_LABELLED_SCORE = 0.9
+_EMBEDDING_WIDTH = 128
+_MIXED_SHARE, _SHIFTED_SHARE, _MASKED_SHARE = 0.25, 0.4, 0.3
+
+
+class Examples:
+    """Draws batches from the altered windows, with a little more change that costs no teacher."""
+
+    def __init__(self, shards: list[Arrays], rng: np.random.Generator) -> None:
+        self._rng = rng
+        # Left in their shards, since joining them would double the memory.
+        self._levels = [row for shard in shards for row in torch.from_numpy(shard["levels"])]
+        self._floors, self._scores, embeddings = (
+            torch.from_numpy(np.concatenate([each[name] for each in shards]))
+            for name in ("floors", "scores", "embeddings")
+        )
+        self._embeddings = _principal_components(embeddings) if embeddings.shape[1] else None
+        n_steps = max(1, (len(self._levels[0]) - crop_frames(1)) // STRIDE_FRAMES + 1)
+        self._n_frames = crop_frames(n_steps)
+
+    @classmethod
+    def make(
+        cls,
+        teacher: Teacher,
+        audio: ScoredAudio,
+        targets: StudentTargets,
+        settings: FrontEndSettings,
+        workspace: Workspace,
+        rng: np.random.Generator,
+        *,
+        is_usable: Booleans,
+        n_windows: int,
+    ) -> "Examples":
+        strengths = np.maximum(np.sqrt(targets.scores * (targets.scores >= FAINT)), targets.present)
+        mixer = WaveformMixer(audio, strengths * ~targets.absent, is_usable, training_device())
+        firsts, seed = range(0, n_windows, _WINDOWS_PER_SHARD), int(rng.integers(2**32))
+        shards = []
+        for first in progress(firsts, "asking the teacher", unit="part"):
+            size = min(_WINDOWS_PER_SHARD, n_windows - first)
+            shard_rng = np.random.default_rng([seed, first])
+            compute = partial(_shard, mixer, teacher, targets, settings, size, shard_rng)
+            shards.append(workspace.step(f"windows-{first}", compute))
+        return cls(shards, rng)
+
+    def draw(self) -> Batch:
+        rng = self._rng
+        rows = rng.integers(len(self._levels), size=BATCH)
+        levels = torch.stack([self._crop(row) for row in rows])
+        scores = self._scores[rows].float()
+        embeddings = None if self._embeddings is None else self._embeddings[rows]
+        # The rows are in a random order, so the first few can take the last few as company.
+        mixed = slice(n_mixed := round(_MIXED_SHARE * BATCH))
+        levels[mixed] = torch.maximum(levels[mixed], levels[-n_mixed:])
+        scores[mixed] = torch.maximum(scores[mixed], scores[-n_mixed:])
+        if embeddings is not None:
+            embeddings[mixed] = (embeddings[mixed] + embeddings[-n_mixed:]) / 2
+        scales = torch.from_numpy(_LEVEL_STEP * rng.uniform(0.85, 1.15, (BATCH, 1, 1))).float()
+        return Batch(
+            levels * scales, self._floors[rows], scores, torch.zeros_like(scores), embeddings
+        )
+
+    def observe(self, log_odds: Tensor) -> None:
+        """The teacher has scored every window, so none needs drawing more than another."""
+
+    def _crop(self, row: int) -> Tensor:
+        rng, levels = self._rng, self._levels[row]
+        n_frames, n_bands = levels.shape
+        frames = (
+            rng.integers(n_frames) * (rng.random() < _SHIFTED_SHARE) + np.arange(self._n_frames)
+        ) % n_frames
+        crop = levels[frames]
+        if rng.random() < _MASKED_SHARE:
+            band = rng.integers(n_bands)
+            crop[:, band : band + rng.integers(1, 6)] = 0
+        return crop
+
+
+def _shard(
+    mixer: WaveformMixer,
+    teacher: Teacher,
+    targets: StudentTargets,
+    settings: FrontEndSettings,
+    n_windows: int,
+    rng: np.random.Generator,
+) -> Arrays:
+    def row(window: Floats, scores: Floats, embedding: Floats) -> tuple[Floats, ...]:
+        frames = foreground_frames(signal_frames(window, settings, rate_hz=teacher.rate_hz))
+        levels = ((frames.log_bands - frames.floor) / _LEVEL_STEP).round().clip(0, 255)
+        return levels, frames.floor.mean(axis=0), scores, embedding
+
+    # Synthetic noise is of no class, whatever the teacher makes of it.
+    noises = noise_signals(teacher.rate_hz, teacher.window_samples, seed=int(rng.integers(2**32)))
+    nothing = np.zeros(len(targets.classes), np.float32)
+    rows = [row(each, nothing, teacher(each)[1]) for each in islice(noises, _NOISES_PER_SHARD)]
+    for first in range(0, n_windows, _WINDOWS_AT_ONCE):
+        samples, sources = mixer.draw(min(_WINDOWS_AT_ONCE, n_windows - first), rng)
+        for window, own in zip(samples.cpu().numpy(), sources, strict=True):
+            scores, embedding = teacher(window)
+            scores = _with_labels(scores[targets.columns], own[own >= 0], targets)
+            rows.append(row(window, scores, embedding))
+    types = {
+        "levels": np.uint8,
+        "floors": np.float32,
+        "scores": np.float16,
+        "embeddings": np.float16,
+    }
+    columns = zip(types.items(), zip(*rows, strict=True), strict=True)
+    return {name: np.array(column).clip(max=6e4).astype(kind) for (name, kind), column in columns}
+
+
+def _with_labels(scores: Floats, sources: Integers, targets: StudentTargets) -> Floats:
+    """People's word on the windows that were mixed overrules the teacher's on the mixture."""
+    scores = np.pad(scores, (0, len(targets.classes) - len(scores)))
+    absent = targets.absent[sources]
+    is_heard_elsewhere = ((targets.scores[sources] >= FAINT) & ~absent).any(axis=0)
+    scores[absent.any(axis=0) & ~is_heard_elsewhere] = 0
+    return np.maximum(scores, _LABELLED_SCORE * targets.present[sources].any(axis=0))
+
+
+def _principal_components(embeddings: Tensor) -> Tensor:
+    """Scaled to a mean square of 1."""
+    sample = embeddings[:10_000].float()
+    projection = Projection.fit(
+        sample,
+        scales=torch.ones(sample.shape[1]) / sample.std().clamp(min=1e-6),
+        n_dimensions=_EMBEDDING_WIDTH,
+        least_variance=1e-4,
+    )
+    components = torch.cat([projection(rows.float()) for rows in embeddings.split(10_000)])
+    return components / components.square().mean().sqrt().clamp(min=1e-6)

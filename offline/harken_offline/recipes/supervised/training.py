@@ -1,0 +1,142 @@
+"""Train the encoder and its head together, on hard or soft targets."""
+
+import time
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from harken.atomic import replacing
+from harken_offline.encoders.autoencoder import training_device
+from harken_offline.encoders.field import N_BANDS, first_filters
+from harken_offline.encoders.optimiser import Optimiser
+from harken_offline.encoders.supervised import N_CHANNELS, SupervisedNetwork, crop_maps
+from harken_offline.progress import progress
+from harken_offline.recipes.field.space import spectrum_shape
+from harken_offline.recipes.supervised.taxa import Taxa
+
+BATCH = 48
+_PACE = 1.3
+_DROPOUT = 0.3
+_N_FLOOR_UNITS = 32
+_FIRST_LOG_ODDS = -5.0
+_RANKING_WEIGHT, _KIND_WEIGHT, _EMBEDDING_WEIGHT = 2.0, 0.5, 8.0
+_SMOOTHING = 0.1
+_SOFTENING = 0.7  # a power of soft targets, which lets a teacher's second guesses count
+_CHECKPOINT_S = 30
+
+
+class Batch(NamedTuple):
+    levels: Tensor  # (crops, frames, bands), above the floor
+    floors: Tensor  # (crops, bands)
+    species: Tensor  # (crops, species), each from 0 to 1
+    kinds: Tensor  # (crops, classes): which of a species' sounds it is, or zeros if unknown
+    embeddings: Tensor | None = None  # a teacher's, to be predicted as well
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch._make(each if each is None else each.to(device) for each in self)
+
+
+class Batches(Protocol):
+    def draw(self) -> Batch: ...
+
+    def observe(self, log_odds: Tensor) -> None:
+        """Take what the model made of the last batch."""
+
+
+class SpeciesHead(nn.Module):
+    """Pooled steps and their floor to the log odds of each species, and of each kind of sound."""
+
+    siblings: Tensor
+
+    def __init__(self, taxa: Taxa) -> None:
+        super().__init__()
+        self.floor = nn.Sequential(nn.Linear(N_BANDS, _N_FLOOR_UNITS), nn.ReLU())
+        self.species = nn.Linear(2 * N_CHANNELS + _N_FLOOR_UNITS, taxa.n_species)
+        self.kinds = nn.Linear(2 * N_CHANNELS, len(taxa.classes))
+        nn.init.constant_(self.species.bias, _FIRST_LOG_ODDS)
+        self.register_buffer(
+            "siblings", torch.tensor(taxa.species[:, None] == taxa.species).float()
+        )
+
+    def forward(self, pooled: Tensor, floors: Tensor) -> tuple[Tensor, Tensor]:
+        """A kind's log probability is among the kinds of its own species."""
+        pooled = 0.5 * functional.dropout(pooled, _DROPOUT, self.training)
+        species = self.species(torch.cat([pooled, self.floor(spectrum_shape(floors) / 2)], dim=1))
+        kinds = self.kinds(pooled).clamp(-30, 30)
+        return species, kinds - (kinds.exp() @ self.siblings).log()
+
+
+def train(
+    batches: Batches,
+    taxa: Taxa,
+    rng: np.random.Generator,
+    *,
+    n_steps: int,
+    checkpoint: Path | None = None,
+) -> tuple[SupervisedNetwork, SpeciesHead]:
+    """`rng` must be the only source of chance in `batches`, so that a run resumes exactly.
+
+    The results are on the CPU, ready to score.
+    """
+    seed, device = int(rng.integers(2**32)), training_device()
+    sample = [batches.draw() for _ in range(4)]
+    maps = torch.cat([crop_maps(each.levels[:, :100].cpu()) for each in sample])
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network, head = SupervisedNetwork(first_filters(maps, rng, seed=seed)), SpeciesHead(taxa)
+        width = 1 if sample[0].embeddings is None else sample[0].embeddings.shape[1]
+        modules = nn.ModuleList([network, head, imitator := nn.Linear(2 * N_CHANNELS, width)])
+        modules.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimiser = Optimiser(modules, n_steps=n_steps, pace=_PACE)
+
+        first_step, saved_at = 0, time.monotonic()
+        if checkpoint and checkpoint.is_file():
+            first_step, weights, moments, rng.bit_generator.state = torch.load(checkpoint, device)
+            modules.load_state_dict(weights)
+            optimiser.load_state_dict(moments)
+        for step in progress(range(first_step, n_steps), "training", unit="batch"):
+            torch.manual_seed(seed + step)
+            batch = batches.draw().to(device)
+            maps = crop_maps(batch.levels).contiguous(memory_format=torch.channels_last)
+            modules.zero_grad()
+            with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+                pooled = network(maps).float()
+            log_odds, log_kinds = head(pooled, batch.floors)
+            batches.observe(log_odds.detach())
+            loss = _loss(log_odds, log_kinds, batch)
+            if batch.embeddings is not None:
+                loss += _EMBEDDING_WEIGHT * functional.mse_loss(
+                    imitator(pooled / 2), batch.embeddings
+                )
+            loss.backward()
+            optimiser.step(step)
+            if checkpoint and (time.monotonic() > saved_at + _CHECKPOINT_S or step + 1 == n_steps):
+                state = modules.state_dict(), optimiser.state_dict(), rng.bit_generator.state
+                with replacing(checkpoint) as file:
+                    torch.save((step + 1, *state), file)
+                saved_at = time.monotonic()
+    modules.cpu().eval().requires_grad_(False)
+    return network, head
+
+
+def _loss(log_odds: Tensor, log_kinds: Tensor, batch: Batch) -> Tensor:
+    """Whether each species sounds, which of them ranks first, and what kind of sound it makes."""
+    presence = functional.binary_cross_entropy_with_logits(log_odds, batch.species, reduction="sum")
+    softened = batch.species**_SOFTENING
+    weights, shares = softened.amax(1), softened / softened.sum(1, keepdim=True).clamp(min=1e-6)
+    ranking = functional.cross_entropy(
+        log_odds, shares, reduction="none", label_smoothing=_SMOOTHING
+    )
+    kinds = -(batch.kinds * log_kinds).sum()
+    return (presence + _RANKING_WEIGHT * ranking @ weights + _KIND_WEIGHT * kinds) / len(log_odds)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Where it is native it halves the time. Where it is emulated it is far slower."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

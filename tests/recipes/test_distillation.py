@@ -1,0 +1,152 @@
+"""`harken train --teacher`, with a teacher of three chirps."""
+
+import dataclasses
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import harken
+from harken.cli import main
+from harken.model.file import Model, fingerprint, save_model
+from harken.store.database import open_for_notes
+from harken.store.edits import review
+from harken.store.sounds import training_clips
+from harken_offline.datasets import load_dataset
+from harken_offline.evaluation.scoring import score_clips
+from harken_offline.recipes.distillation import recipe
+from harken_offline.recipes.distillation.scoring import Teacher
+from harken_offline.recipes.distillation.sources import gather
+from harken_offline.recipes.field import FieldRecipe
+from harken_offline.recipes.supervised import training
+from tests.labelled_audio import PITCHES_HZ, write_class_folders, write_sound
+
+STRANGER_HZ = 2200
+
+
+@pytest.fixture(scope="module")
+def teacher(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("teacher")
+    dataset = load_dataset(write_class_folders(folder / "audio"))
+    part = FieldRecipe(n_steps=20, n_crops=500).prepare(dataset.without_labels()).fit(dataset)
+    save_model(Model(name="chirps", species=part), folder / "chirps.harken")
+    return folder / "chirps.harken"
+
+
+@pytest.fixture(scope="module")
+def days(tmp_path_factory):
+    """Four days on which `low` and `high` sing. `middle` never does."""
+    folder = tmp_path_factory.mktemp("days")
+    for day in range(1, 5):
+        for hour, pitches_hz in enumerate([[PITCHES_HZ["low"]], [PITCHES_HZ["high"]], []]):
+            path = folder / f"2027050{day}_0{hour}0000.wav"
+            write_sound(path, pitches_hz, duration_s=8, seed=10 * day + hour)
+    return folder
+
+
+def train(teacher, output, *arguments, n_windows=400, n_steps=100):
+    settings = output.with_name("quick.toml")
+    settings.write_text(f"n_windows = {n_windows}\nn_steps = {n_steps}")
+    command = ["train", *arguments, "--teacher", teacher, "--recipe", settings, "-o", output]
+    return main(list(map(str, command)))
+
+
+def detections(model, folder):
+    """For each folder of new clips, the labels that are detected in all of them or in any."""
+    new, found = load_dataset(folder), {}
+    for clip, row in zip(new.clips, score_clips(model.species, new.clips)[1], strict=True):
+        labels = {model.species.classes[at].label for at in np.flatnonzero(row)}
+        assert found.setdefault(clip.path.parent.name, labels) == labels
+    return found
+
+
+def test_a_student_learns_its_teacher_and_what_people_add(teacher, days, tmp_path, capsys):
+    """A frog that the teacher does not know, and a pump that it takes for `middle`."""
+    rows = ["file,labels"]
+    for number in range(6):
+        write_sound(tmp_path / f"told/frog{number}.wav", [STRANGER_HZ], seed=number)
+        write_sound(tmp_path / f"told/pump{number}.wav", [PITCHES_HZ["middle"]], seed=number)
+        rows += [f"frog{number}.wav,frog", f"pump{number}.wav,"]
+    (tmp_path / "told/labels.csv").write_text("\n".join(rows))
+    assert train(teacher, tmp_path / "own.harken", days, tmp_path / "told") == 0
+    model, printed = harken.load_model(tmp_path / "own.harken"), capsys.readouterr().out
+
+    new = write_class_folders(tmp_path / "new", n_each=2, seed=99)
+    write_sound(new / "frog/0.wav", [STRANGER_HZ], seed=50)
+    assert detections(harken.load_model(teacher), new)["middle"] == {"middle"}
+    expected = {label: {label} for label in ("frog", "high", "low")}
+    assert detections(model, new) == expected | {"middle": set(), "noise": set()}
+    assert [each.label for each in model.species.classes] == ["high", "low", "frog"]
+    assert model.teacher.fingerprint == fingerprint(harken.load_model(teacher))
+    assert "chirps on held-out days and files" in printed and "model-labelled" in printed
+    assert "mean average precision 1.00" in printed
+    assert not (tmp_path / "own.harken.partial").exists()
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(teacher, days, tmp_path, monkeypatch):
+    quick = {"n_windows": 60, "n_steps": 12}
+    monkeypatch.setattr(training, "_CHECKPOINT_S", 0)
+    output, n_drawn, draw = tmp_path / "own.harken", [], recipe.Examples.draw
+    assert train(teacher, output, days, **quick) == 0
+    whole = output.read_bytes()
+    output.unlink()
+
+    def interrupted(examples):
+        n_drawn.append(1)
+        if len(n_drawn) == 12:
+            raise KeyboardInterrupt
+        return draw(examples)
+
+    monkeypatch.setattr(recipe.Examples, "draw", interrupted)
+    assert train(teacher, output, days, **quick) == 130 and not output.exists()
+    monkeypatch.setattr(Teacher, "__call__", lambda *_: pytest.fail("the teacher was asked again"))
+    assert train(teacher, output, days, **quick) == 0
+    assert output.read_bytes() == whole and len(n_drawn) < 12 + 12
+
+
+def test_a_class_that_disagrees_with_the_teacher_is_left_out():
+    classes = tuple(harken.species.SoundClass(label=label) for label in ("good", "poor", "unseen"))
+    agreement = recipe.Agreement(
+        classes, np.array([30, 20, 10]), np.array([9, 9, 0]), np.array([0.8, 0.1, np.nan]), None
+    )
+    assert agreement.is_learnt.tolist() == [True, False, True]
+    _, good, poor, unseen, mean = agreement.table().splitlines()
+    assert poor.endswith("0.10  left out") and unseen.endswith("unknown") and good.endswith("0.80")
+    assert mean.startswith("mean average precision 0.80")
+    assert not dataclasses.replace(agreement, n_trained=np.zeros(3)).is_learnt.any()
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--species", "middle"], "none of those classes"),
+        (["--species", "wolf"], "knows none"),
+        (["--latitude", 47, "--longitude", 5], "no range model"),
+        (["--latitude", 47], "both"),
+        (["--base", "birds"], "does not go with --teacher"),
+    ],
+)
+def test_what_cannot_be_taught_is_refused(teacher, days, tmp_path, caplog, options, complaint):
+    assert train(teacher, tmp_path / "own.harken", days, *options) == 1
+    assert complaint in caplog.text
+    assert [path.name for path in tmp_path.iterdir()] == ["quick.toml"]
+
+
+def test_a_folder_in_the_way_and_the_teacher_itself_are_left_alone(teacher, days, tmp_path, caplog):
+    (kept := tmp_path / "own.harken.partial/notes.txt").parent.mkdir()
+    kept.write_text("mine")
+    assert train(teacher, tmp_path / "own.harken", days) == 1 and kept.exists()
+    assert train(teacher, teacher, days) == 1 and "is the teacher" in caplog.text
+
+
+def test_a_state_folder_gives_its_files_and_its_reviews(teacher, days, tmp_path):
+    state = tmp_path / "state"
+    assert main(["analyze", str(days), "--model", str(teacher), "--state", str(state)]) == 0
+    first = next(each for each in training_clips(state, n_archived=99) if each.label == "low")
+    with closing(open_for_notes(state)) as database:
+        review(database, first.event, "rejected")
+    clips, classes = gather([state], hours=1, rng=np.random.default_rng(0))
+    assert {each.clip.path for each in clips} == set(days.iterdir())
+    assert [each.absent for each in clips if each.is_checked] == [{"low"}]
+    assert len({each.group[:10] for each in clips}) == 4
+    assert {each.label for each in classes} == set(PITCHES_HZ)

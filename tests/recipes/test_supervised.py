@@ -1,0 +1,56 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from harken.model.file import fingerprint
+from harken.species import SoundClass
+from harken_offline.datasets import load_dataset
+from harken_offline.evaluation.scoring import score_clips
+from harken_offline.recipes.supervised import SupervisedRecipe
+from harken_offline.recipes.supervised.taxa import Taxa
+from harken_offline.recipes.supervised.thresholds import held_out_clips
+from tests.labelled_audio import soundless_dataset, write_class_folders
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return load_dataset(write_class_folders(tmp_path_factory.mktemp("known")))
+
+
+def test_a_song_and_a_call_of_one_species_are_told_apart_in_new_clips(dataset, tmp_path):
+    names = {"low": "Rana una", "middle": "Rana altera", "high": "Rana una"}
+    classes = [SoundClass(label=label, scientific_name=names[label]) for label in dataset.labels]
+    dataset = dataclasses.replace(dataset, classes=tuple(classes))
+    part = SupervisedRecipe(n_steps=70).prepare(dataset.without_labels()).fit(dataset)
+    part.check()
+    new = load_dataset(write_class_folders(tmp_path, n_each=2, seed=99))
+    assert np.array_equal(score_clips(part, new.clips)[1], new.targets())
+    assert part.references.shape[1] == part.space.width
+
+
+def test_a_fit_reads_nothing_of_the_clips_left_out(dataset):
+    trainer = SupervisedRecipe(n_steps=3).prepare(dataset.without_labels())
+    kept, tape = dataset.subset(range(1, len(dataset.clips))), trainer.tape
+    before = fingerprint(trainer.fit(kept))
+    track = trainer.track_of[dataset.clips[0].key]
+    left_out = slice(*tape.edges[track : track + 2])
+    tape.sound[left_out] = tape.background[left_out] = tape.floors[track] = torch.nan
+    assert fingerprint(trainer.fit(kept)) == before
+
+
+def test_a_scientific_name_teaches_a_species_and_is_a_class_only_when_alone():
+    names = {"song": "Parus major", "Parus major": "Parus major", "Pica pica": "Pica pica"}
+    classes = [SoundClass(label=label, scientific_name=name) for label, name in names.items()]
+    taxa = Taxa.of([*classes, SoundClass(label="dog")])
+    assert [each.label for each in taxa.classes] == ["song", "Pica pica", "dog"]
+    assert taxa.species_of_label == {"song": 0, "Parus major": 0, "Pica pica": 1, "dog": 2}
+
+
+def test_whole_sites_are_held_out_and_a_rare_species_never():
+    labels = [["common"]] * 40 + [["rare"]] * 10 + [[]] * 12
+    dataset = soundless_dataset(*labels, site=[f"site {row // 2:02}" for row in range(62)])
+    held = held_out_clips(dataset.clips, Taxa.of(dataset.classes), column="site")
+    assert np.array_equal(held[::2], held[1::2])
+    assert (held[:40].sum(), held[40:50].sum(), held[50:].sum()) == (4, 0, 4)
