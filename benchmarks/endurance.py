@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.workloads import HARKEN, resident_mib, write_audio
+from benchmarks.workloads import HARKEN, let_run, resident_mib, write_audio
 from tests.rigs import RunningDaemon, SoundServer
 from tests.support import content, events_of, exported, wait_until
 
@@ -49,7 +49,7 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
         with start("killed") as daemon:
             if chance.random() < 0.9:  # the rest die while starting
                 wait_until(daemon.seq)
-            time.sleep(chance.uniform(0, 0.5))
+            let_run(daemon.process, chance.uniform(0, 0.4))
         n_at_work += bool(daemon.messages("ranking"))
         if (path := scratch / "killed/harken.sqlite").exists():
             # A copy, so that the next daemon finds the store just as the kill left it.

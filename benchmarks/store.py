@@ -8,14 +8,13 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import soundfile
 
-from benchmarks.workloads import HARKEN, cost_of, write_audio
+from benchmarks.workloads import HARKEN, cost_of, let_run, write_audio
 from harken.store.database import open_for_reading
 from tests.support import REPOSITORY, content, exported
 
@@ -97,15 +96,13 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
         while n_files < _count(scratch / "killed", "analyses WHERE finished") + 40:
             start = datetime(2027, 5, 1, tzinfo=UTC) + timedelta(hours=(n_files := n_files + 1))
             (scratch / f"cards/{start:%Y%m%d_%H%M%S}.wav").symlink_to(
-                song if n_files % 100 == 0 else chance.choice(sources[1:])
+                song if n_files % 30 == 0 else chance.choice(sources[1:])
             )
-        n_runs = _count(scratch / "killed", "runs")
         with subprocess.Popen([*command, scratch / "killed"], stderr=subprocess.DEVNULL) as run:
-            while chance.random() < 0.995 and _count(scratch / "killed", "runs") == n_runs:
-                time.sleep(0.02)
-            time.sleep(chance.uniform(0, 0.4))
+            let_run(run, chance.uniform(0.1, 0.9))
             run.kill()
         n_inside += _count(scratch / "killed", "analyses WHERE NOT finished") > 0
+    assert n_inside > n_kills / 20, "too few kills fell inside a file to show anything"
     stores = []
     for state in (scratch / "killed", scratch / "calm"):
         subprocess.run([*command, state], check=True)

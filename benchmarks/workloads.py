@@ -57,6 +57,14 @@ def cost_of(command: list[object], *, show: bool = False) -> Cost:
     return Cost(user_s + system_s, wall_s, peak_kib / 1024)
 
 
+def let_run(process: subprocess.Popen, cpu_s: float) -> None:
+    """Wait until a process has used this much more CPU, which on a busy host takes longer."""
+    stat = Path(f"/proc/{process.pid}/schedstat")  # of the main thread, which does the analysis
+    until_ns = int(stat.read_text().split()[0]) + cpu_s * 1e9
+    while process.poll() is None and int(stat.read_text().split()[0]) < until_ns:
+        time.sleep(0.005)
+
+
 def process_cpu_s(pid: int) -> float:
     """CPU time so far of a running process's live threads and children."""
     total_s = 0.0
