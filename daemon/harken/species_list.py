@@ -1,5 +1,6 @@
 """Lists of species as people write them: a label, scientific name or common name on each line."""
 
+import difflib
 import logging
 import os
 import re
@@ -13,6 +14,8 @@ from harken.names import name_key
 from harken.text import read_text
 
 MAX_LIST_BYTES = 8 << 20
+_SHOWN_UNKNOWN = 5
+_NEAR_MISS_RATIO = 0.8
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +68,10 @@ def listed_places(classes: Sequence[Named], species: Sequence[str], *, owner: st
         return list(range(len(classes)))
     named = _places_named(classes, species)
     if not (places := sorted(set().union(*named.values()))):
-        raise HarkenError(f"{owner} knows none of the listed species")
-    _warn_of_unknown(named, owner)
+        raise HarkenError(
+            f"{owner} knows none of the listed species: {_examples(species, classes)}"
+        )
+    _warn_of_unknown(named, classes, owner)
     return places
 
 
@@ -99,7 +104,7 @@ def places_by_name(
 ) -> dict[str, set[int]]:
     """The classes that each name stands for. Names that stand for none get one warning."""
     places = _places_named(classes, names)
-    _warn_of_unknown(places, owner)
+    _warn_of_unknown(places, classes, owner)
     return places
 
 
@@ -108,13 +113,37 @@ def _places_named(classes: Sequence[Named], names: Sequence[str]) -> dict[str, s
     for place, each in enumerate(classes if names else ()):
         for key in class_keys(each):
             known.setdefault(key, set()).add(place)
-    return {
-        name: set().union(*(known.get(current_key(key, known), ()) for key in name_keys(name)))
-        for name in names
+
+    def places(keys: set[str]) -> set[int]:
+        # On a line with two names, one that is known settles which species the other means.
+        present = keys & known.keys() or {current_key(key, known) for key in keys}
+        return set().union(*(known.get(key, ()) for key in present))
+
+    return {name: places(name_keys(name)) for name in names}
+
+
+def _warn_of_unknown(places: dict[str, set[int]], classes: Sequence[Named], owner: str) -> None:
+    if unknown := [name for name in places if not places[name]]:
+        examples = _examples(unknown, classes)
+        log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
+
+
+def _examples(unknown: Sequence[str], classes: Sequence[Named]) -> str:
+    """The first few names, each with the known name that it nearly is."""
+    spellings = {
+        name_key(name): name
+        for each in classes
+        for name in (each.label, each.scientific_name, each.common_name)
+        if name
     }
 
+    def described(name: str) -> str:
+        for key in sorted(name_keys(name), key=lambda key: (-len(key), key))[:_SHOWN_UNKNOWN]:
+            close = difflib.get_close_matches(key, spellings, n=1, cutoff=_NEAR_MISS_RATIO)
+            longer = [each for each in spellings if len(key) > 2 and each.endswith(key)]
+            if near := close or longer:
+                return f"{name} (did you mean {spellings[near[0]]!r}?)"
+        return name
 
-def _warn_of_unknown(places: dict[str, set[int]], owner: str) -> None:
-    if unknown := [name for name in places if not places[name]]:
-        examples = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
-        log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
+    shown = ", ".join(map(described, unknown[:_SHOWN_UNKNOWN]))
+    return shown + (", ..." if len(unknown) > _SHOWN_UNKNOWN else "")

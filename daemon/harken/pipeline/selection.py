@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from harken.arrays import Booleans, Integers
 from harken.config import Config
 from harken.errors import HarkenError
+from harken.former_names import current_key
 from harken.identity import digest_of
 from harken.model.file import Model
 from harken.model.languages import common_names_in
@@ -121,7 +122,7 @@ class Selection:
 
         def common_name(named: SoundClass) -> str | None:
             key = name_key(named.scientific_name or named.label) if common_names else ""
-            return common_names.get(key, named.common_name)
+            return common_names.get(current_key(key, common_names, exact=True), named.common_name)
 
         names = [(each.label, each.scientific_name, common_name(each)) for each in chosen]
         return Catalogue(chosen, names, np.array(columns, np.int64), None)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from harken.errors import HarkenError
+from harken.former_names import current_key
 from harken.names import name_key
 
 MAX_NAME_LENGTH = 100
@@ -78,7 +79,19 @@ class Labels:
         known = {
             name_key(each): label for shown, label in choices.items() for each in (shown, label)
         }
-        return known.get(name_key(text), text)
+        return known.get(name_key(text)) or self._class_of_species(text) or text
+
+    def _class_of_species(self, text: str) -> str | None:
+        """The class of the species with this scientific or common name, present or former."""
+        classes: dict[str, list[LabelNames]] = {}
+        for each in self.known():
+            names = (each.scientific_name or each.label, each.common_name or each.label)
+            for key in set(map(name_key, names)):
+                classes.setdefault(key, []).append(each)
+        found = classes.get(current_key(name_key(text), classes, exact=True), [])
+        if len(titles := sorted({each.title for each in found})) > 1:
+            raise HarkenError(f"{text} could be {' or '.join(titles)}; choose one")
+        return found[0].label if found else None
 
     def _read_names(self, label: str) -> LabelNames:
         row = self._database.execute("SELECT * FROM labels WHERE label = ?", (label,)).fetchone()

@@ -4,6 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
+from harken.former_names import current_key
 from harken.names import name_key
 
 BACKGROUND_NAMES = frozenset(
@@ -25,9 +26,9 @@ def settle_spellings(
     counts: Counter[str], *, listed: Collection[str] = ()
 ) -> tuple[dict[str, str], list[str]]:
     """Map each label to its listed or else its commonest spelling, and say what was found."""
-    spellings = defaultdict(list)
+    spellings: dict[str, list[str]] = defaultdict(list)
     for label in dict.fromkeys([*listed, *(label for label, _ in counts.most_common())]):
-        spellings[name_key(label)].append(label)
+        spellings[current_key(name_key(label), spellings, exact=True)].append(label)
     settled, problems = {}, []
     for key, (usual, *others) in spellings.items():
         settled[usual] = usual

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from harken.errors import HarkenError
+from harken.former_names import current_key
 from harken.model.file import Model, fingerprint, load_model
 from harken.names import name_key
 from harken.species import SoundClass, SpeciesPart
@@ -78,12 +79,9 @@ def _errs(windows: LabelledWindows, column: int, place: int, threshold: float) -
 def _same_species(named: SoundClass, base_classes: Sequence[SoundClass]) -> int:
     """The one class of the base with this scientific name or, failing that, common name; or -1."""
     for field in ("scientific_name", "common_name"):
-        key = name_key(getattr(named, field) or named.label)
-        matches = [
-            place
-            for place, each in enumerate(base_classes)
-            if (name := getattr(each, field)) and len(name) < 2 * len(key) and name_key(name) == key
-        ]
+        keys = [name_key(getattr(each, field) or "") for each in base_classes]
+        key = current_key(name_key(getattr(named, field) or named.label), keys, exact=True)
+        matches = [place for place, each in enumerate(keys) if each == key]
         if len(matches) == 1:
             return matches[0]
     return -1

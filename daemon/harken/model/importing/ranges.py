@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from harken.errors import HarkenError
+from harken.former_names import current_key
 from harken.model.importing.files import find, read_network, unpack
 from harken.model.importing.labels import Labels, read_labels
 from harken.names import name_key
@@ -55,4 +56,4 @@ def _outputs(labels: Labels, covered: Labels) -> list[int]:
         return [name_key(each.scientific_name or each.label) for each in side.classes]
 
     outputs = {key: output for output, key in enumerate(keys(covered)) if key}
-    return [outputs.get(key, NOT_COVERED) for key in keys(labels)]
+    return [outputs.get(current_key(key, outputs, exact=True), NOT_COVERED) for key in keys(labels)]
