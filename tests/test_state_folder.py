@@ -1,7 +1,12 @@
+import sqlite3
 import stat
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
+from harken.audio.scanning import scan_folder
 from harken.state_folder import make_private
 from tests.support import run_harken
 
@@ -30,3 +35,13 @@ def test_among_other_things_only_its_own_files_are_closed(clip, tmp_path):
     assert run_harken("listen", clip, "--state", tmp_path, "--bind", "tcp://127.0.0.1:*").stdout
     assert (mode(tmp_path), mode(tmp_path / "notes.txt")) == (0o755, 0o644)
     assert (mode(tmp_path / "harken.sqlite"), mode(tmp_path / "clips")) == (0o600, 0o700)
+
+
+def test_scanning_a_folder_that_holds_the_store_leaves_its_locks(tmp_path):
+    path = tmp_path / "harken.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("CREATE TABLE t (x); BEGIN EXCLUSIVE")
+        assert scan_folder(tmp_path) == []
+        rival = f"import sqlite3; sqlite3.connect({str(path)!r}, 0).execute('BEGIN EXCLUSIVE')"
+        result = subprocess.run([sys.executable, "-c", rival], capture_output=True, text=True)
+    assert "database is locked" in result.stderr

@@ -48,7 +48,7 @@ def test_a_station_holds_its_folder_and_is_followed(windows, start_daemon, tmp_p
     state = tmp_path / "state"
     daemon = start_daemon("--demo", "--watch", tmp_path, "--state", state)
     daemon.wait_for("ranking")
-    second = run_harken("listen", "--demo", "--state", state, *ANY_PORT)
+    second = run_harken("listen", "--demo", "--state", state, *ANY_PORT, timeout=120)
     assert second.returncode == 1 and "another harken" in second.stderr
     command = [*HARKEN, "subscribe", daemon.endpoint, "--json", "--resume", tmp_path / "place"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as subscriber:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harken.audio.recording import path_text
 from harken.errors import AudioError
-from harken.state_folder import is_among_clips
+from harken.state_folder import DATABASE_NAME, LOCK_NAME, is_among_clips
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -96,6 +96,8 @@ def scan_folder(
 
 def _opens_as_audio(path: Path) -> bool:
     """A Frontier Labs recorder that loses power leaves its last recording under the name `data`."""
+    if path.name.startswith((DATABASE_NAME, LOCK_NAME)):
+        return False  # on Unix, closing a file drops this process's SQLite locks on it
     with suppress(OSError):
         if path.is_file():
             with path.open("rb", buffering=0) as file:
