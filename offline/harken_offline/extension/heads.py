@@ -23,7 +23,8 @@ MAX_SUPPORT = 2500
 _RIDGE = 0.25
 _UNCHECKED_RIDGE = 4.0
 # A sound that nobody has checked may well be of the new class; past this it is left out.
-_SUSPECT_REGRESSION = 0.25
+# In the whitened space of our own models, two sounds of one class are less alike.
+_SUSPECT_REGRESSION, _WHITENED_SUSPECT_REGRESSION = 0.25, 0.12
 # Evidence is linear in the regression below this and logarithmic above.
 _KNEE = 0.1
 # The base's own score for the same species counts from about this probability up.
@@ -81,6 +82,10 @@ class HeadFitter:
         self._windows, self._n_features = windows, windows.features.shape[1]
         self._inputs = torch.from_numpy(np.hstack([windows.features, windows.scores]))
         self._space = FeatureSpace(self._inputs, blocks)
+        is_whitened = blocks[0].kind == "prepared"
+        self._suspect_regression = (
+            _WHITENED_SUSPECT_REGRESSION if is_whitened else _SUSPECT_REGRESSION
+        )
         ridge = torch.tensor(np.where(windows.is_checked, _RIDGE, _UNCHECKED_RIDGE))
         self._ridge = KernelRidge(self._space(self._inputs), self._space.factors(), ridge)
 
@@ -97,7 +102,7 @@ class HeadFitter:
         _, firsts, clip_of = np.unique(windows.clip, return_index=True, return_inverse=True)
         wanted = torch.tensor(0.5 * targets + 0.5 * np.maximum.reduceat(targets, firsts)[clip_of])
         head, held_out = self._ridge.fit_and_hold_out(wanted, windows.group)
-        is_suspect = ~windows.is_checked & (held_out.amax(1).numpy() > _SUSPECT_REGRESSION)
+        is_suspect = ~windows.is_checked & (held_out.amax(1).numpy() > self._suspect_regression)
         if is_suspect.any():
             rows = np.flatnonzero(~is_suspect)
             head, held_out = self._ridge.fit_and_hold_out(wanted, windows.group, rows)
