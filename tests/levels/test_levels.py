@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,7 +13,7 @@ import harken
 from harken.store.database import reading
 from harken.store.salvage import salvage
 from tests.store.rigs import analyse
-from tests.support import content, exported, json_lines, run_harken
+from tests.support import content, exported, json_lines, run_harken, wait_until
 
 RATE_HZ = 4000
 NAME = "20270501_235900Z.wav"
@@ -108,6 +109,14 @@ def test_a_recording_has_its_levels_once_whatever_happens_to_it(tmp_path):
     assert len(days) == 2
     salvage(state)
     assert (stored(state), summed_days(state)) == (levels, days)
+
+
+def test_a_watched_folder_gets_the_levels_that_it_lacks(tmp_path, start_daemon):
+    card, state = write_hum(tmp_path / "card" / NAME, 5).parent, tmp_path / "state"
+    os.utime(card / NAME, (1e9, 1e9))
+    assert analyse(card, state=state, model="humpback")
+    start_daemon("--watch", card, "--state", state, "--model", "humpback", "--levels")
+    assert [each.end_s for each in wait_until(lambda: stored(state))] == [5]
 
 
 @pytest.mark.parametrize(

@@ -275,8 +275,9 @@ class Ledger:
             done = [
                 a for a in analyses if (a.counted if watched else a.settings_key == settings.key)
             ]
-            if self._measures_levels and not (watched or stored.has_levels(known)):
-                done = []
+            if self._measures_levels and not stored.has_levels(known):
+                # A watched file is left alone if a new pass would change its detections.
+                done = [a for a in done if a.settings_key != settings.key]
             if done and not done[-1].counted:
                 entries.append(Recounted(known.key, settings))
             if done or match.extent == "shorter":
