@@ -102,7 +102,7 @@ def cost(scratch: Path) -> None:
         path = write_audio(scratch / f"{model}.wav", duration_s=1800, rate_hz=rate_hz)
         command = [*HARKEN, "analyze", path, "--model", model, "--workers", 1]
         variants = ([], ["--levels"], ["--type", "level"])
-        runs_s = [[cost_of(command + each).cpu_s for each in variants] for _ in range(2)]
+        runs_s = [[cost_of(command + each).cpu_s for each in variants] for _ in range(4)]
         without, both, alone = np.min(runs_s, axis=0)
         print(
             f"{model}, half an hour at {rate_hz} Hz: {without:.2f} s of CPU, "

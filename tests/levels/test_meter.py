@@ -75,7 +75,7 @@ def test_a_click_has_one_level_wherever_it_falls():
     assert np.ptp(levels, axis=0).max() < 0.02
 
 
-@pytest.mark.parametrize("n_samples", [2, 100, 4799, 4800, 61_440, 61_441])
+@pytest.mark.parametrize("n_samples", [2, 100, 4799, 4800, 17_407, 17_408, 124_928, 124_929])
 def test_any_span_has_levels_unless_it_is_silent(n_samples):
     (silence,) = measure(np.full(n_samples, 0.1), 48_000)
     assert np.isnan([silence.broadband_db, *silence.bands_db]).all()

@@ -6,10 +6,10 @@ from one transform of the whole minute at about 4 kHz, and the high bands from s
 
 import functools
 import math
+import threading
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from harken.arrays import Doubles, Floats
 from harken.audio.resample import finite_samples
@@ -25,8 +25,8 @@ _MIN_LOW_TRANSFORM = 1 << 15  # a short span is padded, so that the lowest band 
 # The decimating filter is flat over the low bands, and keeps aliases 100 dB down.
 _TAPS_PER_PHASE, _KAISER_BETA = 12, 10.0
 _FRAME_S = 0.25
-_TAPERS_PER_FRAME = 8
-_FRAMES_PER_CHUNK = 4  # NumPy transforms four rows at once, and so few stay in the cache
+_TAPERS_PER_FRAME = 16
+_FRAMES_PER_CHUNK = 8  # enough to repay the planning that NumPy does for each call
 
 
 class Measurement(NamedTuple):
@@ -50,10 +50,9 @@ class LevelMeter:
         self._frame = 1 << max(5, round(math.log2(_FRAME_S * rate_hz)))
         self._taper = self._frame // _TAPERS_PER_FRAME
         self._hop = self._frame - self._taper
-        self._chunk = _FRAMES_PER_CHUNK * self._hop
         self._filter = _decimating_filter(max(1, rate_hz // _LOW_RATE_HZ))
         # Two tapers past a chunk, so that what is left at the end has room for both of its own.
-        self._held = np.empty(self._chunk + 2 * self._taper, np.float32)
+        self._held = np.empty(_FRAMES_PER_CHUNK * self._hop + 2 * self._taper, np.float32)
         self._position = first_sample
         self._begin()
 
@@ -69,7 +68,7 @@ class LevelMeter:
             if self._position % interval == 0:
                 done += self.finish()
             elif self._n_held == len(self._held):
-                self._measure_chunk()
+                self._measure_frames()
         return done
 
     def finish(self) -> list[Measurement]:
@@ -79,7 +78,8 @@ class LevelMeter:
         rate_hz, n_low = self._rate_hz, min(_N_LOW_BANDS, self._n_bands)
         if n_samples < _MIN_DECIMATED_S * rate_hz:
             n_low = 0
-        rest = self._take_in()
+        self._measure_frames()
+        rest = self._held[: self._n_held]
         low, low_rate_hz = np.concatenate(self._low), rate_hz / self._filter.shape[1]
         bands = np.concatenate(
             [
@@ -97,11 +97,10 @@ class LevelMeter:
 
     def _begin(self) -> None:
         self._start = self._position
-        self._n_held = self._n_taken_in = 0
+        self._n_held = self._n_taken_in = self._n_decimated = 0
         self._offset: np.float32 | None = None
         self._sum = self._sum_of_squares = 0.0
         self._low: list[Floats] = []
-        self._undecimated: Floats = np.empty(0, np.float32)
         self._frame_powers = np.zeros(2 * (self._frame // 2 + 1), np.float32)
         self._n_frames = 0
 
@@ -115,20 +114,27 @@ class LevelMeter:
         new -= self._offset
         self._sum += float(np.einsum("i->", new))
         self._sum_of_squares += float(np.vdot(new, new))
-        low, self._undecimated = _decimate(np.concatenate([self._undecimated, new]), self._filter)
-        self._low.append(low)
+        self._low.append(_decimate(self._held[self._n_decimated : self._n_held], self._filter))
+        self._n_decimated += len(self._low[-1]) * self._filter.shape[1]
         return self._held[: self._n_held]
 
-    def _measure_chunk(self) -> None:
+    def _measure_frames(self) -> None:
+        """Take as many as leave two tapers' worth of samples, and keep those for what follows."""
         held = self._take_in()
-        frames = sliding_window_view(held, self._frame)[:: self._hop][:_FRAMES_PER_CHUNK]
+        if (n_frames := (len(held) - 2 * self._taper) // self._hop) <= 0:
+            return
+        frames = _rows(held, n_frames, self._frame, step=self._hop)
+        windowed, bins = (each[:n_frames] for each in _scratch(self._frame, threading.get_ident()))
+        np.multiply(frames, _window(self._frame, self._taper), out=windowed)
         # NumPy keeps a transform in float32 only when it normalises.
-        bins = np.fft.rfft(frames * _window(self._frame, self._taper), norm="forward")
+        np.fft.rfft(windowed, norm="forward", out=bins)
         parts = bins.view(np.float32)
         self._frame_powers += np.einsum("ij,ij->j", parts, parts)
-        self._n_frames += _FRAMES_PER_CHUNK
-        self._n_held = self._n_taken_in = len(held) - self._chunk
-        held[: self._n_held] = held[self._chunk :]
+        self._n_frames += n_frames
+        n_done = n_frames * self._hop
+        self._n_held = self._n_taken_in = len(held) - n_done
+        self._n_decimated -= n_done  # the filter is shorter than the tapers that stay
+        held[: self._n_held] = held[n_done:]
 
     def _high_mean_squares(self, rest: Floats, edges_hz: Doubles) -> Doubles:
         powers = self._frame_powers[::2] + self._frame_powers[1::2]
@@ -190,13 +196,26 @@ def _decimating_filter(factor: int) -> Floats:
     return (taps / taps.sum()).astype(np.float32).reshape(-1, factor)
 
 
-def _decimate(samples: Floats, taps: Floats) -> tuple[Floats, Floats]:
-    """The decimated samples, and those that the next call must start with."""
+def _decimate(samples: Floats, taps: Floats) -> Floats:
+    """Only the outputs for which the whole filter has samples."""
     n_rows, factor = taps.shape
     n_out = max(0, len(samples) // factor - n_rows + 1)
     if not n_out:
-        return np.empty(0, np.float32), samples
+        return np.empty(0, np.float32)
     products = taps @ samples[: len(samples) // factor * factor].reshape(-1, factor).T
     # Output i is the sum over k of products[k, i + k].
-    shifted = sliding_window_view(products.ravel(), n_out)[:: products.shape[1] + 1]
-    return shifted.sum(axis=0), samples[n_out * factor :].copy()
+    shifted = _rows(products, n_rows, n_out, step=products.shape[1] + 1)
+    return shifted.sum(axis=0)
+
+
+def _rows(values: Floats, n_rows: int, length: int, *, step: int) -> Floats:
+    """A view whose rows start `step` values apart. It is made far quicker than by `as_strided`."""
+    strides = (step * values.itemsize, values.itemsize)
+    return np.ndarray((n_rows, length), values.dtype, values, strides=strides)
+
+
+@functools.lru_cache(maxsize=4)
+def _scratch(frame: int, _thread: int) -> tuple[Floats, np.ndarray]:
+    """For a chunk's frames and their bins. All meters of a thread share it, to stay cached."""
+    windowed = np.empty((_FRAMES_PER_CHUNK, frame), np.float32)
+    return windowed, np.empty((_FRAMES_PER_CHUNK, frame // 2 + 1), np.complex64)
