@@ -127,7 +127,7 @@ class LevelMeter:
         windowed, bins = (each[:n_frames] for each in _scratch(self._frame, threading.get_ident()))
         np.multiply(frames, _window(self._frame, self._taper), out=windowed)
         # NumPy keeps a transform in float32 only when it normalises.
-        np.fft.rfft(windowed, norm="forward", out=bins)
+        np.fft.rfft(windowed, norm="forward", out=bins)  # type: ignore[arg-type]
         parts = bins.view(np.float32)
         self._frame_powers += np.einsum("ij,ij->j", parts, parts)
         self._n_frames += n_frames
