@@ -119,7 +119,10 @@ def apply_to_span(database: Connection, recording: int, start_s: float, end_s: f
         query = """SELECT model, classes FROM analyses JOIN settings ON settings.id = settings
             WHERE analyses.id = ?"""
         model, classes = database.execute(query, (analysis,)).fetchone()
-        return model, {each[0] for each in json.loads(classes)}
+        # A salvaged store may have lost the list, and then has only the labels that were detected.
+        query = "SELECT DISTINCT label FROM events WHERE recording = ? AND analysis = ?"
+        rows = json.loads(classes) or database.execute(query, (recording, analysis))
+        return model, {each[0] for each in rows}
 
     answers = read_answers(database, recording, start_s, end_s)
     for event, analysis, *sound in database.execute(
