@@ -102,6 +102,8 @@ def test_a_span_is_the_same_audio_as_that_part_of_the_whole(tmp_path, name):
     whole = read_audio(path)[0][:, 0]
     span = read_span(path, 22.3, 23, channel=0)
     np.testing.assert_allclose(span, whole[356_800:368_000], atol=0.02)
+    assert len(read_span(path, 23, 30, channel=0)) == len(whole) - 368_000
+    assert not len(read_span(path, 200, 201, channel=0))
 
 
 def test_a_video_counts_once_and_its_clips_play(tmp_path, chorus):

@@ -7,6 +7,8 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
+import weakref
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -28,6 +30,8 @@ _PROBE_PATIENCE_S = 120
 _AAC_FRAME_SAMPLES = 1024
 _MAX_AAC_PADDING_SAMPLES = 4 * _AAC_FRAME_SAMPLES
 _MIN_JUMP_S, _RUN_UP_S = 20, 1
+_MAX_SPAN_S = 90  # longer than a clip with its context
+_MAX_COPY_BYTES = 1 << 31
 # A decoder finds a frame or two of "audio" in any long run of random bytes.
 _MIN_SALVAGED_S = 1.0
 _MAX_SHORTFALL_S = 0.5
@@ -56,7 +60,10 @@ class FfmpegDecoder:
     def __init__(self, path: Path) -> None:
         status = path.stat()
         self._path = path
-        self._track = track = _probe(path, path.absolute(), status.st_size, status.st_mtime_ns)
+        self._identity = (path.absolute(), status.st_size, status.st_mtime_ns)
+        self._track = track = _probe(path, *self._identity)
+        self._sample_bytes = 4 * track.channels
+        self._copy: _DecodedCopy | None = None
         self.rate_hz, self.channels = track.rate_hz, track.channels
         self.comment, self.date = track.tags.get("comment", ""), track.tags.get("date", "")
         self.notes = [OTHER_TRACKS] * track.has_others
@@ -66,20 +73,27 @@ class FfmpegDecoder:
 
     def seek(self, sample: int) -> None:
         """Time stamps may have gaps or start again, so as a rule the samples are counted."""
-        if sample < self._position or not self._child:
-            can_jump = self._track.has_even_frames and sample > _MIN_JUMP_S * self.rate_hz
-            self._start(sample // self.rate_hz - _RUN_UP_S if can_jump else 0)
-        while self._position < sample:
-            if not len(self.read(min(_SKIPPED_SAMPLES, sample - self._position))):
-                break
+        if sample <= _MIN_JUMP_S * self.rate_hz:
+            self._decode_up_to(sample)
+        elif self._track.has_even_frames:
+            self._decode_up_to(sample, from_s=sample // self.rate_hz - _RUN_UP_S)
+        else:
+            self._copy = _decoded_copy(tuple(self._command()), os.getpid(), *self._identity)
+            self._copy.extend_to((sample + _MAX_SPAN_S * self.rate_hz) * self._sample_bytes)
+            self._position = sample
 
     def read(self, n_samples: int) -> Floats:
-        assert self._child and self._child[0].stdout
         block = np.empty((n_samples, self.channels), "<f4")
-        n_bytes = self._child[0].stdout.readinto(block.data.cast("B"))  # type: ignore[attr-defined]
-        block = block[: n_bytes // block.strides[0]]
-        self._position += len(block)
-        return block
+        buffer, n_bytes = block.data.cast("B"), 0
+        if self._copy:
+            n_bytes = self._copy.read_into(buffer, self._position * self._sample_bytes)
+            if n_bytes < self._sample_bytes:
+                self._decode_up_to(self._position)
+        if not self._copy:
+            assert self._child
+            n_bytes = self._child[0].stdout.readinto(buffer)  # type: ignore[union-attr]
+        self._position += n_bytes // self._sample_bytes
+        return block[: n_bytes // self._sample_bytes]
 
     def shortcoming(self, position: int) -> str | None:
         assert self._child
@@ -99,19 +113,29 @@ class FfmpegDecoder:
     def close(self) -> None:
         self._resources.close()
 
-    def _start(self, start_s: int) -> None:
-        self.close()
-        command = [
+    def _decode_up_to(self, sample: int, *, from_s: int = 0) -> None:
+        self._start(from_s)
+        while self._position < sample:
+            if not len(self.read(min(_SKIPPED_SAMPLES, sample - self._position))):
+                break
+
+    def _command(self, start_s: int = 0) -> list[str]:
+        """All but the output."""
+        return [
             *("ffmpeg", "-nostdin", *_INPUT_OPTIONS, *(["-ss", str(start_s)] if start_s else [])),
             *("-i", _url(self._path), "-map", "0:a:0", "-ar", str(self.rate_hz)),
-            *("-ac", str(self.channels), "-f", "f32le", "-flush_packets", "0", "-"),
+            *("-ac", str(self.channels), "-f", "f32le", "-flush_packets", "0"),
         ]
+
+    def _start(self, start_s: int) -> None:
+        self.close()
+        self._copy = None
         # A pipe that nobody reads would fill with complaints, and stop the decoding.
         complaints = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         process = self._resources.enter_context(
             # In a session of its own it misses Ctrl-C, which would pass for damage to the file.
             subprocess.Popen(
-                command,
+                [*self._command(start_s), "-"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=complaints,
@@ -120,6 +144,47 @@ class FfmpegDecoder:
         )
         self._resources.callback(process.kill)
         self._child, self._position = (process, complaints), start_s * self.rate_hz
+
+
+class _DecodedCopy:
+    """The start of a file's audio in a nameless temporary file.
+
+    Without it, each of a long file's clips would be decoded from the file's start.
+    """
+
+    def __init__(self, command: tuple[str, ...]) -> None:
+        self._command = command
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._asked_bytes = 0
+        self._lock = threading.Lock()
+
+    def extend_to(self, n_bytes: int) -> None:
+        """It is made anew each time, and at least doubles, so the whole cost stays linear."""
+        with self._lock:
+            limit = min(_MAX_COPY_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+            if self._asked_bytes < n_bytes <= limit:
+                n_asked = min(limit, max(n_bytes, 2 * self._asked_bytes))
+                self._file.seek(0)
+                subprocess.run(
+                    [*self._command, "-fs", str(n_asked), "-"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._file,
+                    stderr=subprocess.DEVNULL,
+                    check=False,  # what the copy lacks is decoded again, and any damage then shows
+                )
+                self._asked_bytes = n_asked
+
+    def read_into(self, buffer: memoryview, position: int) -> int:
+        with self._lock:
+            self._file.seek(position)
+            return self._file.readinto(buffer) or 0
+
+
+@functools.lru_cache(maxsize=2)
+def _decoded_copy(command: tuple[str, ...], *identity: object) -> _DecodedCopy:
+    """`identity` has the process too, since a forked one would share the file's position."""
+    return _DecodedCopy(command)
 
 
 def _url(path: Path) -> str:
