@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-# For the tests alone: the daemon needs only libportaudio2, and ffmpeg for streams.
+# For the tests alone: the daemon needs only libportaudio2, and ffmpeg for streams and videos.
 SYSTEM_PACKAGES := chromium espeak-ng ffmpeg libasound2-plugins libportaudio2 mosquitto \
 	procps pulseaudio pulseaudio-utils r-cran-mclust systemd
 DEMO_ENDPOINT ?= tcp://127.0.0.1:5556
