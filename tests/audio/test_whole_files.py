@@ -110,7 +110,9 @@ def test_a_video_counts_once_and_its_clips_play(tmp_path, chorus):
     song, card, state = write_song(tmp_path / "a.wav", chorus), tmp_path / "card", tmp_path / "s"
     card.mkdir()
     picture = ("-f", "lavfi", "-i", "color=s=16x16:d=8:r=1")
-    ffmpeg(*picture, "-i", song, "-c:v", "mpeg4", video := card / "20270501_050000.MP4")
+    ffmpeg(
+        *picture, "-i", song, "-c:v", "mpeg4", "-b:a", "256k", video := card / "20270501_050000.MP4"
+    )
     assert analyse(card, state=state)
     ffmpeg("-i", video, "-vn", "-c", "copy", card / "copy_20270501_050000.m4a")
     shutil.copy(video, card / "no ending")
