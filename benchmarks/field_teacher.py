@@ -43,8 +43,9 @@ def show_agreement(teacher, student):
     thresholds = np.array([each.threshold for each in teacher.classes])
     detected = windows_scores(teacher, SECOND_DAY) >= thresholds
     labels = [each.label for each in teacher.classes]
-    wanted = detected[:, [labels.index(each.label) for each in student.classes]]
-    precisions = average_precisions(wanted, windows_scores(student, SECOND_DAY))
+    shared = [at for at, each in enumerate(student.classes) if each.label in labels]
+    wanted = detected[:, [labels.index(student.classes[at].label) for at in shared]]
+    precisions = average_precisions(wanted, windows_scores(student, SECOND_DAY)[:, shared])
     print(
         f"the second tropical day: mean average precision {np.nanmean(precisions):.2f} over "
         f"{wanted.any(axis=0).sum()} classes, which hold {wanted.sum()} of the teacher's "
