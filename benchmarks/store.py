@@ -99,7 +99,7 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
                 song if n_files % 30 == 0 else chance.choice(sources[1:])
             )
         with subprocess.Popen([*command, scratch / "killed"], stderr=subprocess.DEVNULL) as run:
-            let_run(run, chance.uniform(0.1, 0.9))
+            let_run(run, chance.uniform(0.3, 1.7))
             run.kill()
         n_inside += _count(scratch / "killed", "analyses WHERE NOT finished") > 0
     assert n_inside > n_kills / 20, "too few kills fell inside a file to show anything"
