@@ -61,8 +61,10 @@ def test_export_applies_reviews_and_names(hear, state, chorus_file):
         review(database, ids[2], "confirmed")
         mark_cluster(database, units[0]["mixture"], units[0]["cluster"], name="Gate")
     toad = heard[1] | {"label": "Toad", "scientific_name": None, "common_name": None}
-    assert exported(state, "--type", "detection") == [toad, *heard[2:]]
-    assert exported(state, "--reviews", "only") == [toad, heard[2]]
+    toad |= {"verdict": "relabelled", "original_label": heard[1]["label"]}
+    confirmed = heard[2] | {"verdict": "confirmed", "original_label": None}
+    assert exported(state, "--type", "detection") == [toad, confirmed, *heard[3:]]
+    assert exported(state, "--reviews", "only") == [toad, confirmed]
     assert exported(state, "--type", "detection", "--reviews", "ignore") == heard
     assert exported(state, "--type", "detection", "--species", "toad") == [toad]
     assert exported(state, "--type", "cluster") == [

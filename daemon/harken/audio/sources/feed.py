@@ -137,9 +137,12 @@ class Feed:
         self.notice(text)
 
     def note_file(self, arrived_ns: int, problem: str | None) -> None:
-        """Say why a file gave no signal, or None if it gave one. The newest file counts."""
+        """Say why a file gave no signal, or None if it gave one. The newest file counts.
+
+        `arrived_ns` is 0 outside a watched folder, where one bad file says nothing of a recorder.
+        """
         with self._room:
-            if arrived_ns >= self._newest_file_ns:
+            if arrived_ns and arrived_ns >= self._newest_file_ns:
                 self._newest_file_ns = arrived_ns
                 self.newest_file_problem = problem and f"the newest file gave no signal: {problem}"
 
