@@ -99,7 +99,7 @@ function conclusion({ sample, applied }, wanted, apply) {
   return [now,
     h("p", h("strong", `Proposed threshold: ${format.score(threshold[1])}`), ` (95% interval: ${range}).`),
     h("p", `It gives ${share(precision[1])} precision (${interval(precision, share)}), and discards ${format.number(lost)} of `,
-      `${format.count(sample.n_detections, "detection")}, about ${format.number(rightLost)} of them right.`),
+      `${format.count(sample.n_detections, "detection")}, about ${format.number(rightLost)} of them right. Those that you confirmed will still count.`),
     applied !== threshold[1] && h("button.primary", { onclick: () => apply(threshold[1]), "data-key": "apply" }, `Apply ${format.score(threshold[1])}`)];
 }
 
