@@ -24,9 +24,9 @@ from harken.model.file import Model
 from harken.pipeline.selection import EVERYTHING, Selection
 from harken.pipeline.sketches import Sketcher
 from harken.species import Detector, SoundClass, Stretch
-from harken.species.embedder import ALWAYS, Span
+from harken.species.embedder import ALWAYS, Needs, Span
 from harken.species.range import week_of
-from harken.species.stage import Needs, Scored, open_stage
+from harken.species.stage import Scored, open_stage
 from harken.window_scores import SCORE_FLOOR, WindowScores
 
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.

@@ -7,7 +7,6 @@ import numpy as np
 from harken.arrays import Floats
 from harken.features import signal_frames
 from harken.species.embedder import ALWAYS, NOTHING, FramesBySettings, Span, Stage
-from harken.species.embedder import Needs as Needs
 from harken.species.embedder import Scored as Scored
 from harken.species.extended import ExtendedPart
 from harken.species.part import SpeciesPart
@@ -15,10 +14,6 @@ from harken.species.waveform import WaveformPart
 
 # Each has `classes`, `needs`, `space`, `base` (its embedder), `joined` and `heads`.
 AnySpecies = SpeciesPart | WaveformPart | ExtendedPart
-
-
-def needs_of(part: AnySpecies) -> Needs:
-    return part.needs
 
 
 def with_heads(part: AnySpecies) -> ExtendedPart:
