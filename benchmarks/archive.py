@@ -4,14 +4,12 @@ python -m benchmarks.archive [workers] [short_files] [memory]
 """
 
 import filecmp
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import soundfile
 
-from benchmarks.workloads import HARKEN, cost_of, write_audio
+from benchmarks.workloads import HARKEN, cost_of, run_chosen, write_audio
 from harken.archive.plan import plan_files, sections_of
 from harken.archive.section import Job, decode_result
 from harken.config import Config
@@ -78,9 +76,4 @@ def memory(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(line_buffering=True)
-    for benchmark in (workers, short_files, memory):
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"\n{benchmark.__doc__}")
-            with tempfile.TemporaryDirectory() as folder:
-                benchmark(Path(folder))
+    run_chosen(workers, short_files, memory)

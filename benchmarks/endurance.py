@@ -8,15 +8,13 @@ import random
 import shutil
 import sqlite3
 import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from benchmarks.workloads import HARKEN, let_run, resident_mib, write_audio
+from benchmarks.workloads import HARKEN, let_run, resident_mib, run_chosen, write_audio
 from tests.rigs import RunningDaemon, SoundServer
 from tests.support import content, events_of, exported, wait_until
 
@@ -148,9 +146,4 @@ def recovery(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(line_buffering=True)
-    for case in (kills, week, full_disk, recovery):
-        if case.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"\n{case.__doc__}")
-            with tempfile.TemporaryDirectory() as folder:
-                case(Path(folder))
+    run_chosen(kills, week, full_disk, recovery)

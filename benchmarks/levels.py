@@ -6,8 +6,6 @@ The first two need lifewatch-pypam, which is under the GPL and is no dependency.
 install it with `pip install --no-deps`, beside present releases of the libraries that it imports.
 """
 
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -17,7 +15,7 @@ import numpy as np
 import soundfile
 from scipy.signal import welch
 
-from benchmarks.workloads import HARKEN, cost_of, write_audio
+from benchmarks.workloads import HARKEN, cost_of, run_chosen, write_audio
 from harken.levels.bands import EDGES_HZ, NOMINAL_HZ, n_bands_at
 from harken.levels.meter import LevelMeter
 from tests.levels.planted import plant_levels
@@ -125,7 +123,4 @@ def year(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    for each in (agreement, speed, cost, year):
-        if each.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as folder:
-                each(Path(folder))
+    run_chosen(agreement, speed, cost, year)

@@ -7,10 +7,7 @@ import compileall
 import json
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +16,15 @@ import zmq
 
 import harken
 from benchmarks.birdnet_peer import birdnet_cpu_s_per_audio_s
-from benchmarks.workloads import DATA, HARKEN, cost_of, process_cpu_s, resident_mib, write_audio
+from benchmarks.workloads import (
+    DATA,
+    HARKEN,
+    cost_of,
+    process_cpu_s,
+    resident_mib,
+    run_chosen,
+    write_audio,
+)
 from tests.rigs import RunningDaemon, SoundServer
 from tests.support import free_port
 
@@ -177,13 +182,6 @@ def api(scratch: Path) -> None:
         print(f"blocks of {block_samples} samples: {speed:.1f}x BirdNET")
 
 
-BENCHMARKS: list[Callable[[Path], None]] = [analyze, start, microphone, streams, api, unusual]
-
 if __name__ == "__main__":
-    sys.stdout.reconfigure(line_buffering=True)
     compileall.compile_dir(harken.__path__[0], quiet=1)  # as installing a wheel does
-    for benchmark in BENCHMARKS:
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"\n{benchmark.__doc__}")
-            with tempfile.TemporaryDirectory() as folder:
-                benchmark(Path(folder))
+    run_chosen(analyze, start, microphone, streams, api, unusual)

@@ -7,14 +7,13 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import soundfile
 
-from benchmarks.workloads import HARKEN, cost_of, let_run, write_audio
+from benchmarks.workloads import HARKEN, cost_of, let_run, run_chosen, write_audio
 from harken.store.database import open_for_reading
 from tests.support import REPOSITORY, content, exported
 
@@ -137,9 +136,4 @@ def migration(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(line_buffering=True)
-    for benchmark in (cost, rerun, kills, migration):
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"\n{benchmark.__doc__}")
-            with tempfile.TemporaryDirectory() as folder:
-                benchmark(Path(folder))
+    run_chosen(cost, rerun, kills, migration)

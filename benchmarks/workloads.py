@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,3 +78,13 @@ def process_cpu_s(pid: int) -> float:
 def resident_mib(pid: int, field: str = "VmRSS") -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+
+def run_chosen(*benchmarks: Callable[[Path], None]) -> None:
+    """Run those that the command line names, or else all, each in a scratch folder of its own."""
+    sys.stdout.reconfigure(line_buffering=True)
+    for benchmark in benchmarks:
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(f"\n{benchmark.__doc__ or benchmark.__name__}")
+            with tempfile.TemporaryDirectory() as folder:
+                benchmark(Path(folder))
