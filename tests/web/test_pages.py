@@ -79,15 +79,19 @@ def test_review_by_keyboard_alone(page, dashboard, state):
     assert reviews == [(None, None), ("confirmed", None), ("relabelled", "Parmaj_call")]
 
 
-def test_history_filters_plays_and_downloads(browser, dashboard, state):
-    with open_page(browser, timezone_id="Asia/Kolkata") as page:
+def test_history_filters_plays_and_downloads(browser, start_dashboard, state, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Kolkata")
+    dashboard = start_dashboard("--state", state)
+    with open_page(browser, timezone_id="America/Lima") as page:
         page.goto(f"{dashboard.url}/#history")
         expect(page.get_by_text("3 detections in 60 min of listening")).to_be_visible()
         page.get_by_label("Species", exact=True).select_option(label="Common Blackbird (song)")
         rows = page.locator(".detections li")
         expect(rows).to_have_count(1)
         page.reload()
-        expect(rows).to_have_text([re.compile(f"1 May 2027, 09:30 GMT.5:30 · {re.escape(MARKUP)}")])
+        expect(rows).to_have_text(
+            [re.compile(f"1 May 2027, 09:30:20 GMT.5:30 · {re.escape(MARKUP)}")]
+        )
         clip = rows.get_by_label("Play")
         clip.press("Enter")
         wait_until(lambda: re.search(r"--played: [1-9]", clip.get_attribute("style") or ""))

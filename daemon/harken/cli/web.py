@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--host", default="127.0.0.1", help="serve on this address; 0.0.0.0 is every one")
     add("--port", type=_port, default=DEFAULT_PORT, metavar="N", help=f"default: {DEFAULT_PORT}")
     add("--token-file", type=Path, metavar="FILE", help="ask for this token; made if absent")
-    add("--timezone", metavar="ZONE", help="show days and hours in it (default: the browser's)")
+    add("--timezone", metavar="ZONE", help="show days and hours in it (default: the station's)")
 
 
 def run(arguments: argparse.Namespace) -> int:

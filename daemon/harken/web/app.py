@@ -1,10 +1,11 @@
 """The dashboard's addresses. Each request has its own connection to the store, in a thread."""
 
+import re
 import sqlite3
 import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -20,7 +21,6 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from harken.config import time_zone
 from harken.errors import HarkenError
 from harken.formats.picture import PALETTE
 from harken.messages import encode
@@ -36,6 +36,7 @@ from harken.web import check, gallery, history, levels, media, review, search
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
+from harken.web.zones import describe_zone, station_zone
 
 MAX_BODY_BYTES = 8192
 _STATIC = Path(__file__).with_name("static")
@@ -48,10 +49,6 @@ Id = Annotated[int, Meta(ge=0, le=1 << 53)]
 
 class _Nothing(msgspec.Struct):
     pass
-
-
-class _Viewer(msgspec.Struct):
-    zone: Annotated[str, Meta(max_length=64)] = "UTC"
 
 
 class _Channel(msgspec.Struct):
@@ -103,7 +100,7 @@ class _SignIn(msgspec.Struct):
 
 
 class Dashboard:
-    """`zone` is the station's; without one, each browser's own is used."""
+    """`zone` is the one that the station was given, if any."""
 
     def __init__(
         self, station: Station, *, state: Path | None, zone: tzinfo | None, token: Token | None
@@ -211,15 +208,10 @@ class Dashboard:
     def _metrics(self, _: Request) -> Response:
         return Response(generate_latest(self._registry), media_type="text/plain; version=0.0.4")
 
-    def _health(self, request: Request) -> Response:
+    def _health(self, _: Request) -> Response:
         station = self._station
         site_zones = self._site_zones()
-        # With no zone given, that of the sites is better than the browser's, if they share one.
-        shared = next(iter(site_zones.values())) if len(set(site_zones.values())) == 1 else None
-        try:
-            zone = self._zone or shared or time_zone(_parse(request.query_params, _Viewer).zone)
-        except HarkenError:  # the browser knows a zone that this machine does not
-            zone = UTC
+        zone = station_zone(self._zone, site_zones.values())
         return _json(
             {
                 "state": station.state,
@@ -227,8 +219,8 @@ class Dashboard:
                 "recent": list(station.recent),
                 "notices": list(station.notices),
                 "has_state": self._state is not None,
-                **_describe_zone(zone),
-                "site_zones": {name: _describe_zone(each) for name, each in site_zones.items()},
+                **describe_zone(zone),
+                "site_zones": {name: describe_zone(each) for name, each in site_zones.items()},
                 "palette": PALETTE,
             }
         )
@@ -281,11 +273,6 @@ class Dashboard:
         return Sounds(database, self._state)
 
 
-def _describe_zone(zone: tzinfo) -> dict[str, object]:
-    offset = zone.utcoffset(None)
-    return {"zone": str(zone), "fixed_offset_s": None if offset is None else offset.total_seconds()}
-
-
 def _examples(database: Database, wanted: _Cluster, sounds: Sounds) -> object:
     return gallery.examples(database, wanted.mixture, wanted.cluster, sounds)
 
@@ -323,7 +310,19 @@ class _RangedResponse(FileResponse):
 
 
 def _parse(values: Any, kind: type[T]) -> T:
-    return msgspec.convert(dict(values), kind, strict=False)
+    try:
+        return msgspec.convert(dict(values), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise HTTPException(400, _plain_refusal(error, values)) from error
+
+
+def _plain_refusal(error: msgspec.ValidationError, values: Any) -> str:
+    """The address may be a person's bookmark, and msgspec words its errors for programmers."""
+    if not (field := re.search(r"`(?:\$\.)?(\w+)[^`]*`$", str(error))):
+        return str(error)
+    if field[1] not in values:
+        return f"the address does not say which {field[1]}"
+    return f"the address gives “{values[field[1]][:40]}” for “{field[1]}”, which is not possible"
 
 
 async def _body(request: Request, kind: type[T]) -> T:

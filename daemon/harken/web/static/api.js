@@ -2,6 +2,8 @@
 
 import { fill, h } from "./dom.js";
 
+const UNREACHABLE = 0;
+export const BAD_REQUEST = 400;
 export const NEEDS_TOKEN = 401;
 export const NOTHING_STORED = 409;
 
@@ -15,7 +17,7 @@ const TIMEOUT_MS = 30_000;
 
 async function request(url, options, timeoutMs = TIMEOUT_MS) {
   const unreachable = () => {
-    throw new Error("The dashboard cannot be reached. Is the station on?");
+    throw Object.assign(new Error("The dashboard cannot be reached. Is the station on?"), { status: UNREACHABLE });
   };
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeoutMs) }).catch(unreachable);
   if (response.ok) return response.json().catch(unreachable);

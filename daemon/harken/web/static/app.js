@@ -1,15 +1,17 @@
 // The frame round the pages: which one shows, the station's health, the theme and signing in.
 
-import { get, NEEDS_TOKEN, NOTHING_STORED, post } from "./api.js";
+import { readAddress } from "./address.js";
+import { get, NEEDS_TOKEN, post } from "./api.js";
 import { checkPage } from "./check.js";
 import { stopPlaying } from "./clip.js";
 import { clustersPage } from "./clusters.js";
-import { empty, fill, h, toast } from "./dom.js";
+import { fill, h, heading, toast } from "./dom.js";
 import { clock } from "./format.js";
 import { historyPage } from "./history.js";
 import { livePage } from "./live.js";
 import { reviewPage } from "./review.js";
 import { searchPage } from "./search.js";
+import { View } from "./view.js";
 
 const PAGES = new Map([
   ["live", livePage], ["history", historyPage], ["clusters", clustersPage], ["review", reviewPage], ["search", searchPage],
@@ -31,8 +33,9 @@ let leaving = new AbortController();
 
 async function readStation() {
   try {
-    Object.assign(station, await get("station", { zone: clock.zone }, OUT_OF_REACH_MS));
+    Object.assign(station, await get("station", {}, OUT_OF_REACH_MS));
     Object.assign(clock, { zone: station.zone, offsetS: station.fixed_offset_s, sites: station.site_zones });
+    sayZone();
   } catch (error) {
     if (error.status === NEEDS_TOKEN) throw error;
     station.state = "unreachable";
@@ -44,42 +47,35 @@ async function readStation() {
   station.dispatchEvent(new Event("change"));
 }
 
-/** A page's choices live in the address, so that a view can be bookmarked. */
-async function showPage() {
+function sayZone() {
+  const hasOthers = Object.values(clock.sites).some(({ zone }) => zone !== clock.zone);
+  const text = `Times are in ${clock.zone}${hasOthers ? ", or in the zone of their site" : ""}.`;
+  const footer = document.getElementById("zone");
+  if (footer.textContent !== text) footer.textContent = text;
+}
+
+function showPage() {
   leaving.abort();
   leaving = new AbortController();
   stopPlaying();
   document.querySelector("dialog")?.close();
-  const [wanted, query] = location.hash.slice(1).split("?");
-  const name = PAGES.has(wanted) ? wanted : "live";
+  const { name: wanted, choices } = readAddress();
+  const name = wanted || "live";
+  document.title = "harken";
   for (const link of document.querySelectorAll("nav a")) {
     link.setAttribute("aria-current", link.hash === `#${name}` ? "page" : "false");
     if (link.hash === `#${name}`) document.title = `${link.textContent} · harken`;
   }
-  const { signal } = leaving;
-  const choices = Object.fromEntries(new URLSearchParams(query));
-  const remember = (changes) => {
-    const given = Object.entries(Object.assign(choices, changes)).filter(([, value]) => value);
-    if (!signal.aborted) history.replaceState(null, "", `#${name}?${new URLSearchParams(given)}`);
-  };
-  // A page with nothing to show yet looks again whenever the station has been asked.
-  const soon = (look) => station.addEventListener("change", () => station.state === "unreachable" ? soon(look) : look(), { once: true, signal });
-  const root = h(`.${name}`);
+  const root = h(PAGES.has(name) ? `.${name}` : "div");
   fill(main, root);
-  try {
-    await PAGES.get(name)(root, { station, choices, remember, signal, soon });
-  } catch (error) {
-    if (error.status === NOTHING_STORED && station.has_state) soon(showPage);
-    fill(root, error.status === NOTHING_STORED ? nothingStored() : empty("This page cannot be shown", error.message));
-  }
+  const { signal } = leaving;
+  const view = new View(root, { name, choices, station, signal, restart: showPage });
+  view.soon = (look) => station.addEventListener("change", () => station.state === "unreachable" ? view.soon(look) : look(), { once: true, signal });
+  return view.open(PAGES.get(name) ?? unknownPage);
 }
 
-const nothingStored = () =>
-  station.has_state
-    ? empty("Nothing has been stored yet", "This page fills up once the station has started listening.")
-    : empty("Only the live view is available",
-      "To keep detections, clips and clusters, give the same folder to ",
-      h("code", "harken listen --state"), " and ", h("code", "harken web --state"), ".");
+const unknownPage = (root) =>
+  fill(root, heading("No such page", "The dashboard has no page at this address. Choose one from the menu."));
 
 function askForToken() {
   const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
@@ -96,13 +92,22 @@ function askForToken() {
   input.focus();
 }
 
+/** A browser that blocks storage forgets the theme on reloading. */
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch (error) {
+    console.warn(error);
+  }
+}
+
 function setUpTheme() {
   const { dataset } = document.documentElement;
-  if (localStorage.theme) dataset.theme = localStorage.theme;
+  withStorage(({ theme }) => theme && (dataset.theme = theme));
   document.getElementById("theme").addEventListener("click", () => {
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
-    localStorage.theme = dataset.theme === system ? "" : dataset.theme;
+    withStorage((storage) => (storage.theme = dataset.theme === system ? "" : dataset.theme));
   });
 }
 
@@ -113,12 +118,18 @@ async function poll() {
 
 // Whatever a press fails to do is said, never swallowed.
 addEventListener("unhandledrejection", (event) => {
-  if (event.reason.status) event.preventDefault();
+  if (event.reason.status !== undefined) event.preventDefault();
   toast(event.reason.message, { problem: true });
 });
+// The second click of a double click would land on whatever the first one brought up.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button, a, label, [data-presses]") || event.target.closest("[data-repeats]")) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}, { capture: true });
 setUpTheme();
 readStation().then(() => {
-  addEventListener("hashchange", () => (showPage(), main.focus({ preventScroll: true }), scrollTo(0, 0)));
+  addEventListener("popstate", () => (showPage(), main.focus({ preventScroll: true })));
   showPage();
   setTimeout(poll, POLL_MS);
 }, askForToken);

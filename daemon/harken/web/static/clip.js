@@ -18,6 +18,8 @@ const clipPath = (clip, form) => [
 
 export const clipAddress = (clip, form) => address(...clipPath(clip, form));
 
+export const isPlaying = () => playing !== null;
+
 export function stopPlaying() {
   audio.pause();
   playing?.setAttribute("aria-pressed", false);

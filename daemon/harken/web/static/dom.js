@@ -19,12 +19,22 @@ export function h(selector, ...children) {
   return fill(element, children);
 }
 
-/** Replace the children. A control with a `data-key` keeps the keyboard's focus. */
+/** Replace the children. */
 export function fill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
-  element.replaceChildren(...children.flat(Infinity).filter((each) => each || each === 0));
-  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  const replace = () => element.replaceChildren(...children.flat(Infinity).filter((each) => each || each === 0));
+  if (element.isConnected) keepingFocus(replace);
+  else replace();
   return element;
+}
+
+/** The keyboard's focus stays on its control, or goes to the new one with the same `data-key`. */
+export function keepingFocus(redraw) {
+  const focused = document.activeElement;
+  redraw();
+  if (document.activeElement !== document.body || !focused) return;
+  const key = focused.dataset.key;
+  const heir = focused.isConnected ? focused : key && document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  heir?.focus({ preventScroll: true });
 }
 
 export const percent = (share) => `${(100 * share).toFixed(2)}%`;

@@ -1,6 +1,6 @@
 // Numbers and times as people read them. Times are shown in their site's zone, or else the station's.
 
-export const clock = { zone: Intl.DateTimeFormat().resolvedOptions().timeZone, offsetS: null, sites: {} };
+export const clock = { zone: "UTC", offsetS: null, sites: {} };
 
 const DAY = { day: "numeric", month: "short" };
 const MINUTE = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
@@ -11,24 +11,36 @@ export function zoneOf(site) {
   return own ? { zone: own.zone, offsetS: own.fixed_offset_s } : clock;
 }
 
+const formatters = new Map(); // making one costs a hundred times as much as using it
+
+function formatted(unixTime, options) {
+  const key = JSON.stringify(options);
+  if (!formatters.has(key)) formatters.set(key, new Intl.DateTimeFormat([], options));
+  return formatters.get(key).format(1000 * unixTime);
+}
+
 function local(unixTime, options, site) {
   const { zone, offsetS } = zoneOf(site);
   const { timeZoneName, ...rest } = options;
-  if (offsetS === null) return new Date(1000 * unixTime).toLocaleString([], { ...options, timeZone: zone });
-  const text = new Date(1000 * (unixTime + offsetS)).toLocaleString([], { ...rest, timeZone: "UTC" });
+  if (offsetS === null) return formatted(unixTime, { ...options, timeZone: zone });
+  const text = formatted(unixTime + offsetS, { ...rest, timeZone: "UTC" });
   return timeZoneName ? `${text} ${zone}` : text;
 }
 
 export const unixTime = (text) => Date.parse(text) / 1000;
-export const timeOfDay = (time) => local(time, { ...MINUTE, second: "2-digit" });
+
+// For axes, whose chart names the zone.
+export const timeOfDay = (time, site) => local(time, { ...MINUTE, second: "2-digit" }, site);
 export const minute = (time, site) => local(time, MINUTE, site);
 export const dayAndMinute = (time, site) => local(time, { ...DAY, ...MINUTE }, site);
 export const date = (time, site) => local(time, { ...DAY, year: "numeric" }, site);
-export const moment = (time, site) => local(time, { ...DAY, year: "numeric", ...MINUTE, timeZoneName: "short" }, site);
+
+/** The zone's short name tells apart the two hours that share a number in autumn. */
+export const moment = (time, site, more = {}) =>
+  local(time, { ...DAY, year: "numeric", ...MINUTE, timeZoneName: "short", ...more }, site);
 
 /** Of a date like 2027-05-01, which has no zone. */
-export const day = (date, options = {}) =>
-  new Date(date).toLocaleDateString([], { ...DAY, ...options, timeZone: "UTC" });
+export const day = (date, options = {}) => formatted(unixTime(date), { ...DAY, ...options, timeZone: "UTC" });
 
 export const addDays = (date, days) =>
   new Date(Date.parse(date) + days * 86_400_000).toISOString().slice(0, 10);
@@ -60,10 +72,20 @@ export function title({ label, common_name: name }) {
   return kind !== label && isLower && !name.toLowerCase().includes(kind) ? `${name} (${kind})` : name;
 }
 
-/** When and where a detection was heard. */
+/** A position in a recording, as a player shows it: 1:02:05.0 or 2:05.3. */
+function position(seconds) {
+  const tenths = Math.floor(10 * seconds);
+  const [hours, minutes] = [Math.floor(tenths / 36_000), Math.floor(tenths / 600) % 60];
+  const rest = ((tenths % 600) / 10).toFixed(1).padStart(4, "0");
+  return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
+}
+
+export const where = (site, channel) => (channel ? `${site}, channel ${channel}` : site);
+
+/** When and where a sound was heard. Every page states it through this. */
 export function place({ time, site, file, channel, start_s: startS }) {
-  const where = time === null
-    ? `${(file ?? site).split("/").at(-1)} at ${duration(startS)} · ${site}`
-    : `${moment(time, site)} · ${site}`;
-  return channel > 1 ? `${where}, channel ${channel}` : where;
+  const when = time == null
+    ? [file ?? "Undated", startS != null && `at ${position(startS)}`].filter(Boolean).join(" ")
+    : moment(time, site, { second: "2-digit" });
+  return `${when} · ${where(site, channel)}`;
 }
