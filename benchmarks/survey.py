@@ -28,7 +28,7 @@ from harken.store.analyses import Analyses
 from harken.store.database import Database, open_for_writing, transaction
 from harken.store.entries import ReportedClass
 from harken.store.sites import Site, save_site
-from harken.store.tallies import _UNDATED_SLOT, ALL_SITES, SLOT_S, SLOTS_PER_DAY
+from harken.store.tallies import UNDATED_SLOT, ALL_SITES, SLOT_S, SLOTS_PER_DAY
 from harken.survey.validation import draw_sample
 
 START = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())  # the clocks change within the season
@@ -152,7 +152,7 @@ def _tally_the_rest(database: Database, n_by_label: np.ndarray) -> None:
     analyses = Analyses(database)
     analyses.tally_effort_afresh()
     for named, n in zip(CLASSES, n_by_label.tolist(), strict=True):
-        analyses.tallies._add("archived", ALL_SITES, named.label, _UNDATED_SLOT, n)
+        analyses.tallies._add("archived", ALL_SITES, named.label, UNDATED_SLOT, n)
     analyses.tallies.add_totals()
     analyses.tallies.write()
 

@@ -14,6 +14,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
 SourceState = Literal[
     "starting", "listening", "no_signal", "waiting", "asleep", "absent", "stalled", "finished"
 ]
+First = Literal["ever", "year", "day"]
 
 
 class Message(msgspec.Struct, kw_only=True, tag_field="type"):

@@ -1,7 +1,8 @@
 """The dashboard's questions about counted detections and the answers to them."""
 
 import heapq
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from sqlite3 import Connection
 from typing import Annotated, Literal, NamedTuple
 
@@ -132,6 +133,22 @@ def corrections(database: Connection, site: str, span: tuple[int, int] | None) -
     start, end = span or (0, 0)
     condition = f"{when} AND (:site = '' OR sites.name = :site)"
     return _corrections(database, condition, {"site": site, "start": start, "end": end})
+
+
+def all_corrections(database: Connection, sites: Collection[str]) -> list[Correction]:
+    condition = "+sites.name IN (SELECT value FROM json_each(:sites))"
+    return _corrections(database, condition, {"sites": json.dumps(list(sites))})
+
+
+def earliest_detection(
+    database: Connection, site: str, labels: Collection[str], span: tuple[int, int]
+) -> int | None:
+    """The first in a span of Unix times that counts as one of `labels`, with answers applied."""
+    query = """SELECT id FROM results WHERE label IS NOT NULL AND time >= ? AND time < ?
+        AND +site = ? AND verdict IS NOT 'rejected'
+        AND coalesce(new_label, label) IN (SELECT value FROM json_each(?)) ORDER BY time LIMIT 1"""
+    row = database.execute(query, (*span, site, json.dumps(list(labels)))).fetchone()
+    return row and row[0]
 
 
 def detection_times(

@@ -4,7 +4,7 @@ A row of `tallies` is one UTC day in quarters of an hour, which fit every time z
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 from sqlite3 import Connection
@@ -26,7 +26,7 @@ Kind = Literal["label", "cluster", "effort", "total", "archived"]
 
 _SLOT_TYPE = np.dtype("<i4")
 _UNDATED_DAY = -1_000_000  # its first slot counts the events of unknown time
-_UNDATED_SLOT = _UNDATED_DAY * SLOTS_PER_DAY
+UNDATED_SLOT = _UNDATED_DAY * SLOTS_PER_DAY
 _SLOT_MS = 1000 * SLOT_S
 # An update rewrites one page, where a replacement would rearrange its neighbours too.
 _SET_SLOTS = "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET slots = ?5"
@@ -59,11 +59,11 @@ class Tallies:
             if event["score"] >= self._thresholds.get(event["label"], 0):
                 self.add_detections(event["label"], site, time, sign)
             if event["archived"]:
-                self._add("archived", ALL_SITES, event["label"], _UNDATED_SLOT, sign)
+                self._add("archived", ALL_SITES, event["label"], UNDATED_SLOT, sign)
         elif event["type"] == "cluster":
             # Counted under the CRP's own number, so that a person's merge can be undone.
             cluster = event["merged_from"] or event["cluster"]
-            self._add("cluster", mixture, str(cluster), _slot(time), sign)
+            self._add("cluster", mixture, str(cluster), slot_of(time), sign)
             totals = self._clusters.setdefault((mixture, cluster), [0, 0.0, 0.0, 0.0, None, None])
             totals[0] += sign
             totals[1] += sign * (event["end_s"] - event["start_s"])
@@ -73,17 +73,17 @@ class Tallies:
                 totals[4:] = min(totals[4] or time, time), max(totals[5] or time, time)
 
     def add_detections(self, label: str, site: str, time: float | None, count: int) -> None:
-        slot = _slot(time)
+        slot = slot_of(time)
         for scope in (ALL_SITES, site):
             self._add("label", scope, label, slot, count)
-            self._add("total", scope, label, _UNDATED_SLOT, count)
+            self._add("total", scope, label, UNDATED_SLOT, count)
 
     def add_totals(self) -> None:
         """For tallies of format 1, which had none."""
         query = "SELECT scope, subject, slots FROM tallies WHERE kind = 'label'"
         for scope, label, slots in self._database.execute(query):
             count = int(np.frombuffer(slots, _SLOT_TYPE).sum())
-            self._add("total", scope, label, _UNDATED_SLOT, count)
+            self._add("total", scope, label, UNDATED_SLOT, count)
 
     def add_effort(
         self, site: str, start_time: float | None, start_s: float, end_s: float, *, sign: int = 1
@@ -116,8 +116,8 @@ class Tallies:
         self._slots[kind, scope, day, subject][slot] += amount
 
 
-def _slot(time: float | None) -> int:
-    return _UNDATED_SLOT if time is None else int(time // SLOT_S)
+def slot_of(time: float | None) -> int:
+    return UNDATED_SLOT if time is None else int(time // SLOT_S)
 
 
 class Counts(NamedTuple):
@@ -161,7 +161,26 @@ def read_counts(
 
 
 def read_undated(database: Connection, kind: Kind, scope: str) -> Counts:
-    return read_counts(database, kind, scope, _UNDATED_SLOT, np.zeros(1, np.int64), 1)
+    return read_counts(database, kind, scope, UNDATED_SLOT, np.zeros(1, np.int64), 1)
+
+
+def filled_slots(
+    database: Connection, site: str, label: str, period: range
+) -> Iterator[tuple[int, int]]:
+    """Each slot of the period in which a site has detections of a label, in order, and how many."""
+    query = """SELECT day, slots FROM tallies WHERE kind = 'label' AND scope = ? AND subject = ?
+        AND day BETWEEN ? AND ? ORDER BY day"""
+    days = (period.start // SLOTS_PER_DAY, (period.stop - 1) // SLOTS_PER_DAY)
+    for day, blob in database.execute(query, (site, label, *days)):
+        counts = np.frombuffer(blob, _SLOT_TYPE)
+        for index in counts.nonzero()[0].tolist():
+            if (slot := day * SLOTS_PER_DAY + index) in period:
+                yield slot, int(counts[index])
+
+
+def tallied_labels(database: Connection, site: str) -> list[str]:
+    query = "SELECT subject FROM tallies WHERE kind = 'total' AND scope = ?"
+    return [label for (label,) in database.execute(query, (site,))]
 
 
 def read_totals(database: Connection) -> dict[str, dict[str, int]]:

@@ -32,7 +32,7 @@ from harken.store.labels import Labels
 from harken.store.sites import read_sites
 from harken.store.sounds import Sounds, StoredClip
 from harken.survey.validation import draw_sample
-from harken.web import check, gallery, history, levels, media, review, search
+from harken.web import check, firsts, gallery, history, levels, media, review, search
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
@@ -126,6 +126,7 @@ class Dashboard:
             get("/api/labels", _Nothing, lambda db, *_: sorted(Labels(db).choices())),
             get("/api/history", history.Period, lambda db, period, _: history.summary(db, period)),
             get("/api/detections", ListFilter, history.detections),
+            get("/api/firsts", firsts.FirstsFilter, firsts.firsts_page),
             get("/api/review", review.QueueFilter, review.review_page),
             get("/api/sites", _Nothing, lambda db, *_: history.sites(db)),
             get("/api/levels", levels.LevelFilter, lambda db, of, _: levels.levels_page(db, of)),
