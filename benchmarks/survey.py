@@ -28,7 +28,7 @@ from harken.store.analyses import Analyses
 from harken.store.database import Database, open_for_writing, transaction
 from harken.store.entries import ReportedClass
 from harken.store.sites import Site, save_site
-from harken.store.tallies import UNDATED_SLOT, ALL_SITES, SLOT_S, SLOTS_PER_DAY
+from harken.store.tallies import ALL_SITES, SLOT_S, SLOTS_PER_DAY, UNDATED_SLOT
 from harken.survey.validation import draw_sample
 
 START = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())  # the clocks change within the season
