@@ -68,5 +68,5 @@ def events_of(messages):
 
 def content(messages):
     """Messages without the fields that differ between two runs over the same audio."""
-    numbering = ("run", "seq", "topic_seq")
+    numbering = ("run", "seq", "topic_seq", "first")
     return [{key: value for key, value in m.items() if key not in numbering} for m in messages]

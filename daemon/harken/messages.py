@@ -77,6 +77,7 @@ class Detection(Sound, kw_only=True, tag="detection"):
     score: float
     peak_start_s: float
     peak_end_s: float
+    first: First | None = None
 
 
 class Cluster(Sound, kw_only=True, tag="cluster"):

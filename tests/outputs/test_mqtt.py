@@ -93,7 +93,7 @@ def test_a_daemon_announces_itself_and_delivers_every_detection(
         f'[mqtt]\nhost = "127.0.0.1"\nport = {broker.port}\nstation = "Prairie #1"\n'
         f'[[sources]]\ninput = "{chorus_file}"\nname = "mare/+ {{{{x}}}}"\n'
     )
-    daemon = start_daemon("--config", tmp_path / "harken.toml")
+    daemon = start_daemon("--config", tmp_path / "harken.toml", "--state", tmp_path / "state")
     assert daemon.process.wait(60) == 0
     wait_until(lambda: broker.payloads(".*/availability")[-1:] == [b"offline"])
     entities = {
@@ -101,7 +101,7 @@ def test_a_daemon_announces_itself_and_delivers_every_detection(
         for each in broker.received
         if each.topic.endswith("/config")
     }
-    assert len({each["unique_id"] for each in entities.values()}) == 4
+    assert len({each["unique_id"] for each in entities.values()}) == 5
     for topic, entity in entities.items():
         assert re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic, re.ASCII)
         assert broker.payloads(entity["availability_topic"])[0] == b"online"
@@ -110,6 +110,9 @@ def test_a_daemon_announces_itself_and_delivers_every_detection(
             assert set(re.findall(r"value_json\.(\w+)", entity["value_template"])) <= set(state)
     delivered = [json.loads(each) for each in broker.payloads("harken/[^/]+/[^/]+/detection")]
     assert delivered == daemon.messages("detection") != []
+    firsts = [json.loads(each) for each in broker.payloads("harken/[^/]+/[^/]+/first")]
+    assert firsts == [each for each in delivered if each["first"] == "ever"]
+    assert len(firsts) == len({each["scientific_name"] or each["label"] for each in delivered})
 
 
 def test_the_last_will_and_home_assistants_restart(broker, start_daemon):
@@ -134,7 +137,7 @@ def test_what_is_heard_while_the_broker_is_down_arrives_after_its_restart(broker
         broker.start()
     wait_until(lambda: len(broker.payloads(".*/detection")) == 50)
     assert [json.loads(each)["seq"] for each in broker.payloads(".*/detection")] == list(range(50))
-    wait_until(lambda: len(broker.payloads(".*/config")) == 4 and not problem_of(output))
+    wait_until(lambda: len(broker.payloads(".*/config")) == 5 and not problem_of(output))
     assert broker.payloads(".*/availability")[-1] == b"online" and output.status.dropped == 0
     output.close(1)
 

@@ -16,6 +16,7 @@ from harken.outputs.store.labelled import stored_clips
 from harken.store import migration
 from harken.store.database import open_for_reading, reading
 from harken.store.events import events_after
+from harken.store.schema import FORMAT_VERSION
 from tests.store.rigs import analyse, assert_totals_match_rows, events, heard_s, write_song
 from tests.support import REPOSITORY, absent, exported, json_lines, run_harken
 
@@ -86,7 +87,7 @@ def without_sites(table):
     """An export without what the release did not write."""
     if table.startswith("Selection"):
         return "".join("\t".join(row.split("\t")[:14]) + "\n" for row in table.splitlines())
-    return re.sub(r',"(site|verdict|original_label|peak_hz)":("[^"]*"|null)', "", table)
+    return re.sub(r',"(site|verdict|original_label|peak_hz|first)":("[^"]*"|null)', "", table)
 
 
 def version(state):
@@ -102,7 +103,7 @@ def test_everything_reads_as_it_did(released, state):
         assert now.count("\n") >= 3
     before = json.loads((released / "clips.json").read_text())
     after = json.loads(json.dumps([vars(each) for each in stored_clips(state)], default=str))
-    assert len(after) == len(before) > 10 and version(state) == 2
+    assert len(after) == len(before) > 10 and version(state) == FORMAT_VERSION
     for old, new in zip(before, after, strict=True):
         assert new.pop("path").endswith(old.pop("path")) and old.items() <= new.items()
     assert_totals_match_rows(state)

@@ -15,6 +15,7 @@ from harken.messages import (
     encode,
 )
 
+FIRST_PHRASES = {"ever": "first ever", "year": "first of the year", "day": "first of the day"}
 _SHOWN_SPECIES = 3
 # Labels and file names must not be able to drive the terminal.
 _NO_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
@@ -53,7 +54,8 @@ def _finding(message: Sound) -> str:
         case Ranking():
             return "ranking    " + ", ".join(map(_scored, message.species[:_SHOWN_SPECIES]))
         case Detection():
-            return f"DETECTION  {_scored(message)}, for {duration_s:.0f} s"
+            news = f", {FIRST_PHRASES[message.first]}" if message.first else ""
+            return f"DETECTION  {_scored(message)}, for {duration_s:.0f} s{news}"
         case Cluster():
             remark = message.name or ("noise" if message.noise else "new" if message.new else "")
             return (

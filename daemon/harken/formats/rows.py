@@ -15,7 +15,8 @@ from harken.messages import Cluster, ClusterChange, Detection, Level, Message, R
 _SHOWN_ROWS = 5
 _OWN_COLUMNS = {
     "ranking": ("rank", *Score.__struct_fields__),
-    "detection": Detection.__struct_fields__,
+    # `first` is what a live daemon knew at the time, which would mislead in a table.
+    "detection": tuple(name for name in Detection.__struct_fields__ if name != "first"),
     "cluster": Cluster.__struct_fields__,
     "cluster_change": ClusterChange.__struct_fields__,
     "level": Level.__struct_fields__,

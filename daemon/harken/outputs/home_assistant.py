@@ -55,6 +55,7 @@ def discovery(
     for source in sources:
         for kind, title, template in (
             ("detection", "last species", "{{ value_json.common_name or value_json.label }}"),
+            ("first", "last new species", "{{ value_json.common_name or value_json.label }}"),
             ("cluster", "last named sound", "{{ value_json.name }}"),
         ):
             yield entity(
@@ -65,7 +66,7 @@ def discovery(
                 json_attributes_topic=topics.of(source, kind),
                 value_template=template,
                 force_update=True,
-                icon="mdi:bird" if kind == "detection" else "mdi:waveform",
+                icon="mdi:waveform" if kind == "cluster" else "mdi:bird",
             )
         yield entity(
             "sensor",

@@ -73,6 +73,8 @@ class Mqtt(Output):
                 self.status.dropped += 1
             else:
                 self._publish(self._topics.of(message.source, message.type), encode(message))
+                if isinstance(message, Detection) and message.first in ("ever", "year"):
+                    self._publish(self._topics.of(message.source, "first"), encode(message))
 
     def congested(self) -> bool:
         return self._n_waiting > _CONGESTED_MESSAGES and self.busy()

@@ -20,6 +20,7 @@ from harken.model.station import StationModel, load_station_model, note_loaded, 
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
+from harken.outputs.store.firsts import FirstMarker
 from harken.outputs.store.writer import Store
 from harken.outputs.systemd import Notifier
 from harken.pipeline.analysis import model_needs
@@ -138,6 +139,7 @@ class Daemon:
         models, self._models = self._load_models(config)
         places = {name: each.place for name, each in named_sources(config).items() if each.place}
         ledger = Ledger(config, places=places)
+        firsts = FirstMarker(self._store) if self._store else None
         for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
                 Feed(
@@ -153,6 +155,7 @@ class Daemon:
                 store=self._store,
                 clusterers=clusterers,
                 spectrograms=self._spectrograms,
+                firsts=firsts,
             )
             listener.sensitivity_db = config.sensitivity_of(settings)
             if self._store and settings.kind not in ("files", "watch"):

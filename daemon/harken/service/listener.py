@@ -12,6 +12,7 @@ from harken.audio.sources.feed import Begin, Block, End, Feed
 from harken.errors import AudioError
 from harken.messages import Detection, Event, Message, Sound, SourceStatus, new_run
 from harken.model.file import Model
+from harken.outputs.store.firsts import FirstMarker
 from harken.outputs.store.writer import Store
 from harken.pipeline.analysis import Analyser, Finding, band_warning
 from harken.pipeline.selection import Selection
@@ -77,6 +78,7 @@ class Listener:
         store: Store | None,
         clusterers: Clusterers,
         spectrograms: Spectrograms,
+        firsts: FirstMarker | None = None,
     ) -> None:
         self.feed = feed
         self.loaded = loaded
@@ -87,6 +89,7 @@ class Listener:
         self._store = store
         self._clusterers = clusterers
         self._spectrograms = spectrograms
+        self._firsts = firsts
         self._run: _Run | None = None
         self._file: tuple[Intake, LoadedModel] | None = None
         self._status = SourceStatus(source=feed.name)
@@ -245,6 +248,8 @@ class Listener:
                 for each in messages
                 if not isinstance(each, Detection) or each.score >= applied.get(each.label, 0)
             ]
+        if self._firsts and messages:
+            self._firsts.mark(messages)
         for message in messages:
             self._stamp(message)
             if self._store and isinstance(message, Event):

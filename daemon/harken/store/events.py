@@ -48,9 +48,10 @@ class EventReader:
                 score=score,
                 peak_start_s=peak_start_s,
                 peak_end_s=peak_end_s,
+                first=row[29],
             )
         cluster, probability, new, low_hz, high_hz, name, noise, merged = row[18:26]
-        change, other, peak_hz = row[26:]
+        change, other, peak_hz = row[26:29]
         if kind == "cluster_change":
             return ClusterChange(
                 **where, mixture=mixture, change=change, cluster=cluster, other=other

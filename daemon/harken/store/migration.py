@@ -34,7 +34,7 @@ FROM old_effort JOIN moves ON old = old_effort.recording;
 INSERT INTO events SELECT old_events.id, run, analysis, moves.recording, 1, 0, type, topic_seq,
     channel, start_s, end_s, time, label, scientific_name, common_name, score, peak_start_s,
     peak_end_s, cluster, probability, new, low_hz, high_hz, name, noise, merged_from, change, other,
-    NULL
+    NULL, NULL
 FROM old_events CROSS JOIN moves ON old = old_events.recording
 """
 _COPY_REVIEWS = """
@@ -60,9 +60,15 @@ log = logging.getLogger(__name__)
 
 
 def migrate(database: Connection, version: int, state: Path) -> None:
-    assert version == 1
     log.info("%s: upgrading the store to format %d", state, schema.FORMAT_VERSION)
-    _FromFormat1(database).run()
+    if version == 1:
+        _FromFormat1(database).run()  # straight to the present tables
+    else:
+        _from_format_2(database)
+
+
+def _from_format_2(database: Connection) -> None:
+    database.execute("ALTER TABLE events ADD COLUMN first TEXT")
 
 
 class _FromFormat1:

@@ -342,7 +342,7 @@ class Results:
                     event = ReviewedDetection(**asdict(event), verdict=answer.verdict)
                     if answer.new_label:
                         names = self._labels.names(answer.new_label)
-                        event.original_label = event.label
+                        event.original_label, event.first = event.label, None
                         event.label, event.scientific_name, event.common_name = names
                 yield event
 

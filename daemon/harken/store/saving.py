@@ -42,7 +42,7 @@ _EVENT_COLUMNS = (
     *("type", "topic_seq", "channel", "start_s", "end_s", "time"),
     *("label", "scientific_name", "common_name", "score", "peak_start_s", "peak_end_s"),
     *("cluster", "probability", "new", "low_hz", "high_hz", "name", "noise", "merged_from"),
-    *("change", "other", "peak_hz"),
+    *("change", "other", "peak_hz", "first"),
 )
 _INSERT_MERGE = "INSERT OR IGNORE INTO cluster_merges VALUES (?, ?, ?)"
 _INSERT_EVENT = (

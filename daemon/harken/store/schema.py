@@ -4,7 +4,7 @@ import sqlite3
 
 from harken.store.thresholds import REACHES_THRESHOLD
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 TABLES = """
 CREATE TABLE runs (
@@ -61,7 +61,8 @@ CREATE TABLE events (
     label TEXT, scientific_name TEXT, common_name TEXT, score REAL,
     peak_start_s REAL, peak_end_s REAL,
     cluster INTEGER, probability REAL, new INTEGER, low_hz REAL, high_hz REAL,
-    name TEXT, noise INTEGER, merged_from INTEGER, change TEXT, other INTEGER, peak_hz REAL
+    name TEXT, noise INTEGER, merged_from INTEGER, change TEXT, other INTEGER, peak_hz REAL,
+    first TEXT
 );
 CREATE TABLE clips (
     event INTEGER PRIMARY KEY, name TEXT NOT NULL, recording INTEGER NOT NULL,

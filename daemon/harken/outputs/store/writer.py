@@ -4,7 +4,9 @@ import logging
 import sqlite3
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from datetime import tzinfo
 from pathlib import Path
 
 from harken.messages import Event, Message
@@ -16,6 +18,7 @@ from harken.store.entries import Batch, CarriedOver, Measured, Saved
 from harken.store.naming import Naming, read_merges, read_notes
 from harken.store.salvage import salvage
 from harken.store.saving import save_batch
+from harken.store.sites import Site, read_sites
 from harken.store.thresholds import read_thresholds
 
 # What waits in memory while the disk fails. Past these, live audio loses its clips first, and then
@@ -33,6 +36,10 @@ _FAILURES = (sqlite3.Error, OSError)
 log = logging.getLogger(__name__)
 
 
+def _zones_of(sites: Iterable[Site]) -> dict[str, tzinfo]:
+    return {each.name: zone for each in sites if (zone := each.known_zone)}
+
+
 class Store(Output):
     """`saved_clusters` is None until the database could be read."""
 
@@ -42,6 +49,8 @@ class Store(Output):
         self.saved_clusters: SavedClusters | None = None
         self.naming = Naming()
         self.thresholds: dict[str, float] = {}  # those that people have applied, by label
+        self.n_edits = 0  # rises when a person may have changed something
+        self._zones: dict[str, tzinfo] = {}
         self._data_version: int | None = None
         self._run = run
         self._clip_quota_bytes = clip_quota_bytes
@@ -75,7 +84,11 @@ class Store(Output):
     def send(self, message: Message) -> None:
         """Events come through `add`, with what must be saved together with them."""
 
+    def zone_of(self, site: str) -> tzinfo | None:
+        return self._zones.get(site)
+
     def add(self, batch: Batch) -> None:
+        self._zones |= _zones_of(each for each in batch.entries if isinstance(each, Site))
         with self._mutex:
             if self._failing:
                 self._drop_overflow(batch)
@@ -184,6 +197,7 @@ class Store(Output):
             if (version := db.notes_version(self._database)) != self._data_version:
                 self.naming.update(read_notes(self._database))
                 self.thresholds = read_thresholds(self._database)
+                self.n_edits += 1
             self._data_version = version
 
     def _connection(self) -> db.Database:
@@ -207,6 +221,7 @@ class Store(Output):
         with closing(db.open_for_writing(self.state)) as database:
             saved_clusters = SavedClusters.read(database)
             self.thresholds = read_thresholds(database)
+            self._zones = _zones_of(read_sites(database).values()) | self._zones
             self.naming.update(read_notes(database), merges=read_merges(database))
         self.saved_clusters = saved_clusters
 
