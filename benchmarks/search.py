@@ -1,6 +1,8 @@
 """How well search by example ranks, beside the two plain methods, and how fast it is.
 
-python -m benchmarks.search [boobook nips4b finch whale bats speed] [--model M] [--birdnet M]
+python -m benchmarks.search [PART...] [--model M] [--birdnet M]
+
+The parts are boobook, nips4b, finch, whale, bats, marine, other-birds and speed.
 """
 
 import argparse
@@ -24,8 +26,9 @@ from harken.model.file import load_model
 from harken.retrieval import query as query_module
 from harken.retrieval.example import Limits, read_example
 from harken.retrieval.hits import DEFAULT_TOP, pool_size
+from harken.retrieval.pool import Pool
 from harken.retrieval.query import Query, best_windows
-from harken.retrieval.ranking import Pool, Ranker
+from harken.retrieval.ranking import Ranker
 from harken.species.stage import score_signal
 
 
@@ -103,12 +106,34 @@ def units(name: str, *, n_files: int, by_file: bool = True) -> Task:
     )
 
 
+def whole_files(name: str, labels: list[str], *, n_files: int) -> Task:
+    """Each file has one label and no marked call, so harken finds the sound in the example."""
+    with (DATA / name / "labels.csv").open() as file:
+        rows = [
+            (DATA / name / row["file"], Limits(), row["labels"]) for row in csv.DictReader(file)
+        ]
+    rows = sample(rows, labels or sorted({each[2] for each in rows}), n_files)
+    items = [Item(file, 0, np.inf, {label}, file) for file, _, label in rows]
+    return Task(items, [(*each, each[0]) for each in sample(rows, sorted({r[2] for r in rows}), 3)])
+
+
+def other_birds() -> Task:
+    """Species of `european-birds` that `birds` has no class for."""
+    known = {each.scientific_name for each in load_model("birds").species.classes}
+    with (DATA / "european-birds/labels.csv").open() as file:
+        counts = Counter(row["labels"] for row in csv.DictReader(file))
+    labels = [label for label in sorted(counts) if label not in known and counts[label] >= 3]
+    return whole_files("european-birds", labels[::2], n_files=3)
+
+
 TASKS = {
     "boobook": boobook,
     "nips4b": nips4b,
     "finch": lambda: units("finch-gy6or6", n_files=8),
     "whale": lambda: units("humpback-units", n_files=5),
     "bats": lambda: units("bats", n_files=3, by_file=False),
+    "marine": lambda: whole_files("marine-mammals", [], n_files=20),
+    "other-birds": other_birds,
 }
 
 
@@ -173,12 +198,12 @@ def places_of(items: list[Item], files: list[Path], sources, times_s) -> np.ndar
     return places
 
 
-def answer_ten(ranker: Ranker, places: np.ndarray, is_right: np.ndarray) -> dict[int, bool]:
-    """A person answers for the best hit in an unanswered item, ten times."""
+def answer_ten(ask, places: np.ndarray, is_right: np.ndarray) -> dict[int, bool]:
+    """A person answers for the first hit that `ask` gives in an unanswered item, ten times."""
     answers: dict[int, bool] = {}
     for _ in range(10):
         done = {-1, *places[list(answers)]}
-        row = next((row for row, _ in ranker.best(answers) if places[row] not in done), None)
+        row = next((row for row, _ in ask(answers) if places[row] not in done), None)
         if row is not None:
             answers[row] = bool(is_right[places[row]])
     return answers
@@ -202,10 +227,11 @@ def quality(name: str, species, birdnet) -> None:
             pool.add(query.scan(*audio(file), source=source, channel=1))
         ranker = Ranker(query, pool.kept())
         places = places_of(items, files, ranker.candidates.source, ranker.candidates.centre_s)
-        answers = answer_ten(ranker, places, is_right)
-        row = [average_precision(ranker.scores(a), places, is_right) for a in ({}, answers)]
-        box = example.box._replace(start_s=limits.start_s, end_s=limits.end_s)
-        peers = [plain_box(example_file, box, files)]
+        answers = [answer_ten(ask, places, is_right) for ask in (ranker.questions, ranker.best)]
+        row = [average_precision(ranker.scores(a), places, is_right) for a in ({}, *answers)]
+        start_s, end_s = (example.offset_s + each for each in example.box[:2])
+        box = example.box._replace(start_s=start_s, end_s=end_s)
+        peers = [plain_box(example_file, box, files)] if birdnet else []
         peers += [plain_cosine(embedded, example_file, box.centre_s, files)] if embedded else []
         for peer in peers:
             sources, times_s, scores = map(np.concatenate, zip(*peer, strict=True))
@@ -261,7 +287,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--model", default="birds")
-    parser.add_argument("--birdnet", help="BirdNET V2.4 as a model, for the plain cosine")
+    parser.add_argument("--birdnet", help="BirdNET V2.4 as a model, to run the plain methods too")
     arguments = parser.parse_args()
     species = load_model(arguments.model).species
     birdnet = arguments.birdnet and load_model(arguments.birdnet).species
@@ -273,7 +299,7 @@ def main() -> None:
             embedded[key] = score_signal(part, samples, rate_hz=rate_hz)
         return embedded[key]
 
-    print("| Set | Examples | Search | After ten answers | Plain box | BirdNET's cosine |")
+    print("| Set | Examples | Search | Ten asked | Ten best | Plain box | BirdNET's cosine |")
     with mock.patch.object(query_module, "score_signal", embed_once):
         for part in arguments.parts or [*TASKS, "speed"]:
             speed(arguments.model) if part == "speed" else quality(part, species, birdnet)

@@ -15,8 +15,9 @@ from harken.pipeline.selection import Selection
 from harken.results import Coverage
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
+from harken.retrieval.pool import Pool
 from harken.retrieval.query import Query
-from harken.retrieval.ranking import Pool, Ranker
+from harken.retrieval.ranking import Ranker
 from harken.retrieval.stored import search_store
 from harken.store.database import reading
 from harken.store.intake import settings_by_place

@@ -110,7 +110,7 @@ def find(
         check_not_audio(output)
         inputs = [*arguments.examples, arguments.answers, arguments.sites]
         check_replaceable(output, coverage, inputs=inputs)
-    query = Query(examples, model.species)
+    query = Query(examples, model.species, gets_answers=bool(answers))
     log.info("searching for %s", "; ".join(each.describe() for each in examples))
     with ExitStack() as stack:
         file = output and stack.enter_context(writing(output, coverage))

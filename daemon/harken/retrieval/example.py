@@ -40,6 +40,7 @@ class Example(NamedTuple):
     box: Box
     offset_s: float = 0.0
     file: str | None = None
+    has_given_band: bool = False  # or else harken found it
 
     def around(self, margin_s: float) -> "Example":
         """With at most this much audio on either side of the box."""
@@ -109,7 +110,7 @@ def example_of(
     if (missing_hz := least_hz - (box.high_hz - box.low_hz)) > 0:
         low_hz = max(0.0, box.low_hz - missing_hz / 2)
         box = box._replace(low_hz=low_hz, high_hz=min(box.high_hz + missing_hz / 2, rate_hz / 2))
-    return Example(mono, rate_hz, box, offset_s).around(_CONTEXT_S)
+    return Example(mono, rate_hz, box, offset_s, has_given_band=any(band_hz)).around(_CONTEXT_S)
 
 
 def _check(limits: Limits, *, name: str) -> None:

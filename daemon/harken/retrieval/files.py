@@ -11,8 +11,8 @@ import numpy as np
 from harken.arrays import Floats
 from harken.audio.files import AudioFile
 from harken.errors import AudioError
+from harken.retrieval.pool import Pool
 from harken.retrieval.query import Candidates, Query
-from harken.retrieval.ranking import Pool
 
 # Each chunk has its own noise floor. The limit on samples bounds memory at any rate.
 _CHUNK_S, _MAX_CHUNK_SAMPLES = 60.0, 1 << 22

@@ -97,7 +97,7 @@ class Search:
         sources: dict[str | None, list[int]] = {}
         for source in np.unique(candidates.source).tolist():
             sources.setdefault(_place(self.describe(source, 0).recording.file), []).append(source)
-        likeness = self.ranker.likeness()
+        likeness = self.ranker.query.correlations(candidates)
         for file, start_s, end_s, answer in answers:
             is_inside = (start_s <= candidates.centre_s) & (candidates.centre_s <= end_s)
             rows = np.flatnonzero(

@@ -9,11 +9,12 @@ from harken.arrays import Doubles, Floats, Integers
 from harken.errors import HarkenError
 from harken.retrieval.example import Example
 from harken.retrieval.pattern import Pattern
+from harken.species.embedder import Embedder
 from harken.species.stage import AnySpecies, score_signal
 
 MAX_EXAMPLES = 32
-# An embedding describes a whole window. It counts as far as the example dominates its window,
-# from nothing at the first of these shares of what stands out there to fully at the second.
+# An embedding describes a whole window. For an example with a given band, it counts as far as that
+# band dominates the window: from nothing at the first of these shares to fully at the second.
 _DOMINANCE = (0.15, 0.4)
 # Nor does it describe a faint sound. A patch's length nears 1 as its sound stands out.
 _CLARITY = (0.87, 0.94)
@@ -41,22 +42,29 @@ class Candidates(NamedTuple):
 
 
 class Query:
-    """The examples as patches and embeddings. `trust`, 0 to 1, is how much the latter count."""
+    """The examples as patches and embeddings.
 
-    def __init__(self, examples: Sequence[Example], species: AnySpecies | None) -> None:
+    `trust`, from 0 to 1, is how much the latter count before any answer. `embedder` is None if they
+    never will: outside the model's band, or with no trust and no answers to earn it.
+    """
+
+    def __init__(
+        self, examples: Sequence[Example], species: AnySpecies | None, *, gets_answers: bool = True
+    ) -> None:
         if not 0 < len(examples) <= MAX_EXAMPLES:
             raise HarkenError(f"a search takes 1 to {MAX_EXAMPLES} examples")
         self.examples = examples
         self.pattern = pattern = Pattern.around([each.box for each in examples])
         self.band_hz = (min(e.box.low_hz for e in examples), max(e.box.high_hz for e in examples))
-        self.embedder = species.base if species and species.base.space.width else None
         self.patches = np.array(
             [
                 pattern.patch_at(pattern.spectrogram(each.samples, each.rate_hz), each.box.centre_s)
                 for each in examples
             ]
         )
-        self.trust = self._trust()
+        embedder = species.base if species and self._is_heard_by(species.base) else None
+        self.trust = self._trust(embedder.needs.band_hz) if embedder else 0.0
+        self.embedder = embedder if self.trust or gets_answers else None
         self.embeddings = np.concatenate(
             [self._embed(e.samples, e.rate_hz, np.array([e.box.centre_s]))[0] for e in examples]
         )
@@ -64,12 +72,17 @@ class Query:
     @property
     def context_s(self) -> float:
         """How much audio a place needs on either side."""
-        return max(self.pattern.duration_s, _WINDOW_MARGIN_S if self.trust else 0)
+        return max(self.pattern.duration_s, _WINDOW_MARGIN_S if self.embedder else 0)
 
     def nothing(self) -> Candidates:
         none = np.empty(0, np.int64)
         rows = (self.patches[:0], self.embeddings[:0], np.empty(0, np.float32))
         return Candidates(none, none, np.empty(0), *rows)
+
+    def correlations(self, candidates: Candidates) -> Floats:
+        """Of each patch with the nearest example's. An exact copy has 1."""
+        own = np.square(self.patches).sum(axis=1).clip(min=1e-9)
+        return (candidates.patch @ self.patches.T / own).max(axis=1)
 
     def scan(
         self,
@@ -95,7 +108,7 @@ class Query:
             return self.nothing()
         embeddings, spans_s = self._embed(samples, rate_hz, centres_s)
         # An embedding speaks for the clearest match in its window, not for the noise beside that.
-        strengths = correlations * np.einsum("ij,ij->i", patches, patches) ** 2
+        strengths = (correlations * np.einsum("ij,ij->i", patches, patches) ** 2).clip(min=1e-9)
         firsts, stops = np.searchsorted(centres_s, spans_s.T)
         bounds = np.column_stack([firsts, stops]).ravel()
         rivals = np.maximum.reduceat(np.append(strengths, np.float32(0)), bounds)[::2]
@@ -108,19 +121,22 @@ class Query:
             strengths / np.maximum(rivals, strengths),
         )
 
-    def _trust(self) -> float:
-        if not self.embedder:
-            return 0.0
-        band_hz = self.embedder.needs.band_hz
-        shares = [each.around(_WINDOW_MARGIN_S).band_share(band_hz) for each in self.examples]
-        heard_hz = min(band_hz[1], self.band_hz[1]) - max(band_hz[0], self.band_hz[0])
-        is_heard = heard_hz > (self.band_hz[1] - self.band_hz[0]) / 2
+    def _is_heard_by(self, embedder: Embedder) -> bool:
+        (low_hz, high_hz), band_hz = self.band_hz, embedder.needs.band_hz
+        heard_hz = min(band_hz[1], high_hz) - max(band_hz[0], low_hz)
+        return embedder.space.width > 0 and heard_hz > (high_hz - low_hz) / 2
+
+    def _trust(self, heard_hz: tuple[float, float]) -> float:
+        # With no band given, the most prominent sound is meant, and that is what a model hears.
+        if not any(each.has_given_band for each in self.examples):
+            return 1.0
+        shares = [each.around(_WINDOW_MARGIN_S).band_share(heard_hz) for each in self.examples]
         clarity = np.interp(np.linalg.norm(self.patches, axis=1).mean(), _CLARITY, (0, 1))
-        return float(np.interp(np.mean(shares), _DOMINANCE, (0, 1)) * clarity * is_heard)
+        return float(np.interp(np.mean(shares), _DOMINANCE, (0, 1)) * clarity)
 
     def _embed(self, samples: Floats, rate_hz: int, centres_s: Doubles) -> tuple[Floats, Doubles]:
         """The embedding and the span of the window around each time."""
-        embedder, width = self.embedder if self.trust else None, 0
+        embedder, width = self.embedder, 0
         if embedder:
             width = embedder.space.width - embedder.space.background_width
         if embedder and rate_hz * _MAX_UPSAMPLING >= embedder.needs.rate_hz:

@@ -1,76 +1,116 @@
-"""Rank candidates by kernel ridge regression on the examples and on a person's answers."""
+"""Rank candidates by the examples and by a person's answers, and choose which to ask about."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from harken.arrays import Floats, Integers
+from harken.arrays import Booleans, Doubles, Floats, Integers
+from harken.retrieval.likeness import Likeness, Regression, distinct_windows, smoothed
 from harken.retrieval.query import Candidates, Query
 
 MAX_ANSWERS = 500
-_PATCH_DECAY, _EMBEDDING_DECAY = 2.0, 2.0
-_MAX_EMBEDDING_WEIGHT = 0.9
+_PATCH_DECAY, _EMBEDDING_DECAY = 1.5, 2.5
+_RIDGE = 0.7
+# A window's embedding counts less for a match with a lower claim, which is mostly noise.
+_FULL_CLAIM = 0.4
+_EMBEDDING_WEIGHTS = (0.03, 0.75)  # the least and the most, before any answer
 # A sound that has near copies is stereotyped, and its patch tells more than any embedding.
-# The embedding's weight falls to a tenth as the best copies' correlation rises between these.
-_STEREOTYPED = (0.85, 0.97)
+# The embedding's weight falls to the least as the best copies' correlation rises between these.
+_STEREOTYPED = (0.8, 0.92)
 _N_COPIES = 10
-_RIDGE = 0.5
+# Answers move that weight. This is the standard deviation of its prior, in log odds.
+_WEIGHT_PRIOR_SD = 1.5
+_DEVIATIONS = np.linspace(-2.5, 2.5, 11)
+_CUTOFFS = np.linspace(0, 5, 11)  # standard scores at which a yes may be as likely as a no
 # Query expansion: the best unanswered hits count as weak examples, which averages noise away.
-_N_EXPANDING, _EXPANSION_RIDGE = 12, 2.0
-# Animals repeat themselves, so a hit gains from the best other hit this near it.
-_BOUT_S, _BOUT_WEIGHT = 30.0, 0.4
+# An embedding's best hits are too often one place's, so it is done only where the box decides.
+_N_EXPANDING, _EXPANSION_RIDGE, _EXPANDS_BELOW_WEIGHT = 20, 4.0, 0.35
+_CANDIDATES_PER_EXPANDING = 50  # among few candidates, the best are too often wrong
+# Animals repeat themselves, so hits this near each other are a bout, and are mostly one caller's.
+_BOUT_S = 30.0
+_BOUT_WEIGHT = 0.85  # of the box's share of a score, what depends on the best other hit in its bout
+_REFUSED_BOUT = 0.5  # what is left of a score in a bout that has a no and no yes
+_ANSWERED_BOUT = 0.25  # what is left of the worth of a question in a bout that has an answer
+
+Answers = Mapping[int, bool]  # by candidate: whether it is the sound
 
 
 class Ranker:
-    """Its first rows are the examples, and the candidates follow."""
+    """In its likenesses the first rows are the examples, and the candidates follow."""
 
     def __init__(self, query: Query, candidates: Candidates) -> None:
         self.query, self.candidates = query, candidates
         self._n_examples = len(query.patches)
-        self._patches = np.concatenate([query.patches, candidates.patch])
-        self._claims = np.concatenate([np.ones(self._n_examples, np.float32), candidates.claim])
-        embeddings = np.concatenate([query.embeddings, candidates.embedding])
-        if query.embedder and not query.embedder.space.is_prepared and len(candidates.claim):
-            embeddings -= embeddings.mean(axis=0)
-        lengths = np.linalg.norm(embeddings, axis=1, keepdims=True)
-        self._embeddings = embeddings / lengths.clip(min=1e-9)
-        self._weight = _MAX_EMBEDDING_WEIGHT * query.trust * self._variability()
-
-    def likeness(self) -> Floats:
-        """To the nearest example. It decides which candidates a long search keeps."""
-        return self._kernel(np.arange(self._n_examples), 0.5 * self.query.trust).max(axis=1)[
-            self._n_examples :
+        self._bouts = _Bouts(candidates)
+        self._likenesses = [
+            Likeness(np.concatenate([query.patches, candidates.patch]), _PATCH_DECAY)
         ]
+        self._prior_weight = 0.0
+        if query.embedder and len(candidates.claim):
+            embeddings = np.concatenate([query.embeddings, candidates.embedding])
+            windows, window_of = distinct_windows(embeddings, query.embedder.space)
+            gains = np.pad(
+                (candidates.claim / _FULL_CLAIM).clip(max=1),
+                (self._n_examples, 0),
+                constant_values=1,
+            )
+            self._likenesses.append(Likeness(smoothed(windows)[window_of], _EMBEDDING_DECAY, gains))
+            least, most = _EMBEDDING_WEIGHTS
+            self._prior_weight = max(least, most * query.trust * self._variability())
 
-    def scores(self, answers: Mapping[int, bool]) -> Floats:
-        """From 0 to 1 for each candidate. `answers` says which of them are the sound, or not."""
-        known = dict.fromkeys(range(self._n_examples), True)
-        known |= {self._n_examples + row: answer for row, answer in answers.items()}
-        rows, targets = np.array(list(known)), np.array(list(known.values()), np.float32)
+    def scores(self, answers: Answers) -> Floats:
+        """At most 1 for each candidate: 1 for a yes, and minus infinity for a no."""
+        answered = np.array(list(answers), np.int64)
+        is_yes = np.array(list(answers.values()), np.bool_)
+        rows = np.append(np.arange(self._n_examples), self._n_examples + answered)
+        targets = np.append(np.ones(self._n_examples), is_yes)
         ridges = np.full(len(rows), _RIDGE)
-        scores = self._regress(rows, targets, ridges)
+        regressions = [each.regress(rows, targets, ridges) for each in self._likenesses]
+        weight = self._embedding_weight(regressions, is_yes)
+        scores = _mixed(regressions, weight)
         # The final scale: how the best candidate compares with the examples, before expansion.
-        level = scores[self._n_examples :].max(initial=0) / max(scores.max(), 1e-9)
-        # With few candidates, the best are too often wrong; an embedding's, too often one place's.
-        if (n_best := min(_N_EXPANDING, len(scores) // 50)) and self.query.trust < 0.5:
+        level = scores[self._n_examples :].max(initial=0)
+        n_best = min(_N_EXPANDING, len(scores) // _CANDIDATES_PER_EXPANDING)
+        if n_best and self._prior_weight < _EXPANDS_BELOW_WEIGHT:
             best = np.setdiff1d(np.argsort(-scores)[: n_best + len(rows)], rows, True)[:n_best]
+            rows, targets = np.append(rows, best), np.append(targets, np.ones(len(best)))
             ridges = np.append(ridges, np.full(len(best), _EXPANSION_RIDGE))
-            targets = np.append(targets, np.ones(len(best), np.float32))
-            scores = self._regress(np.append(rows, best), targets, ridges)
-        scores = (scores / max(scores.max(), 1e-9))[self._n_examples :]
-        scores *= 1 - _BOUT_WEIGHT + _BOUT_WEIGHT * self._best_nearby(scores.clip(min=0))
-        scores *= max(level, 1e-3)
-        for row, answer in answers.items():
-            scores[row] = 1 if answer else -np.inf
+            expanded = [each.regress(rows, targets, ridges) for each in self._likenesses]
+            scores = _mixed(expanded, weight)
+        scores = scores[self._n_examples :]
+        scores /= max(scores.max(initial=0), 1e-3)
+
+        is_refused = self._bouts.around(answered[~is_yes]) & ~self._bouts.around(answered[is_yes])
+        scores[is_refused & (scores > 0)] *= _REFUSED_BOUT
+        scores[answered] = is_yes
+        support = self._bouts.best_other(scores.clip(min=0))
+        scores *= 1 - _BOUT_WEIGHT * (1 - weight) * (1 - support) * (scores > 0)
+        scores *= max(level, 1e-3) / max(scores.max(initial=0), 1e-3)
+        scores[answered] = np.where(is_yes, 1, -np.inf)
         return scores
 
-    def best(self, answers: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
+    def best(self, answers: Answers) -> Iterator[tuple[int, float]]:
         """Rows and scores, best first, without those refused. One sound gives one row."""
-        scores, candidates = self.scores(answers), self.candidates
-        duration_s = self.query.pattern.duration_s
+        scores = self.scores(answers)
+        return self._distinct(scores, scores, answers)
+
+    def questions(self, answers: Answers) -> Iterator[tuple[int, float]]:
+        """Unanswered rows and their scores, in the order in which answers would teach most.
+
+        A repeat of an answered call teaches little, so bouts without an answer mostly come first.
+        """
+        scores, answered = self.scores(answers), np.array(list(answers), np.int64)
+        worth = np.where(self._bouts.around(answered), _ANSWERED_BOUT * scores.clip(min=0), scores)
+        worth[answered] = np.inf
+        return (each for each in self._distinct(worth, scores, answers) if each[0] not in answers)
+
+    def _distinct(
+        self, order_by: Floats, scores: Floats, answers: Answers
+    ) -> Iterator[tuple[int, float]]:
+        candidates, duration_s = self.candidates, self.query.pattern.duration_s
         taken: dict[tuple[int, int], float] = {}
         refused = [row for row, answer in answers.items() if not answer]
-        for row in refused + np.argsort(-scores, stable=True).tolist():
+        for row in refused + np.argsort(-order_by, stable=True).tolist():
             source, place = int(candidates.source[row]), candidates.centre_s[row] / duration_s
             near = (taken.get((source, int(place) + step), np.inf) for step in (-1, 0, 1))
             if all(abs(other - place) >= 0.999 for other in near):
@@ -79,60 +119,60 @@ class Ranker:
                     yield row, round(max(0.0, float(scores[row])), 4)
 
     def _variability(self) -> float:
-        own = np.square(self.query.patches).sum(axis=1).clip(min=1e-9)
-        correlations = (self.candidates.patch @ self.query.patches.T / own).max(axis=1)
+        correlations = self.query.correlations(self.candidates)
         copies = np.sort(correlations)[-_N_COPIES - self._n_examples : -self._n_examples]
-        return float(np.interp(copies.mean(), _STEREOTYPED, (1, 0.1))) if len(copies) else 1.0
+        return float(np.interp(copies.mean(), _STEREOTYPED, (1, 0))) if len(copies) else 1.0
 
-    def _regress(self, rows: Integers, targets: Floats, ridges: np.ndarray) -> Floats:
-        kernel = self._kernel(rows, self._weight)
-        among = kernel[rows]
-        weights = np.linalg.solve(among + np.diag(ridges * among.diagonal().mean()), targets)
-        return kernel @ weights.astype(np.float32)
+    def _embedding_weight(self, regressions: list[Regression], is_yes: Booleans) -> float:
+        """The prior weight, moved towards those that would best have foretold each answer."""
+        if len(regressions) < 2 or not len(is_yes):
+            return self._prior_weight
+        box, embedding = (
+            each.held_out[self._n_examples :] - each.predictions.mean() for each in regressions
+        )
+        prior_odds = self._prior_weight / (1 - self._prior_weight)
+        odds = prior_odds * np.exp(_WEIGHT_PRIOR_SD * _DEVIATIONS)[:, None]
+        agreement = np.cov([each.predictions for each in regressions])[0, 1].clip(0, 1)
+        standard = (box + odds * embedding) / np.sqrt(1 + odds**2 + 2 * agreement * odds)
+        margins = np.where(is_yes, 1, -1) * (standard - _CUTOFFS[:, None, None])
+        log_posterior: Doubles = -np.logaddexp(0, -margins).sum(axis=2) - _DEVIATIONS**2 / 2
+        posterior = np.exp(log_posterior - log_posterior.max()).sum(axis=0)
+        learnt = prior_odds * np.exp(_WEIGHT_PRIOR_SD * np.average(_DEVIATIONS, weights=posterior))
+        return float(learnt / (1 + learnt))
 
-    def _kernel(self, rows: Integers, weight: float) -> Floats:
-        kernel = np.exp(_PATCH_DECAY * (self._patches @ self._patches[rows].T - 1))
-        if weight:
-            alike = np.exp(_EMBEDDING_DECAY * (self._embeddings @ self._embeddings[rows].T - 1))
-            alike *= self._claims[:, None] * self._claims[rows]
-            kernel += np.float32(weight) * (alike - kernel)
-        return kernel
 
-    def _best_nearby(self, scores: Floats) -> Floats:
-        """The best score of another sound in the same bout."""
-        candidates = self.candidates
-        order = np.lexsort((candidates.centre_s, candidates.channel, candidates.source))
+def _mixed(regressions: list[Regression], embedding_weight: float) -> Floats:
+    """Scaled so that the best, which is mostly an example, has 1."""
+    box, embedding = regressions[0].predictions, regressions[-1].predictions
+    scores = box + np.float32(embedding_weight) * (embedding - box)
+    return scores / max(scores.max(), np.float32(1e-9))
+
+
+class _Bouts:
+    """For each candidate, the others within `_BOUT_S` of it on its channel."""
+
+    def __init__(self, candidates: Candidates) -> None:
+        self._order = order = np.lexsort(
+            (candidates.centre_s, candidates.channel, candidates.source)
+        )
         is_new = np.diff(candidates.source[order]) | np.diff(candidates.channel[order])
         steps_s = np.where(is_new, 2 * _BOUT_S, np.diff(candidates.centre_s[order]))
-        times_s, ordered = np.append(0, steps_s.cumsum())[: len(order)], scores[order]
-        firsts = np.searchsorted(times_s, times_s - _BOUT_S)
-        stops = np.searchsorted(times_s, times_s + _BOUT_S)
-        places, padded = np.arange(len(order)), np.append(ordered, np.float32(0))
-        nearby = np.zeros_like(scores)
-        for first, stop in ((firsts, places), (places + 1, stops)) if len(order) else ():
+        times_s = np.append(0, steps_s.cumsum())[: len(order)]
+        self._firsts = np.searchsorted(times_s, times_s - _BOUT_S)
+        self._stops = np.searchsorted(times_s, times_s + _BOUT_S)
+
+    def best_other(self, scores: Floats) -> Floats:
+        """Of scores that are not negative; 0 for a candidate that is alone."""
+        order, best = self._order, np.zeros_like(scores)
+        places, padded = np.arange(len(order)), np.append(scores[order], np.float32(0))
+        sides = ((self._firsts, places), (places + 1, self._stops))
+        for first, stop in sides if len(order) else ():
             most = np.maximum.reduceat(padded, np.column_stack([first, stop]).ravel())[::2]
-            nearby[order] = np.maximum(nearby[order], most * (first < stop))
-        return nearby
+            best[order] = np.maximum(best[order], most * (first < stop))
+        return best
 
-
-class Pool:
-    """Keeps the candidates that are most like the examples, so that memory is bounded."""
-
-    def __init__(self, query: Query, size: int) -> None:
-        self._query, self._size = query, size
-        self._parts = [query.nothing()]
-        self._n_rows = 0
-
-    def add(self, candidates: Candidates) -> None:
-        self._parts.append(candidates)
-        self._n_rows += len(candidates.source)
-        if self._n_rows > 2 * self._size:
-            self.kept()
-
-    def kept(self) -> Candidates:
-        kept = Candidates.joined(self._parts)
-        if self._n_rows > self._size:
-            likeness = Ranker(self._query, kept).likeness()
-            kept = kept.take(np.sort(np.argsort(-likeness, stable=True)[: self._size]))
-        self._parts, self._n_rows = [kept], len(kept.source)
-        return kept
+    def around(self, rows: Integers) -> Booleans:
+        """Whether each candidate shares a bout with another that is among these."""
+        marks = np.zeros(len(self._order), np.float32)
+        marks[rows] = 1
+        return self.best_other(marks) > 0

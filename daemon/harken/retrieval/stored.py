@@ -12,8 +12,9 @@ from harken.features import signal_frames
 from harken.pipeline.sketches import N_BITS, STEPS_PER_LOG, SketchSpace, codes_of, peaks_of
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
+from harken.retrieval.pool import Pool
 from harken.retrieval.query import Query
-from harken.retrieval.ranking import Pool, Ranker
+from harken.retrieval.ranking import Ranker
 from harken.store.database import Database
 from harken.store.sketches import read_sketches, stored_spaces, unsketched_recordings
 from harken.store.sounds import Sounds
@@ -25,6 +26,8 @@ _MAX_PIECE_S = 60.0
 _LEAST_BANDS = 6
 _LEAST_CONTRAST = 0.3 * STEPS_PER_LOG
 _CODE_WEIGHT = 0.7
+# A code describes several hops, and counts fully in those whose peaks correlate this well.
+_PLAIN_PEAKS = 0.5
 _WINDOWS_PER_READ_S = 8  # more than can be read, since many may have no audio any more
 _UNHEARD_SCALE = 0.5  # a sketch alone is weak evidence
 _WINDOW = np.dtype(
@@ -137,7 +140,9 @@ class _SketchScorer:
                 )
                 for code in self._codes
             ]
-            scores += self._code_weight * (self._cosines[np.minimum.reduce(distances)] - scores)
+            cosines = self._cosines[np.minimum.reduce(distances)]
+            cosines *= (scores / _PLAIN_PEAKS).clip(0, 1)
+            scores += self._code_weight * (cosines - scores)
         return scores
 
 

@@ -93,7 +93,7 @@ class Searches:
             self._kept[key] = _Kept(ranker, _taught_example(clips[0], examples[0]))
             if len(self._kept) > _KEPT_SEARCHES:
                 self._kept.popitem(last=False)
-        shown, (_, _, box, offset_s, _) = clips[0], examples[0]
+        shown, box, offset_s = clips[0], examples[0].box, examples[0].offset_s
         return {
             "search": key,
             "example": describe_clip(shown) | _address(wanted.span) | _place(shown),
@@ -107,7 +107,7 @@ class Searches:
         (ranker, example), answers = self._find(answered)
         seen: list[TaughtSpan | Span] = [example, *(_span(ranker, row) for row in answers)]
         taken, hits = [(each.recording, each.start_s) for each in seen], []
-        for row, score in ranker.best(answers):
+        for row, score in ranker.questions(answers):
             span = _span(ranker, row)
             if any(at == span.recording and abs(s - span.start_s) < BOUT_S for at, s in taken):
                 continue
