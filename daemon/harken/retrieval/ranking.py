@@ -63,7 +63,7 @@ class Ranker:
         answered = np.array(list(answers), np.int64)
         is_yes = np.array(list(answers.values()), np.bool_)
         rows = np.append(np.arange(self._n_examples), self._n_examples + answered)
-        targets = np.append(np.ones(self._n_examples), is_yes)
+        targets: Doubles = np.append(np.ones(self._n_examples), is_yes.astype(float))
         ridges = np.full(len(rows), _RIDGE)
         regressions = [each.regress(rows, targets, ridges) for each in self._likenesses]
         weight = self._embedding_weight(regressions, is_yes)
