@@ -27,6 +27,8 @@ Port = Annotated[int, Meta(ge=1, le=65_535)]
 _Latitude = Annotated[float, Meta(ge=-90, le=90)]
 _Longitude = Annotated[float, Meta(ge=-180, le=180)]
 _Sensitivity = Annotated[float, Meta(ge=-400, le=400)]
+_Duration = Annotated[float, Meta(ge=0, le=1e6)]
+_Address = Annotated[str, Meta(min_length=1, max_length=4000)]
 _Short = Annotated[str, Meta(max_length=1000)]
 
 
@@ -93,6 +95,15 @@ class MqttConfig(Section, frozen=True, kw_only=True):
             raise ValueError("an MQTT topic cannot be empty, or hold + or #")
 
 
+class NotifyConfig(Section, frozen=True, kw_only=True):
+    addresses: Annotated[tuple[_Address, ...], Meta(min_length=1, max_length=20)]
+    firsts: Literal["ever", "year", "day", "none"] = "year"
+    species: tuple[str, ...] = ()
+    cooldown_minutes: _Duration = 60.0
+    deaf_minutes: _Duration = 10.0
+    no_files_hours: _Duration = 24.0
+
+
 class Config(Section, frozen=True, kw_only=True):
     """systemd/harken.toml explains every key."""
 
@@ -123,6 +134,7 @@ class Config(Section, frozen=True, kw_only=True):
     sources: Annotated[tuple[SourceConfig, ...], Meta(max_length=MAX_SOURCES)] = ()
     schedule: tuple[Period, ...] = ()
     mqtt: MqttConfig | None = None
+    notify: NotifyConfig | None = None
 
     def __post_init__(self) -> None:
         _place(self.latitude, self.longitude)
@@ -196,6 +208,8 @@ def read_config(path: Path) -> Config:
         sources=tuple(sources),
         species=listed(config.species),
         exclude=listed(config.exclude),
+        notify=config.notify
+        and msgspec.structs.replace(config.notify, species=listed(config.notify.species)),
     )
 
 

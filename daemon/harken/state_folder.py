@@ -9,8 +9,16 @@ DATABASE_NAME = "harken.sqlite"
 CLIPS_FOLDER = "clips"
 RETRAINED_FOLDER = "retrained"
 MODELS_NOTE = "models.json"
+NOTIFICATIONS_NOTE = "notifications.json"
 LOCK_NAME = "harken.lock"
-_OWN_NAMES = (f"{DATABASE_NAME}*", "damaged-*", CLIPS_FOLDER, RETRAINED_FOLDER, MODELS_NOTE)
+_OWN_NAMES = (
+    f"{DATABASE_NAME}*",
+    "damaged-*",
+    CLIPS_FOLDER,
+    RETRAINED_FOLDER,
+    MODELS_NOTE,
+    NOTIFICATIONS_NOTE,
+)
 _HARMLESS_NAMES = ("*.harken*", ".stream-*", "reload", LOCK_NAME, "web-token", "lost+found")
 
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "speech": ("harken.cli.speech", "list or remove stored clips in which someone speaks"),
     "keys": ("harken.cli.keys", "make keys for subscribers on other machines"),
     "doctor": ("harken.cli.doctor", "test a station from microphone to subscriber"),
+    "notify": ("harken.cli.notify", "send a test notification to a station's addresses"),
     "models": ("harken.cli.models", "list the named models, and fetch BirdNET"),
     "import": ("harken.cli.import_model", "make a model of BirdNET, Perch or an ONNX network"),
     "train": ("harken_offline.cli.train", "train a species model on labelled audio"),
@@ -35,7 +36,7 @@ COMMANDS = {
     "discover": ("harken_offline.cli.discover", "find the kinds of sound in unlabelled audio"),
 }
 # The extra that provides each optional import.
-_EXTRAS = {"distributed": "archive", "paho": "mqtt"}
+_EXTRAS = {"apprise": "notify", "distributed": "archive", "paho": "mqtt"}
 _EXTRAS |= dict.fromkeys(["ai_edge_litert", "flatbuffers"], "birdnet")
 _EXTRAS |= dict.fromkeys(["jinja2", "joblib", "matplotlib", "numba", "onnx", "scipy"], "offline")
 _EXTRAS |= dict.fromkeys(["praatio", "sklearn", "threadpoolctl", "torch"], "offline")

@@ -37,7 +37,12 @@ class LineFormat:
             self._last_status = line
         else:
             return b""
-        return f"{line.translate(_NO_CONTROLS)}\n".encode()
+        return f"{printable(line)}\n".encode()
+
+
+def printable(text: str) -> str:
+    """One line, with a space for each control character."""
+    return text.translate(_NO_CONTROLS)
 
 
 def _place(message: Sound) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 from harken.access import Gate
 from harken.audio.sources.feed import Feed, Source
@@ -34,6 +35,9 @@ from harken.store.entries import Batch, SiteSpeech
 from harken.store.folder import lock_state, take_reload_request
 from harken.store.ledger import Ledger
 from harken.store.sites import Site
+
+if TYPE_CHECKING:
+    from harken.outputs.notifications.output import Notifications
 
 STATUS_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.5
@@ -65,6 +69,7 @@ class Daemon:
         self._listeners: dict[str, Listener] = {}
         self._threads: list[threading.Thread] = []
         self._store: Store | None = None
+        self._notifications: Notifications | None = None
         self._history: str | None = None
         self._spectrograms: Spectrograms
         self._selection: Selection
@@ -123,6 +128,14 @@ class Daemon:
             from harken.outputs.mqtt import Mqtt
 
             self._outputs.append(Mqtt(config.mqtt, list(named_sources(config))))
+        if config.notify:
+            if not self._store:
+                raise HarkenError("[notify] needs --state, to remember what it has heard and sent")
+            from harken.outputs.notifications.output import Notifications
+
+            lasting = [name for name, each in named_sources(config).items() if each.kind != "files"]
+            self._notifications = Notifications(config.notify, self._store, lasting)
+            self._outputs.append(self._notifications)
         return publisher
 
     def _close_outputs(self) -> None:
@@ -137,6 +150,7 @@ class Daemon:
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
         models, self._models = self._load_models(config)
+        self._choose_notified_species(models)
         places = {name: each.place for name, each in named_sources(config).items() if each.place}
         ledger = Ledger(config, places=places)
         firsts = FirstMarker(self._store) if self._store else None
@@ -179,6 +193,11 @@ class Daemon:
             self._threads.append(threading.Thread(target=run, name=name, daemon=True))
         self._note_models()
         self._save_speech_settings(config)
+
+    def _choose_notified_species(self, models: dict[str, LoadedModel]) -> None:
+        if self._notifications:
+            classes = {each for loaded in models.values() for each in loaded.settings.classes}
+            self._notifications.choose_among(list(classes))
 
     def _save_speech_settings(self, config: Config) -> None:
         """The store withholds the clips, and the dashboard reads these settings from it."""
@@ -250,6 +269,7 @@ class Daemon:
                 raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
                 self._listeners[name].check_model(loaded)
+            self._choose_notified_species(models)
         except Exception as error:  # whatever is wrong with the new model, the old one listens on
             self._notices.append(f"reload refused, the old model stays: {error}")
             refusal = str(error)

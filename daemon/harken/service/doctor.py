@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from harken.access import Gate
 from harken.audio.signal_meter import NO_SIGNAL_AFTER_S
-from harken.config import Config, SourceConfig
+from harken.config import Config, NotifyConfig, SourceConfig
 from harken.errors import HarkenError
 from harken.messages import SourceStatus, Status
 from harken.outputs.publisher import Publisher
@@ -59,6 +59,8 @@ def examine(config: Config) -> Iterator[Verdict]:
         )
         yield Verdict("schedule", True, "listening hours" if awake else "outside listening hours")
     yield _endpoint(config)
+    if config.notify:
+        yield _notify(config.notify, has_state=bool(config.state))
     usable_state = None
     if config.state:
         verdict = _state(config.state)
@@ -75,6 +77,17 @@ def _endpoint(config: Config) -> Verdict:
     except HarkenError as error:
         return Verdict("endpoint", False, str(error))
     return Verdict("endpoint", True, config.bind + (" with keys" if config.keys else ""))
+
+
+def _notify(config: NotifyConfig, *, has_state: bool) -> Verdict:
+    from harken.outputs.notifications.address import addresses_of
+
+    try:
+        names = ", ".join(each.name for each in addresses_of(config))
+    except HarkenError as error:
+        return Verdict("notify", False, str(error).removeprefix("notify: "))
+    advice = "`harken notify` sends a test" if has_state else "they need a state folder"
+    return Verdict("notify", has_state, f"{names}; {advice}")
 
 
 def _state(state: Path) -> Verdict:
@@ -98,7 +111,14 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
         bind = f"ipc://{sockets}/trial" if hasattr(socket, "AF_UNIX") else _free_endpoint()
         trial = replace(
-            config, sources=sources, state=scratch, bind=bind, keys=None, schedule=(), mqtt=None
+            config,
+            sources=sources,
+            state=scratch,
+            bind=bind,
+            keys=None,
+            schedule=(),
+            mqtt=None,
+            notify=None,
         )
         try:
             status, n_results = _listen_briefly(trial)

@@ -1,0 +1,1 @@
+"""Tell people of firsts, chosen species and deaf sources; see docs/notifications.md."""
