@@ -17,7 +17,7 @@ from harken.cli import COMMANDS
 from tests.support import REPOSITORY
 
 PAGES = [
-    REPOSITORY / "README.md",
+    *REPOSITORY.glob("*.md"),
     *REPOSITORY.glob("docs/**/*.md"),
     *REPOSITORY.glob("models/*.md"),
 ]

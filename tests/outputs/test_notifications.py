@@ -207,7 +207,7 @@ def test_the_test_command_and_mistakes(service, tmp_path):
     config = configure(tmp_path, service.address)
     assert run_harken("notify", "--config", config).returncode == 0 and len(service.received) == 1
     service.status = 401
-    results = [run_harken("notify", "--config", config)]
+    results = [run_harken("notify", "--config", config, "--verbose")]
     assert "FAIL  address 1 (JSON)" in results[0].stdout and "401" in results[0].stdout
     listen = ("listen", "--demo", "--bind", "tcp://127.0.0.1:*", "--config", config)
     configure(tmp_path, service.address, f"tgram://{SECRET}")

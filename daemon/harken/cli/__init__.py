@@ -10,8 +10,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from harken.cli.logs import be_verbose, start_logging
 from harken.errors import HarkenError
 from harken.stream_address import without_secrets
+from harken.version import __version__
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
@@ -45,11 +47,6 @@ _EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "
 log = logging.getLogger("harken")
 
 
-class _DiscreetFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return without_secrets(super().format(record))
-
-
 class _DiscreetParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(without_secrets(message))
@@ -61,18 +58,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         # Windows gives a pipe or file its code page, which cannot spell every name.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    handler = logging.StreamHandler()
-    handler.setFormatter(_DiscreetFormatter("harken: %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    for package in ("harken", "harken_offline"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    start_logging()
+    if argv[:1] == ["--verbose"] and argv[1:]:  # it may also come before the command
+        argv[:2] = argv[1], argv[0]
     try:
         return _dispatch(argv)
     except HarkenError as error:
-        log.error("%s", error)
+        _log_refusal(error)
     except ModuleNotFoundError as error:
         if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
-            raise
+            log.exception("unexpected error")
+            return 1
         if argv[0] in ("import", "models"):  # onnx comes with either extra, and this one is smaller
             extra = "birdnet"
         log.error(
@@ -83,10 +79,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:
-        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        _log_refusal(f"{error.filename}: {error.strerror}" if error.filename else error)
     except KeyboardInterrupt:
         return 130
+    except Exception:
+        log.exception("unexpected error")
     return 1
+
+
+def _log_refusal(cause: object) -> None:
+    """The user can put it right, so only `--verbose` says where it came from."""
+    log.error("%s", cause, exc_info=log.isEnabledFor(logging.DEBUG))
 
 
 def _hide_secrets_from_process_list(argv: list[str]) -> None:
@@ -113,9 +116,14 @@ def _dispatch(argv: list[str]) -> int:
             os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
             module = importlib.import_module(module_name)
             module.add_arguments(command)
-            return module.run(command.parse_intermixed_args(argv[1:]))
+            meaning = "log more, with times and tracebacks"
+            command.add_argument("--verbose", action="store_true", help=meaning)
+            arguments = command.parse_intermixed_args(argv[1:])
+            if arguments.verbose:
+                be_verbose()
+            return module.run(arguments)
     if parser.parse_args(argv).version:
-        print("harken", importlib.import_module("importlib.metadata").version("harken"))
+        print("harken", __version__)
         return 0
     parser.print_help()
     return 2

@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from harken.service.doctor import examine
 
-    logging.getLogger("harken.service").setLevel(logging.ERROR)  # the trial's own chatter
+    if not arguments.verbose:
+        logging.getLogger("harken.service").setLevel(logging.ERROR)  # the trial's own chatter
     healthy = True
     for part, ok, detail in examine(station_config(arguments)):
         print(f"{'ok  ' if ok else 'FAIL'}  {part}: {detail}", flush=True)

@@ -35,6 +35,7 @@ from harken.store.entries import Batch, SiteSpeech
 from harken.store.folder import lock_state, take_reload_request
 from harken.store.ledger import Ledger
 from harken.store.sites import Site
+from harken.stream_address import without_secrets
 
 if TYPE_CHECKING:
     from harken.outputs.notifications.output import Notifications
@@ -188,6 +189,9 @@ class Daemon:
                 site=name if is_one_site else None,
             )
             rate_hz = model_needs(listener.loaded.model).rate_hz
+            used = listener.loaded.settings
+            facts = (settings.kind, used.model, used.model_id, len(used.classes), used.options)
+            log.debug("%s: %s, model %s (%s), %d classes, options %s", name, *facts)
             source = make_source(settings, config, model_rate_hz=rate_hz, player=player)
             run = partial(self._run_source, source, listener.feed)
             self._threads.append(threading.Thread(target=run, name=name, daemon=True))
@@ -217,7 +221,10 @@ class Daemon:
             feed.report("finished")
         except Exception as error:  # whatever it is, the other sources go on and status says why
             feed.n_failures += 1
-            feed.report("finished", str(error) if isinstance(error, HarkenError) else repr(error))
+            if not isinstance(error, HarkenError):
+                log.exception("%s: unexpected error", feed.name)
+            cause = str(error) if isinstance(error, HarkenError) else without_secrets(repr(error))
+            feed.report("finished", cause)
         self._tasks.put(self._stop_if_all_finished)
 
     def _stop_if_all_finished(self) -> None:
@@ -271,6 +278,8 @@ class Daemon:
                 self._listeners[name].check_model(loaded)
             self._choose_notified_species(models)
         except Exception as error:  # whatever is wrong with the new model, the old one listens on
+            if not isinstance(error, HarkenError | OSError):
+                log.exception("unexpected error in a reload")
             self._notices.append(f"reload refused, the old model stays: {error}")
             refusal = str(error)
         else:

@@ -6,6 +6,7 @@ and only if its first sound is that of a known recording, by reading it whole.
 """
 
 import itertools
+import logging
 import os
 import threading
 from collections import defaultdict, deque
@@ -47,6 +48,8 @@ _PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
 _FILES_TRIED_FOR_SITE = 20
 
 SettingsAt = Callable[[Place | None], Settings]
+
+log = logging.getLogger(__name__)
 
 
 class StillSavingError(Exception):
@@ -154,9 +157,13 @@ class Ledger:
             try:
                 match, seen, entries = self._recognise(path, source, site, watched)
                 entries += self._calibrate(match.known, sensitivity_db)
-                return self._decide(path, match, seen, entries, settings_at, watched)
+                answer = self._decide(path, match, seen, entries, settings_at, watched)
             except OSError as error:
                 raise AudioError(f"{path_text(path)}: {error.strerror}") from error
+        found, fate = answer.known.recording, "to be analysed" if answer.claim else "known"
+        facts = (found.site, found.start_time, found.time_source, found.rate_hz, fate)
+        log.debug("%s: site %s, starts %s (%s), %d Hz, %s", path, *facts)
+        return answer
 
     def news_of_sites(self, *names: str) -> list[Entry]:
         """What has been learnt of these sites and of those met so far, since the last call.

@@ -15,6 +15,7 @@ from harken.store.database import Database
 from harken.store.entries import ReportedClass, Settings
 from harken.store.listening import count_recordings, read_settings
 from harken.store.results import CountedAnalysis, Query, Results
+from harken.version import __version__
 
 RECORD_SUFFIX = ".record.json"
 _NAME_IN_FOLDER = f"harken{RECORD_SUFFIX}"
@@ -55,13 +56,11 @@ def make_record(
     notes: list[str],
 ) -> Record:
     """`n_recordings` is by site and settings."""
-    from importlib.metadata import version
-
     sites_of: dict[Settings, dict[str, int]] = defaultdict(dict)
     for site, settings in sorted(n_recordings, key=lambda each: (each[0], each[1].key)):
         sites_of[settings][site] = n_recordings[site, settings]
     return Record(
-        harken=version("harken"),
+        harken=__version__,
         command=command,
         options={name: value for name, value in options.items() if value},
         analyses=[_analysis(settings, sites, threshold_of) for settings, sites in sites_of.items()],

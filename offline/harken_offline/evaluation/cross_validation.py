@@ -5,11 +5,11 @@ import sys
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from harken import __version__
 from harken.errors import HarkenError
 from harken.model.file import Model, load_model, save_model
 from harken.species.stage import AnySpecies
@@ -85,5 +85,5 @@ def _digest(recipe: Recipe, dataset: Dataset, training: Dataset) -> str:
     ]
     times = [clip.events for clip in dataset.without_labels().clips]
     labels = [(clip.key, clip.labels, clip.events, clip.is_empty) for clip in training.clips]
-    described = (version("harken"), recipe, audio, times, labels, training.classes)
+    described = (__version__, recipe, audio, times, labels, training.classes)
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:16]

@@ -186,6 +186,7 @@ class Notifications(Output):
         title = notes[0].title + (f", and {len(notes) - 1} more" if notes[1:] else "")
         courier.sending_since = time.monotonic()
         failure = address.send(title, "\n".join(each.text for each in notes))
+        log.debug("%s: %s: %s", address.name, title, failure or "sent")
         with self._mutex:
             if failure:
                 outbox.waiting[:0] = outbox.unanswered

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from datetime import tzinfo
 from pathlib import Path
 
+from harken.errors import HarkenError
 from harken.messages import Event, Message
 from harken.outputs.base import Output
 from harken.state_folder import DATABASE_NAME, make_private
@@ -20,6 +21,7 @@ from harken.store.salvage import salvage
 from harken.store.saving import save_batch
 from harken.store.sites import Site, read_sites
 from harken.store.thresholds import read_thresholds
+from harken.stream_address import without_secrets
 
 # What waits in memory while the disk fails. Past these, live audio loses its clips first, and then
 # its window scores and new events. Files wait.
@@ -154,6 +156,8 @@ class Store(Output):
                 try:
                     self._save_pending()
                 except Exception as error:  # whatever it is, this thread lives and status says why
+                    if not (self._failing or isinstance(error, (*_FAILURES, HarkenError))):
+                        log.exception("store: unexpected error")
                     self._recover(error)
             if last_round:
                 return self._disconnect()
@@ -182,6 +186,7 @@ class Store(Output):
         with self._mutex:
             self._saving = Batch()
             self._pending_audio_bytes -= batch.audio_bytes()
+        log.debug("saved %d entries and %d windows", len(batch.entries), batch.n_windows())
         assert self.saved_clusters
         self.saved_clusters.states |= batch.checkpoints
         self._failing = False
@@ -236,7 +241,7 @@ class Store(Output):
 
     def _recover(self, error: Exception) -> None:
         self._failing = True
-        self._report(f"cannot save: {error}")
+        self._report(without_secrets(f"cannot save: {error}"))
         if db.is_damage(error):
             self._damage = error
             with suppress(*_FAILURES):
