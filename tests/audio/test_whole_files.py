@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from harken.audio.files import AudioFile, read_audio, read_span
-from harken.audio.flaws import CUT_SHORT
+from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, JOINED, PARTS_SKIPPED
 from harken.errors import AudioError
 from harken.store.database import reading
 from harken.store.sounds import Sounds
@@ -59,16 +59,19 @@ def test_without_ffmpeg_plain_files_are_read_and_others_say_how_to_get_it(tmp_pa
     monkeypatch.setenv("PATH", "")
     for kind in ("MP3", "OGG"):
         assert read(tmp_path, encoded(kind)) == (3, [])
-        with pytest.raises(AudioError, match=r"only 3\.0 s could be read.*install ffmpeg"):
-            read(tmp_path, encoded(kind) + encoded(kind, seed=1))
+        assert read(tmp_path, encoded(kind) + encoded(kind, seed=1)) == (6, [JOINED])
+    assert read(tmp_path, encoded("MP3").replace(b"Xing", b"none"))[0] == pytest.approx(3, abs=0.1)
     with pytest.raises(AudioError, match="install ffmpeg"):
         read(tmp_path, b"\0\0\0\x1cftypM4A ")
 
 
-@pytest.mark.parametrize("kind", ["WAV", "FLAC"])
-def test_a_join_that_cannot_be_read_is_a_problem(tmp_path, kind):
-    with pytest.raises(AudioError, match=r"only 3\.0 s could be read|ffmpeg"):
-        read(tmp_path, 2 * encoded(kind))
+def test_a_join_that_cannot_be_read_is_named(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=3", phone := tmp_path / "a.m4a")
+    for content in (encoded("AIFF"), encoded("CAF"), phone.read_bytes()):
+        with pytest.raises(AudioError, match=r"only 3\.0 s could be read"):
+            read(tmp_path, 2 * content)
+    for kind in ("FLAC", "OGG"):
+        assert read(tmp_path, encoded(kind) + encoded("WAV")) == (3, [PARTS_SKIPPED])
 
 
 @pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU", "MP3", "OGG"])
@@ -92,8 +95,7 @@ def test_a_whole_flac_that_claims_twice_its_length_is_not_damaged(tmp_path):
 def test_a_flac_of_no_stated_length_still_shows_damage(tmp_path):
     content = bytearray(encoded("FLAC"))
     content[22:26], content[20_000:21_000] = bytes(4), bytes(1000)
-    with pytest.raises(AudioError, match="damaged or cut"):
-        read(tmp_path, content)
+    assert read(tmp_path, content) == (3, [AUDIO_LOST])
 
 
 @pytest.mark.parametrize("name", ["a.m4a", "a.ts"])

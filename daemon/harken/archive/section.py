@@ -99,12 +99,13 @@ class _SectionRun:
         audio.seek(expected := round(first_s * rate_hz))
         blocks = audio.timed_blocks(stop_sample=int(stop_sample), batch_s=needs.batch_s)
         for first_sample, block in blocks:
-            if first_sample != expected:  # a triggered recording skipped some quiet
+            if first_sample != expected:  # a triggered recorder skipped some quiet, or damage
                 self._end_stretch()
                 first_s = first_sample / rate_hz
             expected = first_sample + len(block)
             if self._job.for_store:
                 self._fingerprinter.push(first_sample, block)
+                self._fingerprinter.first_lost = audio.first_lost
             block = block[:, : self._file.recording.channels]
             if self._job.selection.each_window and block.shape[1] > 1:
                 block = block.mean(axis=1, keepdims=True)  # BirdNET-Analyzer mixes the channels

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from harken.archive.plan import Plan
 from harken.archive.run import FileOutcome
-from harken.audio.flaws import MAY_LACK_AUDIO
+from harken.audio.flaws import ALWAYS_NAMED
 from harken.audio.scanning import UNFINISHED
 from harken.audio.start_time import time_warning
 
@@ -37,7 +37,7 @@ class Summary:
 
     def log(self, *, n_resumed: int) -> None:
         for warning, files in self._warned.items():
-            if warning in MAY_LACK_AUDIO or warning == UNFINISHED:
+            if warning in ALWAYS_NAMED or warning == UNFINISHED:
                 log.warning("%s: %s", ", ".join(files), warning)
                 continue
             more = f" and {len(files) - _NAMED_FILES} more" if len(files) > _NAMED_FILES else ""

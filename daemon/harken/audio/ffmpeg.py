@@ -1,4 +1,4 @@
-"""Decode with ffmpeg what libsndfile cannot: phone recordings, videos, joined MP3 and Ogg."""
+"""Decode with ffmpeg what libsndfile cannot: phone recordings, videos, damaged Ogg."""
 
 import functools
 import json
@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -16,7 +17,10 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from harken.arrays import Floats
-from harken.audio.flaws import CUT_SHORT, OTHER_TRACKS, PARTS_SKIPPED, UNKNOWN_LENGTH
+from harken.audio.ffmpeg_gaps import MAX_STREAM_GAP_S, Gaps, gap_filter
+from harken.audio.file_bytes import FileBytes
+from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, OTHER_TRACKS, PARTS_SKIPPED, UNKNOWN_LENGTH
+from harken.audio.pieces import Piece
 from harken.errors import AudioError
 
 FFMPEG_ADVICE = (
@@ -24,7 +28,7 @@ FFMPEG_ADVICE = (
     "on Windows, winget install ffmpeg)"
 )
 # A file may be a playlist, and must not make ffmpeg open the addresses in it.
-_INPUT_OPTIONS = ("-v", "error", "-protocol_whitelist", "file", "-probesize", "64M")
+_INPUT_OPTIONS = ("-v", "repeat+error", "-protocol_whitelist", "file", "-probesize", "64M")
 _PROBED = "stream=sample_rate,channels,duration,nb_frames,codec_name:format=format_name:format_tags"
 _PROBE_PATIENCE_S = 120
 _AAC_FRAME_SAMPLES = 1024
@@ -36,12 +40,13 @@ _MAX_COPY_BYTES = 1 << 31
 _MIN_SALVAGED_S = 1.0
 _MAX_SHORTFALL_S = 0.5
 _SKIPPED_SAMPLES = 1 << 16  # at a time
-_HARMLESS = re.compile(rb"monotonic|Last message repeated")
+_HARMLESS = re.compile(rb"monotonic")
 
 
 class _Track(NamedTuple):
     rate_hz: int
     channels: int
+    container: str
     has_others: bool
     indexed_s: float  # its length by an MP4's index; other containers only estimate theirs
     has_even_frames: bool  # so that a time stamp tells a sample's number
@@ -57,7 +62,8 @@ class FfmpegDecoder:
 
     n_samples = UNKNOWN_LENGTH
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, find_frames: Callable[[], Sequence[Piece]]) -> None:
+        """`find_frames` is called for bare MPEG audio, which has no time stamps."""
         status = path.stat()
         self._path = path
         self._identity = (path.absolute(), status.st_size, status.st_mtime_ns)
@@ -70,6 +76,10 @@ class FfmpegDecoder:
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
         self._resources = ExitStack()
         self._position = 0
+        self._frames = find_frames() if track.container in ("aac", "mp3") else ()
+        self._gaps = Gaps(self.rate_hz, self._frames)
+        self._held = np.empty((0, self.channels), np.float32)  # decoded, but past a gap
+        self.first_lost: int | None = None
 
     def seek(self, sample: int) -> None:
         """Time stamps may have gaps or start again, so as a rule the samples are counted."""
@@ -80,70 +90,104 @@ class FfmpegDecoder:
         else:
             self._copy = _decoded_copy(tuple(self._command()), os.getpid(), *self._identity)
             self._copy.extend_to((sample + _MAX_SPAN_S * self.rate_hz) * self._sample_bytes)
+            self._gaps.read_log(self._copy.log)
             self._position = sample
 
     def read(self, n_samples: int) -> Floats:
-        block = np.empty((n_samples, self.channels), "<f4")
-        buffer, n_bytes = block.data.cast("B"), 0
-        if self._copy:
-            n_bytes = self._copy.read_into(buffer, self._position * self._sample_bytes)
-            if n_bytes < self._sample_bytes:
-                self._decode_up_to(self._position)
-        if not self._copy:
-            assert self._child
-            n_bytes = self._child[0].stdout.readinto(buffer)  # type: ignore[union-attr]
-        self._position += n_bytes // self._sample_bytes
-        return block[: n_bytes // self._sample_bytes]
+        if not len(self._held):
+            self._held = self._decode(n_samples)
+        if gap := self._gaps.next_from(self._position):
+            n_samples = max(0, min(n_samples, gap.start - self._position))
+        block, self._held = self._held[:n_samples], self._held[n_samples:]
+        self._position += len(block)
+        return block
+
+    def resume(self) -> int | None:
+        if not (len(self._held) and (gap := self._gaps.next_from(self._position))):
+            return None
+        if self.first_lost is None:
+            self.first_lost = gap.start
+            self.notes.append(AUDIO_LOST)
+        self._position = gap.stop
+        return gap.stop
 
     def shortcoming(self, position: int) -> str | None:
         assert self._child
-        process, complaints = self._child
+        process, log = self._child
         has_failed = process.wait() != 0
-        complaints.seek(0)
-        has_skipped = not all(map(_HARMLESS.search, complaints))
+        self._gaps.read_log(log.read())
+        has_skipped = not all(map(_HARMLESS.search, self._gaps.complaints))
         heard_s = self._position / self.rate_hz
         if has_failed or (has_skipped and heard_s < _MIN_SALVAGED_S):
             return "damaged or cut at {time}"
+        if _is_joined(self._path, self._track.container):
+            return "only {time} could be read, since another file follows inside it; split it there"
         if heard_s < self._track.indexed_s - _MAX_SHORTFALL_S:
             self.notes.append(CUT_SHORT)
-        elif has_skipped:
+        elif has_skipped and not self._gaps.spans:
             self.notes.append(PARTS_SKIPPED)
         return None
 
     def close(self) -> None:
         self._resources.close()
 
+    def _decode(self, n_samples: int) -> Floats:
+        """The next samples, with no regard to gaps. Any gap among them is then known."""
+        block = np.empty((n_samples, self.channels), "<f4")
+        buffer = block.data.cast("B")
+        if self._copy:
+            n_stored = self._position - self._gaps.n_lost_before(self._position)
+            n_bytes = self._copy.read_into(buffer, n_stored * self._sample_bytes)
+            if n_bytes >= self._sample_bytes:
+                return block[: n_bytes // self._sample_bytes]
+            self._decode_up_to(self._position)
+            if len(self._held):
+                return self._held
+        assert self._child
+        process, log = self._child
+        n_bytes = process.stdout.readinto(buffer)  # type: ignore[union-attr]
+        self._gaps.read_log(log.read())
+        return block[: n_bytes // self._sample_bytes]
+
     def _decode_up_to(self, sample: int, *, from_s: int = 0) -> None:
         self._start(from_s)
         while self._position < sample:
             if not len(self.read(min(_SKIPPED_SAMPLES, sample - self._position))):
-                break
+                if self.resume() is None:
+                    break
+                self._position = min(self._position, sample)
 
     def _command(self, start_s: int = 0) -> list[str]:
         """All but the output."""
         return [
             *("ffmpeg", "-nostdin", *_INPUT_OPTIONS, *(["-ss", str(start_s)] if start_s else [])),
-            *("-i", _url(self._path), "-map", "0:a:0", "-ar", str(self.rate_hz)),
+            *("-dts_delta_threshold", str(MAX_STREAM_GAP_S), "-i", _url(self._path)),
+            *("-map", "0:a:0", "-af", gap_filter(has_jumped=start_s > 0), "-ar", str(self.rate_hz)),
             *("-ac", str(self.channels), "-f", "f32le", "-flush_packets", "0"),
         ]
 
     def _start(self, start_s: int) -> None:
         self.close()
         self._copy = None
-        # A pipe that nobody reads would fill with complaints, and stop the decoding.
-        complaints = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        # A pipe that nobody reads would fill, and stop the decoding, so the log goes to a file.
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        log_path = Path(self._resources.enter_context(folder), "log")
+        written_log = self._resources.enter_context(log_path.open("wb"))
+        log = self._resources.enter_context(log_path.open("rb", buffering=0))
+        folder.cleanup()  # at once where open files allow it, so that a kill leaves nothing behind
         process = self._resources.enter_context(
             # In a session of its own it misses Ctrl-C, which would pass for damage to the file.
             subprocess.Popen(
                 [*self._command(start_s), "-"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                stderr=complaints,
+                stderr=written_log,
                 start_new_session=True,
             )
         )
         self._resources.callback(process.kill)
-        self._child, self._position = (process, complaints), start_s * self.rate_hz
+        self._child, self._position = (process, log), start_s * self.rate_hz
+        self._gaps = Gaps(self.rate_hz, self._frames, first_sample=self._position)
 
 
 class _DecodedCopy:
@@ -153,6 +197,7 @@ class _DecodedCopy:
     """
 
     def __init__(self, command: tuple[str, ...]) -> None:
+        self.log = b""
         self._command = command
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -166,14 +211,14 @@ class _DecodedCopy:
             if self._asked_bytes < n_bytes <= limit:
                 n_asked = min(limit, max(n_bytes, 2 * self._asked_bytes))
                 self._file.seek(0)
-                subprocess.run(
+                run = subprocess.run(
                     [*self._command, "-fs", str(n_asked), "-"],
                     stdin=subprocess.DEVNULL,
                     stdout=self._file,
-                    stderr=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
                     check=False,  # what the copy lacks is decoded again, and any damage then shows
                 )
-                self._asked_bytes = n_asked
+                self.log, self._asked_bytes = run.stderr, n_asked
 
     def read_into(self, buffer: memoryview, position: int) -> int:
         with self._lock:
@@ -185,6 +230,20 @@ class _DecodedCopy:
 def _decoded_copy(command: tuple[str, ...], *identity: object) -> _DecodedCopy:
     """`identity` has the process too, since a forked one would share the file's position."""
     return _DecodedCopy(command)
+
+
+def _is_joined(path: Path, container: str) -> bool:
+    """Whether another AIFF or MP4 file follows the first, which is all that ffmpeg reads."""
+    with FileBytes(path) as content:
+        if container == "aiff":
+            return content.at(8 + int.from_bytes(content.at(4, 4)), 4) == b"FORM"
+        if "mp4" not in container:
+            return False
+        position, names = 0, []
+        while len(box := content.at(position, 16)) == 16 and (size := int.from_bytes(box[:4])):
+            names.append(box[4:8])
+            position += max(8, int.from_bytes(box[8:]) if size == 1 else size)
+    return names.count(b"ftyp") > 1 and b"moof" not in names  # fragments are all read
 
 
 def _url(path: Path) -> str:
@@ -217,6 +276,7 @@ def _probe(path: Path, *identity: object) -> _Track:
     return _Track(
         rate_hz,
         channels,
+        container=found["format"]["format_name"],
         has_others=len(found["streams"]) > 1,
         indexed_s=indexed_s,
         has_even_frames=is_indexed_aac and -1 < spare_samples < _MAX_AAC_PADDING_SAMPLES,

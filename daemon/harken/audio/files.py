@@ -4,31 +4,28 @@ import functools
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from datetime import tzinfo
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
-import soundfile
 
 from harken.arrays import Floats
-from harken.audio.ffmpeg import FFMPEG_ADVICE, FfmpegDecoder, has_ffmpeg
-from harken.audio.framing import flac_tags
+from harken.audio.decoder_choice import open_damaged_flac, open_decoder
+from harken.audio.flac import flac_tags
 from harken.audio.recorder import Recorder, find_recorder, stated_expansion
 from harken.audio.recording import Recording, path_text
-from harken.audio.sndfile import SndfileDecoder
+from harken.audio.sndfile import DamagedFlacError, SndfileDecoder
 from harken.audio.start_time import StartTime, find_start_time, time_note
-from harken.audio.triggered import Stretch, find_stretches, is_triggered
-from harken.audio.wav import WavLayout, read_layout
+from harken.audio.triggered import MAX_TRIGGERED_DAYS, Stretch, find_stretches, is_triggered
+from harken.audio.wav import read_layout
 from harken.errors import AudioError
 
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
 _MAX_BATCH_SAMPLES = 24 * 48_000
-MAX_TRIGGERED_DAYS = 31
 _COMPARED_SAMPLES = 1 << 14  # at a time: true stereo shows itself in the first such block
-_JOINED_WAV = "only {time} could be read, since another WAV file follows inside it; split it there"
 
 
 def has_equal_sides(samples: Floats) -> bool:
@@ -36,42 +33,6 @@ def has_equal_sides(samples: Floats) -> bool:
     return samples.shape[1] == 2 and all(
         np.array_equal(part[:, 0], part[:, 1]) for part in (samples[:16], samples)
     )
-
-
-class Decoder(Protocol):
-    rate_hz: int
-    channels: int
-    n_samples: int
-    comment: str
-    date: str
-    notes: list[str]
-
-    def seek(self, sample: int) -> None:
-        """Comes before the first `read`."""
-
-    def read(self, n_samples: int) -> Floats:
-        """Up to this many samples, and none once the audio has ended or damage has been met."""
-
-    def shortcoming(self, position: int) -> str | None:
-        """Once `read` has given nothing: why this is not the end, with `{time}` for the place."""
-
-    def close(self) -> None: ...
-
-
-def _open_decoder(path: Path, layout: WavLayout | None) -> Decoder:
-    """ffmpeg takes only what libsndfile cannot read whole.
-
-    Their lossy samples differ in the last bits, so a file must not change hands, and with that
-    its fingerprint, when ffmpeg is installed.
-    """
-    with suppress(soundfile.LibsndfileError, TypeError):
-        decoder = SndfileDecoder(path, layout)
-        if decoder.reaches_the_end() or not has_ffmpeg():
-            return decoder
-        decoder.close()
-    if not has_ffmpeg():
-        raise AudioError(f"{path}: not audio, or in a format for which you must {FFMPEG_ADVICE}")
-    return FfmpegDecoder(path)
 
 
 class AudioFile:
@@ -110,13 +71,12 @@ class AudioFile:
             if not file.read(1):
                 raise AudioError(f"{self.path}: the file is empty")
             layout = read_layout(file)
-            self._decoder = decoder = _open_decoder(self.path, layout)
-            resources.enter_context(closing(decoder))
+            self._decoder = decoder = open_decoder(self.path, layout)
+            resources.callback(lambda: self._decoder.close())
             self.header_rate_hz, self.channels = decoder.rate_hz, decoder.channels
             self.n_samples = decoder.n_samples
             self._comment, self._date = decoder.comment, decoder.date
-            self._chunks = layout.chunks if layout else flac_tags(file)
-            self._join = _JOINED_WAV if layout and layout.is_joined else None
+            self._chunks = layout.chunks if layout else flac_tags(self.path)
             is_16_bit = isinstance(decoder, SndfileDecoder) and decoder.subtype == "PCM_16"
             is_audiomoth_format = is_16_bit and self.channels == 1
             if layout and is_audiomoth_format and is_triggered(self.path.name, self._comment):
@@ -132,7 +92,13 @@ class AudioFile:
         return list(dict.fromkeys(filter(None, [*self._decoder.notes, of_time])))
 
     @property
+    def first_lost(self) -> int | None:
+        """The first sample that reading has so far found to be lost to damage."""
+        return self._decoder.first_lost
+
+    @property
     def has_gaps(self) -> bool:
+        """Whether this is a triggered recording that left out some quiet."""
         return len(self._stretches) > 1
 
     @functools.cached_property
@@ -177,13 +143,17 @@ class AudioFile:
     def blocks(
         self, block_samples: int = BLOCK_SAMPLES, *, stop_sample: int = sys.maxsize
     ) -> Iterator[Floats]:
-        """Yield unbroken audio, with silence for what a triggered recording left out."""
+        """Yield unbroken audio, with silence for what was left out or lost."""
         position = self._position
         for first_sample, block in self.timed_blocks(block_samples, stop_sample=stop_sample):
-            for start in range(position, first_sample, block_samples):
-                yield np.zeros((min(block_samples, first_sample - start), 1), np.float32)
+            yield from self._silence(first_sample - position, block_samples)
             position = first_sample + len(block)
             yield block
+        yield from self._silence(min(self._position, stop_sample) - position, block_samples)
+
+    def _silence(self, n_samples: int, block_samples: int) -> Iterator[Floats]:
+        for start in range(0, n_samples, block_samples):
+            yield np.zeros((min(block_samples, n_samples - start), self.channels), np.float32)
 
     def timed_blocks(
         self,
@@ -194,8 +164,8 @@ class AudioFile:
     ) -> Iterator[tuple[int, Floats]]:
         """Yield blocks, each with its first sample's number, until the audio really ends.
 
-        Damage raises `AudioError` after all the audio that precedes it. Blocks grow towards
-        `batch_s`, for a model that is faster with more audio at a time.
+        Audio that was lost leaves a gap between two blocks. Damage that no audio follows raises
+        `AudioError`. Blocks grow towards `batch_s`, for a model that is faster with more at a time.
         """
         batch_samples = min(round(batch_s * self.rate_hz), _MAX_BATCH_SAMPLES // self.channels)
         block_samples = max(1, min(block_samples, BLOCK_SAMPLES // self.channels), batch_samples)
@@ -213,16 +183,27 @@ class AudioFile:
         try:
             self._decoder.seek(stored_start)
             while self._position < stop:
-                block = self._decoder.read(min(block_samples, stop - self._position))
-                if not len(block):
-                    if problem := self._decoder.shortcoming(self._position) or self._join:
-                        time = f"{self._position / self.rate_hz:.1f} s"
-                        raise AudioError(f"{self.path}: {problem.format(time=time)}")
+                if len(block := self._read_block(min(block_samples, stop - self._position))):
+                    self._position += len(block)
+                    yield self._position - len(block), block
+                elif (resumed := self._decoder.resume()) is not None:
+                    self._position = resumed
+                elif problem := self._decoder.shortcoming(self._position):
+                    time = f"{self._position / self.rate_hz:.1f} s"
+                    raise AudioError(f"{self.path}: {problem.format(time=time)}")
+                else:
                     return
-                self._position += len(block)
-                yield self._position - len(block), block
         except OSError as error:
             raise AudioError(f"{self.path}: {error.strerror}") from error
+
+    def _read_block(self, n_samples: int) -> Floats:
+        try:
+            return self._decoder.read(n_samples)
+        except DamagedFlacError:
+            self._decoder.close()
+            self._decoder = open_damaged_flac(self.path, self._decoder)
+            self._decoder.seek(self._position)
+            return self._decoder.read(n_samples)
 
     def __enter__(self) -> Self:
         return self

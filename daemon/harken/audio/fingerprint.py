@@ -17,6 +17,7 @@ from harken.errors import AudioError
 _HEAD_SAMPLES = 2048
 _CHECKSUM_BYTES = 4
 _SILENT_SECOND = bytes(_CHECKSUM_BYTES)
+_DAMAGED_SECOND = b"\xff" * _CHECKSUM_BYTES
 
 Extent = Literal["shorter", "same", "longer"]
 
@@ -31,14 +32,22 @@ class Fingerprint(NamedTuple):
     checksums: bytes = b""
 
     def extent(self, known: "Fingerprint") -> Extent | None:
-        """How this audio compares with `known`, if one is the beginning of the other."""
-        if self.n_filled == known.n_filled:
-            return "same" if self.checksums == known.checksums else None
-        short, long = sorted((self, known))
+        """How this audio compares with `known`, if one is the beginning of the other.
+
+        Damage hides all that follows it, so a file is longer than a damaged copy of itself.
+        """
+        own, theirs = self._before_damage(), known._before_damage()
+        if self.n_filled == known.n_filled and len(own) == len(theirs):
+            return "same" if own == theirs else None
+        fewer, more = sorted((own, theirs), key=len)
         # The last second of the shorter one is incomplete, so its checksum cannot agree.
-        if not long.checksums.startswith(short.checksums[:-_CHECKSUM_BYTES]):
+        if not more.startswith(fewer[:-_CHECKSUM_BYTES]):
             return None
-        return "shorter" if short is self else "longer"
+        return "shorter" if (self.n_filled, len(own)) < (known.n_filled, len(theirs)) else "longer"
+
+    def _before_damage(self) -> bytes:
+        damaged = np.flatnonzero(np.frombuffer(self.checksums, "V4") == np.void(_DAMAGED_SECOND))
+        return self.checksums[: (damaged[0] + 1) * _CHECKSUM_BYTES if len(damaged) else None]
 
     def followed_by(self, later: "Fingerprint", *, first_s: int) -> "Fingerprint":
         """With the fingerprint of a section that starts at `first_s`."""
@@ -51,7 +60,7 @@ class Fingerprint(NamedTuple):
 class Fingerprinter:
     """Takes blocks in order, and keeps what lies from `first_s` up to `stop_sample`.
 
-    Audio that is left out between blocks counts as zeros.
+    Audio that is left out between blocks counts as zeros. Keep `first_lost` equal to the file's.
     """
 
     def __init__(self, rate_hz: int, *, first_s: int = 0, stop_sample: int = 1 << 62) -> None:
@@ -59,6 +68,7 @@ class Fingerprinter:
         self._first_s = first_s
         self._stop_sample = stop_sample
         self._checksums = bytearray()
+        self.first_lost: int | None = None
         self._second = first_s
         self._pieces: list[tuple[int, Floats]] = []  # of that second, each with its place in it
         self._last_filled: tuple[int, Floats] | None = None
@@ -79,6 +89,10 @@ class Fingerprinter:
         self._end_second()
         if self._last_filled is None:
             return Fingerprint()
+        if self.first_lost is not None and self.first_lost < self._stop_sample:
+            place = max(0, self.first_lost // self._rate_hz - self._first_s) * _CHECKSUM_BYTES
+            self._checksums = self._checksums.ljust(place, b"\0")
+            self._checksums[place : place + _CHECKSUM_BYTES] = _DAMAGED_SECOND
         second, samples = self._last_filled
         last = int(np.flatnonzero(samples)[-1]) // samples.shape[1]
         return Fingerprint(second * self._rate_hz + last + 1, bytes(self._checksums))
@@ -99,12 +113,13 @@ class Fingerprinter:
 
 
 def read_fingerprint(path: Path, *, rate_hz: int) -> Fingerprint:
-    """Decode a whole file. Of a damaged one, take what precedes the damage."""
+    """Decode a whole file. Of a damaged one, take what can be read."""
     with AudioFile(path, rate_hz=rate_hz) as audio:
         fingerprinter = Fingerprinter(audio.rate_hz)
         with suppress(AudioError):
             for first_sample, block in audio.timed_blocks():
                 fingerprinter.push(first_sample, block)
+                fingerprinter.first_lost = audio.first_lost
     return fingerprinter.finish()
 
 

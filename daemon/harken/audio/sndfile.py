@@ -10,29 +10,28 @@ import numpy as np
 import soundfile
 
 from harken.arrays import Floats
-from harken.audio import framing
+from harken.audio import mpeg
 from harken.audio.ffmpeg import FFMPEG_ADVICE, has_ffmpeg
+from harken.audio.file_bytes import FileBytes
 from harken.audio.flaws import CUT_SHORT, NEVER_COMPLETED, UNKNOWN_LENGTH
+from harken.audio.pieces import COMPRESSED_FORMATS, RUN_UP_SAMPLES, ForwardSoundFile
 from harken.audio.wav import DataOnly, WavLayout
 
 _RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 _LOSSY_FORMATS = ("MP3", "OGG")
-_COMPRESSED_FORMATS = ("FLAC", *_LOSSY_FORMATS)
-# After a seek, a lossy decoder needs this much audio before it is right.
-_RUN_UP_SAMPLES = 1 << 15
 _MAX_TRAILING_CHUNK_BYTES = 1 << 16
 # libsndfile shortens these files' lengths to what is there, and says so only in its log.
 _LOGGED_CUT = re.compile(r"(?im)^ *(SSND|data|Data Size) *: \d+ \(should be")
 
 
-class _SoundFile(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        """If so, soundfile seeks after each read, and a decoder loses its state."""
-        return self.format not in _COMPRESSED_FORMATS and super().seekable()
+class DamagedFlacError(Exception):
+    """The file must be read in pieces from here on."""
 
 
 class SndfileDecoder:
     """Raises `soundfile.LibsndfileError` for a file that libsndfile cannot open."""
+
+    first_lost: int | None = None
 
     def __init__(self, path: Path, layout: WavLayout | None) -> None:
         self.notes: list[str] = []
@@ -42,11 +41,12 @@ class SndfileDecoder:
         with ExitStack() as self._resources:
             # A descriptor of our own shows how far the decoder has read.
             self._raw = self._resources.enter_context(path.open("rb", buffering=0))
-            sound = self._resources.enter_context(_SoundFile(os.dup(self._raw.fileno())))
+            sound = self._resources.enter_context(ForwardSoundFile(os.dup(self._raw.fileno())))
             self._sound = self._whole(sound, layout) if layout else sound
             self._resources = self._resources.pop_all()
         self.rate_hz: int = sound.samplerate
         self.channels: int = sound.channels
+        self.format: str = sound.format
         self.subtype: str = sound.subtype
         self.comment: str = sound.comment
         self.date: str = sound.date
@@ -68,17 +68,17 @@ class SndfileDecoder:
         )
 
     def reaches_the_end(self) -> bool:
-        """False for MP3 and Ogg that libsndfile would stop in, as it does at a join."""
-        if self._sound.format not in _LOSSY_FORMATS:
+        """False for an MP3 that libsndfile would stop in, having misjudged its length."""
+        if self.format != "MP3":
             return True
         status = os.fstat(self._raw.fileno())
-        return _is_plain_lossy(self._path.absolute(), status.st_size, status.st_mtime_ns)
+        return _is_plain_mp3(self._path.absolute(), status.st_size, status.st_mtime_ns)
 
     def seek(self, sample: int) -> None:
-        if not sample:
+        self._position, is_there = sample, sample == self._position
+        if is_there or sample >= self.n_samples:
             return
-        self._position = sample
-        run_up = min(sample, _RUN_UP_SAMPLES * (self._sound.format in _LOSSY_FORMATS))
+        run_up = min(sample, RUN_UP_SAMPLES * (self.format in _LOSSY_FORMATS))
         try:
             self._sound.seek(sample - run_up)
             self._sound.read(run_up, "float32")
@@ -86,33 +86,39 @@ class SndfileDecoder:
             self._is_damaged = True
 
     def read(self, n_samples: int) -> Floats:
-        if self._sound.format == "FLAC":  # asked for more, it skims whatever follows its end
-            n_samples = min(n_samples, self.n_samples - self._position)
+        # Asked for more than it has, the decoder of FLAC would skim whatever follows its end.
+        n_samples = min(n_samples, self.n_samples - self._position)
         block = self._decode(max(0, n_samples))
+        if self.format == "FLAC":
+            is_past_end = n_samples < 0 or (n_samples == 0 and self._has_unread_audio())
+            if self._is_damaged or len(block) < n_samples or is_past_end:
+                raise DamagedFlacError  # the block may go on past the damage, out of time
         self._position += len(block)
         return block
+
+    def resume(self) -> int | None:
+        return None
 
     def _decode(self, n_samples: int) -> Floats:
         block = np.empty((0 if self._is_damaged else n_samples, self.channels), np.float32)
         if not len(block):
             return block
-        if compressed := self._sound.format in _COMPRESSED_FORMATS:
+        if is_lossy := self.format in _LOSSY_FORMATS:
             block.fill(np.nan)  # a decoder that fails does not say how far it got; these do
         try:
-            if self._sound.subtype == "PCM_16" and not compressed:
+            if self._sound.subtype == "PCM_16" and self.format not in COMPRESSED_FORMATS:
                 # NumPy converts four times as fast as libsndfile does.
                 whole = self._sound.read(n_samples, "int16", always_2d=True)
                 return np.multiply(whole, np.float32(2**-15), out=block[: len(whole)])
             return self._sound.read(out=block)
         except soundfile.LibsndfileError:
             self._is_damaged = True
-            return block[: np.count_nonzero(~np.isnan(block[:, -1])) if compressed else 0]
+            return block[: np.count_nonzero(~np.isnan(block[:, -1])) if is_lossy else 0]
 
     def shortcoming(self, position: int) -> str | None:
-        is_cut_flac = self._sound.format == "FLAC" and position < self.n_samples
-        if (self._is_damaged or is_cut_flac) and not self._is_past_last_flac_frame(position):
+        if self._is_damaged:
             return "damaged or cut at {time}"
-        if not (self._is_damaged or is_cut_flac) and self._has_unread_audio():
+        if position <= self.n_samples and self._has_unread_audio():
             advice = "split it, or convert it with ffmpeg" if has_ffmpeg() else FFMPEG_ADVICE
             return "only {time} could be read, though more follows; " + advice
         if not self._layout and self._is_cut_short(position):
@@ -122,50 +128,33 @@ class SndfileDecoder:
     def close(self) -> None:
         self._resources.close()
 
-    def _is_past_last_flac_frame(self, position: int) -> bool:
-        """A FLAC may be whole though its header claims more, or gives no length."""
-        if self._sound.format != "FLAC":
-            return False
-        with self._path.open("rb") as file:
-            if (last := framing.last_flac_frame(file)) is not None:
-                return position > last
-            is_unfinished = self.n_samples >= UNKNOWN_LENGTH
-            return is_unfinished and not framing.has_more_than_a_tag(file, self._raw.tell())
-
     def _has_unread_audio(self) -> bool:
         if layout := self._layout:
             is_undercounted = layout.present_bytes > layout.declared_bytes
             return is_undercounted and NEVER_COMPLETED not in self.notes
-        if self._sound.format in _LOSSY_FORMATS:
+        if self.format in _LOSSY_FORMATS:
             return not self.reaches_the_end()
-        spare_bytes = 0 if self._sound.format == "FLAC" else _MAX_TRAILING_CHUNK_BYTES
-        with self._path.open("rb") as file:
-            file.seek(end := self._raw.tell())
-            is_tag = file.read(3).upper() == b"ID3"
-            return not is_tag and framing.has_more_than_a_tag(file, end + spare_bytes)
+        spare_bytes = 0 if self.format == "FLAC" else _MAX_TRAILING_CHUNK_BYTES
+        with FileBytes(self._path) as content:
+            is_tag = content.at(end := self._raw.tell(), 3).upper() == b"ID3"
+            return not is_tag and content.has_more_than_a_tag(end + spare_bytes)
 
     def _is_cut_short(self, position: int) -> bool:
         is_short = position < self.n_samples < UNKNOWN_LENGTH
-        with self._path.open("rb") as file:
-            if self._sound.format == "MP3":
-                return is_short and framing.mp3_states_its_length(file)
-            if self._sound.format == "OGG":
-                return is_short or framing.ogg_pages(file) == "cut"
+        if self.format == "MP3":
+            return is_short and mpeg.states_its_length(self._path)
         return is_short or bool(_LOGGED_CUT.search(self._sound.extra_info))
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_plain_lossy(path: Path, *stamp: int) -> bool:
+def _is_plain_mp3(path: Path, *stamp: int) -> bool:
     """`stamp` keeps a cached answer from passing to another file of the same name."""
-    with path.open("rb", buffering=0) as file:
-        if file.read(4) == b"OggS":
-            return framing.ogg_pages(file) != "broken"
-        file.seek(0)
+    with path.open("rb", buffering=0) as file, FileBytes(path) as content:
         try:
             # A seek goes from frame to frame without decoding, and stops where decoding would.
-            with _SoundFile(os.dup(file.fileno())) as sound:
-                sound.seek(max(0, sound.frames - _RUN_UP_SAMPLES))
-                sound.read(2 * _RUN_UP_SAMPLES, "float32")
+            with ForwardSoundFile(os.dup(file.fileno())) as sound:
+                sound.seek(max(0, sound.frames - RUN_UP_SAMPLES))
+                sound.read(2 * RUN_UP_SAMPLES, "float32")
         except soundfile.LibsndfileError:
             return False
-        return not framing.has_more_than_a_tag(file, file.tell())
+        return not content.has_more_than_a_tag(file.tell())

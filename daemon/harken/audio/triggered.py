@@ -7,6 +7,7 @@ import numpy as np
 
 from harken.audio.wav import WavLayout
 
+MAX_TRIGGERED_DAYS = 31
 _MARKER_BYTES = 512
 _MARKER_SAMPLES = 256
 _COUNT_BITS = 32
@@ -27,10 +28,10 @@ def is_triggered(name: str, comment: str) -> bool:
     return bool(by_comment or re.search(r"(?i)\d_?T(?![a-z\d])", name))
 
 
-def find_stretches(file: BinaryIO, layout: WavLayout) -> list[Stretch]:
+def find_stretches(file: BinaryIO, layout: WavLayout, *, first_byte: int = 0) -> list[Stretch]:
     """The audio between the markers of a mono 16-bit file. The last stretch may be empty."""
     # Markers lie on 512-byte boundaries of the file or, once a header is rewritten, of the audio.
-    alignments = {0, -layout.data_offset % _MARKER_BYTES}
+    alignments = {0, (first_byte - layout.data_offset) % _MARKER_BYTES}
     markers = max((_find_markers(file, layout, skip) for skip in alignments), key=len)
     stretches, true_start, stored_start = [], 0, 0
     for marker_start, n_quiet in [*markers, (layout.present_bytes // 2, 0)]:

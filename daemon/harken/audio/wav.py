@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+_OPENINGS = (b"RIFF", b"RF64")
 _METADATA_CHUNKS = (b"guan", b"wamd", b"bext", b"ds64")
 _MAX_METADATA_BYTES = 1 << 16
 _MAX_CHUNKS = 256
@@ -18,18 +19,18 @@ class WavLayout:
     data_offset: int = 0
     declared_bytes: int = 0
     present_bytes: int = 0
-    is_joined: bool = False  # another WAV file follows this one
+    next_file: int | None = None  # where another WAV file follows this one
     chunks: dict[bytes, bytes] = field(default_factory=dict)  # the start of each metadata chunk
 
 
-def read_layout(file: BinaryIO) -> WavLayout | None:
-    """None unless this is a WAV file with a data chunk."""
+def read_layout(file: BinaryIO, start: int = 0) -> WavLayout | None:
+    """None unless a WAV file with a data chunk begins at `start`."""
     file_bytes = file.seek(0, io.SEEK_END)
-    file.seek(0)
+    file.seek(start)
     opening = file.read(12)
-    if opening[:4] not in (b"RIFF", b"RF64") or opening[8:] != b"WAVE":
+    if opening[:4] not in _OPENINGS or opening[8:] != b"WAVE":
         return None
-    layout, position = WavLayout(), 12
+    layout, position = WavLayout(), start + 12
     for _ in range(_MAX_CHUNKS):
         name, size = _chunk_header(file, position)
         position += 8
@@ -38,8 +39,8 @@ def read_layout(file: BinaryIO) -> WavLayout | None:
         if name == b"data" and not layout.data_offset:
             _measure_data(file, layout, offset=position, size=size, file_bytes=file_bytes)
             size = layout.present_bytes
-        elif name == b"RIFF":
-            layout.is_joined = True
+        elif name in _OPENINGS:
+            layout.next_file = position - 8
             break
         elif name in _METADATA_CHUNKS:
             layout.chunks[name] = file.read(min(size, _MAX_METADATA_BYTES))
@@ -74,7 +75,8 @@ def _chunk_header(file: BinaryIO, position: int) -> tuple[bytes, int]:
 
 def _starts_chunk(file: BinaryIO, position: int, file_bytes: int) -> bool:
     name, size = _chunk_header(file, position)
-    return name.strip(b" _").isalnum() and position + 8 + size <= file_bytes + _MAX_TRAILER_BYTES
+    fits = position + 8 + size <= file_bytes + _MAX_TRAILER_BYTES
+    return name in _OPENINGS or (name.strip(b" _").isalnum() and fits)
 
 
 class DataOnly(io.FileIO):

@@ -76,6 +76,7 @@ def play_file(path: Path, recording: Recording, feed: Feed, *, realtime: bool) -
     def read(audio: AudioFile) -> Iterator[TimedBlock]:
         for first_sample, block in audio.timed_blocks(audio.rate_hz if realtime else BLOCK_SAMPLES):
             fingerprinter.push(first_sample, block)
+            fingerprinter.first_lost = audio.first_lost
             yield first_sample, block[:, : recording.channels]
 
     try:

@@ -1,0 +1,29 @@
+"""What `AudioFile` asks of libsndfile, ffmpeg and the decoder of pieces alike."""
+
+from typing import Protocol
+
+from harken.arrays import Floats
+
+
+class Decoder(Protocol):
+    rate_hz: int
+    channels: int
+    n_samples: int
+    comment: str
+    date: str
+    notes: list[str]
+    first_lost: int | None  # the first sample that reading has found to be lost to damage
+
+    def seek(self, sample: int) -> None:
+        """Comes before the first `read`."""
+
+    def read(self, n_samples: int) -> Floats:
+        """Up to this many samples, and none at a gap or at the end."""
+
+    def resume(self) -> int | None:
+        """Once `read` has given nothing: pass the gap and return the next sample's number."""
+
+    def shortcoming(self, position: int) -> str | None:
+        """Once no audio follows: why this is not the true end, with `{time}` for the place."""
+
+    def close(self) -> None: ...
