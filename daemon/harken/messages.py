@@ -117,6 +117,7 @@ class Spectrogram(Sound, kw_only=True, tag="spectrogram"):
 
     bands_hz: list[float]
     levels: bytes
+    withheld: bool = False
 
     @property
     def topic(self) -> str:

@@ -159,7 +159,9 @@ class Listener:
         self._file_has_signal |= bool(heard_s)
         self.feed.constant_s = min(run.meter.constant_s)
         settings = run.loaded.settings
-        self._spectrograms.draw(block, model=settings.model, band_hz=settings.band_hz)
+        self._spectrograms.draw(
+            block, model=settings.model, band_hz=settings.band_hz, keep_speech=self.keep_speech
+        )
         self._status.analysed_s += block.duration_s
         self._status.lag_s = block.age_s()
 

@@ -1,19 +1,27 @@
 """Live spectrograms, computed only for a channel that somebody has subscribed to."""
 
+import math
 import time
+from collections import deque
 from datetime import timedelta
 
+import numpy as np
+
+from harken.arrays import Floats
 from harken.audio.sources.feed import Block
 from harken.features import FrontEnd
 from harken.features.mel import band_centres_hz
 from harken.formats.picture import picture_settings, shades
 from harken.messages import Numbering, Spectrogram, source_topic
 from harken.outputs.publisher import Publisher
+from harken.speech.detector import CONTEXT_S, holds_speech
 
 _COLUMNS_PER_S = 80
 # Files are analysed far faster than anyone can watch: past these, their audio is not drawn.
 _MAX_SPEED = 4
 _BURST_S = 30.0
+# The picture stays blank this long after speech, to cover a word that the detector misses.
+_PAUSE_S = 2.0
 
 
 class _Painter:
@@ -49,20 +57,60 @@ class _Painter:
         )
 
 
+class _SpeechScreen:
+    """Blanks the pictures of one channel in which someone speaks.
+
+    They are fine enough to make the words audible again. Each waits for the audio after it, so
+    that it is judged as a clip is.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self._rate_hz = block.recording.rate_hz
+        self._first_sample = block.first_sample
+        self._blank_until_s = -math.inf
+        self._blocks: list[Floats] = []
+        self._waiting: deque[Spectrogram] = deque()
+
+    def push(self, samples: Floats, picture: Spectrogram | None) -> list[Spectrogram]:
+        self._blocks.append(samples)
+        self._waiting += [picture] if picture else []
+        end_s = (self._first_sample + sum(map(len, self._blocks))) / self._rate_hz
+        return self.release(until_s=end_s - CONTEXT_S)
+
+    def release(self, *, until_s: float = math.inf) -> list[Spectrogram]:
+        ready = []
+        while self._waiting and self._waiting[0].end_s <= until_s:
+            ready.append(self._waiting.popleft())
+        if ready:
+            samples = np.concatenate(self._blocks)
+            if holds_speech(samples, self._rate_hz):
+                self._blank_until_s = ready[-1].end_s + _PAUSE_S
+            for each in ready:
+                if each.start_s < self._blank_until_s:
+                    each.levels, each.withheld = bytes(len(each.levels)), True
+            kept_from = round((ready[-1].end_s - CONTEXT_S) * self._rate_hz)
+            n_spent = max(0, kept_from - self._first_sample)
+            self._blocks, self._first_sample = [samples[n_spent:]], self._first_sample + n_spent
+        return ready
+
+
 class Spectrograms:
     """They have their own socket and numbering, so a subscriber to everything else gets none."""
 
     def __init__(self, publisher: Publisher, *, run: str) -> None:
         self.publisher = publisher
         self._numbering = Numbering(run)
-        self._painters: dict[str, dict[int, _Painter]] = {}
+        self._painters: dict[str, dict[int, tuple[_Painter, _SpeechScreen | None]]] = {}
         self._allowance: dict[str, tuple[float, float]] = {}
 
     def restart(self, source: str) -> None:
-        """The next block of this source does not continue the last."""
-        self._painters.pop(source, None)
+        """The next block of this source does not continue the last, so send what is held back."""
+        for _, screen in self._painters.pop(source, {}).values():
+            self._send(screen.release() if screen else [])
 
-    def draw(self, block: Block, *, model: str, band_hz: tuple[float, float]) -> None:
+    def draw(
+        self, block: Block, *, model: str, band_hz: tuple[float, float], keep_speech: bool = False
+    ) -> None:
         source = block.recording.source
         earlier = self._painters.pop(source, {})
         if not (self.publisher.subscriptions and self._may_draw(source, block.duration_s)):
@@ -71,10 +119,19 @@ class Spectrograms:
         prefixes, topic = tuple(self.publisher.subscriptions), source_topic("spectrogram", source)
         for channel in range(1, block.recording.channels + 1):
             if f"{topic}{channel}/".encode().startswith(prefixes):
-                painters[channel] = earlier.get(channel) or _Painter(block, channel, band_hz)
-                if message := painters[channel].paint(block, model):
-                    self._numbering.stamp(message)
-                    self.publisher.send(message)
+                painter, screen = earlier.get(channel) or (_Painter(block, channel, band_hz), None)
+                screen = None if keep_speech else screen or _SpeechScreen(block)
+                painters[channel] = painter, screen
+                picture = painter.paint(block, model)
+                if screen:
+                    self._send(screen.push(block.samples[:, channel - 1], picture))
+                elif picture:
+                    self._send([picture])
+
+    def _send(self, pictures: list[Spectrogram]) -> None:
+        for picture in pictures:
+            self._numbering.stamp(picture)
+            self.publisher.send(picture)
 
     def _may_draw(self, source: str, duration_s: float) -> bool:
         now = time.monotonic()

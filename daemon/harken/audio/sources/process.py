@@ -4,6 +4,7 @@ A frozen device hangs PortAudio for good, and finding a replugged one means rest
 which closes its other streams. A child can be killed and started again without either harm.
 """
 
+import logging
 import struct
 import subprocess
 import sys
@@ -27,6 +28,8 @@ REOPEN_CONSTANT_AFTER_S = 60.0
 _UNREAD_BYTES = PIPE_BYTES // 3 if sys.platform == "linux" else 0
 _LONGEST_REST_S = 0.5
 _AWAKE_BEFORE_HOP_S = 0.06
+
+log = logging.getLogger(__name__)
 
 
 class ProcessSource(ABC):
@@ -215,7 +218,13 @@ class MicrophoneSource(ProcessSource):
         command = [sys.executable, "-P", "-m", microphone.__name__, *map(str, settings)]
         super().__init__(command, reopen_after_s=3, is_awake=is_awake)
         self._fold_twins = not channels
+        self._last_fault = ""
 
     def _listen(self, feed: Feed) -> None:
         if complaint := self._run_child(_MicrophoneReader(feed, fold_twins=self._fold_twins), feed):
+            if (
+                "Traceback" in complaint and complaint != self._last_fault
+            ):  # once, not at each retry
+                self._last_fault = complaint
+                log.error("%s: unexpected error in its capture process\n%s", feed.name, complaint)
             raise AudioError(complaint.rpartition("\n")[2])
