@@ -96,6 +96,6 @@ def _analyse_array(
     analyser = Analyser(job.model, recording, selection=job.selection)
     if analyser.warning:
         log.warning("%s", analyser.warning)
-    messages = Clusterer(job.model).resolve(analyser.push(samples) + analyser.finish())
+    messages = Clusterer(job.model).resolve(analyser.finish(samples))
     table.begin(recording)
     table.write([each for each in messages if each.type.startswith(types)])

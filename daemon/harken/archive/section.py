@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from harken.archive.plan import SECTION_S, Section
+from harken.arrays import Floats
 from harken.audio.files import AudioFile
 from harken.audio.fingerprint import Fingerprint, Fingerprinter
 from harken.audio.signal_meter import NO_SIGNAL_AFTER_S, SignalMeter, Span, joined_spans
@@ -58,6 +59,7 @@ class _Stretch:
     meter: SignalMeter
     start_s: float
     heard_s: list[Span]
+    last_block: Floats | None = None  # waits for the end of the stretch
 
 
 class _SectionRun:
@@ -110,8 +112,13 @@ class _SectionRun:
             if self._job.selection.each_window and block.shape[1] > 1:
                 block = block.mean(axis=1, keepdims=True)  # BirdNET-Analyzer mixes the channels
             stretch = self._stretch or self._begin_stretch(first_s, first_sample)
-            self._keep(stretch.analyser.push(block))
             stretch.heard_s += stretch.meter.measure(block)
+            if expected == audio.n_samples:  # the end, unless the header is wrong
+                stretch.last_block = block
+                continue
+            if stretch.last_block is not None:
+                block, stretch.last_block = np.concatenate([stretch.last_block, block]), None
+            self._keep(stretch.analyser.push(block))
         if audio.has_gaps:
             self._result.end_s = min(self._end_s, audio.n_samples / rate_hz)
 
@@ -138,7 +145,7 @@ class _SectionRun:
         stretch, self._stretch = self._stretch, None
         if not stretch:
             return
-        self._keep(stretch.analyser.finish())
+        self._keep(stretch.analyser.finish(stretch.last_block))
         heard_s = self._inside(joined_spans(stretch.heard_s + stretch.meter.finish()))
         self._result.heard_s += heard_s
         for start_s, end_s in self._inside([(stretch.start_s, stretch.analyser.position_s)]):

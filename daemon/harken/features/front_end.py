@@ -40,15 +40,23 @@ class FrontEnd:
         n_frames = self._whole_frames()
         return self._release(n_frames - n_frames % self._framing.hop_frames)
 
-    def finish(self) -> Frames:
-        """Return the remaining frames. Audio shorter than a frame is padded to give one."""
-        self._append(self._resampler.push(_NO_SAMPLES, last=True))
+    def finish(self, samples: Floats = _NO_SAMPLES) -> Frames:
+        """Take any last samples and return the remaining frames.
+
+        Audio shorter than a frame is padded to give one.
+        """
+        self._append(self._resampler.push(samples, last=True))
         frame, step = self._framing.frame_samples, self._framing.step_samples
         if self._next_frame == 0 and 0 < self._n_pending < frame:
             self._pad(frame - self._n_pending)
         elif self._framing.pad_last_frame and self._n_pending:
             self._pad((frame - self._n_pending) % step)
         return self._release(self._whole_frames())
+
+    @property
+    def is_inside_hop(self) -> bool:
+        """Whether the frames so far end inside a hop, which only those of `finish` can."""
+        return self._next_frame % self._framing.hop_frames > 0
 
     def seconds_to_next_hop(self) -> float:
         """The least audio that can complete a hop."""
@@ -61,11 +69,11 @@ class FrontEnd:
             delayed = np.append(self._previous_sample, samples[:-1])
             self._previous_sample = samples[-1]
             samples = samples - np.float32(self._framing.preemphasis) * delayed
-        self._pending.append(samples)
+        self._pending.append(np.ascontiguousarray(samples))
         self._n_pending += len(samples)
 
     def _pad(self, n_samples: int) -> None:
-        self._pending.append(np.zeros(n_samples, np.float32))
+        self._pending = [np.concatenate([*self._pending, np.zeros(n_samples, np.float32)])]
         self._n_pending += n_samples
 
     def _whole_frames(self) -> int:
@@ -76,19 +84,28 @@ class FrontEnd:
         settings, first_frame = self._framing, self._next_frame
         log_bands = np.empty((n_frames, settings.n_bands), np.float32)
         mfcc = np.empty((n_frames, settings.n_mfcc), np.float32)
-        if n_frames:
-            samples = np.concatenate(self._pending)
-            strides = (settings.step_samples * samples.itemsize, samples.itemsize)
-            shape = (n_frames, settings.frame_samples)
-            frames: Floats = np.ndarray(shape, np.float32, samples, strides=strides)
-            for first in range(0, n_frames, settings.hop_frames):
-                hop = slice(first, first + settings.hop_frames)
-                self._compute_hop(frames[hop], log_bands[hop], mfcc[hop])
-            self._pending = [samples[n_frames * settings.step_samples :]]
-            self._n_pending = len(self._pending[0])
-            self._next_frame += n_frames
+        for first in range(0, n_frames, settings.hop_frames):
+            hop = slice(first, min(first + settings.hop_frames, n_frames))
+            self._compute_hop(self._take_frames(hop.stop - first), log_bands[hop], mfcc[hop])
+        self._next_frame += n_frames
         self._pending[-1] = self._pending[-1].copy()  # the caller may reuse its block
         return Frames(first_frame, log_bands, self._floor.push(log_bands), mfcc)
+
+    def _take_frames(self, n_frames: int) -> Floats:
+        """The next frames, as a view. Samples are copied only where a hop spans two blocks."""
+        frame, step = self._framing.frame_samples, self._framing.step_samples
+        n_spanned, n_used = (n_frames - 1) * step + frame, n_frames * step
+        *earlier, latest = self._pending
+        samples, n_earlier = latest, self._n_pending - len(latest)
+        if n_earlier:
+            samples = np.concatenate([*earlier, latest[: max(0, n_spanned - n_earlier)]])
+        if n_used < n_earlier:
+            self._pending = [samples[n_used:n_earlier].copy(), latest]
+        else:
+            self._pending = [latest[n_used - n_earlier :]]
+        self._n_pending = max(0, self._n_pending - n_used)
+        strides = (step * samples.itemsize, samples.itemsize)
+        return np.ndarray((n_frames, frame), np.float32, samples, strides=strides)
 
     def _compute_hop(self, frames: Floats, log_bands: Floats, mfcc: Floats) -> None:
         energy = mfcc[:, 0] if self._framing.n_mfcc else None
@@ -101,8 +118,7 @@ class FrontEnd:
 
 def signal_frames(samples: Floats, settings: FrontEndSettings, *, rate_hz: int) -> Frames:
     """All frames of a mono signal in memory."""
-    front_end = FrontEnd(settings, source_rate_hz=rate_hz)
-    return join_frames([front_end.push(samples.astype(np.float32, copy=False)), front_end.finish()])
+    return FrontEnd(settings, source_rate_hz=rate_hz).finish(samples.astype(np.float32, copy=False))
 
 
 def file_frames(path: Path, settings: FrontEndSettings, *, channel: int = 0) -> Frames:

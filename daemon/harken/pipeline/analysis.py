@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, timedelta
 from functools import partial
 from math import inf
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -27,6 +28,7 @@ from harken.species import Detector, SoundClass, Stretch
 from harken.species.embedder import ALWAYS, Needs, Span
 from harken.species.range import week_of
 from harken.species.stage import Scored, open_stage
+from harken.species.waveform import WaveformPart
 from harken.window_scores import SCORE_FLOOR, WindowScores
 
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.
@@ -56,6 +58,12 @@ Finding = Ranking | Detection | Level | HeardUnit | WindowScores
 
 def model_needs(model: Model) -> Needs:
     """What both parts ask of the pipeline. Parts with equal front ends share their frames."""
+    if "needs" not in model.derived:
+        model.derived["needs"] = _joint_needs(model)
+    return model.derived["needs"]
+
+
+def _joint_needs(model: Model) -> Needs:
     needs = [model.species.needs] if model.species else []
     if model.clusters:
         settings, memory_s = model.clusters.front_end, model.clusters.lead_in_s
@@ -190,29 +198,39 @@ class Analyser:
         piece_samples = round(self._piece_s * self.recording.rate_hz)
         findings: list[Finding] = []
         for first in range(0, len(block), piece_samples):
-            findings += self._advance(block[first : first + piece_samples])
+            findings += self._advance(block[first : first + piece_samples], last=False)
         return findings
 
-    def finish(self) -> list[Finding]:
-        """Report what the end of the recording completes."""
-        return self._advance(None)
+    def finish(self, block: Floats | None = None) -> list[Finding]:
+        """Report what the end of the recording completes.
 
-    def _advance(self, block: Floats | None) -> list[Finding]:
-        self._n_samples += 0 if block is None else len(block)
+        Giving the last `block` here, not to `push`, spares a short file a pass through each stage.
+        """
+        nothing = np.empty((0, len(self._channels)), np.float32)
+        block = nothing if block is None else block
+        takes_waveforms = self.model.species and isinstance(self.model.species.base, WaveformPart)
+        if takes_waveforms or len(block) > self._piece_s * self.recording.rate_hz:
+            return self.push(block) + self._advance(nothing, last=True)
+        return self._advance(block, last=True)
+
+    def _advance(self, block: Floats, *, last: bool) -> list[Finding]:
+        self._n_samples += len(block)
         timed = [
             entry
             for index, channel in enumerate(self._channels)
-            for entry in self._hear(channel, None if block is None else block[:, index])
+            for entry in self._hear(channel, block[:, index], last=last)
         ]
         # In time order across channels, so that the CRP's input does not depend on block size.
-        timed.sort(key=lambda entry: entry[0])
+        timed.sort(key=itemgetter(0))
         return [finding for _, finding in timed]
 
-    def _hear(self, channel: _Channel, samples: Floats | None) -> Iterator[tuple[float, Finding]]:
-        last = samples is None
+    def _hear(
+        self, channel: _Channel, samples: Floats, *, last: bool
+    ) -> Iterator[tuple[float, Finding]]:
         if meter := channel.level_meter:
-            for each in meter.finish() if samples is None else meter.push(samples):
-                where = self._where(channel, each.start_s, each.end_s)
+            levels = meter.push(samples)
+            for each in levels + meter.finish() if last else levels:
+                where = self._where(channel, *self._rounded(each.start_s, each.end_s))
                 if where["start_s"] < where["end_s"]:
                     bands_db = each.bands_db.tolist()
                     fields = level_fields(each.broadband_db, bands_db, self._sensitivity_db)
@@ -220,22 +238,23 @@ class Analyser:
         if self._only_levels:
             return
         frames = {
-            each.settings: each.finish() if samples is None else each.push(samples)
+            each.settings: each.finish(samples) if last else each.push(samples)
             for each in channel.front_ends
         }
         if channel.species:
-            samples = np.empty(0, np.float32) if samples is None else samples
             windows = channel.species.push(samples, frames, last=last)
             if channel.sketcher:
                 channel.sketcher.push(samples, frames, last=last)
-            yield from self._rank(channel, windows, last=last)
+            # A stream that ends with a whole hop has ranked that hop before it knows of the end.
+            is_final = last and (not len(samples) or channel.front_ends[0].is_inside_hop)
+            yield from self._rank(channel, windows, last=is_final)
         for stretch in channel.detector.finish() if last else ():
             yield inf, self._detection(channel, stretch)
         if channel.cutter and self.model.clusters:
             units = channel.cutter.push(frames[self.model.clusters.front_end])
             for unit in units + channel.cutter.finish() if last else units:
                 end_s = self._offset_s + unit.end_s
-                where = self._where(channel, self._offset_s + unit.start_s, end_s)
+                where = self._where(channel, *self._rounded(self._offset_s + unit.start_s, end_s))
                 yield end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector, unit.peak_hz)
 
     def _rank(
@@ -288,8 +307,8 @@ class Analyser:
         return round(start_s, 4), round(min(end_s, self.position_s), 4)
 
     def _where(self, channel: _Channel, start_s: float, end_s: float) -> dict[str, Any]:
-        recording, (start_s, end_s) = self.recording, self._rounded(start_s, end_s)
-        start_time = recording.start_time
+        """The fields of `messages.Sound`, for a span that is rounded already."""
+        recording, start_time = self.recording, self.recording.start_time
         return {
             "source": recording.source,
             "site": recording.site,

@@ -117,7 +117,10 @@ class _FrameStage:
         self._pool = WindowPool(part)
 
     def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
-        spans_s, pooled = self._pool.push(frames[self._part.front_end], last=last)
+        settings = self._part.front_end
+        # If the audio ends with a whole hop, a stream has ranked that hop before it knows so.
+        ends_inside_hop = last and len(frames[settings]) % settings.hop_frames > 0
+        spans_s, pooled = self._pool.push(frames[settings], last=ends_inside_hop)
         if not spans_s:
             return NOTHING
         embeddings = self._part.embed(pooled) if self._embed else pooled[:, :0]

@@ -67,9 +67,12 @@ class WindowPool:
         part = self._part
         if self._context is None:
             self._context = self._padding(inputs[0], self._context_frames)
-        tail = self._padding(inputs[-1], self._context_frames // 2 + part.stride_frames)
-        inputs = np.concatenate([self._context, inputs, tail] if last else [self._context, inputs])
-        self._context = inputs[max(0, len(inputs) - self._context_frames) :]
+        pieces = [self._context, inputs]
+        if last:
+            pieces.append(self._padding(inputs[-1], self._context_frames // 2 + part.stride_frames))
+        inputs = np.concatenate(pieces)
+        # A copy, since a view would keep all of the inputs in memory.
+        self._context = inputs[max(0, len(inputs) - self._context_frames) :].copy()
         if len(inputs) < part.span_frames:
             if not last or self._hops:
                 return np.empty((0, 0), np.float32)
@@ -78,10 +81,10 @@ class WindowPool:
 
     def _padding(self, edge: Floats, n_frames: int) -> Floats:
         """Frames like `edge` with nothing above the floor; none unless the model pads."""
-        padding = np.tile(edge, (n_frames if self._part.pad_edges else 0, 1))
+        edge = edge.copy()
         if self._part.inputs[0] == "above_floor":
-            padding[:, : self._part.front_end.n_bands] = 0
-        return padding
+            edge[: self._part.front_end.n_bands] = 0
+        return edge[None].repeat(n_frames if self._part.pad_edges else 0, axis=0)
 
     def _pooled(self) -> Floats:
         counts, totals, peaks = zip(*self._hops, strict=True)
