@@ -179,6 +179,7 @@ class HistoryReply(msgspec.Struct, kw_only=True):
 
 
 encode = msgspec.json.Encoder().encode
+encode_lines = msgspec.json.Encoder().encode_lines
 _decoder = msgspec.json.Decoder(AnyMessage)
 
 

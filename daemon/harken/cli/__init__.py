@@ -1,6 +1,8 @@
 """The `harken` command. Only the module of the chosen command is imported."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -43,6 +45,7 @@ _EXTRAS |= dict.fromkeys(["ai_edge_litert", "flatbuffers"], "birdnet")
 _EXTRAS |= dict.fromkeys(["jinja2", "joblib", "matplotlib", "numba", "onnx", "scipy"], "offline")
 _EXTRAS |= dict.fromkeys(["praatio", "sklearn", "threadpoolctl", "torch"], "offline")
 _EXTRAS |= dict.fromkeys(["PIL", "prometheus_client", "starlette", "uvicorn"], "web")
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # Python's own is 700
 
 log = logging.getLogger("harken")
 
@@ -53,6 +56,11 @@ class _DiscreetParser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours
+        # Imports make many lasting objects. Looking through them for garbage, again and again and
+        # once more at exit, takes a sixth of a short command's time.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     argv = list(sys.argv[1:] if argv is None else argv)
     _hide_secrets_from_process_list(argv)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":

@@ -1,11 +1,14 @@
 """Results in the formats of other tools: JSON Lines, CSV, Raven, Audacity and BirdNET's CSV."""
 
 import csv
+import functools
 import io
 import os
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import BinaryIO, ClassVar
+
+import msgspec
 
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
@@ -19,9 +22,10 @@ from harken.formats.annotations import (
 )
 from harken.formats.spreadsheet import text_cell
 from harken.levels.bands import MAX_BANDS, NOMINAL_HZ
-from harken.messages import Cluster, Detection, Level, Sound, encode
+from harken.messages import Cluster, Detection, Level, Sound, encode_lines
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model", "site")
+_MAX_REMEMBERED = 4096
 # Only the events of a store that a person has answered for have these.
 _REVIEW_COLUMNS = ("verdict", "original_label")
 _EVENT_COLUMNS = (
@@ -51,8 +55,13 @@ def cell(value: object) -> str:
     if isinstance(value, str):
         return text_cell(value)
     if isinstance(value, datetime):
-        return value.isoformat().replace("+00:00", "Z")
+        return _time_cell(value)
     return str(value).lower()
+
+
+def _time_cell(time: datetime | None) -> str:
+    """As JSON Lines has it."""
+    return msgspec.to_builtins(time) or ""
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
@@ -64,6 +73,18 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
 def tab_cell(value: object) -> str:
     """Tab-separated tables have no quoting, though their readers may look for it."""
     return " ".join(cell(value).replace('"', "'").splitlines()).replace("\t", " ")
+
+
+@functools.lru_cache(maxsize=_MAX_REMEMBERED, typed=True)
+def _csv_cells(*values: object) -> str:
+    """Two or more neighbouring cells that many rows share, which are therefore quoted only once."""
+    return csv_lines([values]).decode().removesuffix("\r\n")
+
+
+@functools.lru_cache(maxsize=_MAX_REMEMBERED, typed=True)
+def _tab_cells(*values: object) -> str:
+    """Like `_csv_cells`, with tabs."""
+    return "\t".join(map(tab_cell, values))
 
 
 class Table:
@@ -99,9 +120,9 @@ class Table:
         """A detection has no band of its own, so its box spans the whole spectrogram."""
         if isinstance(message, Cluster):
             low_hz, high_hz = message.low_hz, message.high_hz
-            label = tab_cell(message.name or f"cluster {message.cluster}")
+            label = _tab_cells(message.name or f"cluster {message.cluster}")
         else:
-            low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, tab_cell(message.label)
+            low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, _tab_cells(message.label)
         start_s, end_s = message.start_s + shift_s, message.end_s + shift_s
         return Annotation(start_s, end_s, low_hz, high_hz, label, message.channel)
 
@@ -111,7 +132,7 @@ class JsonLines(Table):
     default_types = ("ranking", "detection", "cluster", "level")
 
     def write(self, messages: Sequence[Sound]) -> None:
-        self._out.write(b"".join([encode(message) + b"\n" for message in messages]))
+        self._out.write(encode_lines(messages))
 
 
 class Csv(Table):
@@ -120,7 +141,27 @@ class Csv(Table):
     _LOCAL_TIME = _EVENT_COLUMNS.index("local_time")
 
     def write(self, messages: Sequence[Sound]) -> None:
-        self._out.write(csv_lines(map(self._row, messages)))
+        self._out.write("".join(map(self._line, messages)).encode())
+
+    def _line(self, each: Sound) -> str:
+        """The two kinds of row that come in millions are spelt out, which is three times as fast."""
+        local_time = self._local_time(each) or ""
+        if type(each) is Detection:
+            names = (each.label, each.scientific_name, each.common_name)
+            what = f"{_csv_cells(each.time_source, each.model, *names)},{each.score}"
+            unit = ",,,,,,,,,,,,"
+        elif type(each) is Cluster:
+            what = _csv_cells(each.time_source, each.model, None, None, None, None)
+            unit = (
+                f"{_csv_cells(each.cluster, each.name, each.noise)},{each.probability},"
+                f"{cell(each.new)},{each.low_hz},{each.high_hz},"
+                f"{_csv_cells(None, None, each.mixture, None, None)},{cell(each.peak_hz)}"
+            )
+        else:
+            return csv_lines([self._row(each)]).decode()
+        where = _csv_cells(each.type, each.source, each.file, each.channel)
+        when = f"{each.start_s},{each.end_s},{_time_cell(each.time)}"
+        return f"{where},{when},{what}{_csv_cells(None, each.site, None)}{local_time},{unit}\r\n"
 
     def _row(self, message: Sound) -> list[object]:
         row: list[object] = [getattr(message, column, None) for column in _EVENT_COLUMNS]
@@ -201,21 +242,26 @@ class Raven(Table):
     _n_rows = 0
     _elapsed_s = 0.0
 
+    def __init__(self, out: BinaryIO) -> None:
+        super().__init__(out)
+        self._absolute = functools.lru_cache(maxsize=1)(os.path.abspath)
+
     def write(self, messages: Sequence[Sound]) -> None:
-        for each in messages:
-            if isinstance(each, Detection):
-                details = (each.common_name, each.scientific_name, each.score)
-            elif isinstance(each, Cluster):
-                details = (None, None, each.probability)
-            else:
-                continue
-            self._n_rows += 1
-            row = raven_line(self._n_rows, self._annotation(each, shift_s=self._elapsed_s))
-            path = os.path.abspath(each.file) if each.file else each.source  # noqa: PTH100
-            place = (path, each.start_s, each.site, self._local_time(each))
-            review = (getattr(each, column, None) for column in _REVIEW_COLUMNS)
-            extra = map(tab_cell, (*details, each.time, *place, details[-1], *review))
-            self._out.write("\t".join([row.removesuffix("\n"), *extra]).encode() + b"\n")
+        lines = [self._line(each) for each in messages if isinstance(each, (Detection, Cluster))]
+        self._out.write("".join(lines).encode())
+
+    def _line(self, each: Detection | Cluster) -> str:
+        if isinstance(each, Detection):
+            names, score = _tab_cells(each.common_name, each.scientific_name), each.score
+        else:
+            names, score = "\t", each.probability
+        self._n_rows += 1
+        box = raven_line(self._n_rows, self._annotation(each, shift_s=self._elapsed_s))[:-1]
+        path = _tab_cells(self._absolute(each.file) if each.file else each.source)
+        place = f"{path}\t{each.start_s}\t{_tab_cells(each.site)}\t{self._local_time(each) or ''}"
+        review = _tab_cells(*[getattr(each, column, None) for column in _REVIEW_COLUMNS])
+        text = str(score)
+        return f"{box}\t{names}\t{text}\t{_time_cell(each.time)}\t{place}\t{text}\t{review}\n"
 
     def end(self, duration_s: float) -> None:
         self._elapsed_s += duration_s
