@@ -31,6 +31,11 @@ class Excerpt(NamedTuple):
     rate_hz: int
     with_context: list[Floats]
 
+    @property
+    def end_s(self) -> float:
+        """To the nearest sample, so that excerpts which end together have equal ends."""
+        return (round(self.start_s * self.rate_hz) + sum(map(len, self.pieces))) / self.rate_hz
+
     def samples(self) -> Floats:
         return np.concatenate(self.pieces)
 

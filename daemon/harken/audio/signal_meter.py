@@ -51,7 +51,7 @@ class SignalMeter:
         """Take the next block, and return the heard spans that it began or extended."""
         rate_hz, first = self._rate_hz, self._position
         self._position += len(samples)
-        self._latest = samples[-_LEVEL_SAMPLES:]
+        self._latest = samples[-_LEVEL_SAMPLES:].copy()  # a view would keep the whole block
         seconds = np.arange(first - first % rate_hz, self._position, rate_hz)
         ends = np.minimum(seconds + rate_hz, self._position)
         varying = _varying(samples, np.maximum(seconds - first, 0), ends - first)

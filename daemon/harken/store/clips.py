@@ -106,6 +106,7 @@ class ClipBatch:
         self._usage: dict[str, int] | None = None
         self._unwritten: dict[str, bytes] = {}
         self._examples: dict[str, tuple[int, float]] = {}  # how many, and the least merit
+        self._without_speech: dict[tuple[int, int], tuple[float, float]] = {}
 
     def offer(
         self,
@@ -137,7 +138,7 @@ class ClipBatch:
         row |= {"merit": merit, "clarity": clarity}
         if excerpt and not self._keeps_speech(recording):
             row["speech_checked"] = True
-            if holds_speech(np.concatenate(excerpt.with_context), excerpt.rate_hz):
+            if self._holds_speech(excerpt, (recording, message.channel)):
                 # With no merit, it never takes the place of an example that can be heard.
                 row |= {"withheld": SPEECH_WITHHELD, "merit": 0.0, "clarity": None}
         if isinstance(message, Cluster) and self._examples[subject][0] >= EXAMPLES_PER_CLUSTER:
@@ -188,6 +189,16 @@ class ClipBatch:
             AND channel = ?3 AND mixture = ?4 AND abs(start_s + sound_start_s - ?2) < 1e-3""",
             (recording, unit.start_s, unit.channel, unit.mixture, MAX_CLIP_S),
         ).fetchone()
+
+    def _holds_speech(self, excerpt: Excerpt, recording_and_channel: tuple[int, int]) -> bool:
+        """Live clips of one hop all end together, so most lie inside one that has been checked."""
+        start_s, end_s = self._without_speech.get(recording_and_channel, (0.0, 0.0))
+        if start_s <= excerpt.start_s and excerpt.end_s <= end_s:
+            return False
+        if holds_speech(np.concatenate(excerpt.with_context), excerpt.rate_hz):
+            return True
+        self._without_speech[recording_and_channel] = (excerpt.start_s, excerpt.end_s)
+        return False
 
     def _keeps_speech(self, recording: int) -> bool:
         query = """SELECT keep_speech FROM recordings JOIN sites ON sites.id = site
