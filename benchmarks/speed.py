@@ -1,6 +1,6 @@
 """The daemon's speed through each door, beside BirdNET in the same run.
 
-python -m benchmarks.speed [analyze] [start] [microphone] [streams] [api] [unusual]
+python -m benchmarks.speed [analyze] [start] [microphone] [streams] [birdnet_streams] [api] [unusual]
 """
 
 import compileall
@@ -16,6 +16,7 @@ import zmq
 
 import harken
 from benchmarks.birdnet_peer import birdnet_cpu_s_per_audio_s
+from benchmarks.imported import imported
 from benchmarks.workloads import (
     DATA,
     HARKEN,
@@ -147,27 +148,43 @@ def _latency(scratch: Path, path: Path) -> None:
 
 def streams(scratch: Path) -> None:
     """Many sources at their own pace in one daemon, held to one core."""
-    path = write_audio(scratch / "song.wav", duration_s=40)
+    path = write_audio(scratch / "song.wav", duration_s=30)
     for n_streams in (200, 500):
-        config = scratch / "many.toml"
-        config.write_text(f'[[sources]]\ninput = "{path}"\nrealtime = true\n' * n_streams)
-        endpoint = f"tcp://127.0.0.1:{free_port()}"
-        command = [*HARKEN, "listen", "--quiet", "--config", config, "--bind", endpoint]
-        with subprocess.Popen(["taskset", "-c", "0", *command]) as daemon:
-            statuses = harken.subscribe(endpoint, topics="status/", timeout_s=60)
-            marks = []
-            for heard_s in (5, 35):
-                status = next(s for s in statuses if s.sources[-1].analysed_s >= heard_s)
-                total_s = sum(each.analysed_s for each in status.sources)
-                marks.append((time.perf_counter(), process_cpu_s(daemon.pid), total_s))
-            wall_s, cpu_s, analysed_s = np.diff(marks, axis=0)[0]
-            print(
-                f"{n_streams} streams: {cpu_s / wall_s:.0%} of a core, "
-                f"{analysed_s / wall_s:.0f} s analysed a second, "
-                f"worst lag {max(each.lag_s for each in status.sources):.2f} s, "
-                f"{resident_mib(daemon.pid):.0f} MiB"
-            )
-            daemon.terminate()
+        carry_streams(path, n_streams)
+
+
+def birdnet_streams(scratch: Path) -> None:
+    """The same with BirdNET as the model, against what its bare interpreter could carry."""
+    path = write_audio(scratch / "song.wav", duration_s=30, rate_hz=48_000)
+    model = imported(scratch / "birdnet.harken")
+    before_s = birdnet_cpu_s_per_audio_s()
+    n_carried = 1 / carry_streams(path, 100, "--model", model)
+    n_bare = 2 / (before_s + birdnet_cpu_s_per_audio_s())
+    print(f"a core carries {n_carried:.0f}, against {n_bare:.0f}: {n_carried / n_bare:.2f}x")
+
+
+def carry_streams(path: Path, n_streams: int, *options: object) -> float:
+    """Returns the CPU time for each second of audio, after the start."""
+    config = path.with_name("many.toml")
+    config.write_text(f'[[sources]]\ninput = "{path}"\nrealtime = true\n' * n_streams)
+    endpoint = f"tcp://127.0.0.1:{free_port()}"
+    command = [*HARKEN, "listen", "--quiet", "--config", config, "--bind", endpoint, *options]
+    with subprocess.Popen(["taskset", "-c", "0", *command]) as daemon:
+        statuses = harken.subscribe(endpoint, topics="status/", timeout_s=60)
+        marks = []
+        for heard_s in (4, 24):
+            status = next(s for s in statuses if s.sources[-1].analysed_s >= heard_s)
+            total_s = sum(each.analysed_s for each in status.sources)
+            marks.append((time.perf_counter(), process_cpu_s(daemon.pid), total_s))
+        wall_s, cpu_s, analysed_s = np.diff(marks, axis=0)[0]
+        print(
+            f"{n_streams} streams: {cpu_s / wall_s:.0%} of a core, "
+            f"{analysed_s / wall_s:.0f} s analysed a second, "
+            f"worst lag {max(each.lag_s for each in status.sources):.2f} s, "
+            f"{resident_mib(daemon.pid):.0f} MiB"
+        )
+        daemon.terminate()
+    return cpu_s / analysed_s
 
 
 def api(scratch: Path) -> None:
@@ -184,4 +201,4 @@ def api(scratch: Path) -> None:
 
 if __name__ == "__main__":
     compileall.compile_dir(harken.__path__[0], quiet=1)  # as installing a wheel does
-    run_chosen(analyze, start, microphone, streams, api, unusual)
+    run_chosen(analyze, start, microphone, streams, birdnet_streams, api, unusual)

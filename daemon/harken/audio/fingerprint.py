@@ -71,7 +71,7 @@ class Fingerprinter:
         self.first_lost: int | None = None
         self._second = first_s
         self._pieces: list[tuple[int, Floats]] = []  # of that second, each with its place in it
-        self._last_filled: tuple[int, Floats] | None = None
+        self._n_filled = 0
 
     def push(self, first_sample: int, block: Floats) -> None:
         rate_hz = self._rate_hz
@@ -84,18 +84,18 @@ class Fingerprinter:
             piece = block[position - first_sample :][: rate_hz - place]
             self._pieces.append((place, piece))
             position += len(piece)
+            if place + len(piece) == rate_hz:  # at once, so that its samples can be freed
+                self._end_second()
 
     def finish(self) -> Fingerprint:
         self._end_second()
-        if self._last_filled is None:
+        if not self._n_filled:
             return Fingerprint()
         if self.first_lost is not None and self.first_lost < self._stop_sample:
             place = max(0, self.first_lost // self._rate_hz - self._first_s) * _CHECKSUM_BYTES
             self._checksums = self._checksums.ljust(place, b"\0")
             self._checksums[place : place + _CHECKSUM_BYTES] = _DAMAGED_SECOND
-        second, samples = self._last_filled
-        last = int(np.flatnonzero(samples)[-1]) // samples.shape[1]
-        return Fingerprint(second * self._rate_hz + last + 1, bytes(self._checksums))
+        return Fingerprint(self._n_filled, bytes(self._checksums))
 
     def _end_second(self) -> None:
         pieces, self._pieces = self._pieces, []
@@ -109,7 +109,8 @@ class Fingerprinter:
         if samples[0, 0] or samples.any():
             n_silent = self._second - self._first_s - len(self._checksums) // _CHECKSUM_BYTES
             self._checksums += n_silent * _SILENT_SECOND + _digest(samples)[:_CHECKSUM_BYTES]
-            self._last_filled = (self._second, samples)
+            last = samples.size - 1 if samples[-1, -1] else int(np.flatnonzero(samples)[-1])
+            self._n_filled = self._second * self._rate_hz + last // samples.shape[1] + 1
 
 
 def read_fingerprint(path: Path, *, rate_hz: int) -> Fingerprint:

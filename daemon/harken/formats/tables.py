@@ -114,7 +114,9 @@ class Table:
         """With its offset from UTC."""
         if message.time is None:
             return None
-        return message.time.astimezone(self._zones.get(message.site, UTC)).isoformat(" ", "seconds")
+        # As `isoformat(" ", "seconds")`, which would take a fifth of a table's time.
+        text = msgspec.to_builtins(message.time.astimezone(self._zones.get(message.site, UTC)))
+        return f"{text[:10]} {text[11:19]}{'+00:00' if text[-1] == 'Z' else text[-6:]}"
 
     def _annotation(self, message: Detection | Cluster, *, shift_s: float = 0.0) -> Annotation:
         """A detection has no band of its own, so its box spans the whole spectrogram."""
@@ -144,7 +146,7 @@ class Csv(Table):
         self._out.write("".join(map(self._line, messages)).encode())
 
     def _line(self, each: Sound) -> str:
-        """The two kinds of row that come in millions are spelt out, which is three times as fast."""
+        """The two kinds of row that come in millions are spelt out, which is far faster."""
         local_time = self._local_time(each) or ""
         if type(each) is Detection:
             names = (each.label, each.scientific_name, each.common_name)
@@ -154,8 +156,8 @@ class Csv(Table):
             what = _csv_cells(each.time_source, each.model, None, None, None, None)
             unit = (
                 f"{_csv_cells(each.cluster, each.name, each.noise)},{each.probability},"
-                f"{cell(each.new)},{each.low_hz},{each.high_hz},"
-                f"{_csv_cells(None, None, each.mixture, None, None)},{cell(each.peak_hz)}"
+                f"{'true' if each.new else 'false'},{each.low_hz},{each.high_hz},"
+                f"{_csv_cells(None, None, each.mixture, None, None)},{'' if each.peak_hz is None else each.peak_hz}"
             )
         else:
             return csv_lines([self._row(each)]).decode()

@@ -8,6 +8,13 @@ from typing import Any
 
 from harken.messages import Cluster, ClusterChange, Detection, Event, Position, new_run
 
+# Fetching a value costs more than all else here, so those of different types share a column.
+_COLUMNS = """id, run, analysis, type, topic_seq, channel, start_s, end_s, time,
+    coalesce(label, cluster), coalesce(score, probability, other),
+    coalesce(scientific_name, name, change), coalesce(common_name, merged_from),
+    coalesce(peak_start_s, low_hz), coalesce(peak_end_s, high_hz), coalesce(first, peak_hz),
+    new, noise"""
+
 
 class EventReader:
     """Turns rows of `events` into messages, looking up what many rows share only once."""
@@ -21,66 +28,47 @@ class EventReader:
         """Each event with its id. `clauses` follow `FROM events`."""
         cursor = self._database.cursor()
         cursor.row_factory = None
-        rows = cursor.execute(f"SELECT events.* FROM events {clauses}", parameters)
+        rows = cursor.execute(f"SELECT {_COLUMNS} FROM events {clauses}", parameters)
         return ((row[0], self._event(row)) for row in rows)
 
     def _event(self, row: Sequence[Any]) -> Event:
-        event_id, run_id, analysis = row[:3]
-        kind, topic_seq, channel, start_s, end_s, time = row[6:12]
-        (run, base_id), (shared, mixture) = self._run(run_id), self._analysis(analysis)
-        where: dict[str, Any] = dict(
-            shared,
-            run=run,
-            seq=event_id - base_id,
-            topic_seq=topic_seq,
-            channel=channel,
-            start_s=start_s,
-            end_s=end_s,
-            time=utc_time(time),
-        )
+        """The shared fields are spelt out for each type, which is twice as fast as `**`."""
+        event_id, run_id, analysis, kind, topic_seq, channel, start_s, end_s, time = row[:9]
+        run, base_id = self._run(run_id)
+        source, site, file, time_source, model, mixture = self._analysis(analysis)
+        seq, time = event_id - base_id, utc_time(time)
+        # fmt: off
         if kind == "detection":
-            label, scientific_name, common_name, score, peak_start_s, peak_end_s = row[12:18]
+            label, score, scientific_name, common_name, peak_start_s, peak_end_s, first = row[9:16]
             return Detection(
-                **where,
-                label=label,
-                scientific_name=scientific_name,
-                common_name=common_name,
-                score=score,
-                peak_start_s=peak_start_s,
-                peak_end_s=peak_end_s,
-                first=row[29],
+                run=run, seq=seq, topic_seq=topic_seq, source=source, file=file, channel=channel,
+                start_s=start_s, end_s=end_s, time=time, time_source=time_source, model=model,
+                site=site, label=label, scientific_name=scientific_name, common_name=common_name,
+                score=score, peak_start_s=peak_start_s, peak_end_s=peak_end_s, first=first,
             )
-        cluster, probability, new, low_hz, high_hz, name, noise, merged = row[18:26]
-        change, other, peak_hz = row[26:29]
         if kind == "cluster_change":
+            cluster, other, change = row[9:12]
             return ClusterChange(
-                **where, mixture=mixture, change=change, cluster=cluster, other=other
+                run=run, seq=seq, topic_seq=topic_seq, source=source, file=file, channel=channel,
+                start_s=start_s, end_s=end_s, time=time, time_source=time_source, model=model,
+                site=site, mixture=mixture, change=change, cluster=cluster, other=other,
             )
+        cluster, probability, name, merged_from, low_hz, high_hz, peak_hz, new, noise = row[9:]
         return Cluster(
-            **where,
-            mixture=mixture,
-            cluster=cluster,
-            probability=probability,
-            new=bool(new),
-            low_hz=low_hz,
-            high_hz=high_hz,
-            peak_hz=peak_hz,
-            name=name,
-            noise=bool(noise),
-            merged_from=merged,
+            run=run, seq=seq, topic_seq=topic_seq, source=source, file=file, channel=channel,
+            start_s=start_s, end_s=end_s, time=time, time_source=time_source, model=model,
+            site=site, mixture=mixture, cluster=cluster, probability=probability, new=bool(new),
+            low_hz=low_hz, high_hz=high_hz, peak_hz=peak_hz, name=name, noise=bool(noise),
+            merged_from=merged_from,
         )
+        # fmt: on
 
-    def _read_analysis(self, analysis: int) -> tuple[dict[str, Any], str]:
-        fields = dict(
-            self._database.execute(
-                """SELECT source, sites.name AS site, file, time_source, model, mixture
-                FROM analyses JOIN recordings ON recordings.id = recording
-                JOIN sites ON sites.id = site
-                JOIN settings ON settings.id = analyses.settings WHERE analyses.id = ?""",
-                (analysis,),
-            ).fetchone()
-        )
-        return fields, fields.pop("mixture")
+    def _read_analysis(self, analysis: int) -> tuple[Any, ...]:
+        query = """SELECT source, sites.name, file, time_source, model, mixture
+            FROM analyses JOIN recordings ON recordings.id = recording
+            JOIN sites ON sites.id = site
+            JOIN settings ON settings.id = analyses.settings WHERE analyses.id = ?"""
+        return tuple(self._database.execute(query, (analysis,)).fetchone())
 
     def _read_run(self, run_id: int) -> tuple[str, int]:
         query = "SELECT run, base_id FROM runs WHERE id = ?"

@@ -75,8 +75,9 @@ class Groups:
 
     def name_stored(self, unit: Cluster) -> None:
         """The CRP's merges are events themselves, so they renumber only what people have noted."""
-        group = self.of(unit.mixture, unit.merged_from or unit.cluster)
-        self.name_unit(unit, renumber=group.is_noted)
+        group = self._groups.get((unit.mixture, unit.merged_from or unit.cluster))
+        if group or unit.merged_from or unit.name or unit.noise:
+            self.name_unit(unit, renumber=bool(group and group.is_noted))
 
     def merge(self, mixture: str, survivor: int, other: int) -> None:
         kept, lost = self.of(mixture, survivor), self.of(mixture, other)
