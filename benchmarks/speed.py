@@ -1,6 +1,7 @@
 """The daemon's speed through each door, beside BirdNET in the same run.
 
-python -m benchmarks.speed [analyze] [start] [microphone] [streams] [birdnet_streams] [api] [unusual]
+python -m benchmarks.speed [analyze] [start] [microphone] [streams] [birdnet_streams]
+    [api] [unusual]
 """
 
 import compileall
@@ -26,6 +27,7 @@ from benchmarks.workloads import (
     run_chosen,
     write_audio,
 )
+from harken.model.file import Model
 from tests.rigs import RunningDaemon, SoundServer
 from tests.support import free_port
 
@@ -188,15 +190,23 @@ def carry_streams(path: Path, n_streams: int, *options: object) -> float:
 
 
 def api(scratch: Path) -> None:
-    """`Pipeline.push` on ten minutes of audio."""
+    """`Pipeline.push` on ten minutes of audio; the least of three runs."""
     samples = soundfile.read(write_audio(scratch / "a.wav", duration_s=600), dtype="float32")[0]
     model, peer_s = harken.load_model(), birdnet_cpu_s_per_audio_s()
-    for block_samples in (1024, 44_100, len(samples)):
-        pipeline, started = harken.Pipeline(model, rate_hz=44_100), time.thread_time()
-        for first in range(0, len(samples), block_samples):
-            pipeline.push(samples[first : first + block_samples])
-        speed = peer_s * 600 / (time.thread_time() - started)
-        print(f"blocks of {block_samples} samples: {speed:.1f}x BirdNET")
+    ways = [(len(samples), 0), (44_100, 0), (1024, 0), (1024, 10)]
+    times_s = np.min([[_push(model, samples, *way) for way in ways] for _ in range(3)], axis=0)
+    for (block_samples, batch_s), cpu_s in zip(ways, times_s, strict=True):
+        print(
+            f"blocks of {block_samples} samples, batch_s={batch_s}: "
+            f"{peer_s * 600 / cpu_s:.1f}x BirdNET, {times_s[0] / cpu_s:.2f} of one block"
+        )
+
+
+def _push(model: Model, samples: np.ndarray, block_samples: int, batch_s: float) -> float:
+    pipeline, started = harken.Pipeline(model, rate_hz=44_100, batch_s=batch_s), time.thread_time()
+    for first in range(0, len(samples), block_samples):
+        pipeline.push(samples[first : first + block_samples])
+    return time.thread_time() - started
 
 
 if __name__ == "__main__":

@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 
 from harken import Cluster, Detection, HarkenError, Pipeline, Ranking
 from harken.audio.files import read_audio
+from harken.audio.recording import Recording
 from harken.messages import encode
+from harken.pipeline.analysis import Analyser
+from harken.pipeline.clusterer import Clusterer
 
 RATE_HZ = 44_100
 
@@ -46,6 +49,35 @@ def test_any_blocks_give_the_same_results(birds, chorus, cuts):
         assert found == expected != []
     scores = [[each.species[0].score for each in only(Ranking, run)] for run in (whole, pieces)]
     np.testing.assert_allclose(*scores, atol=2e-4)
+
+
+def assert_same_results(found, expected):
+    def outcomes(messages):
+        names = ("type", "start_s", "end_s", "label", "cluster")
+        return sorted(repr([getattr(each, name, None) for name in names]) for each in messages)
+
+    assert outcomes(found) == outcomes(expected) != []
+    scores = ([each.species[0].score for each in only(Ranking, run)] for run in (found, expected))
+    np.testing.assert_allclose(*scores, atol=2e-4)
+
+
+# Three whole hops of frames take 132,627 samples.
+@pytest.mark.parametrize("n_samples", [500, 132_300, 132_627, 132_700, 133_100, 600_000])
+@pytest.mark.parametrize("rate_hz", [RATE_HZ, 32_000])
+def test_the_last_block_may_come_with_the_end(birds, chorus, n_samples, rate_hz):
+    block = (chorus[:n_samples, None] / 32768).astype(np.float32)
+    apart, together = (Analyser(birds, Recording(source="a", rate_hz=rate_hz)) for _ in range(2))
+    runs = (together.finish(block), apart.push(block) + apart.finish())
+    assert_same_results(*(Clusterer(birds).resolve(findings) for findings in runs))
+
+
+def test_batches_only_make_the_results_wait(birds, chorus):
+    samples, pipeline = chorus[: 25 * RATE_HZ], Pipeline(birds, rate_hz=RATE_HZ, batch_s=10)
+    answers = [pipeline.push(block) for block in samples.reshape(250, -1)] + [pipeline.finish()]
+    assert [at for at, answer in enumerate(answers) if answer] == [99, 199, 250]
+    assert_same_results([each for answer in answers for each in answer], hear(birds, samples))
+    with pytest.raises(HarkenError, match="batch_s"):
+        Pipeline(birds, rate_hz=RATE_HZ, batch_s=float("nan"))
 
 
 def test_each_channel_is_analysed_apart(birds, clip):

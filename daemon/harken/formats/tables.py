@@ -157,7 +157,8 @@ class Csv(Table):
             unit = (
                 f"{_csv_cells(each.cluster, each.name, each.noise)},{each.probability},"
                 f"{'true' if each.new else 'false'},{each.low_hz},{each.high_hz},"
-                f"{_csv_cells(None, None, each.mixture, None, None)},{'' if each.peak_hz is None else each.peak_hz}"
+                f"{_csv_cells(None, None, each.mixture, None, None)},"
+                f"{'' if each.peak_hz is None else each.peak_hz}"
             )
         else:
             return csv_lines([self._row(each)]).decode()

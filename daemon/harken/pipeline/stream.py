@@ -15,9 +15,14 @@ from harken.pipeline.analysis import Analyser, Finding
 from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import DEFAULT_TOP, Selection
 
+_FLOAT32 = np.dtype(np.float32)
+MAX_BATCH_S = 600
+
 
 def float_samples(samples: np.ndarray) -> Floats:
     """As float32 of full scale 1. This is the same array if it was that already."""
+    if samples.dtype == _FLOAT32:
+        return samples
     if samples.dtype in (np.int16, np.int32):
         samples = samples * np.float32(-1 / np.iinfo(samples.dtype).min)
     elif samples.dtype.kind != "f":
@@ -30,6 +35,9 @@ class Pipeline:
 
     `start_time` is that of the first sample and needs a zone. To keep learning the same clusters
     over several recordings, give each pipeline the `clusterer` of the one before.
+
+    A result comes from the push that completes its audio. With `batch_s`, blocks wait until that
+    much audio has gathered, which for ten seconds or more is as fast as pushing all in one block.
     """
 
     def __init__(
@@ -44,7 +52,11 @@ class Pipeline:
         species: Sequence[str] = (),
         threshold: float | None = None,
         clusterer: Clusterer | None = None,
+        batch_s: float = 0.0,
     ) -> None:
+        if not 0 <= batch_s <= MAX_BATCH_S:
+            raise HarkenError(f"batch_s must be from 0 to {MAX_BATCH_S}, not {batch_s}")
+        self._batch_s = batch_s
         recording = Recording(
             source=source,
             rate_hz=rate_hz,
@@ -60,7 +72,7 @@ class Pipeline:
         self._finished = False
         # Blocks too short to bring a result wait here, which spares them a trip through each stage.
         self._held: list[Floats] = []
-        self._n_missing = 0.0
+        self._n_missing = batch_s * rate_hz
 
     def push(self, block: ArrayLike) -> list[Sound]:
         """Take samples shaped (samples,) or (samples, channels).
@@ -91,7 +103,8 @@ class Pipeline:
         if not held:
             return []
         findings = analyser.push(np.concatenate(held) if len(held) > 1 else held[0])
-        self._n_missing = analyser.seconds_to_next_hop() * analyser.recording.rate_hz
+        missing_s = max(self._batch_s, analyser.seconds_to_next_hop())
+        self._n_missing = missing_s * analyser.recording.rate_hz
         return findings
 
     def _publishable(self, findings: list[Finding]) -> list[Sound]:
