@@ -7,8 +7,10 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from harken.audio.files import read_audio
+from harken.audio.recent import Excerpt
 from harken.store import edits
-from harken.store.clips import SPEECH_WITHHELD
+from harken.store.clips import SPEECH_WITHHELD, ClipBatch
 from harken.store.database import open_for_notes, reading
 from harken.store.screening import sites_keeping_speech
 from harken.store.sounds import Sounds, stored_clips
@@ -74,6 +76,23 @@ def test_no_clip_of_speech_is_stored_and_nothing_else_changes(guarded, unguarded
     assert content(exported(guarded)) == content(exported(unguarded))
     assert exported(guarded, "--type", "effort") == exported(unguarded, "--type", "effort")
     assert {clip.refusal() for clip in spoken(all_sounds(guarded))} == {SPEECH_WITHHELD}
+
+
+def test_a_clip_inside_a_clear_one_is_clear_but_a_longer_one_is_checked(garden_file, tmp_path):
+    samples, rate_hz = read_audio(garden_file)
+    clips = ClipBatch(None, tmp_path, quota_bytes=0, marked={})
+
+    def holds_speech(start_s, end_s, *, channel=1, heard_s=None):
+        first, stop = (round(each * rate_hz) for each in heard_s or (start_s, end_s))
+        pieces = [samples[first:stop, 0]]
+        return clips._holds_speech(Excerpt(pieces, start_s, rate_hz, pieces), (1, channel))
+
+    talk_s = (TALK_S[0], TALK_S[0] + 4)
+    assert not holds_speech(0, 5)
+    assert not holds_speech(1, 5, heard_s=talk_s)  # these samples are not looked at
+    assert holds_speech(1, 5, heard_s=talk_s, channel=2)
+    assert holds_speech(2, 6, heard_s=talk_s)
+    assert holds_speech(2, 6, heard_s=talk_s)
 
 
 @pytest.mark.parametrize("options", [("--model", "humpback"), ("--species", "Parus major")])
