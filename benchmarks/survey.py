@@ -13,11 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from benchmarks.dashboard import time_views
@@ -30,10 +32,12 @@ from harken.store.entries import ReportedClass
 from harken.store.sites import Site, save_site
 from harken.store.tallies import ALL_SITES, SLOT_S, SLOTS_PER_DAY, UNDATED_SLOT
 from harken.survey.validation import draw_sample
+from harken.window_scores import _Packed
 
 START = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())  # the clocks change within the season
 N_SITES, N_DAYS, N_LABELS = 100, 120, 150
 FILE_S, FILES_A_DAY = 600, 24  # ten minutes of each hour
+WINDOW_S = 3
 N_ANSWERS = 2000
 ZONES = ("Europe/Paris", "Australia/Sydney", "America/Denver", "Asia/Kathmandu")
 CLASSES = [
@@ -43,7 +47,7 @@ CLASSES = [
 
 
 def build_season(state: Path, n_detections: int) -> None:
-    """Write the rows in bulk, as `analyze --state` would leave them, but with no window scores."""
+    """Write the rows in bulk, as `analyze --state` would leave them."""
     random = np.random.default_rng(0)
     state.mkdir(parents=True)
     with closing(open_for_writing(state)) as database:
@@ -62,6 +66,7 @@ def build_season(state: Path, n_detections: int) -> None:
             _add_tallies(database, ALL_SITES, totals)
             schema.run_script(database, schema.INDEXES)
             _tally_the_rest(database, totals.sum(axis=(0, 2)))
+            add_window_scores(database)
         for event in random.choice(n_detections // N_SITES * N_SITES, N_ANSWERS).tolist():
             edits.review(database, event + 1, "confirmed" if event % 3 else "rejected")
         database.execute("PRAGMA journal_mode = WAL")
@@ -136,6 +141,37 @@ def _add_site(
     np.add.at(counts, (day, labels, slot), 1)
     _add_tallies(database, name, counts)
     return counts
+
+
+def add_window_scores(database: Database) -> None:
+    """A window every 3 s, as BirdNET's are, with its detections and one class that scores low."""
+    random = np.random.default_rng(1)
+    starts_s = np.arange(0, FILE_S, WINDOW_S, dtype="<f8")
+    n_windows, places = len(starts_s), {each.label: at for at, each in enumerate(CLASSES)}
+    spans = (
+        np.ones(n_windows, "<u2").tobytes(),
+        starts_s.tobytes(),
+        (starts_s + WINDOW_S).tobytes(),
+    )
+    for analysis, start_time in database.execute(
+        "SELECT id, start_time FROM recordings"
+    ).fetchall():
+        query = "SELECT start_s, label, score FROM events WHERE recording = ?"
+        heard = {
+            (int(at_s // WINDOW_S), places[label]): score
+            for at_s, label, score in database.execute(query, (analysis,))
+        }
+        keys = np.arange(n_windows) * N_LABELS + random.integers(N_LABELS, size=n_windows)
+        keys = np.append([window * N_LABELS + place for window, place in heard], keys).astype(int)
+        scores = np.append([*heard.values()], 0.05 * 10 ** random.random(n_windows))
+        keys, kept = np.unique(keys, return_index=True)
+        columns = (np.bincount(keys // N_LABELS), keys % N_LABELS)
+        counts, classes = (each.astype("<u4").tobytes() for each in columns)
+        row = _Packed(*spans, counts, classes, scores[kept].astype("<f4").tobytes())
+        packed = zlib.compress(msgspec.msgpack.encode(row), 1)
+        database.execute(
+            "INSERT INTO scores VALUES (NULL, ?, ?, ?)", (analysis, start_time, packed)
+        )
 
 
 def _add_tallies(database: Database, scope: str, counts: np.ndarray) -> None:
@@ -221,6 +257,8 @@ def main() -> None:
         measure(state, "the whole season")
         measure(state, "two months", "--since", "2027-03-20T10:07", "--until", "2027-05-20T10:07")
         measure(state, "one species", "--species", "Bird 3")
+        for threshold in ("0.8", "0.3"):
+            measure(state, f"at a threshold of {threshold}", "--threshold", threshold)
         time_pages(state)
 
 

@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from harken.arrays import Floats
+from harken.arrays import Doubles, Floats
 from harken.messages import Detection
 
 # A singer that never pauses is still reported while it sings: stretches end at each multiple
 # of this time. That also bounds the memory of this stage.
 MAX_STRETCH_S = 60.0
 
+_Seconds = TypeVar("_Seconds", float, Doubles)
 _UNSET_THRESHOLD = 0.5  # of a class that nobody has calibrated, as all of an imported model's are
 _BIRDNET_ANALYZER_THRESHOLD = 0.25
+
+
+def minute_of(end_s: _Seconds) -> _Seconds:
+    """Windows that end in different minutes of the recording are never one stretch."""
+    return (end_s - 1e-6) // MAX_STRETCH_S
 
 
 def window_threshold(own: float) -> float:
@@ -64,7 +70,7 @@ class Detector:
             passed = (scores >= self._thresholds).nonzero()[0].tolist()
             span_s = (start_s, end_s)
             return [Stretch(index, *span_s, float(scores[index]), span_s) for index in passed]
-        period = int((end_s - 1e-6) // MAX_STRETCH_S)
+        period = int(minute_of(end_s))
         ended = self.finish() if period != self._period else []
         self._period = period
         for index, stretch in list(self._open.items()):

@@ -9,12 +9,13 @@ from typing import BinaryIO
 
 import numpy as np
 
-from harken.arrays import Integers
+from harken.arrays import Doubles, Integers
 from harken.formats.tables import csv_lines
-from harken.messages import Detection
+from harken.messages import Detection, Event
 from harken.store.database import Database
 from harken.store.detections import corrections
 from harken.store.labels import Labels
+from harken.store.listening import read_settings
 from harken.store.results import Query, Results
 from harken.store.sites import Site
 from harken.store.tallies import ALL_SITES
@@ -103,11 +104,39 @@ def _count_detections(
             add(name, unix_time, old_label, -1, tallied=True)
             add(name, unix_time, new_label, 1, tallied=True)
         ranges = _divided_days(query, list(edges.values()))
-    for each in ranges:
-        for event in Results(database, each).events():
-            if isinstance(event, Detection) and event.time:
-                add(event.site, event.time.timestamp(), event.label, 1, tallied=False)
+    events: Iterator[Event] = (
+        event for each in ranges for event in Results(database, each).events()
+    )
+    if query.rethreshold and query.reviews != "only":
+        events = _add_redetected(database, query, counts, edges)
+    for event in events:
+        if isinstance(event, Detection) and event.time:
+            add(event.site, event.time.timestamp(), event.label, 1, tallied=False)
     return counts
+
+
+def _add_redetected(
+    database: Database, query: Query, counts: dict[str, DailyCounts], edges: dict[str, Doubles]
+) -> Iterator[Event]:
+    """Count from window scores. Returns the events of the analyses that kept none."""
+    from harken.store.recounting import redetected_starts  # loads the model's libraries
+
+    results = Results(database, query)
+    for site, labels, places, times in redetected_starts(
+        database, query, results.applied_thresholds
+    ):
+        if len(times):
+            n_days, days = len(edges[site]) - 1, edges[site].searchsorted(times, "right") - 1
+            is_inside = (days >= 0) & (days < n_days)
+            found, rows = np.unique(places[is_inside], return_inverse=True)
+            table = np.bincount(rows * n_days + days[is_inside], minlength=len(found) * n_days)
+            for place, by_day in zip(found.tolist(), table.reshape(-1, n_days), strict=True):
+                counts[site][labels[place]] += by_day
+    unscored = {at for at, each in read_settings(database).items() if each.score_floor is None}
+    analyses = (
+        [each for each in results.analyses() if each.settings in unscored] if unscored else []
+    )
+    return (event for each in analyses for event in results.events_of(each))
 
 
 def _tallied(
