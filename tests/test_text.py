@@ -24,7 +24,7 @@ def test_every_reader_takes_what_notepad_and_excel_save(tmp_path, encoding, newl
     assert read_species([str(saved("s.txt", "Mésange\nGrünspecht\n"))]) == ("Mésange", "Grünspecht")
     assert read_config(saved("h.toml", 'top = 3\nspecies = ["Pinçon"]\n')).species == ("Pinçon",)
     assert read_thresholds(saved("t.csv", "label;threshold\nGrèbe;0,8\n")) == (("Grèbe", 0.8),)
-    [site] = read_site_table(saved("sites.csv", "folder,lat,lon\nÉtang,48°N,2°W\n")).values()
+    [site] = read_site_table(saved("sites.csv", "folder,lat,lon\nÉtang,48°N,2°W\n")).sites.values()
     assert (site.name, site.latitude, site.longitude) == ("Étang", 48, -2)
 
 

@@ -16,10 +16,10 @@ def watch(start_daemon, tmp_path):
     """Starts a daemon that watches tmp_path/in."""
     (tmp_path / "in").mkdir()
 
-    def start(state="state"):
+    def start(state="state", *options):
         source = '[[sources]]\ninput = "in"\nwatch = true\nsettle_s = 0'
         (tmp_path / "harken.toml").write_text(f'state = "{state}"\n{source}')
-        return start_daemon("--config", tmp_path / "harken.toml")
+        return start_daemon("--config", tmp_path / "harken.toml", *options)
 
     return start
 
@@ -60,9 +60,10 @@ def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path
     assert [round(each["end_s"]) for each in daemon.messages("ranking")] == list(range(1, 21))
     assert daemon.log().count("bad.wav") == 2  # as unreadable, and as the cause of `no_signal`
 
-    again = watch()
+    again = watch("state", "--model", "humpback")
     finish(again)
     assert not again.messages("ranking") and again.log().count("bad.wav") == 1
+    assert again.log().count("1 file(s) keep the results of an earlier model") == 1
 
 
 def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp_path):

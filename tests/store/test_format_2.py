@@ -11,7 +11,7 @@ import pytest
 
 from harken.store.database import open_for_writing
 from tests.store.rigs import analyse, assert_totals_match_rows, events, write_song
-from tests.support import REPOSITORY, absent, exported, json_lines
+from tests.support import REPOSITORY, absent, exported, json_lines, run_harken
 
 LAST_OF_FORMAT_2 = "bff070b"
 
@@ -46,12 +46,18 @@ def test_it_keeps_its_events_and_gets_the_tables_of_a_new_store(
 ):
     state, new = tmp_path / "state", tmp_path / "new"
     write_song(tmp_path / "card/20270501_060000.wav", chorus)
-    harken_of_format_2("analyze", "card", "--state", "state", "--threshold", "0.2")
+    harken_of_format_2(
+        "analyze", "card", "--state", "state", "--threshold", "0.2", "--timezone", "UTC"
+    )
+    table = ("--format", "survey", "--threshold", "0.06")  # from its window scores
+    counted_before = harken_of_format_2("export", "--state", "state", *table)
     before = json_lines(harken_of_format_2("export", "--state", "state"))
     after = exported(state)
     assert before and all(
         old.items() <= now.items() for old, now in zip(before, after, strict=True)
     )
+    counted = run_harken("export", "--state", state, *table).stdout
+    assert counted == counted_before and "2027-05-01" in counted
     new.mkdir()
     open_for_writing(new).close()
     assert layout(state) == layout(new)

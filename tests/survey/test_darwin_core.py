@@ -88,3 +88,23 @@ def test_every_term_is_in_the_standard(state):
         assert (core.type, extension.type) == (classes["EVENT"], classes["OCCURRENCE"])
         assert len(core.terms | extension.terms) > 20
         assert (core.terms | extension.terms) - terms == set()
+
+
+def test_the_owner_and_licence_are_the_users_or_none(state, caplog):
+    def metadata(*options):
+        caplog.clear()
+        assert export(state, "-o", state / "survey.zip", *options) == 0
+        with DwCAReader(str(state / "survey.zip")) as archive:
+            return archive.metadata.find("dataset")
+
+    plain = metadata()
+    assert plain.find("intellectualRights") is None and "names no owner" in caplog.text
+    assert [each.text for each in plain.find("creator")] == ["Not stated"]
+    stated = metadata("--organisation", f"{AWKWARD}\x01", "--license", "cc by-nc 4.0")
+    assert stated.findtext("contact/organizationName").split() == AWKWARD.split()
+    assert "/by-nc/4.0/" in stated.find("intellectualRights/para/ulink").get("url")
+    assert "the archive" not in caplog.text
+    own = metadata("--owner", "A", "--title", "B", "--licence", "CC BY")
+    paths = ("creator/individualName/surName", "title", "intellectualRights/para", "licensed")
+    assert list(map(own.findtext, paths)) == ["A", "B", "CC BY", None] and "GBIF" in caplog.text
+    assert export(state, "--format", "csv", "--owner", "A") == 1

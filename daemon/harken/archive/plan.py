@@ -90,7 +90,7 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -
     plan.entries = ledger.news_of_sites()
 
     recordings = {}
-    for place, (known, claim, entries, is_copy, problem) in answers.items():
+    for place, (known, claim, entries, is_copy, problem, _) in answers.items():
         recordings[known.key] = known
         plan.entries += entries
         plan.problems += filter(None, [problem])

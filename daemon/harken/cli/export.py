@@ -18,6 +18,7 @@ from harken.store.database import Database, reading
 from harken.store.labels import Labels
 from harken.store.levels import has_levels
 from harken.store.results import Query, Results, Rethreshold, omissions
+from harken.survey.attribution import Attribution
 from harken.survey.export import SURVEY_FORMATS, export_clips, export_survey, prepare_folder
 from harken.survey.record import recorded, store_record
 from harken.thresholds import read_thresholds, thresholds_by_place
@@ -52,6 +53,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_filter_arguments(parser)
     add("-o", "--output", help="a file, or a folder for a table for each recording")
     add("--clips", type=Path, metavar="DIR", help="write the audio of each result here too")
+    add = parser.add_argument_group("what a Darwin Core archive says of itself").add_argument
+    add("--title", type=str.strip, metavar="TEXT", help="default: its sites and dates")
+    add("--owner", type=str.strip, metavar="NAME", help="the person whose data it is")
+    add("--organisation", "--organization", type=str.strip, metavar="NAME")
+    add("--email", type=str.strip, metavar="ADDRESS", help="for questions about it")
+    add("--licence", "--license", type=str.strip, help="CC0-1.0, CC-BY-4.0, CC-BY-NC-4.0 or a text")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -61,6 +68,9 @@ def run(arguments: argparse.Namespace) -> int:
     kind = level_table(form) if arguments.type == "level" else FORMATS.get(form, Csv)
     if arguments.type == "level" and arguments.clips:
         raise HarkenError("sound levels have no clips")
+    attribution = Attribution(*(getattr(arguments, name) for name in Attribution._fields))
+    if form != "dwc" and (stated := [name for name, text in attribution._asdict().items() if text]):
+        raise HarkenError(f"--{stated[0]} is for --format dwc")
     if output and not is_folder(output):
         lists = [*(arguments.species or ()), *(arguments.exclude or ()), arguments.thresholds]
         check_unprotected(Path(output), inputs=lists)
@@ -75,7 +85,14 @@ def run(arguments: argparse.Namespace) -> int:
         if form in SURVEY_FORMATS:
             are_listed = bool(arguments.species)
             export_survey(
-                database, query, form, output, labels=labels, are_listed=are_listed, record=record()
+                database,
+                query,
+                form,
+                output,
+                labels=labels,
+                are_listed=are_listed,
+                record=record(),
+                attribution=attribution,
             )
         else:
             with recorded(output, record):

@@ -29,11 +29,12 @@ from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.files import FilePlayer
 from harken.service.listener import Listener, LoadedModel
-from harken.service.sources import make_source, named_sources
+from harken.service.sources import make_source, named_sources, with_site_table
 from harken.service.spectrograms import Spectrograms
 from harken.store.entries import Batch, SiteSpeech
 from harken.store.folder import lock_state, take_reload_request
 from harken.store.ledger import Ledger
+from harken.store.site_table import SiteTable, read_site_table
 from harken.store.sites import Site
 from harken.stream_address import without_secrets
 
@@ -74,6 +75,7 @@ class Daemon:
         self._history: str | None = None
         self._spectrograms: Spectrograms
         self._selection: Selection
+        self._site_table: SiteTable
         self._models: list[StationModel] = []
         self._notices: list[str] = []
         self._next_status = 0.0
@@ -88,6 +90,8 @@ class Daemon:
     def run(self) -> bool:
         """Run until told to stop or until every source has ended. False if anything was lost."""
         config = self._read_config()
+        self._site_table = read_site_table(config.sites)
+        config = with_site_table(config, self._site_table)
         with ExitStack() as cleanup:
             publisher = self._open_outputs(config, cleanup)
             bound = time.monotonic()
@@ -153,7 +157,7 @@ class Daemon:
         models, self._models = self._load_models(config)
         self._choose_notified_species(models)
         places = {name: each.place for name, each in named_sources(config).items() if each.place}
-        ledger = Ledger(config, places=places)
+        ledger = Ledger(config, places=places, site_table=self._site_table)
         firsts = FirstMarker(self._store) if self._store else None
         for name, settings in named_sources(config).items():
             listener = self._listeners[name] = Listener(
@@ -177,7 +181,8 @@ class Daemon:
                 site = Site(
                     name, *settings.place or (config.latitude, config.longitude), config.timezone
                 )
-                self._store.add(Batch([site]))
+                row = self._site_table.row_of(name) or site
+                self._store.add(Batch([row.filled_from(site)]))
             is_one_site = (
                 settings.watch or settings.place or name in {each.name for each in config.sources}
             )
@@ -269,7 +274,8 @@ class Daemon:
         self._notifier.reloading()
         refusal = None
         try:
-            models, found = self._load_models(config := self._read_config())
+            config = with_site_table(self._read_config(), self._site_table)
+            models, found = self._load_models(config)
             if problem := next((each.problem for each in found if each.problem), None):
                 raise HarkenError(problem)
             if models.keys() != self._listeners.keys():

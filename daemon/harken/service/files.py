@@ -42,6 +42,7 @@ class FilePlayer:
         self._ledger = ledger
         self._store = store
         self._has_begun = False
+        self._n_outdated = 0
         self._keeps_speech: dict[str, bool] = {}  # by site, as the store was last told
 
     def play(self, paths: Iterable[Path], feed: Feed) -> None:
@@ -59,9 +60,20 @@ class FilePlayer:
                 except AudioError as error:
                     feed.fail(str(error))
                     feed.note_file(arrived, str(error))
+        self._tell_of_outdated(feed)
         if n_done_before and not self._source.watch:
             log.info(
                 "%s: %d file(s) hold recordings that were analysed before", feed.name, n_done_before
+            )
+
+    def _tell_of_outdated(self, feed: Feed) -> None:
+        if n_outdated := self._n_outdated:
+            self._n_outdated = 0
+            log.warning(
+                "%s: %d file(s) keep the results of an earlier model or options; to analyse them "
+                "again, stop the daemon and run `harken analyze` on the folder with --state",
+                feed.name,
+                n_outdated,
             )
 
     def _begin(self, paths: Iterable[Path], feed: Feed) -> None:
@@ -96,6 +108,7 @@ class FilePlayer:
             self._save([SiteSpeech(site, keep_speech)])
         self._save(answer.entries)
         if not (claim := answer.claim):
+            self._n_outdated += answer.is_outdated
             if answer.problem and not watched:
                 feed.fail(answer.problem)
             feed.note_file(arrived, answer.problem)

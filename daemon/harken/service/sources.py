@@ -17,6 +17,7 @@ from harken.audio.sources.schedule import Schedule
 from harken.audio.sources.watch import WatchSource
 from harken.config import Config, SourceConfig
 from harken.errors import HarkenError
+from harken.store.site_table import SiteTable
 from harken.stream_address import StreamAddress
 
 
@@ -33,6 +34,19 @@ def named_sources(config: Config) -> dict[str, SourceConfig]:
             name = f"{base} ({repeats[base] + 1})"
         named[name] = replace(source, name=name)
     return named
+
+
+def with_site_table(config: Config, table: SiteTable) -> Config:
+    """Give each live source the position and calibration of the row that has its name."""
+    sources = list(config.sources)
+    for at, (name, source) in enumerate(named_sources(config).items() if sources else ()):
+        if source.kind not in ("files", "watch") and (row := table.row_of(name)):
+            latitude, longitude = row.place or (source.latitude, source.longitude)
+            sensitivity = source.sensitivity if row.sensitivity_db is None else row.sensitivity_db
+            sources[at] = replace(
+                sources[at], latitude=latitude, longitude=longitude, sensitivity=sensitivity
+            )
+    return replace(config, sources=tuple(sources))
 
 
 def _default_name(source: SourceConfig) -> str:

@@ -41,7 +41,7 @@ from harken.store.entries import (
 from harken.store.format_1_files import Format1Files
 from harken.store.known import EarlierEvent, KnownFile, KnownRecording, KnownRecordings
 from harken.store.site_finder import SiteFinder
-from harken.store.site_table import read_site_table
+from harken.store.site_table import SiteTable, read_site_table
 from harken.store.sites import Site, read_site_folders, read_sites
 
 _PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
@@ -95,6 +95,7 @@ class Answer(NamedTuple):
     entries: list[Entry]
     is_copy: bool = False  # of another file that has been met
     problem: str | None = None  # that its analysis found
+    is_outdated: bool = False  # it was analysed with another model or other options
 
 
 class _Match(NamedTuple):
@@ -112,12 +113,17 @@ class Ledger:
     """
 
     def __init__(
-        self, config: Config, *, archived: bool = False, places: Mapping[str, Place] | None = None
+        self,
+        config: Config,
+        *,
+        archived: bool = False,
+        places: Mapping[str, Place] | None = None,
+        site_table: SiteTable | None = None,
     ) -> None:
         """`places` are the positions of the sources that have their own, by name."""
         self._places = places or {}
         self._state = config.state
-        self._site_table = read_site_table(config.sites) if config.sites else {}
+        self._site_table = site_table or read_site_table(config.sites)
         self._defaults = Site("", config.latitude, config.longitude, config.timezone)
         self._archived = archived
         self._time_expansion = config.time_expansion
@@ -290,7 +296,9 @@ class Ledger:
             if done or match.extent == "shorter":
                 entries += [seen] * is_news
                 is_copy = is_news and known.recording.file != path_text(path)
-                return Answer(known, None, entries, is_copy, done[-1].problem if done else None)
+                problem = done[-1].problem if done else None
+                is_outdated = bool(done) and done[-1].settings_key != settings.key
+                return Answer(known, None, entries, is_copy, problem, is_outdated)
 
         if known.id or rival:
             seen = seen._replace(probe=seen.probe or _probe(path, seen.n_bytes))

@@ -1,7 +1,8 @@
 """Decide at which site a file was recorded.
 
 A table of sites decides first, now or from an earlier run. Otherwise each card's folder is a site,
-and each further recorder whose files lie in that folder is one too.
+and each further recorder whose files lie in that folder is one too. A row of the table that has no
+folder describes the site of its name, however that was found.
 """
 
 import logging
@@ -13,6 +14,7 @@ from harken.audio.files import AudioFile
 from harken.audio.recording import source_name
 from harken.audio.sites import absolute, card_folder, distinct_names
 from harken.store.entries import Entry
+from harken.store.site_table import SiteTable
 from harken.store.sites import Site, SiteFolder
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ class SiteFinder:
         self,
         stored: Mapping[str, Site],
         folders: Iterable[SiteFolder],
-        table: Mapping[Path, Site],
+        table: SiteTable,
         defaults: Site,
         places: Mapping[str, tuple[float, float]],
     ) -> None:
@@ -38,17 +40,19 @@ class SiteFinder:
         self._stored = dict(stored)
         self._defaults = defaults
         self._places = places
-        self._has_table = bool(table)
+        self._table = table
         self._in_use: dict[str, Site] = {}
         self._listed = {each.folder: each.site for each in folders if each.listed}
         self._cards = {each.folder: each.site for each in folders if not each.listed}
         self._listed_at: dict[str, str | None] = {}  # by a file's own folder
         self._card_at: dict[Path, Path] = {}
-        for folder, site in table.items():
+        for folder, site in table.by_folder.items():
             self._listed[folder] = site.name
             self._stored[site.name] = site.filled_from(stored.get(site.name, site))
             self.entries += [self._stored[site.name], SiteFolder(folder, site.name, listed=True)]
         self._listed_names = set(self._listed.values())
+        for name in filter(table.row_of, stored):  # even if its files are gone
+            self.named(name)
 
     def name_cards(
         self, inputs: Mapping[Path, list[Path]], earlier_site: Callable[[list[Path]], str | None]
@@ -65,9 +69,6 @@ class SiteFinder:
                     card_of[parent] = self._find_card(absolute(file), absolute(given))
                 if (card := card_of[parent]) and card not in self._cards:
                     new.setdefault(card, []).append(file)
-        if new and self._has_table:
-            example = absolute(next(iter(new.values()))[0]).parent
-            log.warning("%d folder(s) are in no row of the table of sites: %s", len(new), example)
         endings = {name.rpartition("/")[2] for name in self._stored}
         names = {}
         for card, files in new.items():
@@ -77,6 +78,12 @@ class SiteFinder:
         taken = {*self._cards.values(), *self._listed_names, *names.values()}
         names |= distinct_names(new.keys() - names.keys(), taken=taken)
         self._cards |= names
+        met = {self._cards[card] for card in self._card_at.values()} if self._table.sites else set()
+        if unlisted := sorted(name for name in met if not self._table.row_of(name)):
+            examples = ", ".join(unlisted[:3]) + (", ..." if unlisted[3:] else "")
+            log.warning(
+                "%d site(s) are in no row of the table of sites: %s", len(unlisted), examples
+            )
         self.entries += [SiteFolder(card, name, listed=False) for card, name in names.items()]
 
     def listed(self, folder: str) -> str | None:
@@ -107,7 +114,8 @@ class SiteFinder:
             if place := self._places.get(name):
                 given = replace(given, latitude=place[0], longitude=place[1])
             is_listed = name in self._listed_names
-            self._use(stored.filled_from(given) if is_listed else given.filled_from(stored))
+            found = stored.filled_from(given) if is_listed else given.filled_from(stored)
+            self._use(row.filled_from(found) if (row := self._table.row_of(name)) else found)
         return self._in_use[name]
 
     def in_use(self) -> list[Site]:

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from dataclasses import astuple, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, fields, replace
 from pathlib import Path
 
 from harken.audio.recording import source_name
@@ -10,12 +11,13 @@ from harken.audio.sites import absolute
 from harken.config import time_zone
 from harken.errors import HarkenError
 from harken.formats.delimited import NumberReader, Row, read_table
+from harken.names import name_key
 from harken.store.sites import Site
 
 MAX_SITES = 100_000
 _COLUMNS = {
     "folder": ("folder", "directory", "path", "card"),
-    "site": ("site", "site_name", "site_id", "name", "location"),
+    "site": ("site", "site_name", "site_id", "name", "location", "station"),
     "latitude": ("latitude", "lat", "decimal_latitude", "decimalLatitude"),
     "longitude": ("longitude", "lon", "long", "lng", "decimal_longitude", "decimalLongitude"),
     "timezone": ("timezone", "time_zone", "zone", "tz"),
@@ -28,9 +30,27 @@ _NOT_GIVEN = ("", "na", "n/a", "nan", "null", "none", "-")
 log = logging.getLogger(__name__)
 
 
-def read_site_table(path: Path) -> dict[Path, Site]:
-    """The site of each folder. Several folders, such as those of visits, may share one."""
-    table = read_table(path, known_by=_COLUMNS["folder"])
+class SiteTable:
+    """Several folders, such as those of visits, may share one site, and a site may have none."""
+
+    def __init__(self, sites: Iterable[Site] = (), folders: Mapping[Path, str] = {}) -> None:
+        self.sites = {each.name: each for each in sites}
+        self.by_folder = {folder: self.sites[name] for folder, name in folders.items()}
+        self._by_key: dict[str, list[Site]] = {}
+        for name in self.sites.keys() - set(folders.values()):
+            self._by_key.setdefault(name_key(name), []).append(self.sites[name])
+
+    def row_of(self, name: str) -> Site | None:
+        """What the table says of a site. A row without a folder may spell its name another way."""
+        alike = self._by_key.get(name_key(name), [])
+        row = self.sites.get(name) or (alike[0] if len(alike) == 1 else None)
+        return row and replace(row, name=name)
+
+
+def read_site_table(path: Path | None) -> SiteTable:
+    if path is None:
+        return SiteTable()
+    table = read_table(path, known_by=_COLUMNS["site"] + _COLUMNS["folder"])
     if not 0 < len(table.rows) <= MAX_SITES:
         raise HarkenError(f"{path}: a table of sites has 1 to {MAX_SITES:,} rows below its header")
     columns = {name: table.column(spellings) for name, spellings in _COLUMNS.items()}
@@ -57,8 +77,8 @@ def read_site_table(path: Path) -> dict[Path, Site]:
     names: dict[Path, str] = {}
     for row in table.rows:
         where = f"{path}, line {row.line}"
-        if not (text := row[columns["folder"]]):
-            raise HarkenError(f"{where}: no folder is given")
+        if not ((text := row[columns["folder"]]) or row[columns["site"]]):
+            raise HarkenError(f"{where}: neither a folder nor a site is given")
         folder = absolute(path.parent / text.replace("\\", "/"))
         site = Site(
             row[columns["site"]] or source_name(folder),
@@ -68,14 +88,14 @@ def read_site_table(path: Path) -> dict[Path, Site]:
             number(row, "sensitivity_db"),
         )
         _check(site, sites.get(site.name, site), where)
-        if names.setdefault(folder, site.name) != site.name:
+        if text and names.setdefault(folder, site.name) != site.name:
             raise HarkenError(f"{where}: {text} is also the folder of {names[folder]!r}")
         sites[site.name] = site.filled_from(sites.get(site.name, site))
     if absent := [str(folder) for folder in names if not folder.is_dir()]:
-        if len(absent) == len(names):
+        if len(absent) == len(names) and sites.keys() <= set(names.values()):
             raise HarkenError(f"{path}: none of its folders exists, such as {absent[0]}")
         log.warning("%s: %d folder(s) do not exist, such as %s", path, len(absent), absent[0])
-    return {folder: sites[name] for folder, name in names.items()}
+    return SiteTable(sites.values(), names)
 
 
 def _check(site: Site, earlier: Site, where: str) -> None:

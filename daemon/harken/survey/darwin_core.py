@@ -16,6 +16,7 @@ import msgspec
 from harken.formats.tables import csv_lines
 from harken.messages import Detection
 from harken.store.results import CountedAnalysis, ReviewedDetection
+from harken.survey.attribution import Attribution
 from harken.survey.effort import SurveyEffort
 from harken.survey.record import Record, encode_record
 
@@ -30,7 +31,7 @@ OCCURRENCE_TERMS = (
     *("identificationVerificationStatus", "previousIdentifications", "dynamicProperties"),
 )
 _PROTOCOL = "passive acoustic monitoring"
-_UNKNOWN_PARTY = "Data owner"  # EML demands a creator and a contact, which a store does not know
+_UNKNOWN_PARTY = "Not stated"  # EML demands a creator and a contact
 _BATCH_ROWS = 1000
 
 
@@ -39,6 +40,7 @@ def write_archive(
     effort: SurveyEffort,
     detections: Iterable[tuple[CountedAnalysis, Detection]],
     record: Record,
+    attribution: Attribution,
 ) -> list[str]:
     """Detections of unknown time are passed over. Returns warnings."""
     needed_events: set[tuple[str, str]] = set()
@@ -56,11 +58,11 @@ def write_archive(
         archive.writestr("meta.xml", _descriptor())
         _write_table(archive, "occurrence.csv", OCCURRENCE_TERMS, occurrences())
         _write_table(archive, "event.csv", EVENT_TERMS, _events(effort, needed_events))
-        archive.writestr("eml.xml", _metadata(effort, record))
+        archive.writestr("eml.xml", _metadata(effort, record, attribution))
         archive.writestr("record.json", encode_record(record))
     examples = ", ".join(sorted(unnamed)[:3]) + (", ..." if len(unnamed) > 3 else "")
     problem = f"{len(unnamed)} label(s) have no scientific name, which GBIF needs: {examples}"
-    return [problem] if unnamed else []
+    return [problem] * bool(unnamed) + attribution.warnings()
 
 
 def _write_table(
@@ -138,7 +140,7 @@ def _descriptor() -> bytes:
     return _document(root)
 
 
-def _metadata(effort: SurveyEffort, record: Record) -> bytes:
+def _metadata(effort: SurveyEffort, record: Record, attribution: Attribution) -> bytes:
     """In the Ecological Metadata Language 2.2.0, whose schema fixes the order of elements."""
     first, last = effort.days[0].isoformat(), effort.days[-1].isoformat()
     digest = hashlib.sha256(encode_record(record)).hexdigest()
@@ -146,8 +148,9 @@ def _metadata(effort: SurveyEffort, record: Record) -> bytes:
     namespace = {"xmlns:eml": "https://eml.ecoinformatics.org/eml-2.2.0", "xml:lang": "eng"}
     root = Element("eml:eml", namespace | package)
     dataset = SubElement(root, "dataset")
-    _add(dataset, "title", f"Acoustic survey of {len(effort.sites)} site(s), {first} to {last}")
-    _add(dataset, "creator/positionName", _UNKNOWN_PARTY)
+    usual_title = f"Acoustic survey of {len(effort.sites)} site(s), {first} to {last}"
+    _add(dataset, "title", attribution.title or usual_title)
+    _describe_party(_add(dataset, "creator"), attribution)
     _add(dataset, "pubDate", datetime.now(UTC).date().isoformat())
     _add(dataset, "language", "eng")
     abstract = (
@@ -155,6 +158,7 @@ def _metadata(effort: SurveyEffort, record: Record) -> bytes:
         "one local date, and an occurrence is one detection, not one individual."
     )
     _add(dataset, "abstract/para", abstract)
+    _describe_rights(dataset, attribution)
     coverage = SubElement(dataset, "coverage")
     if places := [site.place for site in effort.sites if site.place]:
         latitudes, longitudes = zip(*places, strict=True)
@@ -167,21 +171,45 @@ def _metadata(effort: SurveyEffort, record: Record) -> bytes:
     dates = _add(coverage, "temporalCoverage/rangeOfDates")
     _add(dates, "beginDate/calendarDate", first)
     _add(dates, "endDate/calendarDate", last)
-    _add(dataset, "contact/positionName", _UNKNOWN_PARTY)
+    _describe_party(_add(dataset, "contact"), attribution)
     models = ", ".join(sorted({each.model for each in record.analyses}))
     method = (
         f"Detected by harken {record.harken} with the model(s) {models}. record.json in this "
         "archive gives the thresholds and settings. identificationVerificationStatus tells which "
         "detections a person has checked."
     )
-    _add(dataset, "methods/methodStep/description/para", "".join(filter(str.isprintable, method)))
+    _add(dataset, "methods/methodStep/description/para", method)
     return _document(root)
+
+
+def _describe_party(party: Element, attribution: Attribution) -> None:
+    if attribution.owner:  # whole, since nothing tells which part of a name is the family's
+        _add(party, "individualName/surName", attribution.owner)
+    if attribution.organisation:
+        _add(party, "organizationName", attribution.organisation)
+    if not len(party):
+        _add(party, "positionName", _UNKNOWN_PARTY)
+    if attribution.email:
+        _add(party, "electronicMailAddress", attribution.email)
+
+
+def _describe_rights(dataset: Element, attribution: Attribution) -> None:
+    if licence := attribution.known_licence:
+        words = _add(dataset, "intellectualRights/para", "This work is licensed under ")
+        _add(SubElement(words, "ulink", url=licence.url), "citetitle", licence.name)
+        licensed = _add(dataset, "licensed")
+        _add(licensed, "licenseName", licence.name)
+        _add(licensed, "url", licence.url)
+        _add(licensed, "identifier", licence.identifier)
+    elif attribution.licence:
+        _add(dataset, "intellectualRights/para", attribution.licence)
 
 
 def _add(parent: Element, path: str, text: str | None = None) -> Element:
     for tag in path.split("/"):
         parent = SubElement(parent, tag)
-    parent.text = text
+    # XML cannot hold control characters.
+    parent.text = text and "".join(each if each.isprintable() else " " for each in text)
     return parent
 
 

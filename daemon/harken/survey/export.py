@@ -14,6 +14,7 @@ from harken.results import Coverage, check_replaceable, writing
 from harken.store.database import Database
 from harken.store.listening import recording_marks
 from harken.store.results import CountedAnalysis, Query, Results
+from harken.survey.attribution import Attribution
 from harken.survey.effort import SurveyEffort
 from harken.survey.record import Record, recorded
 
@@ -33,6 +34,7 @@ def export_survey(
     labels: set[str] | None,
     are_listed: bool,
     record: Record,
+    attribution: Attribution,
 ) -> None:
     """Of all `labels` or of some, which `are_listed` if the user has asked for them by name."""
     effort = SurveyEffort(database, query)  # first, since it explains an empty store
@@ -61,7 +63,7 @@ def export_survey(
     events = _events(Results(database, query), labels)
     detections = ((analysis, each) for analysis, each in events if isinstance(each, Detection))
     with _opened(output, coverage) as out:
-        for warning in write_archive(out, effort, detections, record):
+        for warning in write_archive(out, effort, detections, record, attribution):
             log.warning("%s", warning)
 
 
