@@ -225,6 +225,8 @@ def time_pages(state: Path) -> None:
     season = {"start": START, "end": START + N_DAYS * 86_400}
     views = {
         "Live": ("station", {}),
+        "Firsts": ("firsts", {}),
+        "Firsts, one site": ("firsts", {"source": site}),
         "History": ("history", {"days": 365}),
         "History, one species and site": ("history", {"days": 365, "label": label, "source": site}),
         "History by site": ("sites", {}),

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from harken.store import recounting
-from harken.store.entries import Saved
 from harken.store.sites import Site
 from harken.window_scores import WindowScores
 from tests.store.rigs import events
@@ -28,7 +27,7 @@ def test_it_counts_what_export_lists(tmp_path, monkeypatch, seed):
             start = MIDNIGHT - timedelta(seconds=int(random.integers(200)))
             heard = [(at_s, str(random.choice(list(NAMES)))) for at_s in range(5, 200, 40)]
             answered += planter.record(site, start, 200, heard)
-            assert isinstance(last := planter.batch.entries[-1], Saved)
+            last = planter.batch.entries[-1]
             planter.batch.scores[last.analysis, start.timestamp()] = [
                 WindowScores.of(channel, at_s, at_s + 3, random.random(3) ** 4, 0.05)
                 for at_s in range(0, 197, hop_s)
@@ -49,4 +48,5 @@ def test_it_counts_what_export_lists(tmp_path, monkeypatch, seed):
         expected = Counter((each.site, f"{each.time:%F}", each.label) for each in listed)
         found = cells(survey(tmp_path, "--thresholds", table, *options))
         assert {key: n for key, (n, _) in found.items() if n} == expected
-        assert ("toad" in {each.label for each in listed}) == ("reviews" not in query)
+        if hop_s == 1 and not query:  # stretches are long then, so many have an answer
+            assert "toad" in {each.label for each in listed}

@@ -4,7 +4,7 @@ It is `redetection` for a whole season: the same stretches, found in arrays of m
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -48,9 +48,9 @@ class Starts(NamedTuple):
 
 
 def redetected_starts(
-    database: Database, query: Query, applied: Mapping[str, Mapping[str, float]]
+    database: Database, query: Query, applied_to: Callable[[str], Mapping[str, float]]
 ) -> Iterator[Starts]:
-    """Of the analyses that have window scores. `applied` are thresholds by model and label."""
+    """Of the analyses that have window scores. `applied_to` gives a model id's thresholds."""
     assert query.rethreshold and query.reviews in ("apply", "ignore")
     every_settings, (earliest, latest) = read_settings(database), query.bounds
     answered = {each for (each,) in database.execute("SELECT recording FROM annotations")}
@@ -59,7 +59,8 @@ def redetected_starts(
         settings, recordings = every_settings[settings_id], {row[2]: row[3] for row in found}
         labels = [each.label for each in settings.classes]
         given = [query.rethreshold(each) or each.threshold for each in settings.classes]
-        least = np.array([applied.get(settings.model_id, {}).get(each, 0) for each in labels])
+        applied = applied_to(settings.model_id)
+        least = np.array([applied.get(each, 0) for each in labels])
         analyses = list(recordings)
         for first in range(0, len(analyses), _ANALYSES_AT_ONCE):
             some = analyses[first : first + _ANALYSES_AT_ONCE]
