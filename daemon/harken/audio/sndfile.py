@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from harken.arrays import Floats
-from harken.audio import mpeg
+from harken.audio import mpeg, quick_flac
 from harken.audio.ffmpeg import FFMPEG_ADVICE, has_ffmpeg
 from harken.audio.file_bytes import FileBytes
 from harken.audio.flaws import CUT_SHORT, NEVER_COMPLETED, UNKNOWN_LENGTH
@@ -51,6 +51,8 @@ class SndfileDecoder:
         self.comment: str = sound.comment
         self.date: str = sound.date
         self.n_samples: int = self._sound.frames
+        self._quick: quick_flac.QuickFlac | None = None
+        self._may_be_quick = self.format == "FLAC"
 
     def _whole(self, sound: soundfile.SoundFile, layout: WavLayout) -> soundfile.SoundFile:
         """`sound`, or if its header undercounts, the same file read as raw samples."""
@@ -78,6 +80,7 @@ class SndfileDecoder:
         self._position, is_there = sample, sample == self._position
         if is_there or sample >= self.n_samples:
             return
+        self._end_quick_reading()
         run_up = min(sample, RUN_UP_SAMPLES * (self.format in _LOSSY_FORMATS))
         try:
             self._sound.seek(sample - run_up)
@@ -106,6 +109,8 @@ class SndfileDecoder:
         if is_lossy := self.format in _LOSSY_FORMATS:
             block.fill(np.nan)  # a decoder that fails does not say how far it got; these do
         try:
+            if (decoded := self._read_quickly(n_samples)) is not None:
+                return decoded
             if self._sound.subtype == "PCM_16" and self.format not in COMPRESSED_FORMATS:
                 # NumPy converts four times as fast as libsndfile does.
                 whole = self._sound.read(n_samples, "int16", always_2d=True)
@@ -114,6 +119,21 @@ class SndfileDecoder:
         except soundfile.LibsndfileError:
             self._is_damaged = True
             return block[: np.count_nonzero(~np.isnan(block[:, -1])) if is_lossy else 0]
+
+    def _read_quickly(self, n_samples: int) -> Floats | None:
+        """A long FLAC goes through miniaudio, until that first gives cause for doubt."""
+        sizes = {"block_samples": n_samples, "left_samples": self.n_samples - self._position}
+        if self._may_be_quick and quick_flac.is_worthwhile(**sizes):
+            self._quick = quick_flac.QuickFlac(self._path, self._sound, position=self._position)
+            self._may_be_quick = False
+        if (block := self._quick.read(n_samples) if self._quick else None) is None:
+            self._end_quick_reading()
+        return block
+
+    def _end_quick_reading(self) -> None:
+        if self._quick:
+            self._quick.close()
+        self._quick = None
 
     def shortcoming(self, position: int) -> str | None:
         if self._is_damaged:
@@ -126,6 +146,7 @@ class SndfileDecoder:
         return None
 
     def close(self) -> None:
+        self._end_quick_reading()
         self._resources.close()
 
     def _has_unread_audio(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from harken.cli.options import add_analysis_arguments, positive_int, with_arguments
 from harken.config import Config
 from harken.formats.tables import FORMATS
+from harken.runtime.heap import reuse_working_buffers
 
 if TYPE_CHECKING:
     from harken.archive.job import Request
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from harken.archive.job import analyse_archive
 
+    reuse_working_buffers()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the journal is closed
     return 0 if analyse_archive(request_of(arguments)) else 1
 

@@ -1,4 +1,4 @@
-"""Keep glibc's heap compact while a large graph is opened."""
+"""Tell glibc which blocks of memory to keep for reuse, and which to give back."""
 
 import ctypes
 import platform
@@ -13,6 +13,13 @@ _SMALL_BYTES = 64 << 10
 _WORKING_BYTES = 16 << 20
 
 
+def reuse_working_buffers() -> None:
+    """By default glibc often gives back a block's buffers, and must map each page again."""
+    if libc := _glibc():
+        libc.mallopt(_M_MMAP_THRESHOLD, _WORKING_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _WORKING_BYTES)
+
+
 @contextmanager
 def large_blocks_apart() -> Iterator[None]:
     """Within this, each large block has pages of its own, which are returned when it is freed.
@@ -20,15 +27,16 @@ def large_blocks_apart() -> Iterator[None]:
     onnxruntime makes and drops several copies of the weights. In the heap they would leave holes as
     large as the weights, which later buffers wander through until all of it is resident.
     """
-    if platform.libc_ver()[0] != "glibc":
+    if not (libc := _glibc()):
         yield
         return
-    libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_THRESHOLD, _SMALL_BYTES)
     try:
         yield
     finally:
-        # Setting the threshold ends glibc's own tuning, so give it the values that would reach.
-        libc.mallopt(_M_MMAP_THRESHOLD, _WORKING_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _WORKING_BYTES)
+        reuse_working_buffers()  # setting the threshold has ended glibc's own tuning
         libc.malloc_trim(0)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
