@@ -1,3 +1,7 @@
+import pytest
+
+from harken.former_names import current_key
+from harken.names import name_key
 from harken.species import SoundClass
 from harken.species_list import chosen_places, listed_places
 from harken_offline.datasets.label_table import read_classes
@@ -18,3 +22,37 @@ def test_a_former_name_that_another_species_now_bears_chooses_that_one():
     ]
     assert listed_places(wrens, ["Winter Wren"], owner="") == [1]
     assert listed_places(wrens[:1], ["Winter Wren"], owner="") == [0]
+
+
+@pytest.fixture(scope="module")
+def birdnet_species(birdnet_files):
+    """The scientific name for each key of BirdNET's labels, which follow eBird's list of 2021."""
+    lines = birdnet_files["labels"].read_text(encoding="utf-8").splitlines()
+    return {name_key(name): line.split("_")[0] for line in lines for name in line.split("_")}
+
+
+def test_no_species_of_birdnets_is_taken_for_another(birdnet_species):
+    known = set(birdnet_species)
+    for key, species in birdnet_species.items():
+        known.remove(key)
+        assert birdnet_species[current_key(key, known, exact=True)] == species
+        known.add(key)
+
+
+@pytest.mark.parametrize(
+    ("today", "in_2021"),
+    [
+        ("Astur cooperii", "Accipiter cooperii"),
+        ("Ardea ibis", "Bubulcus ibis"),
+        ("Botaurus exilis", "Ixobrychus exilis"),
+        ("Ketupa nipalensis", "Bubo nipalensis"),
+        ("Zanda funerea", "Calyptorhynchus funereus"),
+        ("Cyanocorax morio", "Psilorhinus morio"),
+        ("Northern House Wren", "Troglodytes aedon"),
+        ("Red-throated Diver", "Gavia stellata"),
+        ("Two-barred Crossbill", "Loxia leucoptera"),
+        ("Orange-winged Amazon", "Amazona amazonica"),
+    ],
+)
+def test_todays_checklists_find_birdnets_species(birdnet_species, today, in_2021):
+    assert birdnet_species[current_key(name_key(today), birdnet_species)] == in_2021

@@ -1,11 +1,17 @@
-"""Other names of a species: outdated, newer than the model's, or from another checklist."""
+"""Other names of a species: outdated, newer than the model's, or from another checklist.
 
+The birds follow the eBird checklists of 2021 to 2024 and AviList 2025. No rule here takes two
+species of one of those lists, or of BirdNET's labels, for the same.
+"""
+
+import itertools
 import re
 from collections.abc import Container, Iterator
 
 from harken.names import name_key
 
-# Genera between which well-known species have moved, keeping their epithets.
+# Genera between which well-known species have moved, keeping their epithets. A genus may be in
+# several groups, so that distant ones with an epithet in common stay apart.
 _RELATED_GENERA = """
     Accipiter Astur Tachyspiza; Aquila Clanga Hieraaetus; Haliaeetus Icthyophaga;
     Ardea Bubulcus Casmerodius Egretta Mesophoyx; Ixobrychus Botaurus;
@@ -19,22 +25,53 @@ _RELATED_GENERA = """
     Caprimulgus Antrostomus; Apus Tachymarptis; Ceryle Megaceryle;
     Dendrocopos Dryobates Picoides Leuconotopicus Dendrocoptes Yungipicus; Megalaima Psilopogon;
     Cacatua Eolophus; Corvus Coloeus; Parus Cyanistes Periparus Poecile Lophophanes Baeolophus;
-    Calandrella Alaudala; Hirundo Cecropis Ptyonoprogne Petrochelidon; Hippolais Iduna;
+    Calandrella Alaudala; Hirundo Cecropis Ptyonoprogne; Hirundo Petrochelidon;
+    Hippolais Iduna;
     Sylvia Curruca; Regulus Corthylio; Luscinia Cyanecula Calliope Larvivora; Sturnus Pastor;
     Thryothorus Pheugopedius Thryophilus Cantorchilus; Carduelis Chloris Spinus Linaria Acanthis;
     Carpodacus Haemorhous; Serinus Crithagra; Coccothraustes Hesperiphona; Emberiza Miliaria;
     Ammodramus Ammospiza Centronyx; Aimophila Peucaea; Pipilo Melozone; Spizella Spizelloides;
     Calcarius Rhynchophanes; Dendroica Setophaga Parula Wilsonia Cardellina;
     Vermivora Oreothlypis Leiothlypis; Seiurus Parkesia; Oporornis Geothlypis;
-    Lichenostomus Caligavis Gavicalis Ptilotula Nesoptilotis; Rana Lithobates Pelophylax Aquarana;
+    Accipiter Aerospiza Lophospiza Microspizias; Dryotriorchis Circaetus; Bubo Ketupa;
+    Milvago Phalcoboenus Daptrius; Eupodotis Afrotis Heterotetrax Lophotis; Anthropoides Grus;
+    Corythaixoides Crinifer; Tauraco Menelikornis Gallirex Musophaga; Chrysococcyx Chalcites;
+    Cacomantis Caliechthrus Heteroscenes; Columba Aplopelia; Ptilinopus Megaloprepia Ramphiculus;
+    Systellura Quechuavis; Hydropsalis Antiurus; Nyctibius Phyllaemulor; Clytolaema Heliodoxa;
+    Leucolia Ramosomyia; Micropygia Anurolimnas Laterallus Rufirallus Hapalocrex;
+    Porzana Laterallus;
+    Burhinus Hesperoburhinus; Vanellus Hoploxypterus; Charadrius Zonibyx; Elseyornis Thinornis;
+    Buceros Rhinoplax; Stactolaema Cryptolybia; Lybius Pogonornis; Chloropicus Dendropicos;
+    Reinwardtipicus Chrysocolaptes; Dinopium Gecinulus; Dryobates Veniliornis;
+    Calyptorhynchus Zanda; Lophochroa Cacatua; Psephotus Psephotellus; Pseudeos Chalcopsitta;
+    Parvipsitta Glossopsitta Psitteuteles; Glossopsitta Trichoglossus; Sakesphorus Sakesphoroides;
+    Herpsilochmus Radinopsyche; Philydor Neophilydor; Cranioleuca Thripophaga;
+    Antilophia Chiroxiphia; Phylloscartes Pogonotriccus; Phaeomyias Nesotriccus;
+    Phyllomyias Tyranniscus Acrochordopus; Ochthoeca Silvicultrix Tumbezia; Pitangus Philohydor;
+    Amblyornis Prionodura; Sericornis Neosericornis Aethomyias; Crateroscelis Origma;
+    Coracina Ceblepyris; Cracticus Melloria; Platysteira Dyaphorophyia; Telophorus Chlorophoneus;
+    Cicinnurus Diphyllodes; Lanius Corvinella; Calocitta Psilorhinus Cyanocorax;
+    Peneothello Melanodryas; Tregellasia Eopsaltria; Mirafra Corypha Plocealauda Amirafra;
+    Pycnonotus Alcurus; Alophoixus Iole Acritillas; Brachypodius Euptilotus Microtarsus;
+    Urosphena Hemitesia; Conostoma Cholornis Psittiparus Paradoxornis; Sinosuthora Suthora;
+    Neocossyphus Stizorhina; Otocichla Psophocichla Turdus; Melaenornis Sigelus;
+    Cercotrichas Tychaedon; Cyornis Eumyias Leucoptilon; Cossypha Dessonornis Sheppardia;
+    Dicaeum Pachyglossa; Montifringilla Onychostruthus Pyrgilauda; Habia Driophlox;
+    Rhodothraupis Caryothraustes Periporphyrus; Spodiornis Haplospiza;
+    Lichenostomus Caligavis Gavicalis Ptilotula Nesoptilotis;
+    Rana Lithobates Pelophylax Aquarana;
     Hyla Dryophytes; Bufo Anaxyrus Epidalea Bufotes Rhinella Incilius; Litoria Ranoidea;
     Eptesicus Cnephaeus; Pipistrellus Hypsugo Perimyotis Parastrellus;
-    Lagenorhynchus Leucopleurus Sagmatias; Metrioptera Roeseliana Bicolorana;
+    Lagenorhynchus Leucopleurus Sagmatias Aethalodelphis; Metrioptera Roeseliana Bicolorana;
     Chorthippus Pseudochorthippus; Lyristes Tibicen Neotibicen
 """
 # Each line names one species.
 _SYNONYMS = """
     Physeter macrocephalus, Physeter catodon
+    Anthus lutescens, Anthus chii
+    Cyanocorax caeruleus, Cyanocorax coeruleus
+    Icterus bullockii, Icterus bullockiorum
+    Pica nuttalli, Pica nuttallii
     Myotis daubentonii, Myotis daubentoni
     Eptesicus nilssonii, Eptesicus nilssoni
     Common Chiffchaff, Common Chifchaff, Chiffchaff
@@ -75,14 +112,42 @@ _SYNONYMS = """
     Thekla's Lark, Thekla Lark
     Thick-billed Longspur, McCown's Longspur
     Tomentose Cicada, Tomentous Cicada
+    Alpine Chough, Yellow-billed Chough
+    American Bushtit, Bushtit
+    American Cliff Swallow, Cliff Swallow
+    American White Ibis, White Ibis
+    Arctic Loon, Black-throated Loon, Black-throated Diver
+    Brant, Brant Goose, Brent Goose
+    Chukar, Chukar Partridge
+    Common Murre, Common Guillemot
+    Common Reed Bunting, Reed Bunting
+    Common Rock Thrush, Rufous-tailed Rock Thrush
+    Dollarbird, Oriental Dollarbird
+    Dovekie, Little Auk
+    Eastern Imperial Eagle, Imperial Eagle
+    Eurasian Griffon, Griffon Vulture
+    Eurasian Marsh Harrier, Western Marsh Harrier, Marsh Harrier
+    European Rock Pipit, Rock Pipit
+    Hume's Warbler, Hume's Leaf Warbler
+    Lapland Longspur, Lapland Bunting
+    Parasitic Jaeger, Arctic Skua
+    Red Phalarope, Grey Phalarope
+    Rough-legged Hawk, Rough-legged Buzzard
+    Spanish Eagle, Spanish Imperial Eagle
+    White-winged Crossbill, Two-barred Crossbill
     Killer Whale, Orca
 """
-# Species that have been split or lumped. The name before the colon may mean the one after it.
+# Species that have been split or lumped. Either name may stand for the other in a list.
 _REDRAWN = """
     Barn Owl: Western Barn Owl
     Cattle Egret: Western Cattle Egret
     Common House Martin: Western House Martin
     Common Stonechat: European Stonechat
+    Eurasian Nutcracker: Northern Nutcracker
+    Herring Gull: European Herring Gull
+    Pacific-slope Flycatcher: Western Flycatcher
+    Cordilleran Flycatcher: Western Flycatcher
+    Whimbrel: Eurasian Whimbrel
     House Wren: Northern House Wren
     Northern Goshawk: Eurasian Goshawk
     Subalpine Warbler: Western Subalpine Warbler
@@ -91,14 +156,17 @@ _REDRAWN = """
     Acanthis cabaret: Acanthis flammea
     Carduelis cabaret: Acanthis flammea
     Curruca cantillans: Curruca iberiae
-    Curruca iberiae: Sylvia cantillans
     Sylvia cantillans: Curruca iberiae
     Saxicola torquatus: Saxicola rubicola
     Saxicola torquata: Saxicola rubicola
 """
 # Checklists differ in these words alone.
 _INTERCHANGEABLE_STARTS = ("common", "eurasian", "european")
-_SPELLINGS = (("grey", "gray"), ("colour", "color"))
+_SPELLINGS = (
+    *(("grey", "gray"), ("colour", "color"), ("diver", "loon"), ("skua", "jaeger")),
+    *(("stonecurlew", "thickknee"), ("megapode", "scrubfowl")),
+    *(("amazon", "parrot"), ("whitestart", "redstart")),
+)
 # An epithet follows the gender of its genus.
 _GENDERED_ENDINGS = (("us", "a", "um"), ("is", "e"), ("er", "ra", "rum"))
 _SHORTEST_BINOMIAL = 10
@@ -109,9 +177,15 @@ def _keys_by_line(text: str, separator: str) -> list[list[str]]:
 
 
 _OTHER_KEYS = {key: keys for keys in _keys_by_line(_SYNONYMS, ",") for key in keys}
-_REDRAWN_KEYS = {former: keys for former, *keys in _keys_by_line(_REDRAWN, ":")}
+_REDRAWN_PAIRS = _keys_by_line(_REDRAWN, ":")
+_REDRAWN_KEYS = {
+    key: [other for pair in _REDRAWN_PAIRS if key in pair for other in pair]
+    for key in itertools.chain(*_REDRAWN_PAIRS)
+}
+_GROUPS = [group.split() for group in _RELATED_GENERA.lower().split(";")]
 _GENERA = {
-    genus: group for group in map(str.split, _RELATED_GENERA.lower().split(";")) for genus in group
+    genus: [other for group in _GROUPS if genus in group for other in group]
+    for genus in itertools.chain(*_GROUPS)
 }
 _GENUS = re.compile("|".join(sorted(_GENERA, key=len, reverse=True)))
 
