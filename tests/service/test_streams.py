@@ -3,6 +3,7 @@
 import base64
 import http.server
 import io
+import itertools
 import re
 import socketserver
 import subprocess
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from tests.store.rigs import heard_s
 from tests.support import exported, json_lines, require_program, run_harken, wait_until
 
 PASSWORD = "hunter2#/?@'hunter2"
@@ -130,14 +132,25 @@ def test_a_served_file_is_stored_once_as_it_grows_and_the_daemon_restarts(
     assert 0 < len(exported(state, "--type", "detection")) <= len(in_file) + 2  # cut at 40 s
 
 
-def test_a_live_stream_that_ends_is_opened_again(start_daemon, chorus):
-    def paced(*_):
-        content = as_stream(chorus[: 2 * 44_100])
-        for start in range(0, len(content), 8820):
-            time.sleep(0.1)
-            yield content[start : start + 8820]
+def paced(content):
+    """As fast as it plays."""
+    for start in range(0, len(content), 8820):
+        time.sleep(0.1)
+        yield content[start : start + 8820]
 
-    with http_server(paced) as host:
+
+def test_a_file_that_is_served_slowly_is_stored_once(start_daemon, chorus, tmp_path):
+    with http_server(lambda *_: paced(as_file(chorus[: 5 * 22_050]))) as host:
+        daemon = start_daemon(f"http://{host}/dawn.wav", "--state", tmp_path / "state")
+        daemon.wait_for("status", lambda s: "analysed" in (s["sources"][0]["problem"] or ""))
+        assert daemon.stop() == 0
+    assert heard_s(tmp_path / "state") == pytest.approx(2.5, abs=0.01)
+
+
+@pytest.mark.parametrize("gain", [1, 0])  # a dead input gives the same samples each time
+def test_a_live_stream_that_ends_is_opened_again(start_daemon, chorus, gain):
+    pieces = itertools.cycle(np.split(gain * chorus[: 40 * 44_100], 20))
+    with http_server(lambda *_: paced(as_stream(next(pieces)))) as host:
         daemon = start_daemon(f"http://{host}/live")
         daemon.wait_for("status", lambda status: status["sources"][0]["analysed_s"] >= 3.9)
 

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from harken.audio.ffmpeg import FFMPEG_ADVICE
 from harken.audio.sources.feed import Feed
-from harken.audio.sources.process import OPENING_PATIENCE_S, ChildReader, ProcessSource
+from harken.audio.sources.process import (
+    OPENING_PATIENCE_S,
+    STALLED_AFTER_S,
+    ChildReader,
+    ProcessSource,
+)
 from harken.audio.sources.replay import ReplayFilter, ServedFile
 from harken.errors import AudioError, HarkenError
 from harken.stream_address import StreamAddress
@@ -24,6 +29,7 @@ _RTSP_OVER_TCP = "option rtsp_transport tcp\n"  # UDP would lose audio without a
 _RTSP_AUDIO_ONLY = "option allowed_media_types audio\n"
 # Audio that is ahead of the clock waits in the network while the pipeline has this much to do.
 _MAX_EARLY_BACKLOG_S = 5.0
+_ANALYSED = "the address serves a file, which has been analysed"
 
 
 class StreamSource(ProcessSource):
@@ -35,7 +41,7 @@ class StreamSource(ProcessSource):
             raise HarkenError(f"network streams need ffmpeg: {FFMPEG_ADVICE}")
         # Some streams come in segments of 10 s.
         super().__init__(_COMMAND, reopen_after_s=OPENING_PATIENCE_S, is_awake=is_awake)
-        self._served = ServedFile(memory)
+        self._served = ServedFile(memory) if self._address.scheme.startswith("http") else None
 
     def _listen(self, feed: Feed) -> None:
         for playlist in self._playlists():
@@ -46,8 +52,8 @@ class StreamSource(ProcessSource):
                 break
         if complaint is None:
             return
-        if reader.was_only_a_replay:
-            feed.report("stalled", "the address serves a file, which has been analysed")
+        if self._served and reader.was_only_a_replay:
+            feed.report("stalled", _ANALYSED)
             feed.stop.wait(min(self._served.duration_s / 2, LONGEST_FILE_RETRY_S))
         elif "unknown keyword 'option'" in complaint:
             raise HarkenError("RTSP needs ffmpeg 5 or later")
@@ -67,7 +73,7 @@ class StreamSource(ProcessSource):
 class _StreamReader(ChildReader):
     """Passes over audio that was heard before, and holds back audio that comes too fast."""
 
-    def __init__(self, feed: Feed, served: ServedFile) -> None:
+    def __init__(self, feed: Feed, served: ServedFile | None) -> None:
         super().__init__(feed, fold_twins=True)
         self._served = served
         self._filter: ReplayFilter | None = None
@@ -93,16 +99,23 @@ class _StreamReader(ChildReader):
     def end(self, *, is_complete: bool) -> None:
         if self._filter and is_complete:
             self._pass_on(self._filter, b"", is_last=True)
+        if self._filter:
+            self._filter.save()
         super().end(is_complete=is_complete)
 
     def _take_samples(self, data: bytes) -> None:
         assert self._capture
         bytes_per_s = self._capture.bytes_per_s
-        self._filter = self._filter or ReplayFilter(self._served, bytes_per_s=bytes_per_s)
         self._received_s += len(data) / bytes_per_s
+        if self._served is None:
+            super()._take_samples(data)
+            return
+        self._filter = self._filter or ReplayFilter(self._served, bytes_per_s=bytes_per_s)
         self._pass_on(self._filter, data)
 
     def _pass_on(self, replays: ReplayFilter, data: bytes, *, is_last: bool = False) -> None:
         elapsed_s = time.monotonic() - self._started - self._held_back_s
         if new := replays.push(data, elapsed_s=elapsed_s, is_last=is_last):
             super()._take_samples(new)
+        elif elapsed_s > STALLED_AFTER_S and not replays.has_new_audio:
+            self._feed.report("stalled", _ANALYSED)

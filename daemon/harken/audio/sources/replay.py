@@ -1,8 +1,9 @@
 """Hear a URL that serves a finite file once, though it is opened again like any stream.
 
-Audio that comes faster than it plays is not live. Its seconds are remembered by their digests, and
-when the address delivers the same seconds again they are passed over. So a file that has grown, or
-whose download was cut, goes on from where it was left, and a new file is heard whole.
+Nothing tells a slow download from a live stream, except that live sound never comes twice. So the
+seconds of a connection are remembered by their digests, and when the address delivers the same
+seconds again they are passed over. A file that has grown, or whose download was cut, goes on from
+where it was left, and a new file is heard whole.
 """
 
 import hashlib
@@ -10,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 _DIGEST_BYTES = 8
+_SAMPLE_BYTES = 4
 _FASTER_THAN_LIVE = 1.5
-# Audio that has not outrun the clock after this long is live, and no more digests are made.
-_LIVE_AFTER_S = 30.0
+_SAVE_EVERY_S = 10.0  # while audio comes no faster than it plays, to spare a station's card
+_MAX_REMEMBERED_S = 86_400  # of audio that comes no faster than it plays
 
 
 class ServedFile:
@@ -52,6 +54,8 @@ class ReplayFilter:
         self._partial_second = bytearray()
         self._n_seconds = 0
         self._unsaved: list[bytes] = []
+        self._has_signal = False
+        self._saved_at_s = 0.0
         self._is_live = False
 
     def push(self, data: bytes, *, elapsed_s: float, is_last: bool = False) -> bytes:
@@ -65,6 +69,7 @@ class ReplayFilter:
             digest = hashlib.blake2b(second, digest_size=_DIGEST_BYTES).digest()
             if not (self.has_new_audio or self._served.has(self._n_seconds, digest)):
                 self.has_new_audio, new = True, bytes(self._partial_second)
+            self._has_signal = self._has_signal or second[_SAMPLE_BYTES:] != second[:-_SAMPLE_BYTES]
             if self.has_new_audio:
                 self._unsaved.append(digest)
             del self._partial_second[: self._bytes_per_s]
@@ -76,9 +81,15 @@ class ReplayFilter:
         self._remember(elapsed_s)
         return new
 
-    def _remember(self, elapsed_s: float) -> None:
-        is_file = self._n_seconds > _FASTER_THAN_LIVE * elapsed_s + 1
-        if is_file and self._unsaved:
+    def save(self) -> None:
+        """A dead input gives the same constant samples each time, so those alone are not kept."""
+        if self._unsaved and self._has_signal:
             self._served.replace_from(self._n_seconds - len(self._unsaved), self._unsaved)
             self._unsaved = []
-        self._is_live = self.has_new_audio and not is_file and elapsed_s > _LIVE_AFTER_S
+
+    def _remember(self, elapsed_s: float) -> None:
+        is_fast = self._n_seconds > _FASTER_THAN_LIVE * elapsed_s + 1
+        if is_fast or elapsed_s >= self._saved_at_s + _SAVE_EVERY_S:
+            self.save()
+            self._saved_at_s = elapsed_s
+        self._is_live = self.has_new_audio and not is_fast and elapsed_s > _MAX_REMEMBERED_S
