@@ -12,7 +12,7 @@ import soundfile
 import harken
 from harken.store.database import reading
 from harken.store.salvage import salvage
-from tests.store.rigs import analyse
+from tests.store.rigs import analyse, heard_s
 from tests.support import content, exported, json_lines, run_harken, wait_until
 
 RATE_HZ = 4000
@@ -130,3 +130,22 @@ def test_a_watched_folder_gets_the_levels_that_it_lacks(tmp_path, start_daemon):
 def test_options_that_would_do_nothing_are_refused(tmp_path, options, complaint):
     with pytest.raises(harken.HarkenError, match=complaint):
         harken.analyze(write_hum(tmp_path / NAME, 1), **options)
+
+
+@pytest.mark.parametrize("command", [["analyze"], ["listen", "--bind", "tcp://127.0.0.1:*"]])
+def test_audio_that_the_model_refuses_has_levels_once_and_no_effort(tmp_path, command):
+    path, state = write_hum(tmp_path / NAME, rate_hz=1200), tmp_path / "state"
+
+    def refuse():
+        result = run_harken(*command, path, "--levels", "--model", "birds", "--state", state)
+        assert result.returncode == 1 and "only its sound levels are measured" in result.stderr
+        assert [(each.end_s, each.broadband_db) for each in stored(state)] == [
+            (60, -23.01),
+            (70, -23.01),
+        ]
+
+    refuse()
+    assert heard_s(state) == 0
+    assert analyse(path, state=state, model="humpback")
+    refuse()
+    assert heard_s(state) == pytest.approx(70)

@@ -64,6 +64,7 @@ def test_noise_has_the_levels_of_its_own_spectrum_whatever_the_blocks():
         np.testing.assert_equal(measure(noise, 8000, block), whole)
     late = measure(noise[50 * 8000 :], 8000, first_sample=50 * 8000)
     np.testing.assert_equal(late[1:], whole[1:])
+    np.testing.assert_equal(measure(noise, 8000, 70_001, wanted_s=(60, 120)), whole[1:2])
 
 
 def test_a_click_has_one_level_wherever_it_falls():
@@ -75,7 +76,7 @@ def test_a_click_has_one_level_wherever_it_falls():
     assert np.ptp(levels, axis=0).max() < 0.02
 
 
-@pytest.mark.parametrize("n_samples", [2, 100, 4799, 4800, 17_407, 17_408, 124_928, 124_929])
+@pytest.mark.parametrize("n_samples", [2, 100, 4799, 4800, 8873, 8874, 16_384, 121_524, 121_525])
 def test_any_span_has_levels_unless_it_is_silent(n_samples):
     (silence,) = measure(np.full(n_samples, 0.1), 48_000)
     assert np.isnan([silence.broadband_db, *silence.bands_db]).all()

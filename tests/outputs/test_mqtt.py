@@ -16,6 +16,7 @@ from harken.config import MqttConfig
 from harken.messages import Cluster, Detection, Status
 from harken.outputs import mqtt
 from harken.outputs.home_assistant import slug
+from tests.levels.test_levels import write_hum
 from tests.support import free_port, require_program, run_harken, wait_until
 
 WHERE = {"source": "mic", "file": None, "channel": 1, "time_source": None, "model": "m"}
@@ -201,3 +202,14 @@ def test_a_mistake_is_named(tmp_path, lines, complaint):
     (tmp_path / "harken.toml").write_text(f'bind = "tcp://127.0.0.1:*"\n[mqtt]\n{lines}')
     result = run_harken("listen", "--demo", "--config", tmp_path / "harken.toml", timeout=60)
     assert result.returncode == 1 and complaint in result.stderr
+
+
+def test_levels_are_delivered(broker, start_daemon, tmp_path):
+    hum = write_hum(tmp_path / "hum.wav", 70)
+    options = ("--levels", "--sensitivity", 170, "--mqtt", f"127.0.0.1:{broker.port}")
+    daemon = start_daemon(hum, "--model", "humpback", *options)
+    assert daemon.process.wait(60) == 0
+    wait_until(lambda: broker.payloads(".*/availability")[-1:] == [b"offline"])
+    delivered = [json.loads(each) for each in broker.payloads("harken/[^/]+/[^/]+/level")]
+    assert delivered == daemon.messages("level")
+    assert [each["broadband_db"] for each in delivered] == [146.99, 146.99]

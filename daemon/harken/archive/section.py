@@ -72,6 +72,7 @@ class _SectionRun:
         self._end_s = math.inf if section.is_last else self._start_s + SECTION_S
         self._result = SectionResult()
         self._stretch: _Stretch | None = None
+        self._refusal: str | None = None
         rate_hz = section.file.recording.rate_hz
         stop_sample = int(min(sys.maxsize, self._end_s * rate_hz))
         self._fingerprinter = Fingerprinter(
@@ -88,7 +89,10 @@ class _SectionRun:
                 str(self._file.path), self._file.recording.name
             )
         self._end_stretch()
-        self._result.fingerprint = self._fingerprinter.finish()
+        if self._refusal:  # with no fingerprint, what another model has found in the file stands
+            self._result.problem, self._result.heard_s = self._refusal, []
+        else:
+            self._result.fingerprint = self._fingerprinter.finish()
         return self._result
 
     def _read(self, audio: AudioFile) -> None:
@@ -138,6 +142,7 @@ class _SectionRun:
             rate_hz=recording.rate_hz, channels=recording.channels, first_sample=first_sample
         )
         self._result.warnings += filter(None, [analyser.warning])
+        self._refusal = analyser.refusal
         self._stretch = _Stretch(analyser, meter, offset_s, [])
         return self._stretch
 

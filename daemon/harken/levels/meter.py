@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.arrays import Doubles, Floats
-from harken.audio.resample import finite_samples
+from harken.audio.resample import MAX_AMPLITUDE, finite_samples
 from harken.levels.bands import EDGES_HZ, n_bands_at
 
 INTERVAL_S = 60
@@ -24,9 +24,9 @@ _LOW_TAPER_S = 0.25
 _MIN_LOW_TRANSFORM = 1 << 15  # a short span is padded, so that the lowest band has several bins
 # The decimating filter is flat over the low bands, and keeps aliases 100 dB down.
 _TAPS_PER_PHASE, _KAISER_BETA = 12, 10.0
-_FRAME_S = 0.25
-_TAPERS_PER_FRAME = 16
-_FRAMES_PER_CHUNK = 8  # enough to repay the planning that NumPy does for each call
+_FRAME_S = 0.2
+_TAPERS_PER_FRAME = 12
+_FRAMES_PER_CHUNK = 16  # enough to repay the planning that NumPy does for each call
 
 
 class Measurement(NamedTuple):
@@ -42,9 +42,13 @@ class LevelMeter:
     """Follows unbroken samples from `first_sample` on, and cuts at each minute of the recording.
 
     Each minute is measured from its own samples alone, in chunks that do not depend on block size.
+    Minutes that lie wholly outside `wanted_s` are passed over.
     """
 
-    def __init__(self, rate_hz: int, *, first_sample: int = 0) -> None:
+    def __init__(
+        self, rate_hz: int, *, first_sample: int = 0, wanted_s: tuple[float, float] = (0, math.inf)
+    ) -> None:
+        self._wanted_s = wanted_s
         self._rate_hz = rate_hz
         self._n_bands = n_bands_at(rate_hz)
         self._frame = 1 << max(5, round(math.log2(_FRAME_S * rate_hz)))
@@ -53,16 +57,23 @@ class LevelMeter:
         self._filter = _decimating_filter(max(1, rate_hz // _LOW_RATE_HZ))
         # Two tapers past a chunk, so that what is left at the end has room for both of its own.
         self._held = np.empty(_FRAMES_PER_CHUNK * self._hop + 2 * self._taper, np.float32)
-        self._position = first_sample
+        self._start = self._position = first_sample
         self._begin()
 
     def push(self, samples: Floats) -> list[Measurement]:
         """Returns the minutes that these samples complete."""
         done, interval = [], INTERVAL_S * self._rate_hz
         while len(samples):
-            room = min(len(self._held) - self._n_held, interval - self._position % interval)
+            minute, n_past = divmod(self._position, interval)
+            start_s, left = minute * INTERVAL_S, interval - n_past
+            if not self._wanted_s[0] - INTERVAL_S < start_s < self._wanted_s[1]:
+                self._start = self._position = self._position + len(samples[:left])
+                samples = samples[left:]
+                continue
+            room = min(len(self._held) - self._n_held, left)
             piece, samples = samples[:room], samples[room:]
-            self._held[self._n_held : self._n_held + len(piece)] = piece
+            place = self._held[self._n_held : self._n_held + len(piece)]
+            np.subtract(piece, self._offset or np.float32(0), out=place)
             self._n_held += len(piece)
             self._position += len(piece)
             if self._position % interval == 0:
@@ -107,13 +118,14 @@ class LevelMeter:
     def _take_in(self) -> Floats:
         """Add the new samples to the sums and the decimated signal. Returns all that are held."""
         new = self._held[self._n_taken_in : self._n_held]
-        if (finite := finite_samples(new)) is not new:
-            new[:] = finite
         if self._offset is None:  # a recorder's DC offset would drown quiet sound in float32
-            self._offset = np.float32(new.mean(dtype=np.float64))
-        new -= self._offset
+            self._offset = np.float32(finite_samples(new).mean(dtype=np.float64))
+            new -= self._offset
+        if not (squares := np.vdot(new, new)) <= MAX_AMPLITUDE**2:  # which NaN fails too
+            new[:] = finite_samples(new)
+            squares = np.vdot(new, new)
         self._sum += float(np.einsum("i->", new))
-        self._sum_of_squares += float(np.vdot(new, new))
+        self._sum_of_squares += float(squares)
         self._low.append(_decimate(self._held[self._n_decimated : self._n_held], self._filter))
         self._n_decimated += len(self._low[-1]) * self._filter.shape[1]
         return self._held[: self._n_held]
@@ -123,13 +135,22 @@ class LevelMeter:
         held = self._take_in()
         if (n_frames := (len(held) - 2 * self._taper) // self._hop) <= 0:
             return
-        frames = _rows(held, n_frames, self._frame, step=self._hop)
-        windowed, bins = (each[:n_frames] for each in _scratch(self._frame, threading.get_ident()))
-        np.multiply(frames, _window(self._frame, self._taper), out=windowed)
-        # NumPy keeps a transform in float32 only when it normalises.
-        np.fft.rfft(windowed, norm="forward", out=bins)  # type: ignore[arg-type]
-        parts = bins.view(np.float32)
-        self._frame_powers += np.einsum("ij,ij->j", parts, parts)
+        window = _window(self._frame, self._taper)
+        # Alternate frames do not overlap, so they can be tapered where they lie, with no copy.
+        for first in range(min(2, n_frames)):
+            n_rows = (n_frames - first + 1) // 2
+            frames = _rows(held[first * self._hop :], n_rows, self._frame, step=2 * self._hop)
+            slopes = (slice(self._taper), slice(-self._taper, None))
+            untapered = [frames[:, slope].copy() for slope in slopes]
+            for slope in slopes:
+                frames[:, slope] *= window[slope]
+            bins = _bins(self._frame, threading.get_ident())[:n_rows]
+            # NumPy keeps a transform in float32 only when it normalises.
+            np.fft.rfft(frames, norm="forward", out=bins)
+            for slope, samples in zip(slopes, untapered, strict=True):
+                frames[:, slope] = samples
+            parts = bins.view(np.float32)
+            self._frame_powers += np.einsum("ij,ij->j", parts, parts)
         self._n_frames += n_frames
         n_done = n_frames * self._hop
         self._n_held = self._n_taken_in = len(held) - n_done
@@ -160,8 +181,29 @@ def _span_energies(
     taper = min(taper, len(samples) // 2)
     padded = np.zeros(max(min_transform, 1 << (len(samples) - 1).bit_length()), np.float32)
     np.multiply(samples, _window(len(samples), taper), out=padded[: len(samples)])
-    bins = np.fft.rfft(padded, norm="forward")
-    return _band_energies(bins.real**2 + bins.imag**2, rate_hz, edges_hz), len(samples) - taper
+    return _band_energies(_powers(padded), rate_hz, edges_hz), len(samples) - taper
+
+
+def _powers(samples: Floats) -> np.ndarray:
+    """Of a normalised transform whose length is a power of two.
+
+    NumPy vectorises only across transforms, so one long transform is made of many short ones:
+    the four-step method of Bailey (1990).
+    """
+    rows = samples.reshape(1 << len(samples).bit_length() // 2, -1)
+    columns = np.fft.rfft(rows, axis=0, norm="forward")
+    columns *= _twiddles(*rows.shape)
+    bins = np.fft.fft(columns, norm="forward", out=columns)
+    # Bin k is at [k % n_rows, k // n_rows]. The rows that rfft leaves out mirror the others.
+    powers, n_kept = bins.real**2 + bins.imag**2, rows.shape[1] // 2 + 1
+    whole = np.concatenate([powers[:, :n_kept], powers[-2:0:-1, ::-1][:, :n_kept]])
+    return whole.T.ravel()[: len(samples) // 2 + 1]
+
+
+@functools.lru_cache(maxsize=4)
+def _twiddles(n_rows: int, n_columns: int) -> np.ndarray:
+    turns = np.outer(np.arange(n_rows // 2 + 1), np.arange(n_columns)) / (n_rows * n_columns)
+    return np.exp(-2j * np.pi * turns).astype(np.complex64)
 
 
 def _band_energies(powers: np.ndarray, rate_hz: float, edges_hz: Doubles) -> Doubles:
@@ -215,7 +257,6 @@ def _rows(values: Floats, n_rows: int, length: int, *, step: int) -> Floats:
 
 
 @functools.lru_cache(maxsize=4)
-def _scratch(frame: int, _thread: int) -> tuple[Floats, np.ndarray]:
-    """For a chunk's frames and their bins. All meters of a thread share it, to stay cached."""
-    windowed = np.empty((_FRAMES_PER_CHUNK, frame), np.float32)
-    return windowed, np.empty((_FRAMES_PER_CHUNK, frame // 2 + 1), np.complex64)
+def _bins(frame: int, _thread: int) -> np.ndarray:
+    """For half of a chunk's frames. All meters of a thread share it, to stay cached."""
+    return np.empty((_FRAMES_PER_CHUNK // 2, frame // 2 + 1), np.complex64)

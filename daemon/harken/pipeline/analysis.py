@@ -134,6 +134,9 @@ class Analyser:
     include every window's scores, from which a store can make detections at another threshold,
     and its sketch for searches.
     Windows that end outside `wanted_s` may be left out, which saves an imported model's work.
+
+    Raises `AudioError` if the rate is too low for the model. If levels are wanted, it gives those
+    alone instead and sets `refusal`; such audio is no listening effort.
     """
 
     def __init__(
@@ -148,7 +151,13 @@ class Analyser:
     ) -> None:
         self.model = model
         self.recording = recording
-        self.warning = None if selection.only_levels else band_warning(model, recording)
+        self.warning = self.refusal = None
+        try:
+            self.warning = None if selection.only_levels else band_warning(model, recording)
+        except AudioError as error:
+            if not selection.levels:
+                raise
+            self.refusal = f"{error}; only its sound levels are measured"
         self._offset_s = offset_s
         self._piece_s = max(_MAX_PIECE_S, model_needs(model).batch_s)
         self._top = selection.top
@@ -173,10 +182,12 @@ class Analyser:
             for index in range(recording.channels)
         ]
         self._sensitivity_db = recording.sensitivity_db
-        self._only_levels = selection.only_levels
+        self._only_levels = selection.only_levels or bool(self.refusal)
         for channel in self._channels if selection.levels else ():
             first_sample = round(offset_s * recording.rate_hz)
-            channel.level_meter = LevelMeter(recording.rate_hz, first_sample=first_sample)
+            channel.level_meter = LevelMeter(
+                recording.rate_hz, first_sample=first_sample, wanted_s=wanted_s
+            )
 
     @property
     def position_s(self) -> float:

@@ -100,8 +100,9 @@ class Listener:
 
     def check_model(self, loaded: LoadedModel) -> None:
         """Raise if `loaded` could not use this source."""
-        if self._run and self._run.analyser and not self._run.recording.file:
-            band_warning(loaded.model, self._run.recording)
+        run = self._run
+        if run and run.analyser and not run.analyser.refusal and not run.recording.file:
+            band_warning(loaded.model, run.recording)
 
     def work(self) -> None:
         """Analyse whatever the feed holds."""
@@ -153,7 +154,7 @@ class Listener:
         run.recording = run.analyser.recording = block.recording
         if run.audio:
             run.audio.add(block.first_sample, block.samples, held_s=run.analyser.open_peaks_s())
-        heard_s = run.meter.measure(block.samples)
+        heard_s = [] if run.analyser.refusal else run.meter.measure(block.samples)
         self._emit(run, run.analyser.push(block.samples), heard_s)
         self._health.hear(run.meter, duration_s=block.duration_s, has_signal=bool(heard_s))
         self._file_has_signal |= bool(heard_s)
@@ -190,9 +191,10 @@ class Listener:
             )
             if analyser.warning and analyser.warning != self._status.warning:
                 self.feed.notice(f"{recording.name}: {analyser.warning}")
-            self._status.warning = analyser.warning
+            self._status.warning, self._health.refusal = analyser.warning, analyser.refusal
         except AudioError as error:
             self._health.refusal = str(error)
+        if self._health.refusal:
             self.feed.fail(self._health.refusal)
         rate_hz, channels = recording.rate_hz, recording.channels
         self._status.rate_hz, self._status.channels = rate_hz, channels
@@ -217,7 +219,7 @@ class Listener:
             self._end_recording(intake, run, end)
 
     def _end_recording(self, intake: Intake, run: _Run | None, end: End) -> None:
-        was_analysed = bool(run and run.analyser)
+        was_analysed = bool(run and run.analyser and not run.analyser.refusal)
         problem = intake.finish(
             batch := Batch(),
             duration_s=run.next_sample / run.recording.rate_hz if run else 0.0,
