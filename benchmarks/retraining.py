@@ -20,7 +20,7 @@ from harken.model.file import load_model, save_model
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster
 from harken.store.sounds import Sounds
-from harken.web.search import Answered, Searches, Wanted
+from harken.web.search import Answer, Answered, Searches, Taught, Wanted
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from tests.extension.scenario import Scenario, without_class
@@ -39,9 +39,9 @@ def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: 
     clips = {each.path.name: each for each in scenario.played}
     with closing(open_for_notes(state)) as database:
         searches, sounds = Searches(state), Sounds(database, state)
-        found = searches.start(database, wanted, sounds)
-        answered = Answered(found["search"], [], [], "new")
-        while found["hits"] and len(answered.yes + answered.no) < n_answers:
+        found = searches.rank(database, Answered(example=wanted), sounds)
+        answered = Taught(example=wanted, search=found["search"], name="new")
+        while found["hits"] and len(answered.answers) < n_answers:
             hit = found["hits"][0]
             clip, start_s = (
                 clips[Path(hit["file"]).name],
@@ -51,11 +51,12 @@ def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: 
             end_s = start_s + hit["clip"]["duration_s"]
             is_heard = any(each.start_s < end_s and start_s < each.end_s for each in events)
             is_match = is_heard or (scenario.label in clip.labels and not events)
-            (answered.yes if is_match else answered.no).append(hit["row"])
-            found = searches.rerank(database, answered, sounds)
+            answered.answers.append(Answer(*hit["spot"], is_match))
+            found = searches.rank(database, answered, sounds)
         with suppress(HarkenError):  # too few yes, which `train` then reports
             searches.teach(database, answered, sounds)
-    return f"{len(answered.yes)} yes and {len(answered.no)} no; "
+    n_yes = sum(each.is_match for each in answered.answers)
+    return f"{n_yes} yes and {len(answered.answers) - n_yes} no; "
 
 
 def run(label: str, scratch: Path, n_answers: int, base: str) -> None:

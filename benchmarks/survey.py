@@ -29,6 +29,7 @@ from harken.store import edits, schema
 from harken.store.analyses import Analyses
 from harken.store.database import Database, open_for_writing, transaction
 from harken.store.entries import ReportedClass
+from harken.store.model_classes import class_of
 from harken.store.sites import Site, save_site
 from harken.store.tallies import ALL_SITES, SLOT_S, SLOTS_PER_DAY, UNDATED_SLOT
 from harken.survey.validation import draw_sample
@@ -220,7 +221,7 @@ def time_pages(state: Path) -> None:
     label, site = CLASSES[0].label, "site 007"
     with closing(open_for_writing(state)) as database:
         began = time.process_time()
-        draw_sample(database, label)
+        draw_sample(database, class_of(database, label))
         print(f"drawing a sample: {1000 * (time.process_time() - began):.0f} ms of CPU")
     season = {"start": START, "end": START + N_DAYS * 86_400}
     views = {

@@ -7,3 +7,7 @@ class HarkenError(Exception):
 
 class AudioError(HarkenError):
     """One source of audio cannot be used. Other sources are not affected."""
+
+
+class ConflictError(HarkenError):
+    """Someone else has changed what an edit would replace. Nothing was changed."""

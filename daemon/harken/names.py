@@ -1,11 +1,14 @@
 """When two names that people typed mean the same class."""
 
+import difflib
 import re
+from collections.abc import Collection
 from unicodedata import normalize
 
 # Spacing and punctuation, with the dashes and apostrophes that word processors put in. Signs such
 # as ? + * are not here: people use them to tell `song` from the doubtful `song?`.
 _IGNORED = r"""[\s_.,;:!/|'"`()\[\]\-\u2010-\u2015\u2018-\u201f\u02bb\u02bc]"""
+_NEAR_MISS_RATIO = 0.8
 _BETWEEN_DIGITS = re.compile(rf"(?<=\d){_IGNORED}+(?=\d)")
 _ANYWHERE = re.compile(f"{_IGNORED}+")
 
@@ -17,3 +20,10 @@ def name_key(name: str) -> str:
     """
     pieces = _BETWEEN_DIGITS.split(normalize("NFKC", name).casefold())
     return ".".join([_ANYWHERE.sub("", piece) for piece in pieces]) or name
+
+
+def near_keys(key: str, known: Collection[str], limit: int) -> list[str]:
+    """The `name_key`s that a key is a misspelling of, the nearest first, or else is the end of."""
+    close = difflib.get_close_matches(key, known, n=limit, cutoff=_NEAR_MISS_RATIO)
+    longer = [each for each in known if len(key) > 2 and each.endswith(key)]
+    return list(dict.fromkeys(close + longer))[:limit]

@@ -1,6 +1,5 @@
 """Lists of species as people write them: a label, scientific name or common name on each line."""
 
-import difflib
 import logging
 import os
 import re
@@ -10,12 +9,11 @@ from typing import Protocol
 
 from harken.errors import HarkenError
 from harken.former_names import current_key
-from harken.names import name_key
+from harken.names import name_key, near_keys
 from harken.text import read_text
 
 MAX_LIST_BYTES = 8 << 20
 _SHOWN_UNKNOWN = 5
-_NEAR_MISS_RATIO = 0.8
 
 log = logging.getLogger(__name__)
 
@@ -139,9 +137,7 @@ def _examples(unknown: Sequence[str], classes: Sequence[Named]) -> str:
 
     def described(name: str) -> str:
         for key in sorted(name_keys(name), key=lambda key: (-len(key), key))[:_SHOWN_UNKNOWN]:
-            close = difflib.get_close_matches(key, spellings, n=1, cutoff=_NEAR_MISS_RATIO)
-            longer = [each for each in spellings if len(key) > 2 and each.endswith(key)]
-            if near := close or longer:
+            if near := near_keys(key, spellings, 1):
                 return f"{name} (did you mean {spellings[near[0]]!r}?)"
         return name
 

@@ -61,10 +61,13 @@ def test_export_applies_reviews_and_names(hear, state, chorus_file):
         review(database, ids[2], "confirmed")
         mark_cluster(database, units[0]["mixture"], units[0]["cluster"], name="Gate")
     toad = heard[1] | {"label": "Toad", "scientific_name": None, "common_name": None}
-    toad |= {"verdict": "relabelled", "original_label": heard[1]["label"]}
+    toad |= {"verdict": "relabelled", "original_label": heard[1]["label"], "first": None}
     confirmed = heard[2] | {"verdict": "confirmed", "original_label": None}
     assert exported(state, "--type", "detection") == [toad, confirmed, *heard[3:]]
-    assert exported(state, "--reviews", "only") == [toad, confirmed]
+    assert exported(state, "--reviews", "only", "--type", "detection") == [toad, confirmed]
+    assert {each["name"] for each in exported(state, "--reviews", "only", "--type", "cluster")} == {
+        "Gate"
+    }
     assert exported(state, "--type", "detection", "--reviews", "ignore") == heard
     assert exported(state, "--type", "detection", "--species", "toad") == [toad]
     assert exported(state, "--type", "cluster") == [

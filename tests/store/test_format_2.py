@@ -9,11 +9,24 @@ from contextlib import closing
 
 import pytest
 
-from harken.store.database import open_for_writing
+from harken.store.database import open_for_writing, reading
+from harken.store.model_classes import class_of
+from harken.store.thresholds import read_thresholds
+from harken.survey.validation import read_validation
 from tests.store.rigs import analyse, assert_totals_match_rows, events, write_song
 from tests.support import REPOSITORY, absent, exported, json_lines, run_harken
 
 LAST_OF_FORMAT_2 = "bff070b"
+CHECK_A_CLASS = """
+from pathlib import Path
+from harken.store import database, edits
+from harken.survey.validation import draw_sample
+store = database.open_for_notes(Path("state"))
+label, score = store.execute("SELECT label, min(score) FROM events").fetchone()
+draw_sample(store, label)
+edits.apply_threshold(store, label, score + 0.001)
+print(label)
+"""
 
 
 @pytest.fixture
@@ -23,8 +36,8 @@ def harken_of_format_2(tmp_path):
         absent(f"the commit {LAST_OF_FORMAT_2} in this clone's history")
     subprocess.run(["tar", "x"], input=code.stdout, cwd=tmp_path, check=True)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "daemon")}}
-    return lambda *arguments: subprocess.check_output(
-        [sys.executable, "-m", "harken", *arguments], text=True, **options
+    return lambda *arguments, program=("-m", "harken"): subprocess.check_output(
+        [sys.executable, *program, *arguments], text=True, **options
     )
 
 
@@ -51,6 +64,7 @@ def test_it_keeps_its_events_and_gets_the_tables_of_a_new_store(
     )
     table = ("--format", "survey", "--threshold", "0.06")  # from its window scores
     counted_before = harken_of_format_2("export", "--state", "state", *table)
+    label = harken_of_format_2(program=("-c", CHECK_A_CLASS)).strip()
     before = json_lines(harken_of_format_2("export", "--state", "state"))
     after = exported(state)
     assert before and all(
@@ -58,6 +72,11 @@ def test_it_keeps_its_events_and_gets_the_tables_of_a_new_store(
     )
     counted = run_harken("export", "--state", state, *table).stdout
     assert counted == counted_before and "2027-05-01" in counted
+    with reading(state) as database:
+        of = class_of(database, label)
+        sample = read_validation(database, of).sample
+        assert list(read_thresholds(database)[of.model_id]) == [label]
+        assert sum(n for _, n in sample.population) == len(sample.members) > 0
     new.mkdir()
     open_for_writing(new).close()
     assert layout(state) == layout(new)

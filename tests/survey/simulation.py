@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.survey.precision import N_BINS, PrecisionFit, score_bins
+from harken.survey.precision import SCORE_EDGES, PrecisionFit, score_bins
 from harken.survey.sample import sample_order
 
 N_DETECTIONS, N_SITES = 20_000, 12
@@ -31,22 +31,27 @@ CURVES = {
 }
 
 
-def simulate(curve, n_answers, random):
-    """Sites differ in their number of detections, and in how often those are right."""
+def simulate(curve, n_answers, random, *, least_score=0.1):
+    """Sites differ in their number of detections, and in how often those are right.
+
+    Another `least_score` is a model whose odds are all higher or lower by one factor.
+    """
     scores = (
         0.1 + 0.899 * random.beta(*random.uniform([0.6, 0.8], [1.5, 2.5]), N_DETECTIONS)
     ).round(4)
     sites = np.sort(random.choice(N_SITES, N_DETECTIONS, p=random.dirichlet(np.ones(N_SITES))))
     chances = CURVES[curve](scores, random) ** np.exp(random.normal(0, 0.5, N_SITES))[sites]
+    odds = scores / (1 - scores) * least_score / (1 - least_score) * 9
+    scores = (odds / (1 + odds)).round(4)
     is_right = random.random(N_DETECTIONS) < chances
     bins, asked = score_bins(scores), sample_order(scores, random)[:n_answers]
-    population = np.bincount(bins, minlength=N_BINS)
+    population = np.bincount(bins)
     fit = PrecisionFit(population.astype(float), scores[asked], is_right[asked])
 
     def true_precision(threshold):
-        return chances[bins >= round(threshold * N_BINS)].mean()
+        return chances[scores >= threshold].mean()
 
-    candidates = np.arange(bins.min(), bins.max() + 1) / N_BINS
+    candidates = SCORE_EDGES[bins.min() : bins.max() + 1]
     true_threshold = next((each for each in candidates if true_precision(each) >= TARGET), 1)
     proposal, threshold = fit.propose(TARGET), fit.threshold(TARGET)
     at = proposal.threshold.middle if proposal else 0

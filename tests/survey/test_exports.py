@@ -77,7 +77,7 @@ def test_the_record_gives_the_thresholds_that_made_the_table(wood, birds, tmp_pa
     for options, expected in (([], 0.7), (["--threshold", 0.4], None)):
         assert export(wood, "-o", table, *options) == 0
         record = read_record(table)
-        assert record["applied_thresholds"].get(label) == expected
+        assert record["applied_thresholds"].get(analysis["model_id"], {}).get(label) == expected
         assert record["analyses"][0]["thresholds"].get(label) == expected
 
     before = table.read_bytes()

@@ -10,6 +10,7 @@ import pytest
 from harken.store import edits
 from harken.store.database import open_for_notes
 from harken.store.detections import ListFilter, site_totals
+from harken.store.model_classes import ModelClass
 from harken.store.samples import read_population
 from harken.store.sounds import Sounds, stored_clips
 from harken.survey.precision import MIN_ANSWERS
@@ -23,15 +24,21 @@ from tests.survey.simulation import CURVES, simulate
 
 START = datetime(2027, 5, 1, tzinfo=UTC)
 LABEL = "Parmaj_song"
+CLASS = ModelClass(LABEL, "m")
 
 
-def test_the_intervals_cover_the_truth():
+@pytest.mark.parametrize(("least_score", "n_surveys"), [(0.1, 40), (0.9, 20)])
+def test_the_intervals_cover_the_truth(least_score, n_surveys):
     random = np.random.default_rng(7)
-    outcomes = [simulate(curve, 100, random) for curve in CURVES for _ in range(40)]
+    outcomes = [
+        simulate(curve, 100, random, least_score=least_score)
+        for curve in CURVES
+        for _ in range(n_surveys)
+    ]
     assert (np.mean([each[:2] for each in outcomes], axis=0) >= 0.92).all()
     # Wide intervals would cover too, so the proposals must also be near the mark.
     reached = [each.true_precision for each in outcomes if each.true_precision]
-    assert len(reached) > 80 and 0.89 < np.median(reached) < 0.95
+    assert len(reached) > 2 * n_surveys and 0.89 < np.median(reached) < 0.95
 
 
 def test_a_sample_is_stratified_spread_and_fair():
@@ -76,13 +83,13 @@ def test_a_threshold_reaches_history_and_exports_and_can_be_taken_back(tmp_path)
         edits.apply_threshold(database, LABEL, None)
         assert counted() == 60
 
-        draw_sample(database, LABEL)
-        members = read_validation(database, LABEL).sample.members
+        draw_sample(database, CLASS)
+        members = read_validation(database, CLASS).sample.members
         for number, member in enumerate(members):
-            fit = read_validation(database, LABEL).fit if number in (5, MIN_ANSWERS + 1) else None
+            fit = read_validation(database, CLASS).fit if number in (5, MIN_ANSWERS + 1) else None
             assert bool(fit) == (number == MIN_ANSWERS + 1)
             edits.review(database, member.event, "confirmed" if member.score >= 0.6 else "rejected")
-        proposal = read_validation(database, LABEL).fit.propose(0.9)
+        proposal = read_validation(database, CLASS).fit.propose(0.9)
     assert proposal.threshold.low <= 0.57 <= proposal.threshold.high and len(members) == 60
     assert proposal.n_discarded == round(100 * (proposal.threshold.middle - 0.3))
 
@@ -126,6 +133,6 @@ def test_the_quota_leaves_a_fair_sample_and_the_newest(under_quota):
     kept = [each for each in stored_clips(under_quota) if each.label]
     assert len(kept) >= 70 and [each.offset_s for each in kept[-5:]] == list(range(3950, 4000, 10))
     with closing(open_for_notes(under_quota)) as database:
-        candidates = read_population(database, LABEL).candidates
+        candidates = read_population(database, CLASS).candidates
     quarters = np.bincount([event // 200 for event, _ in candidates])
     assert len(quarters) == 4 and quarters.min() > 0.6 * quarters.mean() and len(candidates) > 60

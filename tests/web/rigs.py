@@ -95,10 +95,25 @@ def _is_foreign(url):
     return not url.startswith(("http://127.0.0.1:", "data:"))
 
 
+def settle(page):
+    """Wait until the page takes the next press, which it does not just after one."""
+    page.locator("main > :not([aria-busy=true], .outdated)").wait_for()
+
+
+def press(page, key):
+    settle(page)
+    page.keyboard.press(key)
+
+
 def name_cluster(page, dashboard, cluster, name):
     """Do what a person does: find the cluster's card, type its name and press Enter."""
     page.goto(f"{dashboard.url}/#clusters?cluster={cluster}")
     box = page.get_by_label(f"Name of cluster {cluster}", exact=True)
     box.fill(name)
     box.press("Enter")
-    page.get_by_text(f"Cluster {cluster} is now").wait_for()
+    saved = page.locator("#toast").get_by_text(f"Cluster {cluster} is now")
+    keep = page.get_by_role("button", name="as a new name")
+    saved.or_(keep).wait_for()
+    if keep.is_visible():
+        keep.click()
+    saved.wait_for()

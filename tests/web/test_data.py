@@ -26,7 +26,7 @@ from harken.web import media
 from harken.web.gallery import GalleryFilter, gallery
 from harken.web.history import Period, detections, summary
 from harken.web.review import QueueFilter, review_page
-from tests.outputs.stores import MIXTURE, writing
+from tests.outputs.stores import MIXTURE, RATE_HZ, writing
 
 # Paris and Lord Howe Island both change their clocks in the days that follow.
 START = datetime(2027, 3, 27, tzinfo=UTC)
@@ -211,3 +211,21 @@ def test_bats_and_fin_whales_are_brought_into_hearing(tmp_path, rate_hz, tone_hz
     sound, played_hz = soundfile.read(io.BytesIO(media.sound(clip)))
     assert np.abs(np.fft.rfft(sound)).argmax() * played_hz / len(sound) == heard_hz
     assert Image.open(io.BytesIO(media.picture(clip))).width > 100
+
+
+def test_quiet_notes_of_a_dense_song_are_not_background(tmp_path):
+    """Loud notes every 0.1 s over hiss. Cluster 1 is a quiet note among them, and 2 the hiss."""
+    times_s = np.arange(RATE_HZ) / RATE_HZ
+    loudness = (times_s % 0.1 < 0.06) * np.where(abs(times_s - 0.53) < 0.05, 0.02, 0.5)
+    hiss = np.random.default_rng(0).normal(0, 1e-3, RATE_HZ)
+    with writing(tmp_path, START) as scribe:
+        for at_s in range(6):
+            scribe.unit(10 * at_s, at_s % 2 + 1)
+    with opened(tmp_path) as database:
+        database.execute("UPDATE clips SET sound_start_s = 0.5, sound_end_s = 0.56")
+        sounds = Sounds(database, tmp_path)
+        for clip in sounds.listed():
+            song = loudness * np.sin(2 * np.pi * 3000 * times_s) * (clip.cluster == 1)
+            soundfile.write(clip.path, hiss + song, RATE_HZ)
+        cards = gallery(database, GalleryFilter(), sounds)["clusters"]
+    assert {each["cluster"]: each["background"] for each in cards} == {1: None, 2: "faint"}

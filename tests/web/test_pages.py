@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from harken.outputs.store.labelled import stored_clips
 from tests.outputs.stores import writing
 from tests.support import wait_until
-from tests.web.rigs import name_cluster, open_page
+from tests.web.rigs import open_page
 
 MARKUP = '<img src=x onerror="boom()">'
 LONG = "W" * 100
@@ -31,52 +31,6 @@ def state(tmp_path):
 @pytest.fixture
 def dashboard(state, start_dashboard):
     return start_dashboard("--state", state)
-
-
-def test_clusters_are_named_merged_and_marked(page, dashboard, state):
-    def units():
-        return [(each.cluster, each.name, each.noise) for each in stored_clips(state)[3:]]
-
-    name_cluster(page, dashboard, 1, MARKUP)
-    expect(page.get_by_role("heading", name=MARKUP)).to_be_visible()
-    page.get_by_role("button", name="All", exact=True).click()
-    first, second, third = (page.get_by_label(f"Cluster {n}", exact=True) for n in (1, 2, 3))
-    second.get_by_text("Merge…").click()
-    first.get_by_text("Merge 2 into this").click()
-    expect(first).to_contain_text("2 sounds")
-    third.get_by_role("button", name="Noise").click()
-    expect(third).to_contain_text("Not noise")
-    assert units() == [(1, MARKUP, False), (1, MARKUP, False), (3, None, True)]
-
-    page.get_by_role("button", name="Undo").click()
-    expect(third).not_to_contain_text("Not noise")
-    first.get_by_text("separate").click()
-    second.get_by_text("All examples").click()
-    page.get_by_label("Leave out").check()
-    wait_until(lambda: stored_clips(state)[4].verdict == "rejected")
-    assert units() == [(1, MARKUP, False), (2, None, False), (3, None, False)]
-
-
-def test_review_by_keyboard_alone(page, dashboard, state):
-    def press(key, then):
-        page.keyboard.press(key)
-        expect(page.locator("main")).to_contain_text(then)
-
-    page.goto(f"{dashboard.url}/#review")
-    expect(page.get_by_text("Is this Common Blackbird (song)?")).to_be_visible()
-    press("n", "Is this Great Tit (song)?")
-    press("u", "Is this Common Blackbird (song)?")
-    assert not any(each.verdict for each in stored_clips(state))
-    page.keyboard.press("r")
-    page.keyboard.type("great tit (call)")  # holds the keys for relabelling and more
-    press("Enter", "score 0.60")
-    press("s", "score 0.70")
-    press("y", "Only skipped clips are left")
-    expect(page.get_by_role("listitem").filter(has_text="Great Tit")).to_contain_text(
-        "100% (1 of 1)"
-    )
-    reviews = [(each.verdict, each.new_label) for each in stored_clips(state)[:3]]
-    assert reviews == [(None, None), ("confirmed", None), ("relabelled", "Parmaj_call")]
 
 
 def test_history_filters_plays_and_downloads(browser, start_dashboard, state, monkeypatch):

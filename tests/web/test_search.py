@@ -20,6 +20,7 @@ from harken.store.sounds import Sounds
 from tests.outputs.stores import writing
 from tests.retrieval.scene import SWEEP_S, scene, write_scene
 from tests.support import run_harken
+from tests.web.rigs import press
 
 RISING_S = [3.0, 31.0, 62.0, 88.0, 113.0, 145.0]
 FALLING_S = [17.0, 46.0, 75.0, 130.0]
@@ -47,15 +48,23 @@ def test_answers_by_keyboard_become_a_class_that_is_detected(page, state, start_
     page.goto(f"{dashboard.url}/#search?{urlencode({'span': json.dumps(SPAN)})}")
     expect(page.get_by_role("button", name="Teach this")).to_be_disabled()
     for key, n_yes, n_no in [("n", 0, 1), ("u", 0, 0), *(("y", n, 0) for n in range(1, 6))]:
-        page.keyboard.press(key)
+        press(page, key)
         expect(page.get_by_text(f"{n_yes} yes, {n_no} no")).to_be_visible()
     for n_no in range(1, 5):
-        page.keyboard.press("n")
+        press(page, "n")
         expect(page.get_by_text(f"5 yes, {n_no} no")).to_be_visible()
-    page.keyboard.press("t")
+    page.get_by_role("link", name="Clusters").click()
+    page.go_back()
+    page.reload()
+    expect(page.get_by_text("5 yes, 4 no")).to_be_visible()
+    for _ in range(4):  # other people's searches take its place in memory
+        dashboard.post("search", example={"span": SPAN})
+    press(page, "t")
     page.get_by_label("Name of the class").fill(MARKUP)
     page.keyboard.press("Enter")
-    expect(page.get_by_text(f"The model learns “{MARKUP}”")).to_be_visible()
+    expect(page.locator("#toast")).to_contain_text(
+        f"“{MARKUP}” at the next harken train. That is a new"
+    )
     taught = [each for each in taught_clips(state) if each.verdict == "confirmed"]
     assert sorted(round(each.offset_s + each.start_s) for each in taught) == RISING_S
 
@@ -70,6 +79,8 @@ def test_answers_by_keyboard_become_a_class_that_is_detected(page, state, start_
     page.get_by_role("button", name="Forget them").click()
     expect(page.get_by_text("Taught from searches")).to_have_count(0)
     assert taught_clips(state) == []
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_text("6 yes, 4 no")).to_be_visible()
 
 
 def test_a_cluster_is_an_example_and_a_drawn_box_replaces_it(page, state, start_dashboard):
@@ -77,11 +88,11 @@ def test_a_cluster_is_an_example_and_a_drawn_box_replaces_it(page, state, start_
     page.get_by_text("Find more").first.click()
     expect(page.get_by_text("Is this the same sound?")).to_be_visible()
     area = page.locator(".picker").bounding_box()
-    for share, press in ((0.25, page.mouse.down), (0.75, page.mouse.up)):
+    for share, button in ((0.25, page.mouse.down), (0.75, page.mouse.up)):
         page.mouse.move(
             area["x"] + share * area["width"], area["y"] + share * area["height"], steps=3
         )
-        press()
+        button()
     page.wait_for_url("**/*box=*")
     drawn = page.locator(".outline").bounding_box()
     assert drawn["width"] / area["width"] == pytest.approx(0.5, abs=0.03)
@@ -103,19 +114,19 @@ def test_answers_that_contradict_each_other_give_no_model(tmp_path):
 
 def test_bad_requests_are_refused(state, start_dashboard):
     dashboard = start_dashboard("--state", state)
-    key = json.loads(dashboard.request("/api/search", body={"span": SPAN})[1])["search"]
+    yes = [[1, 1, at_s, True] for at_s in RISING_S[1:4]]
     for path, body, cause in [
         ("search", {"event": 10**9}, b"no such sound"),
         ("search", {"span": SPAN | {"recording": 9}}, b"no such span"),
         ("search", {"span": SPAN | {"end_s": 100}}, b"no such span"),
         ("search", {"span": SPAN | {"channel": 2}}, b"no such channel"),
         ("search", {"span": SPAN, "box": [2, 1, 0, 9]}, b"after the start"),
-        ("rerank", {"search": "old"}, b"is over"),
-        ("rerank", {"search": key, "yes": [10**6]}, b"is over"),
-        ("teach", {"search": key, "yes": [0], "name": "a"}, b"at least 3"),
-        ("teach", {"search": key, "yes": [0, 1, 2], "name": " "}, b"a name is"),
+        ("teach", {"answers": yes[:1], "name": "a"}, b"at least 3"),
+        ("teach", {"answers": [*yes, [9, 1, 5, False]], "name": "a"}, b"no such span"),
+        ("teach", {"answers": yes, "name": " "}, b"a name is"),
     ]:
-        status, content, _ = dashboard.request(f"/api/{path}", body=body)
+        example = body if path == "search" else {"span": SPAN}
+        status, content, _ = dashboard.request(f"/api/{path}", body=body | {"example": example})
         assert status == 400 and cause in content
     assert dashboard.request(f"/api/spans/sound?{urlencode(SPAN)}")[1].startswith(b"RIFF")
 
@@ -129,7 +140,10 @@ def test_speech_is_neither_an_example_nor_played(shared_data, tmp_path, start_da
         dashboard.request(f"/api/spans/{form}?{urlencode(SPAN)}")
         for form in ("sound", "picture", "download")
     ]
-    for _, content, _ in [*answers, dashboard.request("/api/search", body={"span": SPAN})]:
+    for _, content, _ in [
+        *answers,
+        dashboard.request("/api/search", body={"example": {"span": SPAN}}),
+    ]:
         assert json.loads(content) == {"error": SPEECH_WITHHELD}
 
 

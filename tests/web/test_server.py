@@ -65,7 +65,7 @@ def test_only_its_own_pages_get_in(dashboard, headers, status):
         ("verdict", b'{"event": 1, "label": "\xff"}', 400),
         ("verdict", b'{"x":' + b"[" * 8000, 400),
         ("mark", {"mixture": MIXTURE, "cluster": 7, "name": "x"}, 400),
-        ("mark", {"mixture": MIXTURE, "cluster": 1, "name": "x" * 9000}, 413),
+        ("mark", {"mixture": MIXTURE, "cluster": 1, "name": "x" * 40_000}, 413),
     ],
     ids=lambda each: str(each)[:30],
 )

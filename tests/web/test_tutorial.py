@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support import REPOSITORY, run_harken
 from tests.test_docs import code_blocks
+from tests.web.rigs import press, settle
 
 OWL = "Southern Boobook"
 
@@ -66,12 +67,13 @@ def test_from_cards_to_a_threshold_a_table_and_a_report(
             re.compile(f"(AEST|GMT.10) · {current['site']}")
         )
         with page.expect_response("**/api/check?*") as asked:
-            page.keyboard.press("y" if holds_a_call(current) else "n")
+            press(page, "y" if holds_a_call(current) else "n")
         n_answers += 1
     expect(page.get_by_role("img", name="Precision against score")).to_be_visible()
     threshold = asked.value.json()["sample"]["proposal"]["threshold"][1]
-    page.get_by_role("button", name=f"Apply {threshold:.2f}").click()
-    expect(page.get_by_text(f"A threshold of {threshold:.2f} is applied")).to_be_visible()
+    settle(page)
+    page.get_by_role("button", name=f"Apply {threshold}").click()
+    expect(page.get_by_text(f"A threshold of {threshold}")).to_be_visible()
 
     run(hand_over)
     owls = [each for each in rows_of(tmp_path / "detections.csv") if each["common_name"] == OWL]
@@ -86,4 +88,4 @@ def test_from_cards_to_a_threshold_a_table_and_a_report(
     page.goto("about:blank")  # the dashboard's origin forbids the report's inline styles
     page.set_content((tmp_path / "report/index.html").read_text())
     expect(page.get_by_role("row", name=f"{OWL} Ninox boobook")).to_contain_text(str(len(owls)))
-    expect(page.get_by_text(f"from a score of {threshold:.2f} for {OWL}")).to_be_visible()
+    expect(page.get_by_text(f"from a score of {threshold} for {OWL}")).to_be_visible()

@@ -225,8 +225,15 @@ def read_span(
 
     `rate_hz` is as for `AudioFile`.
     """
-    pieces = [np.empty(0, np.float32)]
     with suppress(AudioError), AudioFile(path, rate_hz=rate_hz) as audio:
+        return span_of(audio, start_s, end_s, channel=channel)
+    return np.empty(0, np.float32)
+
+
+def span_of(audio: AudioFile, start_s: float, end_s: float, *, channel: int) -> Floats:
+    """As `read_span`, from a file that has just been opened."""
+    pieces = [np.empty(0, np.float32)]
+    with suppress(AudioError):
         first, stop = (max(0, round(time_s * audio.rate_hz)) for time_s in (start_s, end_s))
         audio.seek(first)
         for block in audio.blocks(stop_sample=stop):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder
-from harken.formats.tables import FORMATS, Csv, Table, chosen_types, level_table
+from harken.formats.tables import FORMATS, Csv, JsonLines, Table, chosen_types, level_table
 from harken.outputs.export import write_effort, write_results
 from harken.results import check_unprotected
 from harken.species_list import chosen_places, read_species
@@ -126,6 +126,7 @@ def choose_results(database: Database, arguments: argparse.Namespace, kind: type
         reviews=arguments.reviews,
         rethreshold=_rethreshold(database, arguments),
         each_window=kind.each_window,
+        follow_merges=kind is not JsonLines,
     )
     results, labels = Results(database, query), _chosen_labels(database, arguments)
     notes = results.check_thresholds() + omissions(database, query)

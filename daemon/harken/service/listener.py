@@ -246,7 +246,7 @@ class Listener:
         if news := intake.take(findings, start_time, batch):
             is_file = bool(run.recording.file)
             messages = self._clusterers.resolve(run.loaded.model, news, batch, is_file=is_file)
-        if applied := self._store and self._store.thresholds:
+        if applied := self._store and self._store.thresholds.get(intake.analysis.settings.model_id):
             messages = [
                 each
                 for each in messages

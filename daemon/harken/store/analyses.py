@@ -144,4 +144,10 @@ class Analyses:
         query = f"""SELECT type, time, label, score, archived, cluster, merged_from, start_s,
             end_s, low_hz, high_hz FROM events WHERE {condition}"""
         for event in self._execute(query, key) if analysis.counted else ():
-            self.tallies.add_event(event, site=analysis.site, mixture=analysis.mixture, sign=sign)
+            self.tallies.add_event(
+                event,
+                site=analysis.site,
+                mixture=analysis.mixture,
+                model_id=analysis.model_id,
+                sign=sign,
+            )

@@ -45,6 +45,25 @@ def clip_file(state: Path, stored_path: str | None) -> Path | None:
     return state / relative if inside and (state / relative).is_file() else None
 
 
+def span_row(
+    recording_id: int,
+    channel: int,
+    clip_s: tuple[float, float],
+    sound_s: tuple[float, float],
+    band_hz: tuple[float, float],
+) -> dict[str, Any]:
+    """A row of `clips` with no file and no event. Both spans are in the recording's seconds."""
+    nothing = ("path", "withheld", "speech_checked", "clarity", "time")
+    no_subject = ("label", "mixture", "cluster", "low_hz", "high_hz")
+    return (
+        dict.fromkeys(nothing + no_subject)
+        | placed(sound_s, clip_s[0], clip_s[1] - clip_s[0])
+        | {"event": 0, "name": "", "subject": "", "recording": recording_id, "channel": channel}
+        | {"bytes": 0, "keep": 0, "merit": 0.0, "score": 1.0}
+        | {"band_low_hz": band_hz[0], "band_high_hz": band_hz[1]}
+    )
+
+
 def clip_row(
     event_id: int,
     message: Detection | Cluster,
@@ -53,30 +72,22 @@ def clip_row(
     recording: Recording,
 ) -> dict[str, Any]:
     """A row of `clips` with no file. It describes itself, since a kept one outlives its event."""
-    start_s, end_s = clip_span_s(message)
-    unit = message if isinstance(message, Cluster) else None
-    return _placed(message, start_s, end_s - start_s) | {
+    band_hz = (band_hz[0], min(band_hz[1], recording.rate_hz / 2))
+    row = span_row(recording_id, message.channel, clip_span_s(message), _sound_s(message), band_hz)
+    row |= {
         "event": event_id,
         "name": f"{message.run}-{message.seq}",
-        "recording": recording_id,
-        "path": None,
-        "bytes": 0,
-        "withheld": None,
-        "speech_checked": None,
-        "keep": 0,
         "subject": _subject(message),
-        "merit": 0.0,
-        "clarity": None,
-        "channel": message.channel,
         "time": message.time and message.time.timestamp(),
-        "band_low_hz": band_hz[0],
-        "band_high_hz": min(band_hz[1], recording.rate_hz / 2),
-        "score": message.probability if isinstance(message, Cluster) else message.score,
-        "label": message.label if isinstance(message, Detection) else None,
-        "mixture": unit and unit.mixture,
-        "cluster": unit and (unit.merged_from or unit.cluster),
-        "low_hz": unit and unit.low_hz,
-        "high_hz": unit and unit.high_hz,
+    }
+    if isinstance(message, Detection):
+        return row | {"score": message.score, "label": message.label}
+    return row | {
+        "score": message.probability,
+        "mixture": message.mixture,
+        "cluster": message.merged_from or message.cluster,
+        "low_hz": message.low_hz,
+        "high_hz": message.high_hz,
     }
 
 
@@ -150,7 +161,7 @@ class ClipBatch:
             if not self._make_room(len(content), exempt=self._is_exempt(subject)):
                 return
             day = f"{message.time:%Y-%m-%d}" if message.time else "undated"
-            row |= _placed(message, excerpt.start_s, len(samples) / excerpt.rate_hz)
+            row |= placed(_sound_s(message), excerpt.start_s, len(samples) / excerpt.rate_hz)
             row |= {"path": f"{CLIPS_FOLDER}/{day}/{row['name']}.{suffix}", "bytes": len(content)}
             if not self._is_exempt(subject):
                 usage = self._bytes_by_subject()
@@ -290,10 +301,13 @@ def _subject(message: Detection | Cluster) -> str:
     return f"cluster {message.mixture} {message.merged_from or message.cluster}"
 
 
-def _placed(message: Detection | Cluster, start_s: float, duration_s: float) -> dict[str, Any]:
-    """Where a clip lies in its recording, and where the sound lies in the clip."""
+def _sound_s(message: Detection | Cluster) -> tuple[float, float]:
     is_unit = isinstance(message, Cluster)
-    sound_s = (message.start_s, message.end_s) if is_unit else clip_span_s(message)
+    return (message.start_s, message.end_s) if is_unit else clip_span_s(message)
+
+
+def placed(sound_s: tuple[float, float], start_s: float, duration_s: float) -> dict[str, Any]:
+    """Where a clip lies in its recording, and where the sound lies in the clip."""
     return {
         "start_s": start_s,
         "duration_s": duration_s,

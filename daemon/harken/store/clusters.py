@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harken.store.annotations import LONGEST_SOUND_S
 from harken.store.clips import KEEP_NAMED
-from harken.store.naming import Group
+from harken.store.naming import Group, read_groups
 
 
 class ClusterTotals(NamedTuple):
@@ -51,6 +51,25 @@ def best_examples(database: Connection, group: Group, limit: int, *, rejected: b
         (group.mixture, json.dumps(group.members), rejected, KEEP_NAMED, limit),
     )
     return [event for (event,) in rows]
+
+
+def new_examples(database: Connection, group: Group) -> list[int]:
+    """Those of a marked cluster that came after its mark, and that nobody has answered for."""
+    rows = database.execute(
+        """SELECT event FROM clips WHERE mixture = ? AND cluster IN (SELECT value FROM json_each(?))
+        AND NOT keep & ? AND withheld IS NULL AND event NOT IN (SELECT event FROM verdicts)
+        ORDER BY merit DESC""",
+        (group.mixture, json.dumps(group.members), KEEP_NAMED),
+    )
+    return [event for (event,) in rows] if group.is_marked else []
+
+
+def accepted_units(database: Connection) -> set[int]:
+    """The examples that a cluster's name rests on."""
+    groups = read_groups(database)
+    query = "SELECT event, mixture, cluster FROM clips WHERE mixture IS NOT NULL AND keep & ?"
+    rows = database.execute(query, (KEEP_NAMED,))
+    return {event for event, *cluster in rows if groups.of(*cluster).name}
 
 
 def labels_during(database: Connection, unit: int) -> list[str]:

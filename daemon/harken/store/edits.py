@@ -1,25 +1,32 @@
-"""A person's changes to the store: reviews, thresholds, and the names and merges of clusters."""
+"""A person's changes to the store: reviews, thresholds, and the names and merges of clusters.
 
-import json
-import sqlite3
+Each takes a `token`, by which `journal.undo` takes it back. Where one takes `seen`, that is what
+the person was shown: if the store now says something else, it raises `ConflictError`.
+"""
+
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
-from harken.errors import HarkenError
-from harken.store.annotations import Sound, Verdict, apply_to_span, is_answer_to, read_answers
-from harken.store.clips import KEEP_NAMED, KEEP_REVIEWED, insert_clip
-from harken.store.database import transaction, wait_for_others
-from harken.store.labels import Labels
-from harken.store.naming import Group, Groups, read_groups
-from harken.store.sounds import row_without_file
-from harken.store.tallies import SLOT_S, Tallies
-from harken.store.thresholds import read_thresholds
+import msgspec
+from msgspec import UNSET, UnsetType
 
-_MEMBERS = "mixture = ? AND cluster IN (SELECT value FROM json_each(?))"
+from harken.errors import ConflictError, HarkenError
+from harken.names import name_key
+from harken.store.annotations import Sound, Verdict, is_answer_to, read_answers
+from harken.store.consequences import examples_of, unmarked_examples
+from harken.store.database import Database
+from harken.store.journal import Edit, editing
+from harken.store.labels import Labels, tidy_name
+from harken.store.model_classes import class_of
+from harken.store.naming import Group, Groups, Note, read_groups
+
+T = TypeVar("T")
+
 # An example of a named cluster, or a reviewed clip, stays when its event has been replaced.
 _SELECT_SOUND = """
-SELECT events.recording, time, coalesce(score, probability), model,
+SELECT events.recording, time, coalesce(score, probability) AS score, model,
     channel, start_s, end_s, label, scientific_name
 FROM events JOIN analyses ON analyses.id = analysis JOIN settings ON settings.id = settings
 WHERE events.id = ?1 AND change IS NULL
@@ -31,157 +38,240 @@ FROM clips WHERE event = ?1
 """
 
 
+class Answer(msgspec.Struct):
+    verdict: Verdict | None = None
+    new_label: str | None = None
+
+
+class Mark(msgspec.Struct):
+    """A cluster that is marked as noise keeps its `name`, though nothing uses it."""
+
+    name: str | None = None
+    noise: bool = False
+
+    @staticmethod
+    def of(group: Group) -> "Mark":
+        return Mark(group.name or group.unused_name, group.noise)
+
+
 def review(
-    database: sqlite3.Connection, event: int, verdict: Verdict | None, *, label: str = ""
+    database: Database,
+    event: int,
+    verdict: Verdict | None,
+    *,
+    label: str = "",
+    seen: Answer | UnsetType = UNSET,
+    token: str | None = None,
 ) -> None:
     """Judge a sound; `label` goes with `relabelled`. A verdict of None takes the answer back."""
-    with _transaction(database):
+    with editing(database, token) as edit:
+        if edit.is_repeat:
+            return
         if not (row := database.execute(_SELECT_SOUND, (event,)).fetchone()):
             raise HarkenError("this sound is no longer there: its file has been analysed again")
-        (recording, unix_time, score, model), sound = row[:4], Sound(*row[4:])
-        new_label = Labels(database).meant_by(label) if verdict == "relabelled" else None
-        if new_label and new_label == sound.label:
-            verdict, new_label = "confirmed", None
-        _withdraw_answer(database, event, recording, sound, inherited_too=verdict is None)
+        sound, labels = Sound(*row[4:]), Labels(database)
+        wanted = Answer(verdict, labels.meant_by(label) if verdict == "relabelled" else None)
+        if wanted.new_label and wanted.new_label == sound.label:
+            wanted = Answer("confirmed")
+        query = """SELECT id, verdict, new_label FROM verdicts JOIN annotations ON id = annotation
+            WHERE verdicts.event = ?"""
+        holding, *said = database.execute(query, (event,)).fetchone() or [None]
+        present = Answer(*said)
+        done = f"{present.verdict} this clip" if present.verdict else "taken back its answer"
+        done += f" as “{labels.title(present.new_label)}”" * bool(present.new_label)
+        if not _is_needed(wanted, present, seen, done):
+            return
+
+        answers = read_answers(database, row["recording"], sound.start_s, sound.end_s).annotations
+        own = [each for each in answers if each.event == event or is_answer_to(each, sound)]
+        if not (verdict or own):  # it was given for an overlapping detection of an earlier analysis
+            own = [each for each in answers if each.id == holding]
+        for each in own:
+            key = (each.recording, each.channel, each.start_s, each.end_s, each.label)
+            edit.put("annotations", key, [])
         if verdict:
-            answer = (
-                recording,
-                *sound[:3],
-                unix_time,
-                *sound[3:],
-                score,
-                model,
-                verdict,
-                new_label,
-            )
-            annotation = database.execute(
-                "INSERT INTO annotations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*answer, time.time(), event),
-            ).lastrowid
-            database.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (event, annotation))
-            if clip := row_without_file(database, event):
-                insert_clip(database, clip)
-            _set_keep(database, KEEP_REVIEWED, True, "event = ?", (event,))
-            apply_to_span(database, recording, sound.start_s, sound.end_s)
+            answer = msgspec.structs.asdict(wanted) | {"review_time": time.time(), "event": event}
+            edit.put("annotations", (row["recording"], *sound[:4]), [dict(row) | answer])
 
 
-def _withdraw_answer(
-    database: sqlite3.Connection, event: int, recording: int, sound: Sound, *, inherited_too: bool
+def apply_threshold(
+    database: Database,
+    label: str,
+    threshold: float | None,
+    *,
+    model_id: str | None = None,
+    seen: float | UnsetType | None = UNSET,
+    token: str | None = None,
 ) -> None:
-    """An inherited answer was given for an overlapping detection of an earlier analysis."""
-    answers = read_answers(database, recording, sound.start_s, sound.end_s).annotations
-    own = [each for each in answers if each.event == event or is_answer_to(each, sound)]
-    if inherited_too and not own:
-        query = "SELECT annotation FROM verdicts WHERE event = ?"
-        applied = [each for (each,) in database.execute(query, (event,))]
-        own = [each for each in answers if each.id in applied]
-    for answer in own:
-        database.execute("DELETE FROM annotations WHERE id = ?", (answer.id,))
-        database.execute("DELETE FROM verdicts WHERE annotation = ?", (answer.id,))
-        _set_keep(database, KEEP_REVIEWED, False, "event = ?", (answer.event,))
-        database.execute(
-            """DELETE FROM clips WHERE event = ? AND keep = 0 AND label IS NOT NULL
-            AND path IS NULL AND withheld IS NULL""",
-            (answer.event,),
-        )
-        apply_to_span(database, recording, answer.start_s, answer.end_s)
-
-
-def apply_threshold(database: sqlite3.Connection, label: str, threshold: float | None) -> None:
     """From now on, count only the detections of a class that reach it. None takes it back."""
-    with _transaction(database):
-        before, after = read_thresholds(database).get(label, 0), threshold or 0
-        tallies = Tallies(database)
-        for site, slot_time, count in database.execute(
-            """SELECT sites.name, slot_time, sum(n) FROM (
-                SELECT recording, CAST(time / ?4 AS INTEGER) * ?4 AS slot_time, count(*) AS n
-                FROM events INDEXED BY detections_by_label
-                WHERE label = ?1 AND counted AND score >= ?2 AND score < ?3 GROUP BY 2, 1)
-            JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
-            GROUP BY 1, 2""",
-            (label, *sorted((before, after)), SLOT_S),
-        ):
-            tallies.add_detections(label, site, slot_time, count if after < before else -count)
-        tallies.write()
-        database.execute("DELETE FROM thresholds WHERE label = ?", (label,))
-        if threshold:
-            row = (label, threshold, time.time())
-            database.execute("INSERT INTO thresholds VALUES (?, ?, ?)", row)
+    with editing(database, token) as edit:
+        of = class_of(database, label, model_id)
+        present = next((row["threshold"] for row in edit.rows("thresholds", of)), None)
+        done = f"applied a threshold of {present:g}" if present else "removed the threshold"
+        if not edit.is_repeat and _is_needed(threshold, present, seen, done):
+            row = {"threshold": threshold, "applied_time": time.time()}
+            edit.put("thresholds", of, [row] if threshold else [])
 
 
 def mark_cluster(
-    database: sqlite3.Connection,
+    database: Database,
     mixture: str,
     cluster: int,
     *,
     name: str | None = None,
     noise: bool = False,
+    seen: Mark | UnsetType = UNSET,
+    token: str | None = None,
 ) -> None:
-    """Name a cluster or mark it as noise. With neither, it is unmarked again."""
-    with _changing_clusters(database, mixture, cluster) as groups:
-        group = groups.of(mixture, cluster)
-        name = Labels(database).meant_by(name) if name and name.strip() and not noise else None
-        database.execute(
-            f"UPDATE cluster_notes SET name = NULL, noise = 0 WHERE {_MEMBERS}", _members(group)
-        )
-        database.execute(
-            "INSERT INTO cluster_notes (mixture, cluster, name, noise) VALUES (?1, ?2, ?3, ?4) "
-            "ON CONFLICT DO UPDATE SET name = ?3, noise = ?4",
-            (mixture, group.cluster, name, noise),
-        )
+    """Set a cluster's noise mark and, if one is given, its name. An empty name removes it."""
+    with _changing_clusters(database, token, mixture, cluster) as (edit, groups):
+        if edit.is_repeat:
+            return
+        group, labels = groups.of(mixture, cluster), Labels(database)
+        present = Mark.of(group)
+        wanted, is_respelt = Mark(present.name, noise), False
+        if name is not None:
+            typed = tidy_name(name) if name.strip() else None
+            is_respelt = _is_respelling(typed, present.name, labels)
+            wanted.name = typed if is_respelt else typed and labels.meant_by(typed)
+        if not _is_needed(wanted, present, seen, _what_was_done(group, labels)):
+            return
+        # The change goes to the members that were marked, so that each has its own when separated.
+        notes = [groups.notes.get((mixture, each)) for each in group.members]
+        marked = [note for note in notes if note and (note.name or note.noise)]
+        for note in marked or [_note(groups, mixture, group.cluster)]:
+            _put(edit, note._replace(name=note.name if name is None else wanted.name, noise=noise))
+        if is_respelt:
+            _respell(edit, present.name, wanted.name)
 
 
-def merge_clusters(database: sqlite3.Connection, mixture: str, cluster: int, *, into: int) -> None:
-    with _changing_clusters(database, mixture, cluster, into) as groups:
+def merge_clusters(
+    database: Database,
+    mixture: str,
+    cluster: int,
+    *,
+    into: int,
+    seen: tuple[Mark, Mark] | UnsetType = UNSET,
+    token: str | None = None,
+) -> None:
+    with _changing_clusters(database, token, mixture, cluster, into) as (edit, groups):
         group, target = groups.of(mixture, cluster), groups.of(mixture, into)
+        if edit.is_repeat or group.cluster == target.cluster:
+            return
+        for each, shown in zip((group, target), seen or (), strict=False):
+            _expect(shown, Mark.of(each), _what_was_done(each, Labels(database)))
         if group.disagrees_with(target):
             raise HarkenError("these clusters are marked differently: change one of them first")
-        if group.cluster != target.cluster:
-            database.execute(
-                "INSERT INTO cluster_notes (mixture, cluster, merged_into) VALUES (?1, ?2, ?3) "
-                "ON CONFLICT DO UPDATE SET merged_into = ?3",
-                (mixture, group.cluster, target.cluster),
-            )
+        _put(edit, _note(groups, mixture, group.cluster)._replace(merged_into=target.cluster))
 
 
-def separate_cluster(database: sqlite3.Connection, mixture: str, cluster: int) -> None:
-    """Undo a person's merge of this cluster into another."""
-    with _changing_clusters(database, mixture, cluster):
-        query = "UPDATE cluster_notes SET merged_into = NULL WHERE mixture = ? AND cluster = ?"
-        database.execute(query, (mixture, cluster))
+def separate_cluster(
+    database: Database, mixture: str, cluster: int, *, token: str | None = None
+) -> None:
+    """Take back a person's merge of this cluster into another."""
+    with _changing_clusters(database, token, mixture, cluster) as (edit, groups):
+        if not edit.is_repeat:
+            _put(edit, _note(groups, mixture, cluster)._replace(merged_into=None))
+
+
+def accept_examples(
+    database: Database,
+    mixture: str,
+    cluster: int,
+    events: Iterable[int],
+    *,
+    seen: Mark | UnsetType = UNSET,
+    token: str | None = None,
+) -> None:
+    """Let retraining learn these examples, which came after their cluster was named or marked."""
+    with editing(database, token) as edit:
+        group = read_groups(database).of(mixture, cluster)
+        if not edit.is_repeat:
+            _expect(seen, Mark.of(group), _what_was_done(group, Labels(database)))
+            edit.set_accepted(set(events) & set(examples_of(database, group)), group.is_marked)
+
+
+def _expect(seen: T | UnsetType, present: T, done: str) -> None:
+    """`done` says what someone else did if the two differ."""
+    if seen is not UNSET and seen != present:
+        raise ConflictError(f"someone else has {done} in the meantime")
+
+
+def _is_needed(wanted: T, present: T, seen: T | UnsetType, done: str) -> bool:
+    """False if someone else has made the same change, which an undo must then leave alone."""
+    if wanted != present:
+        _expect(seen, present, done)
+    return seen is UNSET or seen == present
+
+
+def _what_was_done(group: Group, labels: Labels) -> str:
+    if group.name:
+        return f"named cluster {group.cluster} “{labels.title(group.name)}”"
+    if group.noise:
+        return f"marked cluster {group.cluster} as noise"
+    return f"removed the name or mark of cluster {group.cluster}"
 
 
 @contextmanager
 def _changing_clusters(
-    database: sqlite3.Connection, mixture: str, *clusters: int
-) -> Iterator[Groups]:
-    """Afterwards the examples that a mark rests on are kept, and those of no mark are released."""
-    with _transaction(database):
+    database: Database, token: str | None, mixture: str, *clusters: int
+) -> Iterator[tuple[Edit, Groups]]:
+    """A cluster's examples are accepted when it gains a mark, and released when it has none."""
+    with editing(database, token) as edit:
         before = read_groups(database)
-        touched = [member for each in clusters for member in before.of(mixture, each).members]
+        query = "SELECT 1 FROM clusters WHERE mixture = ? AND cluster = ?"
         for each in clusters:
-            query = f"SELECT 1 FROM clusters WHERE {_MEMBERS}"
-            if not database.execute(query, _members(before.of(mixture, each))).fetchone():
+            members = before.of(mixture, each).members
+            if not any(database.execute(query, (mixture, n)).fetchone() for n in members):
                 raise HarkenError(f"there is no cluster {each}")
-        yield before
+        yield edit, before
+        if not edit.entry.replacements:
+            return
         after = read_groups(database)
-        for group in {after.of(mixture, each) for each in touched}:
-            _set_keep(database, KEEP_NAMED, group.is_marked, _MEMBERS, _members(group))
+        # A change of name can also join or part clusters that the CRP has merged.
+        touched = {
+            (mixture, member)
+            for each in clusters
+            for old in before.of(mixture, each).members
+            for new in after.of(mixture, old).members
+            for member in before.of(mixture, new).members
+        }
+        for key in sorted(touched):  # so that an undo notices a later change to any of them
+            edit.put("cluster_notes", key, edit.rows("cluster_notes", key))
+        for group in (before.of(mixture, each) for each in clusters):
+            if not group.is_marked and after.of(mixture, group.cluster).is_marked:
+                edit.set_accepted(examples_of(database, group), True)
+        edit.set_accepted(unmarked_examples(database, touched), False)
 
 
-@contextmanager
-def _transaction(database: sqlite3.Connection) -> Iterator[None]:
-    wait_for_others(database)
-    with transaction(database):
-        yield
+def _note(groups: Groups, mixture: str, cluster: int) -> Note:
+    return groups.notes.get((mixture, cluster)) or Note(mixture, cluster, None, False, None)
 
 
-def _members(group: Group) -> tuple[str, str]:
-    return group.mixture, json.dumps(group.members)
+def _put(edit: Edit, note: Note) -> None:
+    says_anything = note.name or note.noise or note.merged_into is not None
+    edit.put("cluster_notes", note[:2], [note._asdict()] if says_anything else [])
 
 
-def _set_keep(
-    database: sqlite3.Connection, bit: int, on: bool, condition: str, parameters: tuple[object, ...]
-) -> None:
-    query = f"UPDATE clips SET keep = keep & ~{bit} | {bit * on} WHERE {condition}"
-    database.execute(query, parameters)
+def _is_respelling(typed: str | None, name: str | None, labels: Labels) -> bool:
+    """Whether a name that a person gave is being written another way. A model's cannot be."""
+    if not (typed and name) or typed == name or labels.is_class(name):
+        return False
+    return name_key(typed) == name_key(name)
+
+
+def _respell(edit: Edit, old: str | None, new: str | None) -> None:
+    """Everywhere, since one class has one spelling."""
+    execute = edit.database.execute
+    for note in read_groups(edit.database).notes.values():
+        if note.name == old:
+            _put(edit, note._replace(name=new))
+    query = "SELECT recording, channel, start_s, end_s, label FROM annotations WHERE new_label = ?"
+    for key in map(tuple, execute(query, (old,)).fetchall()):
+        rows = edit.rows("annotations", key)
+        edit.put("annotations", key, [row | {"new_label": new} for row in rows])
+    query = "SELECT DISTINCT recording FROM examples WHERE label = ?"
+    for (recording,) in execute(query, (old,)).fetchall():
+        rows = edit.rows("examples", (old, recording)) + edit.rows("examples", (new, recording))
+        edit.put("examples", (old, recording), [])
+        edit.put("examples", (new, recording), rows)

@@ -1,14 +1,17 @@
 """A person's answers to a search, kept under a name as the examples of a class."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from sqlite3 import Connection, Row
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from harken.errors import ConflictError
 from harken.store.annotations import Verdict
-from harken.store.clips import KEEP_TAUGHT
-from harken.store.database import reading, transaction, wait_for_others
+from harken.store.database import reading
+from harken.store.journal import editing
 from harken.store.labels import Labels
 from harken.store.sounds import Sounds, StoredClip
 
@@ -25,29 +28,49 @@ class TaughtSpan(NamedTuple):
     is_match: bool
 
 
-def teach(database: Connection, sounds: Sounds, name: str, spans: Sequence[TaughtSpan]) -> str:
-    """Returns the label. An answer replaces any earlier one for that label and sound."""
-    wait_for_others(database)
-    with transaction(database):
+def teach(
+    database: Connection,
+    sounds: Sounds,
+    name: str,
+    spans: Sequence[TaughtSpan],
+    *,
+    overrule: bool = False,
+    token: str | None = None,
+) -> str:
+    """Returns the label. An answer replaces any earlier one for that label and sound.
+
+    Raises `ConflictError` if that one said the opposite, unless it is to `overrule` it.
+    """
+    with editing(database, token) as edit:
         label = Labels(database).meant_by(name)
-        for span in spans:
-            database.execute(
-                """DELETE FROM examples WHERE label = ?1 AND recording = ?2
-                AND ?3 BETWEEN start_s AND end_s""",
-                (label, span.recording, (span.start_s + span.end_s) / 2),
-            )
-            clip = sounds.of_span(span.recording, span.channel, span[2:4], margin_s=0).event
-            row = (*span[:-1], label, span.is_match, clip or None)
-            database.execute("INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        _keep_clips(database)
+        by_recording: dict[int, list[TaughtSpan]] = defaultdict(list)
+        for span in () if edit.is_repeat else spans:
+            by_recording[span.recording].append(span)
+        for recording, answers in by_recording.items():
+            rows = edit.rows("examples", (label, recording))
+            if not overrule and any(
+                _is_about(row, span) and row["is_match"] != span.is_match
+                for row, span in product(rows, answers)
+            ):
+                raise ConflictError("some of these sounds were taught with the opposite answer")
+            for span in answers:
+                clip = sounds.of_span(recording, span.channel, span[2:4], margin_s=0).event
+                rows = [row for row in rows if not _is_about(row, span)]
+                rows.append(span._asdict() | {"clip": clip or None})
+            edit.put("examples", (label, recording), rows)
     return label
 
 
-def forget(database: Connection, label: str) -> None:
-    wait_for_others(database)
-    with transaction(database):
-        database.execute("DELETE FROM examples WHERE label = ?", (label,))
-        _keep_clips(database)
+def _is_about(row: Mapping[str, Any], span: TaughtSpan) -> bool:
+    middle_s = (span.start_s + span.end_s) / 2
+    return row["channel"] == span.channel and row["start_s"] <= middle_s <= row["end_s"]
+
+
+def forget(database: Connection, label: str, *, token: str | None = None) -> None:
+    with editing(database, token) as edit:
+        query = "SELECT DISTINCT label, recording FROM examples WHERE label = ?"
+        for key in () if edit.is_repeat else database.execute(query, (label,)).fetchall():
+            edit.put("examples", tuple(key), [])
 
 
 def taught_counts(database: Connection) -> list[tuple[str, int, int]]:
@@ -71,11 +94,3 @@ def _clip(row: Row, sounds: Sounds) -> StoredClip:
     key = f"{clip.key} {row['label']}"
     verdict: Verdict = "confirmed" if row["is_match"] else "rejected"
     return replace(clip, key=key, label=row["label"], verdict=verdict, new_label=None)
-
-
-def _keep_clips(database: Connection) -> None:
-    """Live audio exists only in clips, so those that hold an example are exempt from the quota."""
-    database.execute(f"UPDATE clips SET keep = keep & ~{KEEP_TAUGHT} WHERE keep >= {KEEP_TAUGHT}")
-    database.execute(
-        f"UPDATE clips SET keep = keep | {KEEP_TAUGHT} WHERE event IN (SELECT clip FROM examples)"
-    )

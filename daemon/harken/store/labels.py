@@ -1,15 +1,19 @@
 """What people call a model's classes, and which class they mean by what they type."""
 
+import re
 import sqlite3
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
 from harken.errors import HarkenError
 from harken.former_names import current_key
-from harken.names import name_key
+from harken.names import name_key, near_keys
 
 MAX_NAME_LENGTH = 100
+_MAX_SUGGESTIONS = 5
+_DIGITS = re.compile(r"[\d.]+")
 
 
 class LabelNames(NamedTuple):
@@ -32,6 +36,64 @@ class LabelNames(NamedTuple):
         return f"{self.common_name} ({kind})" if tells_more else self.common_name
 
 
+class Match(NamedTuple):
+    """What a typed name means. If it `is_ambiguous`, one of the `candidates` must be chosen.
+
+    Otherwise they are the known labels that a new name nearly is.
+    """
+
+    label: str
+    is_new: bool = False
+    is_ambiguous: bool = False
+    candidates: tuple[str, ...] = ()
+
+
+class NameMatcher:
+    """Finds a class by its label, its title, or its species' present or former names."""
+
+    def __init__(self, classes: Iterable[LabelNames], given: Iterable[str] = ()) -> None:
+        """`given` are the names that people have made up."""
+        self._classes = {each.label: each for each in classes}
+        self._given = {name_key(each): each for each in given}
+        self._exact: dict[str, str] = {}
+        self._of_species: dict[str, list[str]] = {}
+        for label, names in self._classes.items():
+            for name in (label, names.title):
+                self._exact.setdefault(name_key(name), label)
+            for key in {name_key(name or label) for name in names[1:]}:
+                self._of_species.setdefault(key, []).append(label)
+
+    def match(self, text: str, *, suggest: bool = False) -> Match:
+        key = name_key(text)
+        if text in self._classes or key in self._exact:
+            return Match(text if text in self._classes else self._exact[key])
+        found = self._of_species.get(current_key(key, self._of_species, exact=True), [])
+        if len({self._classes[each].title for each in found}) > 1:
+            return Match(text, is_ambiguous=True, candidates=tuple(found))
+        if found or key in self._given:
+            return Match(found[0] if found else self._given[key])
+        return Match(text, is_new=True, candidates=self._near(key) if suggest else ())
+
+    def _near(self, key: str) -> tuple[str, ...]:
+        labels = {each: [label] for each, label in (self._given | self._exact).items()}
+        labels |= self._of_species
+        # `Type 2` is no misspelling of `Type 1`.
+        labels = {k: v for k, v in labels.items() if _DIGITS.sub("", k) != _DIGITS.sub("", key)}
+        # A species that has been split or lumped may be the one that is meant, or may not.
+        keys = [current_key(key, labels), *near_keys(key, labels, _MAX_SUGGESTIONS)]
+        near = dict.fromkeys(label for each in keys for label in labels.get(each, ()))
+        return tuple(near)[:_MAX_SUGGESTIONS]
+
+
+def tidy_name(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    if not 0 < len(text) <= MAX_NAME_LENGTH or any(
+        unicodedata.category(each) in ("Cc", "Cs") for each in text
+    ):
+        raise HarkenError(f"a name is 1 to {MAX_NAME_LENGTH} printable characters")
+    return text
+
+
 class Labels:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -47,6 +109,11 @@ class Labels:
     def has_classes(self) -> bool:
         """Whether any model with species has run."""
         return bool(self._database.execute("SELECT 1 FROM labels").fetchone())
+
+    def is_class(self, label: str) -> bool:
+        """Whether a model that has run has this label."""
+        query = "SELECT 1 FROM labels WHERE label = ?"
+        return bool(self._database.execute(query, (label,)).fetchone())
 
     def known(self) -> list[LabelNames]:
         """The classes of every model that has run, and the names that people have given."""
@@ -66,32 +133,18 @@ class Labels:
             choices[each.label if each.title in choices else each.title] = each.label
         return choices
 
-    def meant_by(self, text: str) -> str:
-        """The known label with this title or spelling; or else the text."""
-        text = " ".join(unicodedata.normalize("NFC", text).split())
-        if not 0 < len(text) <= MAX_NAME_LENGTH or any(
-            unicodedata.category(each) in ("Cc", "Cs") for each in text
-        ):
-            raise HarkenError(f"a name is 1 to {MAX_NAME_LENGTH} printable characters")
-        choices = self.choices()
-        if text in choices.values():
-            return text
-        known = {
-            name_key(each): label for shown, label in choices.items() for each in (shown, label)
-        }
-        return known.get(name_key(text)) or self._class_of_species(text) or text
+    def match(self, text: str, *, suggest: bool = False) -> Match:
+        rows = self._database.execute("SELECT * FROM labels ORDER BY label")
+        classes = {row[0]: LabelNames(*row) for row in rows}
+        given = [each.label for each in self.known() if each.label not in classes]
+        return NameMatcher(classes.values(), given).match(tidy_name(text), suggest=suggest)
 
-    def _class_of_species(self, text: str) -> str | None:
-        """The class of the species with this scientific or common name, present or former."""
-        classes: dict[str, list[LabelNames]] = {}
-        for each in self.known():
-            names = (each.scientific_name or each.label, each.common_name or each.label)
-            for key in set(map(name_key, names)):
-                classes.setdefault(key, []).append(each)
-        found = classes.get(current_key(name_key(text), classes, exact=True), [])
-        if len(titles := sorted({each.title for each in found})) > 1:
-            raise HarkenError(f"{text} could be {' or '.join(titles)}; choose one")
-        return found[0].label if found else None
+    def meant_by(self, text: str) -> str:
+        """The known label that the text names; or else the text, as a new name."""
+        if (match := self.match(text)).is_ambiguous:
+            titles = sorted({self.names(each).title for each in match.candidates})
+            raise HarkenError(f"{match.label} could be {' or '.join(titles)}; choose one")
+        return match.label
 
     def _read_names(self, label: str) -> LabelNames:
         row = self._database.execute("SELECT * FROM labels WHERE label = ?", (label,)).fetchone()

@@ -14,6 +14,7 @@ from harken.store.analyses import Analyses
 from harken.store.clips import lot
 from harken.store.format_1_files import Revision
 from harken.store.saving import clock_columns
+from harken.store.upgrade import upgrade_format_2
 
 _REBUILT = ("runs", "recordings", "effort", "events", "clips", "labels")
 _UNCHANGED = ("cluster_merges", "cluster_notes", "mixtures", "clusters", "tallies")
@@ -64,11 +65,7 @@ def migrate(database: Connection, version: int, state: Path) -> None:
     if version == 1:
         _FromFormat1(database).run()  # straight to the present tables
     else:
-        _from_format_2(database)
-
-
-def _from_format_2(database: Connection) -> None:
-    database.execute("ALTER TABLE events ADD COLUMN first TEXT")
+        upgrade_format_2(database)
 
 
 class _FromFormat1:

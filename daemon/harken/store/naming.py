@@ -29,6 +29,7 @@ class Group:
     members: list[int]
     name: str | None = None
     noise: bool = False
+    unused_name: str | None = None  # what it is called again once it is no longer noise
     is_noted: bool = False  # whether a person has said anything of a member
 
     @property
@@ -51,7 +52,8 @@ class Groups:
         self._groups: dict[tuple[str, int], Group] = {}
         self.notes = {(note.mixture, note.cluster): note for note in notes}
         for (mixture, number), note in self.notes.items():
-            group = Group(mixture, number, [number], note.name, note.noise, is_noted=True)
+            group = Group(mixture, number, [number], noise=note.noise, is_noted=True)
+            group.name, group.unused_name = (None, note.name) if note.noise else (note.name, None)
             self._groups[mixture, number] = group
         for note in self.notes.values():
             if note.merged_into is not None:
@@ -73,11 +75,11 @@ class Groups:
         unit.cluster = group.cluster if renumber else own_number
         unit.merged_from = None if unit.cluster == own_number else own_number
 
-    def name_stored(self, unit: Cluster) -> None:
-        """The CRP's merges are events themselves, so they renumber only what people have noted."""
+    def name_stored(self, unit: Cluster, *, follow_crp: bool) -> None:
+        """Without `follow_crp`, the CRP's merges renumber only what people have noted."""
         group = self._groups.get((unit.mixture, unit.merged_from or unit.cluster))
         if group or unit.merged_from or unit.name or unit.noise:
-            self.name_unit(unit, renumber=bool(group and group.is_noted))
+            self.name_unit(unit, renumber=bool(group and (follow_crp or group.is_noted)))
 
     def merge(self, mixture: str, survivor: int, other: int) -> None:
         kept, lost = self.of(mixture, survivor), self.of(mixture, other)
@@ -90,8 +92,10 @@ class Groups:
             return
         marked = kept if kept.is_marked else lost
         number, name, noise = kept.cluster, marked.name, marked.noise
+        unused_name = kept.unused_name or lost.unused_name
         small, large = sorted((kept, lost), key=lambda group: len(group.members))
         large.cluster, large.name, large.noise = number, name, noise
+        large.unused_name = unused_name
         large.members += small.members
         large.is_noted |= small.is_noted
         for member in (large.members[0], *small.members):

@@ -18,6 +18,7 @@ from harken.audio.recording import Recording
 from harken.errors import HarkenError
 from harken.messages import Cluster, Detection, Event, Level, Numbering
 from harken.store.annotations import LONGEST_SOUND_S, Annotation, Sound, Verdict, read_answers
+from harken.store.clusters import accepted_units
 from harken.store.database import Database
 from harken.store.entries import ReportedClass
 from harken.store.events import EventReader, utc_time
@@ -25,7 +26,7 @@ from harken.store.labels import Labels
 from harken.store.levels import read_levels
 from harken.store.naming import read_groups
 from harken.store.sites import read_sites
-from harken.store.thresholds import read_thresholds
+from harken.store.thresholds import REACHES_THRESHOLD, Applied, read_thresholds
 
 Reviews = Literal["apply", "all", "only", "ignore"]
 # The threshold for a class, or None to keep the one that it was analysed with.
@@ -84,6 +85,8 @@ class Query:
     reviews: Reviews = "apply"
     rethreshold: Rethreshold | None = None
     each_window: bool = False  # a detection for each window, where window scores were kept
+    # Number units as their cluster's card does. It is for tables, whose rows people count.
+    follow_merges: bool = False
 
     @property
     def is_timed(self) -> bool:
@@ -109,11 +112,13 @@ class Results:
             "JOIN annotations ON annotations.id = annotation"
         )
         self._verdicts = {row[0]: Annotation(*row[1:]) for row in rows}
+        self._model_ids = dict(database.execute("SELECT id, model_id FROM settings"))
         self.applied_thresholds = self._read_applied_thresholds()
         kinds = [
             f"type GLOB '{each}*'" for each in query.types if each.isalpha() and each != "level"
         ]
-        self._of_types = f"({' OR '.join(kinds) or 0})"
+        self._is_wanted = f"({' OR '.join(kinds) or 0}) AND {self._threshold_condition()}"
+        self._accepted = accepted_units(database) if query.reviews == "only" else set()
 
     @property
     def is_timed(self) -> bool:
@@ -157,7 +162,7 @@ class Results:
         query = self._query
         if query.rethreshold or query.reviews == "only":
             return (event for each in self.analyses() for event in self.events_of(each))
-        clauses = f"WHERE counted AND {self._of_types}"
+        clauses = f"WHERE counted AND {self._is_wanted}"
         if not query.is_timed:
             return self._corrected(self._stored(f"{clauses} ORDER BY id"))
         clauses += " AND time >= ? AND time < ? ORDER BY time, id"
@@ -165,7 +170,7 @@ class Results:
 
     def events_of(self, analysis: CountedAnalysis) -> Iterator[Event]:
         query, (earliest, latest) = self._query, self._query.bounds
-        clauses = f"WHERE recording = ? AND analysis = ? AND {self._of_types}"
+        clauses = f"WHERE recording = ? AND analysis = ? AND {self._is_wanted}"
         parameters: tuple[float, ...] = (analysis.recording_id, analysis.id)
         if query.is_timed:  # a station's one capture may last months
             assert analysis.first_time is not None and analysis.last_time is not None
@@ -264,7 +269,11 @@ class Results:
         self, clauses: str, parameters: tuple[float, ...] = ()
     ) -> Iterator[tuple[Event, Annotation | None]]:
         events = self._reader.select(clauses, parameters)
-        return ((event, self._verdicts.get(event_id)) for event_id, event in events)
+        for event_id, event in events:
+            answer = self._verdicts.get(event_id)
+            if not answer and event_id in self._accepted and isinstance(event, Cluster):
+                event = ReviewedUnit(**asdict(event), verdict="confirmed")
+            yield event, answer
 
     def _redetected(self, analysis: CountedAnalysis) -> Iterator[tuple[Event, Annotation | None]]:
         from harken.store.redetection import redetect  # loads the model's libraries
@@ -274,6 +283,7 @@ class Results:
         labels = {each.label for each in classes}
         given = list(map(self._query.rethreshold or (lambda _: None), classes))
         each_window = self._query.each_window
+        applied = self.applied_thresholds.get(self._model_ids[analysis.settings], {})
         for each in redetect(self._database, analysis, classes, given, each_window=each_window):
             if not self._query.is_timed or (
                 each.time and earliest <= each.time.timestamp() < latest
@@ -282,7 +292,9 @@ class Results:
                 sound = Sound(
                     each.channel, each.start_s, each.end_s, each.label, each.scientific_name
                 )
-                yield each, answers.for_sound(sound, model=analysis.model, model_labels=labels)
+                answer = answers.for_sound(sound, model=analysis.model, model_labels=labels)
+                if answer or each.score >= applied.get(each.label, 0):
+                    yield each, answer
 
     def _filtered(
         self, analysis: CountedAnalysis, events: Iterable[tuple[Event, Annotation | None]]
@@ -329,9 +341,11 @@ class Results:
         for event, answer in events:
             if reviews == "ignore":
                 yield event
-            elif answer or (reviews != "only" and self._reaches_threshold(event)):
+            elif answer or reviews != "only" or isinstance(event, ReviewedUnit):
                 if isinstance(event, Cluster):
-                    self._groups.name_stored(event)
+                    if reviews == "only" and answer and answer.verdict == "rejected":
+                        continue
+                    self._groups.name_stored(event, follow_crp=self._query.follow_merges)
                     if answer:
                         event = ReviewedUnit(**asdict(event), verdict=answer.verdict)
                     if answer and answer.verdict != "confirmed":
@@ -346,19 +360,25 @@ class Results:
                         event.label, event.scientific_name, event.common_name = names
                 yield event
 
-    def _reaches_threshold(self, event: Event) -> bool:
-        applied = self.applied_thresholds
-        return not isinstance(event, Detection) or event.score >= applied.get(event.label, 0)
+    def _threshold_condition(self) -> str:
+        """For a query of `events`: whether no applied threshold leaves one out."""
+        labels = {label for each in self.applied_thresholds.values() for label in each}
+        rows = self._database.execute("SELECT rowid, label FROM thresholds")
+        if not (rowids := [str(rowid) for rowid, label in rows if label in labels]):
+            return "1"
+        return f"""({REACHES_THRESHOLD} OR events.id IN (SELECT event FROM verdicts)
+            OR label NOT IN (SELECT label FROM thresholds WHERE rowid IN ({", ".join(rowids)})))"""
 
-    def _read_applied_thresholds(self) -> dict[str, float]:
+    def _read_applied_thresholds(self) -> Applied:
         """A threshold that the query sets for a class comes before the one that was applied."""
         rethreshold = self._query.rethreshold or (lambda each: each.threshold)
-        return {
-            label: threshold
-            for label, threshold in read_thresholds(self._database).items()
-            if self._query.reviews != "ignore"
-            and not rethreshold(ReportedClass(*self._labels.names(label), threshold=0))
-        }
+        applied: Applied = {}
+        for model_id, thresholds in read_thresholds(self._database).items():
+            for label, threshold in thresholds.items():
+                given = rethreshold(ReportedClass(*self._labels.names(label), threshold=0))
+                if self._query.reviews != "ignore" and not given:
+                    applied.setdefault(model_id, {})[label] = threshold
+        return applied
 
     def _settings(self, analysis: CountedAnalysis) -> tuple[list[ReportedClass], float | None]:
         """Its classes, and the floor of its window scores if it has any."""

@@ -1,18 +1,16 @@
 """The random sample of each class that is being checked."""
 
 import json
-import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from harken.store.annotations import Verdict
-from harken.store.database import Database, transaction, wait_for_others
+from harken.store.database import Database
+from harken.store.model_classes import ModelClass, detections_of, n_detections
 
 # A commoner class is thinned at random to about this many before anything else is done.
 _MAX_POPULATION = 20_000
 # A multiplicative hash: from 0 to 1, and unrelated to anything about the event.
 RANDOM_SHARE_OF_ID = "(events.id * 2654435761 % 4294967296) / 4294967296.0"
-_OF_CLASS = "events INDEXED BY detections_by_label WHERE label = :label AND counted"
 
 
 class Population(NamedTuple):
@@ -35,33 +33,32 @@ class Member(NamedTuple):
 
 class Sample(NamedTuple):
     drawn_time: float
-    population: list[float]  # the number of detections at each hundredth of score
+    population: list[
+        tuple[float, float]
+    ]  # scores, each with the number of detections it stands for
     members: list[Member]
 
 
-def n_detections(database: Database, label: str) -> int:
-    return database.execute(f"SELECT count(*) FROM {_OF_CLASS}", {"label": label}).fetchone()[0]
-
-
-def read_population(database: Database, label: str) -> Population:
-    total = n_detections(database, label)
+def read_population(database: Database, of: ModelClass) -> Population:
+    total = n_detections(database, of)
     share = min(1, _MAX_POPULATION / max(1, total))
     # The quota has deleted no clip whose lot lies above this, so those are a fair sample.
-    row = database.execute("SELECT lot FROM deleted_lots WHERE label = ?", (label,)).fetchone()
+    row = database.execute("SELECT lot FROM deleted_lots WHERE label = ?", (of.label,)).fetchone()
     kept_share = min(share, 1 - row[0]) if row else share
-    parameters = {"label": label, "share": share, "kept": kept_share}
+    parameters = of._asdict() | {"share": share, "kept": kept_share}
     rows = database.execute(
         f"""SELECT id, score, CASE WHEN {RANDOM_SHARE_OF_ID} < :kept THEN archived END, time,
             (SELECT site FROM recordings WHERE id = recording), recording
-        FROM {_OF_CLASS} AND {RANDOM_SHARE_OF_ID} < :share""",
+        FROM {detections_of(database)} AND {RANDOM_SHARE_OF_ID} < :share""",
         parameters,
     ).fetchall()
     clipped = database.execute(
         """SELECT events.id, events.score, 1, events.time, site, events.recording
         FROM clips CROSS JOIN events ON events.id = event
         JOIN recordings ON recordings.id = events.recording
+        JOIN analyses ON analyses.id = analysis JOIN settings ON settings.id = analyses.settings
         WHERE clips.label = :label AND path IS NOT NULL AND (merit > 1 - :kept OR :kept = 1)
-            AND counted AND NOT archived""",
+            AND events.counted AND NOT archived AND model_id = :model_id""",
         parameters,
     ).fetchall()
     candidates = sorted(
@@ -73,18 +70,9 @@ def read_population(database: Database, label: str) -> Population:
     return Population(scores, total / max(1, len(scores)), [each[-2:] for each in candidates])
 
 
-def save_sample(
-    database: Database, label: str, drawn: Sequence[tuple[int, float]], population: list[float]
-) -> None:
-    wait_for_others(database)
-    with transaction(database):
-        row = (label, time.time(), json.dumps(population), json.dumps(drawn))
-        database.execute("INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?)", row)
-
-
-def read_sample(database: Database, label: str) -> Sample | None:
-    query = "SELECT drawn_time, population, members FROM samples WHERE label = ?"
-    if not (row := database.execute(query, (label,)).fetchone()):
+def read_sample(database: Database, of: ModelClass) -> Sample | None:
+    query = "SELECT * FROM samples WHERE label = ? AND model_id = ?"
+    if not (row := database.execute(query, of).fetchone()):
         return None
     members = database.execute(
         """SELECT json_extract(value, '$[0]') AS drawn, json_extract(value, '$[1]'), verdict
@@ -95,5 +83,6 @@ def read_sample(database: Database, label: str) -> Sample | None:
     return Sample(row["drawn_time"], json.loads(row["population"]), [Member(*m) for m in members])
 
 
-def sampled_labels(database: Database) -> list[str]:
-    return [label for (label,) in database.execute("SELECT label FROM samples ORDER BY label")]
+def sampled_classes(database: Database) -> list[ModelClass]:
+    rows = database.execute("SELECT label, model_id FROM samples ORDER BY label, drawn_time")
+    return [ModelClass(*row) for row in rows]

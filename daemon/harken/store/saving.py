@@ -174,7 +174,9 @@ class _Transaction:
         )
         self._execute(_INSERT_EVENT, list(map(fields.get, _EVENT_COLUMNS)))
         if row.counted:
-            self._analyses.tallies.add_event(fields, site=row.site, mixture=row.mixture)
+            self._analyses.tallies.add_event(
+                fields, site=row.site, mixture=row.mixture, model_id=row.model_id
+            )
         if analysis.head:
             self._changed_files.add(row.recording)
         if isinstance(event, ClusterChange):

@@ -81,10 +81,14 @@ CREATE TABLE annotations (
 );
 CREATE TABLE verdicts (event INTEGER PRIMARY KEY, annotation INTEGER NOT NULL);
 CREATE TABLE samples (
-    label TEXT PRIMARY KEY, drawn_time REAL NOT NULL, population TEXT NOT NULL,
-    members TEXT NOT NULL
+    label TEXT, model_id TEXT, drawn_time REAL NOT NULL, population TEXT NOT NULL,
+    members TEXT NOT NULL, PRIMARY KEY (label, model_id)
 );
-CREATE TABLE thresholds (label TEXT PRIMARY KEY, threshold REAL NOT NULL, applied_time REAL);
+CREATE TABLE thresholds (
+    label TEXT, model_id TEXT, threshold REAL NOT NULL, applied_time REAL,
+    PRIMARY KEY (label, model_id)
+);
+CREATE TABLE edits (token TEXT PRIMARY KEY, time REAL NOT NULL, entry BLOB NOT NULL);
 CREATE TABLE deleted_lots (label TEXT PRIMARY KEY, lot REAL NOT NULL);
 CREATE TABLE labels (
     label TEXT NOT NULL UNIQUE, scientific_name TEXT, common_name TEXT
@@ -141,6 +145,7 @@ CREATE INDEX clips_by_cluster ON clips (mixture, cluster, merit) WHERE mixture I
 CREATE INDEX clips_by_recording ON clips (recording, start_s);
 CREATE INDEX annotations_by_recording ON annotations (recording, start_s);
 CREATE INDEX verdicts_by_annotation ON verdicts (annotation);
+CREATE INDEX edits_by_time ON edits (time);
 CREATE INDEX levels_by_time ON levels (site, channel, time);
 CREATE INDEX undated_levels ON levels (site, channel, sensitivity_db) WHERE time IS NULL;
 CREATE INDEX level_days_by_day

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from harken.arrays import Floats
-from harken.audio.files import AudioFile, read_span
+from harken.audio.files import AudioFile, read_span, span_of
 from harken.audio.fingerprint import read_head
 from harken.audio.recent import MAX_CLIP_S
 from harken.audio.recording import Recording
@@ -21,7 +21,7 @@ from harken.errors import AudioError
 from harken.messages import Cluster, ClusterChange, Detection
 from harken.speech.detector import CONTEXT_S, holds_speech
 from harken.store.annotations import Verdict
-from harken.store.clips import SPEECH_WITHHELD, clip_file, clip_row
+from harken.store.clips import KEEP_NAMED, SPEECH_WITHHELD, clip_file, clip_row, placed, span_row
 from harken.store.database import Database, reading
 from harken.store.events import EventReader, utc_time
 from harken.store.naming import read_groups
@@ -69,6 +69,7 @@ class StoredClip:
     high_hz: float | None
     name: str | None  # the cluster's; the label of a class, if the person chose one
     noise: bool
+    is_new: bool  # it came after its cluster was named or marked, and nobody has checked it
     verdict: Verdict | None  # a rejected unit does not belong to its cluster's name
     new_label: str | None  # with `relabelled`
 
@@ -101,13 +102,12 @@ class StoredClip:
         refusal = self.missing if keep_speech else self.refusal()
         if refusal or self.path is None:
             raise AudioError(refusal)
-        with AudioFile(self.path, rate_hz=self.rate_hz) as audio:
-            rate_hz = audio.rate_hz
         start_s, end_s, channel = self.place
-        samples = read_span(self.path, start_s, end_s, channel=channel, rate_hz=rate_hz)
+        with AudioFile(self.path, rate_hz=self.rate_hz) as audio:
+            samples = span_of(audio, start_s, end_s, channel=channel)
         if not len(samples):
             raise AudioError(f"{self.path}: this part can no longer be read")
-        return samples, rate_hz
+        return samples, audio.rate_hz
 
 
 @lru_cache(maxsize=4096)
@@ -117,11 +117,10 @@ def _is_spoken_in(
     """`modified_ns` keeps a cached answer from passing to other audio at the same path."""
     with AudioFile(path, rate_hz=rate_hz) as audio:
         rate_hz = audio.rate_hz
-    span = partial(read_span, path, channel=channel, rate_hz=rate_hz)
-    samples = span(start_s - CONTEXT_S, end_s + CONTEXT_S)
+        samples = span_of(audio, start_s - CONTEXT_S, end_s + CONTEXT_S, channel=channel)
     # Damage just before the clip would cut that short, and leave the clip itself unheard.
     if len(samples) < (end_s - max(0.0, start_s - CONTEXT_S)) * rate_hz - 1:
-        samples = span(start_s, end_s)
+        samples = read_span(path, start_s, end_s, channel=channel, rate_hz=rate_hz)
     if not len(samples):
         raise AudioError(f"{path}: this part can no longer be read")
     return holds_speech(samples, rate_hz)
@@ -131,6 +130,7 @@ class Sounds:
     def __init__(self, database: Database, state: Path) -> None:
         self._database = database
         self._state = state
+        self._reader = EventReader(database)
         self._groups = cache(lambda: read_groups(database))
         self._recording = cache(self._read_recording)
         self._original = cache(self._find_original)
@@ -138,7 +138,7 @@ class Sounds:
     def of_event(self, event: int, *, with_context: bool = False) -> StoredClip | None:
         """None if there is no such detection or unit. Context needs the original file."""
         row = self._database.execute("SELECT * FROM clips WHERE event = ?", (event,)).fetchone()
-        row = row or row_without_file(self._database, event)
+        row = row or row_without_file(self._database, event, self._reader)
         if row and with_context and self._original(row["recording"]):
             before_s = min(_LISTENING_CONTEXT_S, row["start_s"])
             row = dict(row) | {
@@ -186,37 +186,21 @@ class Sounds:
         `event` is that clip's, or 0.
         """
         (start_s, end_s), facts = span_s, self._recording(recording)
-        row = dict.fromkeys(("clarity", "label", "mixture", "low_hz", "high_hz", "path"))
-        first_s = max(0.0, start_s - margin_s)
-        spare: dict[str, Any] = {"event": 0, "recording": recording, "channel": channel}
-        spare |= {"start_s": first_s, "duration_s": end_s + margin_s - first_s}
-        spare |= {"withheld": None, "speech_checked": None}
+        clip_s = (max(0.0, start_s - margin_s), end_s + margin_s)
+        row = span_row(recording, channel, clip_s, span_s, (0.0, facts["rate_hz"] / 2))
         if not self.original(recording):
-            spare = dict(
-                self._database.execute(
-                    """SELECT * FROM clips WHERE recording = ?1 AND channel = ?2
+            holding = self._database.execute(
+                """SELECT event, path, withheld, speech_checked, start_s, duration_s FROM clips
+                WHERE recording = ?1 AND channel = ?2
                     AND start_s BETWEEN ?3 - ?4 AND ?3 AND start_s + duration_s > ?3
                 ORDER BY path IS NULL, min(?3 - start_s, start_s + duration_s - ?3) DESC""",
-                    (recording, channel, (start_s + end_s) / 2, MAX_CLIP_S),
-                ).fetchone()
-                or spare
-            )
+                (recording, channel, (start_s + end_s) / 2, MAX_CLIP_S),
+            ).fetchone()
+            if holding:
+                row |= dict(holding) | placed(span_s, holding["start_s"], holding["duration_s"])
         start_time = self.recording_at(recording, start_s).start_time
-        return self._clip(
-            row
-            | spare
-            | {
-                "label": None,
-                "mixture": None,
-                "name": f"{facts['key']} {channel} {start_s:.3f}",
-                "score": 1.0,
-                "time": start_time and start_time.timestamp() + start_s,
-                "sound_start_s": max(0.0, start_s - spare["start_s"]),
-                "sound_end_s": min(end_s - spare["start_s"], spare["duration_s"]),
-                "band_low_hz": 0.0,
-                "band_high_hz": facts["rate_hz"] / 2,
-            }
-        )
+        time = start_time and start_time.timestamp() + start_s
+        return self._clip(row | {"name": f"{facts['key']} {channel} {start_s:.3f}", "time": time})
 
     def has(self, recording: int) -> bool:
         return self._recording(recording) is not None
@@ -285,6 +269,7 @@ class Sounds:
             cluster=group.cluster if group else None,
             name=group.name if group else None,
             noise=group.noise if group else False,
+            is_new=bool(group and group.is_marked and not (answer or row["keep"] & KEEP_NAMED)),
             verdict=answer and answer["verdict"],
             new_label=answer and answer["new_label"],
         )
@@ -310,9 +295,11 @@ class Sounds:
         return None
 
 
-def row_without_file(database: Database, event: int) -> dict[str, Any] | None:
+def row_without_file(
+    database: Database, event: int, reader: EventReader | None = None
+) -> dict[str, Any] | None:
     """The row of `clips` that would point at an event's audio in the original."""
-    for _, message in EventReader(database).select("WHERE id = ?", (event,)):
+    for _, message in (reader or EventReader(database)).select("WHERE id = ?", (event,)):
         if not isinstance(message, ClusterChange):
             recording_id, rate_hz, low_hz, high_hz = database.execute(
                 """SELECT events.recording, rate_hz, settings.low_hz, settings.high_hz FROM events
@@ -337,7 +324,8 @@ def stored_clips(state: Path) -> list[StoredClip]:
 def training_clips(state: Path, *, n_archived: int) -> list[StoredClip]:
     """Every clip, each answer once, and about `n_archived` of an archive's other detections.
 
-    Those whose audio cannot be had are there too, so that the caller can say so.
+    Those whose audio cannot be had are there too, so that the caller can say so. A cluster's new
+    examples are not, since they may be its name's sound or another.
     """
     with reading(state) as database:
         sounds = Sounds(database, state)
@@ -350,4 +338,4 @@ def training_clips(state: Path, *, n_archived: int) -> list[StoredClip]:
         )
         clips = sounds.listed() + sounds.of_events(event for (event,) in sample.fetchall())
     # An answer is learnt from the audio that the person heard, not from each later detection of it.
-    return [each for each in clips if each.event in answered or not each.verdict]
+    return [each for each in clips if each.event in answered or not (each.verdict or each.is_new)]

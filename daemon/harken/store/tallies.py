@@ -51,12 +51,12 @@ class Tallies:
         self._clusters: dict[tuple[str, int], list[Any]] = {}
 
     def add_event(
-        self, event: Mapping[str, Any], *, site: str, mixture: str, sign: int = 1
+        self, event: Mapping[str, Any], *, site: str, mixture: str, model_id: str, sign: int = 1
     ) -> None:
         """`event` has the columns of `events`."""
         time = event["time"]
         if event["type"] == "detection":
-            if event["score"] >= self._thresholds.get(event["label"], 0):
+            if event["score"] >= self._thresholds.get(model_id, {}).get(event["label"], 0):
                 self.add_detections(event["label"], site, time, sign)
             if event["archived"]:
                 self._add("archived", ALL_SITES, event["label"], UNDATED_SLOT, sign)

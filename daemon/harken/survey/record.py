@@ -15,11 +15,15 @@ from harken.store.database import Database
 from harken.store.entries import ReportedClass, Settings
 from harken.store.listening import count_recordings, read_settings
 from harken.store.results import CountedAnalysis, Query, Results
+from harken.store.thresholds import Applied
 from harken.version import __version__
 
 RECORD_SUFFIX = ".record.json"
 _NAME_IN_FOLDER = f"harken{RECORD_SUFFIX}"
 _MAX_STEM_BYTES = 240  # file systems allow 255
+
+# Of a class of the model with this id.
+_ThresholdOf = Callable[[ReportedClass, str], float]
 
 
 class AnalysisRecord(msgspec.Struct, kw_only=True):
@@ -43,7 +47,7 @@ class Record(msgspec.Struct, kw_only=True):
     command: str
     options: dict[str, Any]
     analyses: list[AnalysisRecord]
-    applied_thresholds: dict[str, float] = {}
+    applied_thresholds: Applied = {}
     notes: list[str]
 
 
@@ -52,7 +56,7 @@ def make_record(
     options: Mapping[str, Any],
     n_recordings: Mapping[tuple[str, Settings], int],
     *,
-    threshold_of: Callable[[ReportedClass], float] = lambda each: each.threshold,
+    threshold_of: _ThresholdOf = lambda each, model_id: each.threshold,
     notes: list[str],
 ) -> Record:
     """`n_recordings` is by site and settings."""
@@ -80,9 +84,9 @@ def store_record(
     """For a table of some `analyses`, or of all that the query reaches."""
     applied = Results(database, query).applied_thresholds
 
-    def threshold_of(each: ReportedClass) -> float:
+    def threshold_of(each: ReportedClass, model_id: str) -> float:
         given = query.rethreshold and query.rethreshold(each)
-        return given or max(each.threshold, applied.get(each.label, 0))
+        return given or max(each.threshold, applied.get(model_id, {}).get(each.label, 0))
 
     settings = read_settings(database)
     if analyses is None:
@@ -122,10 +126,12 @@ def record_path(output: str) -> Path | None:
 
 
 def _analysis(
-    settings: Settings, sites: dict[str, int], threshold_of: Callable[[ReportedClass], float]
+    settings: Settings, sites: dict[str, int], threshold_of: _ThresholdOf
 ) -> AnalysisRecord:
     # A store of format 1 did not note its thresholds, which are then 0.
-    thresholds = {each.label: threshold_of(each) or None for each in settings.classes}
+    thresholds = {
+        each.label: threshold_of(each, settings.model_id) or None for each in settings.classes
+    }
     usual, n_usual = (Counter(thresholds.values()).most_common(1) or [(None, 0)])[0]
     usual = usual if 2 * n_usual > len(thresholds) > 1 else None
     return AnalysisRecord(

@@ -9,6 +9,7 @@ from harken.arrays import Doubles
 
 N_STRATA = 5
 MAX_SAMPLE = 400
+_USUAL_LEAST = 0.1
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -18,6 +19,7 @@ def sample_order(scores: Doubles, random: np.random.Generator) -> list[int]:
     Each round takes one from every stratum, so a person may stop whenever they like. Within a
     stratum every detection has the same chance.
     """
+    scores = _stretched(scores)
     edges = np.linspace(scores.min(), scores.max(), N_STRATA + 1)[1:-1]
     strata = np.searchsorted(edges, scores, side="right")
     queues = [_spread(np.flatnonzero(strata == each).tolist(), random) for each in range(N_STRATA)]
@@ -26,6 +28,16 @@ def sample_order(scores: Doubles, random: np.random.Generator) -> list[int]:
         # Shuffled, so that a clip's place gives no hint of its score.
         order += random.permutation([each for each in picks if each is not None]).tolist()
     return order[:MAX_SAMPLE]
+
+
+def _stretched(scores: Doubles) -> Doubles:
+    """Scores that crowd under 1, with their odds divided so that the least is `_USUAL_LEAST`.
+
+    Equal bands of such scores would put nearly all the differences that matter in the highest.
+    """
+    least = min(float(scores.min()), 0.9999)
+    factor = max(1, least / (1 - least) * (1 - _USUAL_LEAST) / _USUAL_LEAST)
+    return scores / (scores + factor * (1 - scores))
 
 
 def _spread(members: Sequence[int], random: np.random.Generator) -> list[int]:

@@ -123,7 +123,7 @@ def _add_redetected(
 
     results = Results(database, query)
     for site, labels, places, times in redetected_starts(
-        database, query, lambda model_id: results.applied_thresholds
+        database, query, lambda model_id: results.applied_thresholds.get(model_id, {})
     ):
         if len(times):
             n_days, days = len(edges[site]) - 1, edges[site].searchsorted(times, "right") - 1

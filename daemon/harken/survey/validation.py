@@ -1,5 +1,7 @@
 """Check a class: draw its sample, and learn its precision from the answers."""
 
+import json
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +9,10 @@ import numpy as np
 from harken.errors import HarkenError
 from harken.store import samples
 from harken.store.database import Database
+from harken.store.journal import editing
+from harken.store.model_classes import ModelClass
 from harken.store.samples import Sample
-from harken.survey.precision import MIN_ANSWERS, N_BINS, PrecisionFit, score_bins
+from harken.survey.precision import MIN_ANSWERS, SCORE_EDGES, PrecisionFit, score_bins
 from harken.survey.sample import sample_order
 
 
@@ -21,26 +25,36 @@ class Validation(NamedTuple):
     fit: PrecisionFit | None
 
 
-def draw_sample(database: Database, label: str) -> None:
+def draw_sample(database: Database, of: ModelClass, *, token: str | None = None) -> None:
     """It replaces the class's earlier sample, whose answers stay with their audio."""
-    population = samples.read_population(database, label)
+    population = samples.read_population(database, of)
     if not population.candidates:
         raise HarkenError("no detection of this class has audio that could be checked")
-    counts = np.bincount(score_bins(np.array(population.scores)), minlength=N_BINS)
+    counts = np.bincount(score_bins(np.array(population.scores)))
     scores = np.array([score for _, score in population.candidates])
     # Seeded by the detections, so that nobody can draw again until the result pleases them.
     order = sample_order(scores, np.random.default_rng(counts))
-    drawn = [population.candidates[index] for index in order]
-    samples.save_sample(database, label, drawn, (counts * population.weight).tolist())
+    binned = [(SCORE_EDGES[at], counts[at] * population.weight) for at in np.flatnonzero(counts)]
+    row = {
+        "drawn_time": time.time(),
+        "population": json.dumps(binned),
+        "members": json.dumps([population.candidates[index] for index in order]),
+    }
+    with editing(database, token) as edit:
+        if not edit.is_repeat:
+            edit.put("samples", of, [row])
 
 
-def read_validation(database: Database, label: str) -> Validation | None:
-    if not (sample := samples.read_sample(database, label)):
+def read_validation(database: Database, of: ModelClass) -> Validation | None:
+    if not (sample := samples.read_sample(database, of)):
         return None
     answered = [each for each in sample.members if each.verdict]
     is_right = np.array([each.verdict == "confirmed" for each in answered], bool)
     fit = None
     if len(answered) >= MIN_ANSWERS:
         scores = np.array([each.score for each in answered])
-        fit = PrecisionFit(np.array(sample.population), scores, is_right)
+        all_scores, counts = np.array(sample.population).T
+        fit = PrecisionFit(
+            np.bincount(score_bins(all_scores), counts).astype(float), scores, is_right
+        )
     return Validation(sample, len(answered), int(is_right.sum()), fit)

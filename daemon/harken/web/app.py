@@ -21,30 +21,27 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from harken.errors import HarkenError
+from harken.errors import ConflictError, HarkenError
 from harken.formats.picture import PALETTE
 from harken.messages import encode
-from harken.store import edits, examples
-from harken.store.annotations import Verdict
 from harken.store.database import Database, begin_snapshot, open_for_notes, open_for_reading
 from harken.store.detections import ListFilter
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
 from harken.store.sounds import Sounds, StoredClip
-from harken.survey.validation import draw_sample
-from harken.web import check, firsts, gallery, history, levels, media, review, search
+from harken.web import changes, check, firsts, gallery, history, levels, media, review, search
 from harken.web.access import SIGN_IN_PATH, Guard, Token
+from harken.web.changes import Id
 from harken.web.metrics import StationCollector
 from harken.web.station import MAX_STREAMS, Station
 from harken.web.zones import describe_zone, station_zone
 
-MAX_BODY_BYTES = 8192
+MAX_BODY_BYTES = 32_768
 _STATIC = Path(__file__).with_name("static")
 _SESSION_S = 365 * 86_400
 _CACHED = {"cache-control": "private, max-age=86400"}
 
 T = TypeVar("T")
-Id = Annotated[int, Meta(ge=0, le=1 << 53)]
 
 
 class _Nothing(msgspec.Struct):
@@ -60,39 +57,13 @@ class _Clip(msgspec.Struct):
     event: Id
 
 
-class _Review(_Clip):
-    verdict: Verdict | None
-    label: str = ""
-
-
 class _Context(msgspec.Struct):
     context: bool = False
-
-
-class _Class(msgspec.Struct):
-    label: str
-
-
-class _Threshold(_Class):
-    threshold: Annotated[float, Meta(gt=0, le=1)] | None
 
 
 class _Cluster(msgspec.Struct):
     mixture: str
     cluster: Id
-
-
-class _Mark(_Cluster):
-    name: str | None = None
-    noise: bool = False
-
-
-class _Merge(_Cluster):
-    into: Id | None  # None separates it again
-
-
-class _Label(msgspec.Struct):
-    label: str
 
 
 class _SignIn(msgspec.Struct):
@@ -115,7 +86,7 @@ class Dashboard:
         self._registry.register(StationCollector(station))
 
     def app(self) -> ASGIApp:
-        get, post = self._reader, self._editor
+        get = self._reader
         routes = [
             Route("/", lambda _: FileResponse(_STATIC / "index.html")),
             Mount("/static", StaticFiles(directory=_STATIC)),
@@ -124,6 +95,7 @@ class Dashboard:
             Route("/api/station", self._health),
             Route("/api/live", self._live),
             get("/api/labels", _Nothing, lambda db, *_: sorted(Labels(db).choices())),
+            get("/api/name", changes.TypedName, changes.match_name),
             get("/api/history", history.Period, lambda db, period, _: history.summary(db, period)),
             get("/api/detections", ListFilter, history.detections),
             get("/api/firsts", firsts.FirstsFilter, firsts.firsts_page),
@@ -136,15 +108,12 @@ class Dashboard:
             Route("/api/clips/{event}/{form}", self._clip),
             Route("/api/spans/{form}", self._span),
             get("/api/taught", _Nothing, search.taught),
-            self._asker("/api/search", search.Wanted, self._searches.start),
-            self._asker("/api/rerank", search.Answered, self._searches.rerank),
-            self._asker("/api/teach", search.Answered, self._searches.teach, open_for_notes),
-            post("/api/forget", _Label, lambda db, wanted: examples.forget(db, wanted.label)),
-            post("/api/verdict", _Review, _review),
-            post("/api/sample", _Class, lambda db, body: draw_sample(db, body.label)),
-            post("/api/threshold", _Threshold, _threshold),
-            post("/api/mark", _Mark, _mark),
-            post("/api/merge", _Merge, _merge),
+            self._asker("/api/search", search.Answered, self._searches.rank),
+            self._asker("/api/teach", search.Taught, self._searches.teach, open_for_notes),
+            *(
+                self._asker(f"/api/{path}", body, changes.make, open_for_notes)
+                for path, body in changes.BY_PATH.items()
+            ),
         ]
         failures = (HTTPException, HarkenError, msgspec.MsgspecError, sqlite3.Error, OSError)
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _failure))
@@ -161,17 +130,6 @@ class Dashboard:
 
         return Route(path, answer)
 
-    def _editor(self, path: str, body: type[T], change: Callable[[Database, T], None]) -> Route:
-        def apply(wanted: T) -> None:
-            with self._database(open_for_notes) as database:
-                change(database, wanted)
-
-        async def answer(request: Request) -> Response:
-            await run_in_threadpool(apply, await _body(request, body))
-            return _json({})
-
-        return Route(path, answer, methods=["POST"])
-
     def _asker(
         self,
         path: str,
@@ -179,7 +137,7 @@ class Dashboard:
         ask: Callable[[Database, T, Sounds], Any],
         open_database: Callable[[Path], Database | None] = open_for_reading,
     ) -> Route:
-        """For a question that is too large or too costly for a GET."""
+        """For a change, or a question that is too large or too costly for a GET."""
 
         def reply(wanted: T) -> Response:
             with self._database(open_database) as database:
@@ -278,25 +236,6 @@ def _examples(database: Database, wanted: _Cluster, sounds: Sounds) -> object:
     return gallery.examples(database, wanted.mixture, wanted.cluster, sounds)
 
 
-def _review(database: Database, wanted: _Review) -> None:
-    edits.review(database, wanted.event, wanted.verdict, label=wanted.label)
-
-
-def _threshold(database: Database, wanted: _Threshold) -> None:
-    edits.apply_threshold(database, wanted.label, wanted.threshold)
-
-
-def _mark(database: Database, mark: _Mark) -> None:
-    edits.mark_cluster(database, mark.mixture, mark.cluster, name=mark.name, noise=mark.noise)
-
-
-def _merge(database: Database, merge: _Merge) -> None:
-    if merge.into is None:
-        edits.separate_cluster(database, merge.mixture, merge.cluster)
-    else:
-        edits.merge_clusters(database, merge.mixture, merge.cluster, into=merge.into)
-
-
 class _RangedResponse(FileResponse):
     """Safari plays only audio that it can fetch in parts, which Starlette offers for files."""
 
@@ -346,4 +285,4 @@ async def _failure(_: Request, error: Exception) -> Response:
         return _json({"error": error.detail}, error.status_code)
     if isinstance(error, sqlite3.Error | OSError):
         return _json({"error": f"the station's store cannot be used: {error}"}, 503)
-    return _json({"error": str(error)}, 400)
+    return _json({"error": str(error)}, 412 if isinstance(error, ConflictError) else 400)

@@ -3,49 +3,69 @@
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 
+from harken.errors import HarkenError
 from harken.store.database import Database
 from harken.store.detections import site_totals
 from harken.store.labels import Labels
-from harken.store.samples import Member, n_detections, sampled_labels
+from harken.store.model_classes import ModelClass, model_names, models_of, n_detections
+from harken.store.samples import Member, sampled_classes
 from harken.store.sounds import Sounds
 from harken.store.thresholds import read_thresholds
-from harken.survey.precision import MIN_ANSWERS, N_BINS, PrecisionFit
+from harken.survey.precision import MIN_ANSWERS, PrecisionFit
 from harken.survey.validation import Validation, read_validation
 from harken.web.history import describe_detection
 
-_CURVE_POINTS = 20
+_CURVE_POINTS = 24
 _MAX_TRIED = 40
 
 
 class CheckFilter(msgspec.Struct, kw_only=True):
-    """`event` is asked about first. `skipped` lists, with commas, those passed over."""
+    """`event` is asked about first. `skipped` lists, with commas, those passed over.
+
+    `model` is a model's id, by default that of the newest which has detected the label.
+    """
 
     label: str | None = None
+    model: str | None = None
     precision: Annotated[float, msgspec.Meta(ge=0.5, le=0.999)] = 0.9
     event: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)] | None = None
     skipped: str = ""
 
 
 def check_page(database: Database, wanted: CheckFilter, sounds: Sounds) -> dict[str, Any]:
-    labels, thresholds = Labels(database), read_thresholds(database)
+    labels, thresholds, names = Labels(database), read_thresholds(database), model_names(database)
+
+    def describe_model(model_id: str, label: str) -> dict[str, Any]:
+        threshold = thresholds.get(model_id, {}).get(label)
+        return {"model": model_id, "name": names.get(model_id), "threshold": threshold}
+
     if wanted.label is None:
-        totals = dict.fromkeys([*sampled_labels(database), *thresholds], 0)
+        totals = {each.label: 0 for each in sampled_classes(database)}
+        totals |= {label: 0 for each in thresholds.values() for label in each}
         totals |= site_totals(database).get("", {})
         species = [
-            labels.describe(label) | {"total": n, "threshold": thresholds.get(label)}
+            labels.describe(label)
+            | {"total": n}
+            | {"applied": [describe_model(m, label) for m in thresholds if label in thresholds[m]]}
             for label, n in sorted(totals.items(), key=lambda each: -each[1])
+            if labels.is_class(label)
         ]
-        return {"species": species}
+        return {"species": species, "n_models": len(names)}
 
-    page: dict[str, Any] = labels.describe(wanted.label) | {
-        "n_detections": n_detections(database, wanted.label),
-        "applied": thresholds.get(wanted.label),
+    models = models_of(database, wanted.label)
+    if not models or wanted.model not in (None, *names):
+        raise HarkenError(f"there are no detections of “{labels.title(wanted.label)}” to check")
+    of = ModelClass(wanted.label, wanted.model or models[0])
+    page: dict[str, Any] = labels.describe(of.label) | {
+        "model": of.model_id,
+        "models": [describe_model(m, of.label) for m in dict.fromkeys([*models, of.model_id])],
+        "n_detections": n_detections(database, of),
+        "applied": thresholds.get(of.model_id, {}).get(of.label),
         "min_answers": MIN_ANSWERS,
         "sample": None,
     }
-    if validation := read_validation(database, wanted.label):
+    if validation := read_validation(database, of):
         page |= _next_question(database, validation.sample.members, wanted, sounds)
         page["sample"] = _describe(validation, wanted.precision, page["applied"])
     return page
@@ -77,7 +97,7 @@ def _describe(validation: Validation, precision: float, applied: float | None) -
     return {
         "drawn_time": sample.drawn_time,
         "size": len(sample.members),
-        "n_detections": round(sum(sample.population)),
+        "n_detections": round(sum(n for _, n in sample.population)),
         "n_answers": n_answers,
         "n_right": n_right,
         "answers": [(m.score, m.verdict == "confirmed") for m in sample.members if m.verdict],
@@ -89,8 +109,7 @@ def _describe(validation: Validation, precision: float, applied: float | None) -
 
 def _curve(fit: PrecisionFit) -> list[dict[str, Any]]:
     """At each score: the chance that one detection is right, and the precision from there up."""
-    bins = np.unique(np.linspace(fit.first_bin, fit.last_bin, _CURVE_POINTS).round().astype(int))
     return [
-        {"score": n / N_BINS, "chance": fit.chance_right(n), "kept": fit.precision(n / N_BINS)}
-        for n in bins.tolist()
+        {"score": each, "chance": fit.chance_right(each), "kept": fit.precision(each)}
+        for each in fit.spaced_thresholds(_CURVE_POINTS)
     ]

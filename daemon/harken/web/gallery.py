@@ -1,29 +1,34 @@
 """The Clusters page: each kind of sound with its examples, its activity and what it may be."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
-from statistics import median
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from harken.store.clusters import best_examples, cluster_totals, heard_mixtures, labels_during
+from harken.store.clusters import (
+    best_examples,
+    cluster_totals,
+    heard_mixtures,
+    labels_during,
+    new_examples,
+)
 from harken.store.database import Database
+from harken.store.edits import Mark
 from harken.store.labels import Labels
 from harken.store.naming import Group, Groups, read_groups
 from harken.store.sounds import Sounds, StoredClip
 from harken.web.activity import Activity
 from harken.web.companions import companions
-from harken.web.media import describe_clip
+from harken.web.faintness import is_faint
+from harken.web.media import clip_place, describe_clip
 
 PAGE_CLUSTERS = 12
 MAX_EXAMPLES = 200
 _CARD_EXAMPLES = 3
 _JUDGED_EXAMPLES = 8
-# A cluster whose best examples stand out less than this from their clips is likely background.
-_FAINT = 0.52
 
 Kind = Literal["unnamed", "named", "noise"]
 
@@ -48,6 +53,7 @@ class _Totals:
     sum_high_hz: float = 0.0
     first_time: float = inf
     last_time: float = -inf
+    members: dict[int, int] = field(default_factory=dict)  # the units of each
 
     @property
     def kind(self) -> Kind:
@@ -94,8 +100,10 @@ def gallery(database: Database, wanted: GalleryFilter, sounds: Sounds) -> dict[s
 def examples(
     database: Database, mixture: str, cluster: int, sounds: Sounds
 ) -> list[dict[str, Any]]:
+    """Those that came after the cluster was named are first."""
     group = read_groups(database).of(mixture, cluster)
-    clips = sounds.of_events(best_examples(database, group, MAX_EXAMPLES, rejected=True))
+    best = best_examples(database, group, MAX_EXAMPLES, rejected=True)
+    clips = sounds.of_events([*dict.fromkeys(new_examples(database, group) + best)][:MAX_EXAMPLES])
     return [_example(clip) for clip in clips if clip.path]
 
 
@@ -105,6 +113,7 @@ def _totals(database: Database, groups: Groups, mixture: str) -> list[_Totals]:
         group = groups.of(mixture, cluster)
         total = totals.get(group.cluster) or totals.setdefault(group.cluster, _Totals(group))
         total.n_units += n
+        total.members[cluster] = n
         total.sum_s += sum_s
         total.sum_low_hz += low
         total.sum_high_hz += high
@@ -120,14 +129,22 @@ def _card(
     group, labels = totals.group, Labels(database)
     clips = sounds.of_events(best_examples(database, group, _JUDGED_EXAMPLES, rejected=False))
     bars, is_even = activity.of(group)
-    clarities = [clip.clarity for clip in clips if clip.clarity is not None]
-    is_faint = len(clarities) >= _CARD_EXAMPLES and median(clarities) < _FAINT
     notes = [groups.notes.get((group.mixture, member)) for member in group.members]
+    merged = [note.cluster for note in notes if note and note.merged_into is not None]
     return {
         "cluster": group.cluster,
         "name": labels.title(group.name),
         "noise": group.noise,
-        "merged": [note.cluster for note in notes if note and note.merged_into is not None],
+        "mark": Mark.of(group),
+        "unused_name": labels.title(group.unused_name),
+        "n_new": len(new_examples(database, group)),
+        "merged": merged,
+        # Those that came in with no person's merge of their own, which is by the station's.
+        "joined": [
+            {"cluster": member, "n_units": n}
+            for member, n in totals.members.items()
+            if member not in (group.cluster, *merged)
+        ],
         "n_units": totals.n_units,
         "duration_s": totals.sum_s / totals.n_units,
         "low_hz": totals.sum_low_hz / totals.n_units,
@@ -135,7 +152,7 @@ def _card(
         "first_time": totals.first_time,  # infinite times are sent as null
         "last_time": totals.last_time,
         "activity": bars,
-        "background": "even" if is_even else "faint" if is_faint else None,
+        "background": "even" if is_even else "faint" if is_faint(clips) else None,
         "heard_with": labels.title(_usual_detection(database, clips)),
         "examples": [_example(clip) for clip in _varied(clips) if clip.path][:_CARD_EXAMPLES],
         "missing": clips[0].missing if clips else None,
@@ -164,8 +181,7 @@ def _varied(clips: list[StoredClip]) -> list[StoredClip]:
 
 
 def _example(clip: StoredClip) -> dict[str, Any]:
-    time = clip.time and clip.time.timestamp()
-    return describe_clip(clip) | {"time": time, "site": clip.site, "verdict": clip.verdict}
+    return describe_clip(clip) | clip_place(clip) | {"verdict": clip.verdict, "is_new": clip.is_new}
 
 
 def _usual_detection(database: Database, clips: list[StoredClip]) -> str | None:

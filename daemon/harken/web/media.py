@@ -22,6 +22,17 @@ def describe_clip(clip: StoredClip) -> dict[str, Any]:
     }
 
 
+def clip_place(clip: StoredClip) -> dict[str, Any]:
+    """When and where its sound was heard."""
+    return {
+        "time": clip.time and clip.time.timestamp(),
+        "site": clip.site,
+        "file": clip.recording,
+        "channel": clip.channel,
+        "start_s": clip.offset_s + clip.start_s,
+    }
+
+
 def picture(clip: StoredClip) -> bytes:
     return clip_picture(*clip.read(), clip.band_hz)
 

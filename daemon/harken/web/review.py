@@ -15,6 +15,7 @@ from harken.store.sounds import Sounds
 from harken.web.history import describe_detection
 
 QUEUE_LENGTH = 6
+_NOT_THERE = "This detection is not in the store"
 _Z_95 = 1.96
 # Of each class, how many detections are tried for audio before it is taken to be out of reach.
 _MAX_TRIED = 16
@@ -81,10 +82,17 @@ def review_page(database: Database, wanted: QueueFilter, sounds: Sounds) -> dict
             break
 
     labels = Labels(database)
-    events = filter(None, (wanted.event, *queue))
-    described = [describe_detection(database, each, sounds) for each in events]
+    described = [describe_detection(database, each, sounds) for each in queue]
+    asked, unavailable = None, None
+    if wanted.event is not None:
+        asked = describe_detection(database, wanted.event, sounds)
+        clip = sounds.of_event(wanted.event) if asked else None
+        unavailable = clip.refusal() if clip else _NOT_THERE
     return {
-        "queue": [each for each in described if each and each["clip"]],
+        "queue": []
+        if unavailable
+        else [each for each in (asked, *described) if each and each["clip"]],
+        "unavailable": unavailable,  # why `wanted.event` cannot be shown; no other takes its place
         "missing": missing,
         "species": [
             labels.describe(label) | {"waiting": n} | _precision(records[label])

@@ -2,14 +2,16 @@
 
 import secrets
 import threading
-from collections import OrderedDict
+from collections import deque
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Meta
+from msgspec.structs import astuple
 
 from harken.errors import HarkenError
 from harken.model.station import given_model, last_loaded
@@ -25,7 +27,8 @@ from harken.store.examples import TaughtSpan, taught_counts, teach
 from harken.store.labels import Labels
 from harken.store.naming import read_groups
 from harken.store.sounds import Sounds, StoredClip
-from harken.web.media import describe_clip
+from harken.web.changes import Id, Token
+from harken.web.media import clip_place, describe_clip
 
 SHOWN_HITS = 24
 MIN_YES_TO_TEACH = 3
@@ -37,9 +40,7 @@ _MAX_SPAN_S = 12.0
 _MARGIN_CYCLES, _MAX_MARGIN_S = 12_000, 1.5
 _SHOWN_BAND = (1 / 3, 2)  # of its lowest and highest frequency
 
-Id = Annotated[int, Meta(ge=0, le=1 << 53)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
-Rows = Annotated[list[Id], Meta(max_length=MAX_ANSWERS)]
 
 
 class Span(msgspec.Struct):
@@ -63,79 +64,111 @@ class Wanted(msgspec.Struct):
     box: tuple[Amount, Amount, Amount, Amount] | None = None
 
 
-class Answered(msgspec.Struct):
-    search: str
-    yes: Rows = []
-    no: Rows = []
-    name: str = ""
+class Answer(msgspec.Struct, array_like=True):
+    """It names a place in a recording, and so holds when the search is made again."""
+
+    recording: Id
+    channel: Annotated[int, Meta(ge=1, le=64)]
+    centre_s: Amount
+    is_match: bool
+
+
+class Answered(msgspec.Struct, kw_only=True):
+    """`search` is the key of an earlier reply, which spares searching again while it is kept."""
+
+    example: Wanted
+    search: str = ""
+    answers: Annotated[list[Answer], Meta(max_length=MAX_ANSWERS)] = []
+
+
+class Taught(Answered, kw_only=True):
+    name: str
+    overrule: bool = False
+    edit: Token | None = None
 
 
 class _Kept(NamedTuple):
+    key: str
+    wanted: Wanted
     ranker: Ranker
     example: TaughtSpan  # the one that is shown, since nobody has checked a cluster's others
+    description: dict[str, Any]
 
 
 class Searches:
     def __init__(self, state: Path | None) -> None:
         self._state = state
-        self._kept: OrderedDict[str, _Kept] = OrderedDict()
+        self._kept: deque[_Kept] = deque(maxlen=_KEPT_SEARCHES)
         self._one_at_a_time = threading.Lock()  # a station has its listening to do
 
-    def start(self, database: Database, wanted: Wanted, sounds: Sounds) -> dict[str, Any]:
-        clips = _example_clips(database, wanted, sounds)
-        clips = clips[:1] if wanted.box else clips
-        examples = [_example(each, wanted) for each in clips]
-        key = secrets.token_hex(8)
-        with self._one_at_a_time:
-            note = self._state and last_loaded(self._state)
-            query = Query(examples, _species(self._state, note and note.written_ns))
-            ranker = search_store(query, database, sounds, top=DEFAULT_TOP).ranker
-            self._kept[key] = _Kept(ranker, _taught_example(clips[0], examples[0]))
-            if len(self._kept) > _KEPT_SEARCHES:
-                self._kept.popitem(last=False)
-        shown, box, offset_s = clips[0], examples[0].box, examples[0].offset_s
-        return {
-            "search": key,
-            "example": describe_clip(shown) | _address(wanted.span) | _place(shown),
-            "box": box._replace(start_s=offset_s + box.start_s, end_s=offset_s + box.end_s),
-            "n_examples": len(examples),
-            "min_yes": MIN_YES_TO_TEACH,
-        } | self.rerank(database, Answered(key), sounds)
-
-    def rerank(self, database: Database, answered: Answered, sounds: Sounds) -> dict[str, Any]:
+    def rank(self, database: Database, answered: Answered, sounds: Sounds) -> dict[str, Any]:
         """The best hit of each bout that has no answer yet, since its repeats teach little."""
-        (ranker, example), answers = self._find(answered)
-        seen: list[TaughtSpan | Span] = [example, *(_span(ranker, row) for row in answers)]
+        key, _, ranker, example, description = self._search(database, answered, sounds)
+        seen: list[TaughtSpan | Span] = [example]
+        seen += [_span(ranker, *astuple(each)[:3]) for each in answered.answers]
         taken, hits = [(each.recording, each.start_s) for each in seen], []
-        for row, score in ranker.questions(answers):
-            span = _span(ranker, row)
+        found = ranker.candidates
+        for row, score in ranker.questions(_by_row(ranker, answered.answers)):
+            centre_s = round(float(found.centre_s[row]), 4)
+            spot = (int(found.source[row]), int(found.channel[row]), centre_s)
+            span = _span(ranker, *spot)
             if any(at == span.recording and abs(s - span.start_s) < BOUT_S for at, s in taken):
                 continue
             taken.append((span.recording, span.start_s))
             clip = span_clip(span, sounds)
             shown = describe_clip(clip) | _address(span)
-            hits.append({"row": row, "score": score, "clip": shown} | _place(clip))
+            hits.append({"spot": spot, "score": score, "clip": shown} | clip_place(clip))
             if len(hits) == SHOWN_HITS:
                 break
-        return {"hits": hits}
+        return description | {"search": key, "hits": hits}
 
-    def teach(self, database: Database, answered: Answered, sounds: Sounds) -> dict[str, Any]:
-        (ranker, example), answers = self._find(answered)
-        if sum(answers.values()) < MIN_YES_TO_TEACH:
+    def teach(self, database: Database, taught: Taught, sounds: Sounds) -> dict[str, Any]:
+        if sum(each.is_match for each in taught.answers) < MIN_YES_TO_TEACH:
             raise HarkenError(f"a class needs more: say yes to at least {MIN_YES_TO_TEACH} hits")
-        spans = [
-            TaughtSpan._make([*msgspec.structs.astuple(_span(ranker, row)), is_match])
-            for row, is_match in answers.items()
-        ]
-        label = teach(database, sounds, answered.name, [example, *spans])
+        kept = self._search(database, taught, sounds)
+        spans = [kept.example]
+        for *spot, is_match in map(astuple, taught.answers):
+            span_clip(span := _span(kept.ranker, *spot), sounds)  # refuses one that is not there
+            spans.append(TaughtSpan._make([*astuple(span), is_match]))
+        label = teach(
+            database, sounds, taught.name, spans, overrule=taught.overrule, token=taught.edit
+        )
         return {"title": Labels(database).title(label)}
 
-    def _find(self, answered: Answered) -> tuple[_Kept, dict[int, bool]]:
-        answers = dict.fromkeys(answered.yes, True) | dict.fromkeys(answered.no, False)
-        kept = self._kept.get(answered.search)
-        if not kept or max(answers, default=-1) >= len(kept.ranker.candidates.source):
-            raise HarkenError("this search is over; reload the page to make it again")
-        return kept, answers
+    def _search(self, database: Database, answered: Answered, sounds: Sounds) -> _Kept:
+        wanted = answered.example
+        for kept in list(self._kept):
+            if (kept.key, kept.wanted) == (answered.search, wanted):
+                return kept
+        clips = _example_clips(database, wanted, sounds)
+        clips = clips[:1] if wanted.box else clips
+        examples = [_example(each, wanted) for each in clips]
+        with self._one_at_a_time:
+            note = self._state and last_loaded(self._state)
+            query = Query(examples, _species(self._state, note and note.written_ns))
+            ranker = search_store(query, database, sounds, top=DEFAULT_TOP).ranker
+        shown, box, offset_s = clips[0], examples[0].box, examples[0].offset_s
+        description = {
+            "example": describe_clip(shown) | _address(wanted.span) | clip_place(shown),
+            "box": box._replace(start_s=offset_s + box.start_s, end_s=offset_s + box.end_s),
+            "n_examples": len(examples),
+            "min_yes": MIN_YES_TO_TEACH,
+            "max_answers": MAX_ANSWERS,
+        }
+        example = _taught_example(shown, examples[0])
+        self._kept.append(kept := _Kept(secrets.token_hex(8), wanted, ranker, example, description))
+        return kept
+
+
+def _by_row(ranker: Ranker, answers: list[Answer]) -> dict[int, bool]:
+    """Each goes to the candidate that is the same sound, if this search has found it."""
+    found, by_row = ranker.candidates, {}
+    for each in answers:
+        rows = np.flatnonzero((found.source == each.recording) & (found.channel == each.channel))
+        gaps_s = np.abs(found.centre_s[rows] - each.centre_s)
+        if len(rows) and gaps_s.min() <= ranker.query.pattern.duration_s / 2:
+            by_row[int(rows[gaps_s.argmin()])] = each.is_match
+    return by_row
 
 
 def taught(database: Database, *_: object) -> list[dict[str, Any]]:
@@ -203,23 +236,11 @@ def _taught_example(clip: StoredClip, example: Example) -> TaughtSpan:
     return TaughtSpan(clip.recording_id, clip.channel, start_s, end_s, *example.box[2:], True)
 
 
-def _span(ranker: Ranker, row: int) -> Span:
-    candidates, half_s = ranker.candidates, ranker.query.pattern.duration_s / 2
-    centre_s, (low_hz, high_hz) = float(candidates.centre_s[row]), ranker.query.band_hz
+def _span(ranker: Ranker, recording: int, channel: int, centre_s: float) -> Span:
+    half_s, (low_hz, high_hz) = ranker.query.pattern.duration_s / 2, ranker.query.band_hz
     span_s = (round(max(0, centre_s - half_s), 4), round(centre_s + half_s, 4))
-    place = (int(candidates.source[row]), int(candidates.channel[row]))
-    return Span(*place, *span_s, round(low_hz, 1), round(high_hz, 1))
+    return Span(recording, channel, *span_s, round(low_hz, 1), round(high_hz, 1))
 
 
 def _address(span: Span | None) -> dict[str, Any]:
     return {"span": span} if span else {}
-
-
-def _place(clip: StoredClip) -> dict[str, Any]:
-    return {
-        "time": clip.time and clip.time.timestamp(),
-        "site": clip.site,
-        "file": clip.recording,
-        "channel": clip.channel,
-        "start_s": clip.offset_s + clip.start_s,
-    }

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.stats import fisher_exact
 
 from harken.errors import AudioError, HarkenError
-from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.extended import ExtendedPart
 from harken.species.stage import AnySpecies
 from harken.store.examples import taught_clips
+from harken.store.labels import LabelNames, NameMatcher
 from harken.store.sounds import StoredClip, training_clips
 from harken_offline.datasets import Clip, Event
 from harken_offline.extension.comparison import (
@@ -203,13 +203,15 @@ def _clip_name(stored: StoredClip) -> str:
 
 
 def _spellings(classes: Sequence[SoundClass], stored: Sequence[StoredClip]) -> dict[str, str]:
-    """The label for each name that people typed: one name in two spellings is one class."""
-    typed = [name for each in stored for name in (each.new_label, each.name) if name]
-    labels = {each.label for each in classes}
-    first: dict[str, str] = {}
-    for name in [*(each.label for each in classes), *typed]:
-        first.setdefault(name_key(name) or name, name)
-    return {name: name if name in labels else first[name_key(name) or name] for name in typed}
+    """The label for each name that people typed: one name in two spellings is one class.
+
+    A store knows only the classes that its station listened for, so a name that was new to it may
+    still be one of the model's species.
+    """
+    typed = dict.fromkeys(name for each in stored for name in (each.new_label, each.name) if name)
+    known = (LabelNames(each.label, each.scientific_name, each.common_name) for each in classes)
+    matcher = NameMatcher(known, given=reversed(typed))  # the first spelling stands
+    return {name: matcher.match(name).label for name in typed}
 
 
 def _lessons(

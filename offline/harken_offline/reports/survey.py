@@ -11,9 +11,10 @@ from harken.store.clusters import best_examples, cluster_totals, heard_mixtures
 from harken.store.database import Database, reading
 from harken.store.detections import best_detections, reviewed_scores
 from harken.store.labels import Labels
+from harken.store.model_classes import ModelClass, model_names, models_of
 from harken.store.naming import read_groups
 from harken.store.results import Query, omissions
-from harken.store.samples import sampled_labels
+from harken.store.samples import sampled_classes
 from harken.store.sites import Site, read_sites
 from harken.store.sounds import Sounds, StoredClip
 from harken.store.thresholds import read_thresholds
@@ -37,6 +38,8 @@ _N_EXAMPLES = 4
 class Checked(NamedTuple):
     """`precision` is that of the detections which count, and None with too few answers."""
 
+    title: str
+    threshold: float | None
     n_answers: int
     n_right: int
     precision: Estimate | None
@@ -59,6 +62,7 @@ class _Report:
         self._labels = Labels(database)
         self._sites = read_sites(database)
         self._thresholds = read_thresholds(database)
+        self._models = model_names(database)
 
     def values(self, notes: list[str]) -> dict[str, Any]:
         database, names = self._database, self._labels.names
@@ -80,6 +84,7 @@ class _Report:
                 )
         # Without reviews, the record holds the thresholds as analysed.
         record = store_record(database, Query(reviews="ignore"), "report", {}, notes=[])
+        checked = {of: self._checked(of) for of in sampled_classes(database)}
         return {
             "sites": sites,
             "heard_s": sum(each.listening.heard_s for each in sites),
@@ -89,8 +94,18 @@ class _Report:
             "titles": titles,
             "charts": charts,
             "max_gap_days": MAX_SHOWN_GAP_DAYS,
-            "thresholds": self._thresholds,
-            "checked": {label: self._checked(label) for label in sampled_labels(database)},
+            "thresholds": {
+                self._title(ModelClass(label, model_id)): threshold
+                for model_id, thresholds in self._thresholds.items()
+                for label, threshold in thresholds.items()
+            },
+            "checked": list(checked.values()),
+            # One model's precision says nothing of a count that holds another's detections too.
+            "precisions": {
+                of.label: each.precision
+                for of, each in checked.items()
+                if each.precision and models_of(database, of.label) == [of.model_id]
+            },
             "n_answers": sum(1 for _ in reviewed_scores(database)),
             "examples": lambda label: self._examples(best_detections(database, label, _N_EXAMPLES)),
             "clusters": self._clusters(),
@@ -102,11 +117,17 @@ class _Report:
             "local_date": _local_date,
         }
 
-    def _checked(self, label: str) -> Checked:
-        validation = read_validation(self._database, label)
+    def _title(self, of: ModelClass) -> str:
+        title, model = self._labels.names(of.label).title, self._models.get(of.model_id)
+        return f"{title} by {model}" if len(self._models) > 1 else title
+
+    def _checked(self, of: ModelClass) -> Checked:
+        validation = read_validation(self._database, of)
         assert validation
-        fit, threshold = validation.fit, self._thresholds.get(label)
+        fit, threshold = validation.fit, self._thresholds.get(of.model_id, {}).get(of.label)
         return Checked(
+            self._title(of),
+            threshold,
             validation.n_answers,
             validation.n_right,
             fit.precision(threshold or 0) if fit else None,

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from harken.arrays import Doubles
 from harken.survey.activity import Activity
-from harken.survey.precision import N_BINS, PrecisionFit
+from harken.survey.precision import PrecisionFit
 from harken_offline.reports.page import figure_uri, new_figure, plot_text
 
 MAX_SHOWN_GAP_DAYS = 14
@@ -116,7 +116,7 @@ class Charts:
 
 def precision_chart(fit: PrecisionFit, threshold: float | None) -> str:
     axes = new_figure(4.5, 2.4).subplots()
-    scores = np.unique(np.linspace(fit.first_bin, fit.last_bin, 25).round()) / N_BINS
+    scores = fit.spaced_thresholds(25)
     low, middle, high = 100 * np.array([fit.precision(each) for each in scores]).T
     axes.fill_between(scores, low, high, color=ACCENT, alpha=0.18, linewidth=0)
     axes.plot(scores, middle, color=ACCENT)

@@ -20,7 +20,7 @@ from harken.store.naming import Naming, read_merges, read_notes
 from harken.store.salvage import salvage
 from harken.store.saving import save_batch
 from harken.store.sites import Site, read_sites
-from harken.store.thresholds import read_thresholds
+from harken.store.thresholds import Applied, read_thresholds
 from harken.stream_address import without_secrets
 
 # What waits in memory while the disk fails. Past these, live audio loses its clips first, and then
@@ -50,7 +50,7 @@ class Store(Output):
         self.state = state
         self.saved_clusters: SavedClusters | None = None
         self.naming = Naming()
-        self.thresholds: dict[str, float] = {}  # those that people have applied, by label
+        self.thresholds: Applied = {}
         self.n_edits = 0  # rises when a person may have changed something
         self._zones: dict[str, tzinfo] = {}
         self._data_version: int | None = None

@@ -1,11 +1,10 @@
 // Talking to `harken web`.
 
-import { fill, h } from "./dom.js";
-
 const UNREACHABLE = 0;
 export const BAD_REQUEST = 400;
 export const NEEDS_TOKEN = 401;
 export const NOTHING_STORED = 409;
+export const CONFLICT = 412; // someone else has changed what an edit would replace
 
 export function address(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
@@ -43,13 +42,4 @@ export function latest(path) {
     const answer = await get(path, query);
     return number === count ? answer : new Promise(() => {});
   };
-}
-
-/** A box for a species or a name, which suggests those that the station knows. */
-export function nameInput(attributes) {
-  const suggest = async () => {
-    const options = (await get("labels")).map((value) => h("option", { value }));
-    fill(document.getElementById("names"), options);
-  };
-  return h("input", { list: "names", maxlength: 100, autocomplete: "off", onfocus: suggest, ...attributes });
 }

@@ -58,7 +58,7 @@ function showPage() {
   leaving.abort();
   leaving = new AbortController();
   stopPlaying();
-  document.querySelector("dialog")?.close();
+  for (const box of document.querySelectorAll("dialog")) box.close();
   const { name: wanted, choices } = readAddress();
   const name = wanted || "live";
   document.title = "harken";
@@ -127,6 +127,8 @@ addEventListener("click", (event) => {
   event.preventDefault();
   event.stopImmediatePropagation();
 }, { capture: true });
+// So would a held Enter, which presses a button or sends a form over and over.
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault(), { capture: true });
 setUpTheme();
 readStation().then(() => {
   addEventListener("popstate", () => (showPage(), main.focus({ preventScroll: true })));

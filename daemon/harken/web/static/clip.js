@@ -54,19 +54,20 @@ async function toggle(button, clip) {
 /** Audio from an original file is checked for speech only once its picture is asked for. */
 async function explainAbsence(button, clip) {
   const failure = await get(...clipPath(clip, "picture")).catch((error) => error);
-  if (failure.status !== NOT_FOUND) return;
+  button.querySelector("img").remove();
+  if (failure.status !== NOT_FOUND) return button.append(h("span.no-picture", "The picture could not be loaded"));
   button.closest("li, figure, .question")?.querySelectorAll("a").forEach((link) => link.remove());
-  button.replaceWith(h(".clip.gone", failure.message.slice(0, -1)));
+  return button.replaceWith(h(".clip.gone", failure.message.slice(0, -1)));
 }
 
-/** `marked` brackets the sound that the clip is about, and `scale` adds frequencies. */
-export function clipButton(clip, label, { marked = false, scale = false } = {}) {
+/** `marked` brackets the sound that the clip is about, `scale` adds frequencies, and `key` plays it. */
+export function clipButton(clip, label, { marked = false, scale = false, key = null } = {}) {
   const [start, end] = [clip.sound_start_s, clip.sound_end_s].map((s) => s / clip.duration_s);
   const ticks = scale && frequencyTicks(clip.bands_hz).map(({ hz, height }) =>
     h("span.tick", { style: { bottom: percent(height) } }, frequency(hz)));
   const speed = clip.speed < 1 ? `${1 / clip.speed}× slower` : `${clip.speed}× faster`;
   const button = h("button.clip",
-    { "aria-label": `Play ${label}`, "aria-pressed": false, onclick: () => toggle(button, clip) },
+    { "aria-label": `Play ${label}`, "aria-pressed": false, "aria-keyshortcuts": key, "data-key": `play ${JSON.stringify(clipPath(clip, ""))}`, onclick: () => toggle(button, clip) },
     h("img", { src: clipAddress(clip, "picture"), alt: "", loading: "lazy", onerror: () => explainAbsence(button, clip) }),
     marked && h("span.bracket", { style: { left: percent(start), width: percent(end - start) } }),
     ticks,

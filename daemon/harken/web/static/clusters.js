@@ -1,89 +1,133 @@
 // Clusters: the kinds of sound that the station has found, for a person to name.
 
-import { get, latest, nameInput, post } from "./api.js";
+import { get } from "./api.js";
 import { axis, rateBars } from "./charts.js";
-import { clipButton, downloadLink, findLink, stopPlaying } from "./clip.js";
-import { dialog, empty, fill, h, heading, segments, select, toast } from "./dom.js";
+import { clipButton, findLink } from "./clip.js";
+import { empty, fill, h, heading, segments, select } from "./dom.js";
+import { editor } from "./edits.js";
+import { showExamples } from "./examples.js";
 import * as format from "./format.js";
+import { kept } from "./kept.js";
+import { nameForm, newness } from "./names.js";
 
 const ORDERS = [["most", "Most heard"], ["newest", "Newest"], ["recent", "Heard last"]];
 const BACKGROUND = { even: "It comes evenly, day and night.", faint: "It hardly stands out." };
+const MAX_LISTED = 4;
 
-export async function clustersPage(root, { choices, remember, signal, soon }) {
-  const getGallery = latest("clusters");
+export async function clustersPage(root, view) {
+  const { choices, signal } = view;
+  const { edit, undoLink, undos } = editor("clusters", view);
+  const forms = new Map(); // a box outlives the redrawing of its card, with its text and its cursor
   let gallery;
   let merging = null;
-  const change = (changes) => (remember({ page: "", cluster: "", ...changes }), show());
+  const change = (changes) => view.go({ page: "", cluster: "", ...changes });
+  const editCluster = (path, body, options) => edit(path, { mixture: gallery.mixture, ...body }, options);
+  // By cluster: the `text` of an unsaved name, and the mark that was `seen` when its typing began.
+  const drafts = () => kept(`drafts ${gallery.mixture}`, {});
 
-  async function show() {
-    gallery = await getGallery({ ...choices, zone: format.clock.zone });
-    draw();
+  function startMerging(each) {
+    merging = each;
+    draw(gallery);
   }
 
-  /** Each change is a path and a body; `undo` is the change that takes it back. */
-  async function edit(text, [path, body], undo) {
-    await post(path, { mixture: gallery.mixture, ...body });
-    merging = null;
-    toast(text, { undo: undo && (() => edit("Undone.", undo)) });
-    await show();
-  }
-
-  const mark = ({ cluster, name, noise }, text, marks) =>
-    edit(text, ["mark", { cluster, ...marks }], ["mark", { cluster, name, noise }]);
-
-  function startMerging(cluster) {
-    merging = cluster;
-    draw();
-  }
-
-  function nameForm(each) {
-    const key = `name ${each.cluster}`;
-    const input = nameInput({
-      value: each.name, placeholder: "What is this sound?", "aria-label": `Name of cluster ${each.cluster}`, "data-key": key,
-    });
-    const save = (event) => {
-      event.preventDefault();
-      const name = input.value.trim();
-      if (!name && !each.name) return input.focus();
-      const text = name ? `Cluster ${each.cluster} is now “${name}”.` : "The name is removed.";
-      return mark(each, text, { name });
+  function saveName(form, name, match) {
+    const { cluster, mark, name: before } = form.shown;
+    const [unsaved, text] = [drafts(), form.input.value];
+    const describe = ({ title }) => {
+      if (!title) return `The name of cluster ${cluster} is removed.`;
+      if (title === before) return `Cluster ${cluster} stays “${title}”, which is what the station calls it.`;
+      return `Cluster ${cluster} is now “${title}”.${newness(match)}`;
     };
-    return h("form.naming", { onsubmit: save }, input, h("button.primary", { "data-key": `save ${key}` }, "Save"));
+    return editCluster("mark", { cluster, name, seen: unsaved[cluster]?.seen ?? mark }, {
+      wish: name ? `Name it “${name}” instead` : "Remove the name anyway",
+      describe,
+      onDone: ({ mark: saved }) => {
+        if (form.input.value === text) delete unsaved[cluster];
+        else if (unsaved[cluster]) unsaved[cluster].seen = saved;
+      },
+    });
   }
+
+  function formOf(each) {
+    const { cluster } = each;
+    const key = `name ${gallery.mixture} ${cluster}`;
+    const onInput = (text) => {
+      if (text === form.input.defaultValue) delete drafts()[cluster];
+      else drafts()[cluster] = { seen: form.shown.mark, ...drafts()[cluster], text };
+    };
+    const form = forms.get(key) ?? nameForm({
+      save: (...name) => saveName(form, ...name), onInput,
+      placeholder: "What is this sound?", "aria-label": `Name of cluster ${cluster}`, "data-key": key,
+    });
+    forms.set(key, Object.assign(form, { shown: each }));
+    form.input.defaultValue = each.name ?? "";
+    if (drafts()[cluster]?.text === form.input.defaultValue) delete drafts()[cluster];
+    const text = drafts()[cluster]?.text ?? form.input.defaultValue;
+    if (form.input.value !== text) form.input.value = text;
+    return form;
+  }
+
+  const toggleNoise = view.alone(({ cluster, noise, mark }) => editCluster("mark", { cluster, noise: !noise, seen: mark }, {
+    wish: noise ? "Take off the mark anyway" : "Mark it as noise anyway",
+    describe: () => `Cluster ${cluster} is ${noise ? "no longer " : ""}marked as noise.`,
+    onDone: ({ mark: saved }) => drafts()[cluster] && mark.name === drafts()[cluster].seen.name && (drafts()[cluster].seen = saved),
+  }));
+
+  const merge = view.alone((from, into) => editCluster("merge", { cluster: from.cluster, into: into.cluster, seen: [from.mark, into.mark] }, {
+    wish: "Merge them anyway",
+    describe: () => `Cluster ${from.cluster} is now part of cluster ${into.cluster}.`,
+    onDone: () => (merging = null),
+  }));
+
+  const separate = view.alone((cluster) => editCluster("merge", { cluster, into: null }, { describe: () => `Cluster ${cluster} stands alone again.` }));
+
+  const openExamples = view.alone(async (each) => {
+    view.remember({ examples: each.cluster });
+    await showExamples(gallery.mixture, each, { undos, signal }).finally(() => view.remember({ examples: "" }));
+    if (!signal.aborted) await view.refresh();
+  });
 
   function actions(each) {
     const { cluster } = each;
-    const button = (text, key, onclick, more) => h("button.quiet", { "data-key": `${key} ${cluster}`, onclick, ...more }, text);
-    if (merging === cluster) return h(".actions", button("Cancel the merge", "merge", () => startMerging(null)));
+    const button = (text, key, onclick) => h("button.quiet", { "data-key": `${key} ${cluster}`, onclick }, text);
+    if (merging?.cluster === cluster) return h(".actions", button("Cancel the merge", "merge", () => startMerging(null)));
     if (merging) {
-      const merge = () => edit(`Cluster ${merging} is now part of cluster ${cluster}.`,
-        ["merge", { cluster: merging, into: cluster }], ["merge", { cluster: merging, into: null }]);
-      return h(".actions", h("button.primary", { "data-key": `merge ${cluster}`, onclick: merge }, `Merge ${merging} into this`));
+      const onclick = () => merge(merging, each);
+      return h(".actions", h("button.primary", { "data-key": `merge ${cluster}`, onclick }, `Merge ${merging.cluster} into this`));
     }
-    const text = `Cluster ${cluster} is ${each.noise ? "no longer " : ""}marked as noise.`;
-    return [nameForm(each), h(".actions",
-      button("All examples", "examples", () => showExamples(each)),
+    return [formOf(each), h(".actions",
+      button("All examples", "examples", () => openExamples(each)),
       each.examples.length > 0 && findLink({ mixture: gallery.mixture, cluster }),
-      button("Merge…", "merge", () => startMerging(cluster)),
-      button(each.noise ? "Not noise" : "Noise", "noise", () => mark(each, text, { noise: !each.noise })))];
+      button("Merge…", "merge", () => startMerging(each)),
+      button(each.noise ? "Not noise" : "Noise", "noise", () => toggleNoise(each)))];
+  }
+
+  /** Names that were typed on cards which are not on this page. */
+  function draftsElsewhere() {
+    const away = Object.entries(drafts()).filter(([cluster]) => !gallery.clusters.some((each) => String(each.cluster) === cluster));
+    return away.map(([cluster, { text }]) => h("p.footnote", `“${text}” is not saved yet for `,
+      h("button.link", { onclick: () => change({ cluster }) }, `cluster ${cluster}`), " · ",
+      h("button.link", { onclick: () => (delete drafts()[cluster], draw(gallery)) }, "discard")));
   }
 
   function card(each) {
     const { cluster } = each;
-    const separate = (member) => edit(`Cluster ${member} stands alone again.`,
-      ["merge", { cluster: member, into: null }], ["merge", { cluster: member, into: cluster }]);
     const facts = [format.count(each.n_units, "sound"), format.duration(each.duration_s), format.band(each.low_hz, each.high_hz)];
-    return h(merging === cluster ? "article.card.cluster.chosen" : "article.card.cluster", { "aria-label": `Cluster ${cluster}` },
+    return h(merging?.cluster === cluster ? "article.card.cluster.chosen" : "article.card.cluster", { "aria-label": `Cluster ${cluster}`, "data-place": cluster },
       h("header", h("h2", each.name ?? `Cluster ${cluster}`), badge(each)),
       h(".examples", each.examples.length
         ? each.examples.map((clip, index) => clipButton(clip, `example ${index + 1} of cluster ${cluster}`, { marked: true }))
         : h(".clip.gone", each.missing ?? "No examples kept")),
       h("p", facts.join(" · "),
+        !each.name && !each.noise && each.background && h("small", BACKGROUND[each.background]),
+        each.unused_name && h("small", `Not noise brings back its name, “${each.unused_name}”`),
+        each.n_new > 0 && h("small", h("button.link", { onclick: () => openExamples(each) }, `Check ${format.count(each.n_new, "new example")}`)),
         each.first_time !== null && h("small", `First heard ${format.moment(each.first_time)}`),
         each.heard_with && h("small", `Often heard during ${each.heard_with}`),
         each.companions.length > 0 && h("small", "Perhaps the same animal as ", each.companions.map((other, index) => [
           index > 0 && ", ",
           h("button.link", { onclick: () => change({ cluster: other.cluster }) }, other.name ?? `cluster ${other.cluster}`)])),
+        joinedParts(each),
         each.merged.map((member) => h("small", `Includes cluster ${member} · `,
           h("button.link", { "aria-label": `Separate cluster ${member}`, onclick: () => separate(member) }, "separate")))),
       each.activity && h("div",
@@ -92,21 +136,14 @@ export async function clustersPage(root, { choices, remember, signal, soon }) {
       h("footer", actions(each)));
   }
 
-  async function showExamples({ cluster, name }) {
-    const examples = await get("examples", { mixture: gallery.mixture, cluster });
-    const box = dialog(name ?? `Cluster ${cluster}`,
-      h("p.muted", "The bracket marks the sound. Leave out any that is something else, and retraining will not learn it under this name."),
-      h(".all-examples", examples.map(example)));
-    box.addEventListener("close", () => (stopPlaying(), signal.aborted || show()));
-  }
-
-  function draw() {
+  function draw(data) {
+    gallery = data;
+    view.pin({ mixture: gallery.mixture });
     const { counts, clusters, mixtures, page, n_pages: nPages } = gallery;
     const total = Object.values(counts).reduce((a, b) => a + b, 0);
     const title = heading("Clusters",
       "The station sorts every sound into clusters of similar ones. Listen, and name those that you know. " +
       "A name shows on new sounds at once, and the model learns it at the next retraining.");
-    if (!total) soon(show);
     if (!total) return fill(root, title, empty("No clusters yet", "They appear here as soon as the station hears a distinct sound."));
     const kinds = [["unnamed", "To name"], ["named", "Named"], ["noise", "Noise"]]
       .map(([kind, text]) => [kind, `${text} (${format.number(counts[kind] ?? 0)})`]);
@@ -117,38 +154,34 @@ export async function clustersPage(root, { choices, remember, signal, soon }) {
     });
     fill(root, title,
       h(".controls",
-        segments("Show", [["all", "All"], ...kinds], choices.show ?? "all", (value) => change({ show: value })),
+        segments("Show", [["all", "All"], ...kinds], choices.cluster ? null : choices.show ?? "all", (value) => change({ show: value })),
         select("Order", ORDERS, choices.order, (value) => change({ order: value })),
         h("label.field", h("span", "Number"), find),
         mixtures.length > 1 && select("Model", mixtures.map((each) => [each.mixture, `${each.model} (${each.mixture.slice(0, 4)})`]),
           gallery.mixture, (value) => ((merging = null), change({ mixture: value })))),
-      merging && h(".banner", { role: "status" }, `Which cluster is the same sound as ${merging}?`,
+      merging && h(".banner", { role: "status" }, `Which cluster is the same sound as ${merging.cluster}?`,
         h("button", { onclick: () => startMerging(null) }, "Cancel")),
-      clusters.length ? h(".gallery", clusters.map(card)) : empty("None here", "Choose All to see every cluster."),
-      nPages > 1 && h(".pager", turn("Previous", -1, page === 0), `Page ${page + 1} of ${nPages}`, turn("Next", 1, page + 1 === nPages)));
+      draftsElsewhere(),
+      clusters.length ? h(".gallery", clusters.map(card)) : empty(choices.cluster ? `There is no cluster ${choices.cluster}` : "None here", "Choose All to see every cluster."),
+      nPages > 1 && h(".pager", turn("Previous", -1, page === 0), `Page ${page + 1} of ${nPages}`, turn("Next", 1, page + 1 === nPages)),
+      undoLink());
   }
 
   addEventListener("keydown", ({ key }) => key === "Escape" && merging && startMerging(null), { signal });
-  await show();
+  await view.show({ load: () => get("clusters", { ...choices, zone: format.clock.zone }), draw, keepsUp: () => !merging });
+  const opened = gallery?.clusters.find((each) => String(each.cluster) === choices.examples);
+  if (opened) openExamples(opened);
 }
 
 function badge({ cluster, name, noise, background }) {
   if (name) return h("span.pill.good", `Cluster ${cluster}`);
   if (noise) return h("span.pill.neutral", "Noise");
-  return background && h("span.pill.warning", { title: BACKGROUND[background] }, "Likely background");
+  return background && h("span.pill.warning", "Likely background");
 }
 
-function example(clip, index) {
-  const box = h("input", { type: "checkbox", checked: clip.verdict === "rejected" });
-  box.addEventListener("change", async () => {
-    try {
-      await post("verdict", { event: clip.event, verdict: box.checked ? "rejected" : null });
-    } catch (error) {
-      box.checked = !box.checked;
-      throw error;
-    }
-  });
-  return h("figure", clipButton(clip, `example ${index + 1}`, { marked: true }),
-    h("figcaption", h("small", clip.time !== null && `${format.moment(clip.time, clip.site)} · `, clip.site),
-      h("label", box, " Leave out"), h(".actions", findLink(clip), downloadLink(clip))));
+/** The station's own merges, which count the sounds of several numbers as one cluster. */
+function joinedParts({ joined }) {
+  const parts = joined.slice(0, MAX_LISTED).map((each) => `${format.number(each.n_units)} as cluster ${each.cluster}`);
+  const more = joined.length > MAX_LISTED ? `, and more in ${format.count(joined.length - MAX_LISTED, "other")}` : "";
+  return joined.length > 0 && h("small", `Joined by the station: it first heard ${parts.join(", ")}${more}`);
 }

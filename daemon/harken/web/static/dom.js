@@ -81,3 +81,6 @@ export function dialog(title, ...content) {
   box.showModal();
   return box;
 }
+
+/** Resolves when a dialog closes, to the value that it was closed with or else to "". */
+export const closed = (box) => new Promise((resolve) => box.addEventListener("close", () => resolve(box.returnValue)));

@@ -5,41 +5,39 @@ import { empty, fill, h, heading, percent, select } from "./dom.js";
 import * as format from "./format.js";
 import { interview } from "./question.js";
 
-export async function reviewPage(root, { choices, remember, signal, soon }) {
-  let species, missing;
+export function reviewPage(root, view) {
+  const { choices } = view;
+  const asking = interview(root, view, { name: "review" });
 
-  async function load(query) {
-    const page = await get("review", { label: choices.label, ...query });
-    [species, missing] = [page.species, page.missing];
-    if (!query.event) remember({ event: "" });
-    return page.queue[0];
-  }
-
-  const asking = interview({ load, draw, signal });
-
-  function draw() {
+  function draw({ queue, species, missing, unavailable }) {
     const waiting = species.reduce((sum, each) => sum + each.waiting, 0);
     const options = [...species].sort((a, b) => a.title.localeCompare(b.title)).map((each) => [each.label, each.title]);
-    const choose = (label) => (remember({ label }), asking.show());
+    const isUnknown = choices.label && !species.some((each) => each.label === choices.label);
+    if (isUnknown) options.push([choices.label, choices.label]);
+
+    function nothingLeft() {
+      if (unavailable) {
+        return empty(unavailable, "The detection that this address names cannot be reviewed. ",
+          h("button", { onclick: () => view.go({ event: "" }) }, "Review the others"));
+      }
+      if (isUnknown) return empty(`No detection of “${choices.label}” can be reviewed`, "Choose another species.");
+      return asking.onlySkipped() || (missing
+        ? empty(missing, "Detections are waiting, but their audio cannot be played. If the recordings are on a drive, connect it. If they have moved, run harken analyze on their new folder with the same --state.")
+        : empty(species.length ? "All caught up" : "Nothing to review yet", "New detections will wait for you here."));
+    }
+
     fill(root,
       heading("Review",
         "Tell the station where it is right and wrong. The clips that teach it most come first, " +
         "and your answers reach the model at the next retraining.",
-        species.length > 0 && h(".controls", select("Species", [["", `All (${format.number(waiting)} waiting)`], ...options], choices.label, choose))),
+        options.length > 0 && h(".controls", select("Species", [["", `All (${format.number(waiting)} waiting)`], ...options],
+          choices.label, (label) => view.go({ label, event: "" })))),
       h(".columns",
-        asking.card(nothingLeft),
+        asking.card(queue[0], nothingLeft),
         species.length > 0 && h("section.card", h("h2", "How often it is right"), precisionTable(species))));
-    if (asking.isIdle()) soon(() => asking.isIdle() && asking.show());
   }
 
-  function nothingLeft(again) {
-    if (again) return empty("Only skipped clips are left", h("button", { onclick: again }, "Go through them again"));
-    return missing
-      ? empty(missing, "Detections are waiting, but their audio cannot be played. If the recordings are on a drive, connect it. If they have moved, run harken analyze on their new folder with the same --state.")
-      : empty(species.length ? "All caught up" : "Nothing to review yet", "New detections will wait for you here.");
-  }
-
-  await asking.show({ first: choices.event });
+  return view.show({ load: () => get("review", { label: choices.label, ...asking.query() }), draw, keepsUp: asking.isIdle });
 }
 
 function precisionTable(species) {

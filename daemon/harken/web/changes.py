@@ -1,0 +1,158 @@
+"""What the pages send to change the store, and what each gets back."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from harken.errors import HarkenError
+from harken.store import edits, examples, journal
+from harken.store.annotations import Verdict
+from harken.store.database import Database
+from harken.store.labels import Labels
+from harken.store.model_classes import class_of
+from harken.store.naming import read_groups
+from harken.store.sounds import Sounds
+from harken.survey.validation import draw_sample
+
+Id = Annotated[int, Meta(ge=0, le=1 << 53)]
+Token = Annotated[str, Meta(min_length=1, max_length=64)]
+
+
+class Change(msgspec.Struct, kw_only=True):
+    """The page makes up `edit`, and sends it again to repeat the request or to undo it."""
+
+    edit: Token | None = None
+
+    def make(self, database: Database, sounds: Sounds) -> dict[str, Any] | None:
+        raise NotImplementedError
+
+
+class Undo(Change, kw_only=True):
+    edit: Token
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        journal.undo(database, self.edit)
+
+
+class Review(Change, kw_only=True):
+    """`version` is that of the clip which was shown."""
+
+    event: Id
+    verdict: Verdict | None
+    label: str = ""
+    version: str | None = None
+    seen: edits.Answer | UnsetType = UNSET
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        if self.version and (clip := sounds.of_event(self.event)) and clip.key != self.version:
+            raise HarkenError("this sound is no longer there: the store has been replaced")
+        edits.review(
+            database, self.event, self.verdict, label=self.label, seen=self.seen, token=self.edit
+        )
+
+
+class Sample(Change, kw_only=True):
+    label: str
+    model: str | None = None
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        draw_sample(database, class_of(database, self.label, self.model), token=self.edit)
+
+
+class Threshold(Change, kw_only=True):
+    label: str
+    model: str | None = None
+    threshold: Annotated[float, Meta(gt=0, le=1)] | None
+    seen: float | UnsetType | None = UNSET
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        edits.apply_threshold(
+            database,
+            self.label,
+            self.threshold,
+            model_id=self.model,
+            seen=self.seen,
+            token=self.edit,
+        )
+
+
+class _OfCluster(Change, kw_only=True):
+    mixture: str
+    cluster: Id
+
+
+class Mark(_OfCluster, kw_only=True):
+    name: str | None = None
+    noise: bool = False
+    seen: edits.Mark | UnsetType = UNSET
+
+    def make(self, database: Database, sounds: Sounds) -> dict[str, Any]:
+        """Returns the name as it was stored, which may not be as it was typed."""
+        cluster = (self.mixture, self.cluster)
+        edits.mark_cluster(
+            database, *cluster, name=self.name, noise=self.noise, seen=self.seen, token=self.edit
+        )
+        group = read_groups(database).of(*cluster)
+        return {"title": Labels(database).title(group.name), "mark": edits.Mark.of(group)}
+
+
+class Merge(_OfCluster, kw_only=True):
+    """`seen` has the marks of `cluster` and of `into`."""
+
+    into: Id | None  # None separates it again
+    seen: tuple[edits.Mark, edits.Mark] | UnsetType = UNSET
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        cluster = (self.mixture, self.cluster)
+        if self.into is None:
+            edits.separate_cluster(database, *cluster, token=self.edit)
+        else:
+            edits.merge_clusters(
+                database, *cluster, into=self.into, seen=self.seen, token=self.edit
+            )
+
+
+class Accept(_OfCluster, kw_only=True):
+    events: list[Id]
+    seen: edits.Mark | UnsetType = UNSET
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        edits.accept_examples(
+            database, self.mixture, self.cluster, self.events, seen=self.seen, token=self.edit
+        )
+
+
+class Forget(Change, kw_only=True):
+    label: str
+
+    def make(self, database: Database, sounds: Sounds) -> None:
+        examples.forget(database, self.label, token=self.edit)
+
+
+BY_PATH: dict[str, type[Change]] = {
+    "accept": Accept,
+    "forget": Forget,
+    "mark": Mark,
+    "merge": Merge,
+    "sample": Sample,
+    "threshold": Threshold,
+    "undo": Undo,
+    "verdict": Review,
+}
+
+
+def make(database: Database, change: Change, sounds: Sounds) -> dict[str, Any]:
+    return change.make(database, sounds) or {}
+
+
+class TypedName(msgspec.Struct):
+    text: str
+
+
+def match_name(database: Database, typed: TypedName, _: Sounds) -> dict[str, Any]:
+    """What a name would mean if it were saved."""
+    labels = Labels(database)
+    match = labels.match(typed.text, suggest=True)
+    candidates = [labels.describe(each) for each in match.candidates]
+    return match._asdict() | labels.describe(match.label) | {"candidates": candidates}
