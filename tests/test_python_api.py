@@ -39,7 +39,7 @@ def assert_same(rows, lines):
     assert len(rows) == len(lines) > 3
     for row, line in zip(msgspec.to_builtins(list(map(dict, rows))), lines, strict=True):
         assert {name: row[name] for name in line if name in row}.items() <= line.items()
-        assert set(line) - set(row) <= {"version", "run", "seq", "topic_seq"}
+        assert set(line) - set(row) <= {"version", "run", "seq", "topic_seq", "first"}
 
 
 def without(rows, *names):
