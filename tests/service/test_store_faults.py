@@ -63,7 +63,6 @@ def test_export_applies_reviews_and_names(hear, state, chorus_file):
     toad = heard[1] | {"label": "Toad", "scientific_name": None, "common_name": None}
     toad |= {"verdict": "relabelled", "original_label": heard[1]["label"], "first": None}
     confirmed = heard[2] | {"verdict": "confirmed", "original_label": None}
-    toad["first"] = None  # the mark was for the species that the model named
     assert exported(state, "--type", "detection") == [toad, confirmed, *heard[3:]]
     assert exported(state, "--reviews", "only", "--type", "detection") == [toad, confirmed]
     assert {each["name"] for each in exported(state, "--reviews", "only", "--type", "cluster")} == {
