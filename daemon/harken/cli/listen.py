@@ -82,8 +82,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from harken.outputs.console import Console
+    from harken.runtime.heap import share_one_heap
     from harken.service.daemon import Daemon
 
+    share_one_heap()
     if arguments.demo:
         log.info("the demo's sound is synthetic: the inference is real, but no bird is singing")
     outputs = [] if arguments.quiet else [Console(json=arguments.json)]

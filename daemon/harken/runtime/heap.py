@@ -8,9 +8,16 @@ from contextlib import contextmanager
 # From malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 _SMALL_BYTES = 64 << 10
 # Working buffers up to this size are reused from the heap; mapping each afresh would be slow.
 _WORKING_BYTES = 16 << 20
+
+
+def share_one_heap() -> None:
+    """Call before starting threads. With a heap for each, what one frees is of no use to others."""
+    if libc := _glibc():
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def reuse_working_buffers() -> None:

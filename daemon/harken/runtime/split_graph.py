@@ -65,7 +65,7 @@ class _Piece:
         """Early layers have few weights and large values, so a CPU runs them a row at a time."""
         given = {name: values[name] for name in self.inputs}
         largest = max(given.values(), key=lambda each: each.nbytes)
-        if largest[0].nbytes < _LARGE_ROW_BYTES or is_on_gpu(self.session):
+        if len(largest) == 1 or largest[0].nbytes < _LARGE_ROW_BYTES or is_on_gpu(self.session):
             return self.session.run(self.outputs, given)
         results = [
             self.session.run(

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -43,6 +44,9 @@ if TYPE_CHECKING:
 
 STATUS_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.5
+# A thread that waits for the GIL wakes once in each switch interval. With hundreds of sources that
+# would take the very time that the daemon needs to catch up, so their interval is longer.
+_MAX_GIL_WAKES_PER_S = 1000
 _MAX_QUEUED_SPECTROGRAMS = 32
 # A subscriber that is already waiting retries every 0.2 s at most; a short file could be over
 # before it connects.
@@ -100,6 +104,8 @@ class Daemon:
             log.info("publishing on %s", publisher.endpoint)
             time.sleep(max(0.0, bound + _SUBSCRIBER_GRACE_S - time.monotonic()))
             cleanup.callback(self._stop.set)
+            least_interval_s = len(self._threads) / _MAX_GIL_WAKES_PER_S
+            sys.setswitchinterval(max(sys.getswitchinterval(), least_interval_s))
             for thread in self._threads:
                 thread.start()
             self._notifier.ready()

@@ -102,7 +102,9 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
             scores /= scores.sum(axis=1, keepdims=True)
         # Some networks divide by the level, and so give NaN for silence.
-        return np.nan_to_num(scores).clip(0, 1), np.nan_to_num(embeddings)
+        if not (np.isfinite(scores).all() and np.isfinite(embeddings).all()):
+            scores, embeddings = np.nan_to_num(scores), np.nan_to_num(embeddings)
+        return scores.clip(0, 1), embeddings
 
     def check(self) -> None:
         """Run the network once; raise `ValueError` unless it fits the settings and labels."""
@@ -142,13 +144,16 @@ class _WaveformStage:
         self._wanted_s = wanted_s
         self._part = part
         self._resampler = Resampler(from_hz=source_rate_hz, to_hz=part.rate_hz)
-        self._held = np.empty(0, np.float32)  # from the start of the next window
+        self._held: list[Floats] = []  # from the start of the next window
         self._first_sample = 0
 
     def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
         size, hop = self._part.window_samples, self._part.hop_samples
         audio = self._resampler.push(samples, last=last)
-        audio = np.concatenate([self._held, audio]) if len(self._held) else audio
+        if not last and self._n_held() + len(audio) < size:
+            self._held.append(audio.copy())  # the caller may reuse its block
+            return NOTHING
+        audio = np.concatenate([*self._held, audio]) if self._n_held() else audio
         n_samples, n_windows = len(audio), max(0, (len(audio) - size) // hop + 1)
         is_first = not (self._first_sample or n_windows)
         needed = 1 if is_first else size - hop + _MIN_LAST_SHARE * hop
@@ -156,7 +161,7 @@ class _WaveformStage:
             audio = np.pad(audio, (0, n_windows * hop + size - n_samples))
             n_windows += 1
         first, rate_hz = self._first_sample, self._part.rate_hz
-        self._held = audio[n_windows * hop :].copy()
+        self._held = [audio[n_windows * hop :].copy()]
         self._first_sample += n_windows * hop
         spans_s = [
             ((first + start) / rate_hz, (first + min(start + size, n_samples)) / rate_hz)
@@ -170,5 +175,8 @@ class _WaveformStage:
         return Scored(spans_s[wanted], *self._part.infer(windows[wanted]))
 
     def seconds_to_next_window(self) -> float:
-        n_missing = self._part.window_samples - len(self._held) - self._resampler.held_samples()
+        n_missing = self._part.window_samples - self._n_held() - self._resampler.held_samples()
         return n_missing / self._part.rate_hz
+
+    def _n_held(self) -> int:
+        return sum(map(len, self._held))
