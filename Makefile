@@ -23,7 +23,10 @@ demo: .venv/daemon.stamp
 	trap exit INT TERM; \
 	for second in $$(seq $(DEMO_SECONDS)); do \
 		sleep 1; kill -0 $$daemon 2>/dev/null || exit 1; \
-		if [ $$((second % 8)) = 0 ] && kill -0 $$web 2>/dev/null; then \
+		if ! kill -0 $$web 2>/dev/null; then \
+			echo "The dashboard has stopped. If its port is busy, try: make demo DEMO_PORT=$$(($(DEMO_PORT) + 1))" >&2; \
+			exit 1; \
+		elif [ $$((second % 8)) = 0 ]; then \
 			printf '\n>>> Watch this at http://127.0.0.1:%s (Ctrl-C stops)\n\n' $(DEMO_PORT) >&2; \
 		fi; \
 	done

@@ -118,16 +118,20 @@ def add_clips_and_answers(database: sqlite3.Connection, state: Path) -> None:
 
 
 def time_pages(state: Path) -> None:
-    year = {"start": START, "end": START + YEAR_S}
+    last = {"until": "2026-12-31"}
+    year = last | {"days": 365}
     views = {
         "Live": ("station", {}),
-        "History, a week": ("history", {"days": 7}),
-        "History, a season": ("history", {"days": 90}),
-        "History, a year": ("history", {"days": 365}),
+        "Live, its firsts": ("firsts", {"limit": 6}),
+        "History, a week": ("history", last | {"days": 7}),
+        "History, a season": ("history", last | {"days": 90}),
+        "History, a year": ("history", year),
         "History, a year of one species and source": (
             "history",
-            {"days": 365, "label": "class 3", "source": "pond"},
+            year | {"label": "class 3", "source": "pond"},
         ),
+        "History, a week from a score": ("history", last | {"days": 7, "min_score": 0.7}),
+        "History, a year from a score": ("history", year | {"min_score": 0.7}),
         "Its list": ("detections", year),
         "Its list, one species and source": (
             "detections",
@@ -135,6 +139,10 @@ def time_pages(state: Path) -> None:
         ),
         "Its list, with a clip": ("detections", year | {"show": "audio"}),
         "Its list, a score that nothing reaches": ("detections", year | {"min_score": 0.95}),
+        "Its list, the best at dawn": (
+            "detections",
+            year | {"order": "best", "from_hour": 4, "to_hour": 7},
+        ),
         "History by site": ("sites", {}),
         "Clusters": ("clusters", {}),
         "Clusters, the newest unnamed": ("clusters", {"order": "newest", "show": "unnamed"}),

@@ -223,7 +223,7 @@ def time_pages(state: Path) -> None:
         began = time.process_time()
         draw_sample(database, class_of(database, label))
         print(f"drawing a sample: {1000 * (time.process_time() - began):.0f} ms of CPU")
-    season = {"start": START, "end": START + N_DAYS * 86_400}
+    season = {"days": 365}
     views = {
         "Live": ("station", {}),
         "Firsts": ("firsts", {}),

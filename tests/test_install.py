@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import venv
@@ -57,13 +58,18 @@ def test_installed_from_a_git_url_and_from_a_wheel(clone, tmp_path):
 
 
 def test_make_demo_on_a_fresh_clone(clone):
-    settings = ("DEMO_SECONDS=12", f"DEMO_ENDPOINT=tcp://127.0.0.1:{free_port()}")
+    port = free_port()
+    settings = (f"DEMO_PORT={port}", f"DEMO_ENDPOINT=tcp://127.0.0.1:{free_port()}")
     python = f"PYTHON={sys._base_executable}"
-    result = run(require_program("make"), "demo", python, *settings, cwd=clone)
+    result = run(require_program("make"), "demo", python, *settings, "DEMO_SECONDS=12", cwd=clone)
     assert result.returncode == 0, result.stderr
     assert "synthetic" in result.stderr
     assert " ranking " in result.stdout and " cluster " in result.stdout
     assert not list(clone.glob(".venv/lib/*/site-packages/torch"))
+
+    with socket.create_server(("127.0.0.1", port)):
+        result = run("make", "demo", python, *settings, cwd=clone)
+    assert result.returncode and f"make demo DEMO_PORT={port + 1}" in result.stderr
 
 
 @pytest.mark.parametrize("command", [["devices"], ["listen", "--bind", "tcp://127.0.0.1:*"]])

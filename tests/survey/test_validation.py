@@ -9,14 +9,14 @@ import pytest
 
 from harken.store import edits
 from harken.store.database import open_for_notes
-from harken.store.detections import ListFilter, site_totals
+from harken.store.detections import site_totals
 from harken.store.model_classes import ModelClass
 from harken.store.samples import read_population
 from harken.store.sounds import Sounds, stored_clips
 from harken.survey.precision import MIN_ANSWERS
 from harken.survey.sample import sample_order
 from harken.survey.validation import draw_sample, read_validation
-from harken.web.history import Period, detections, summary
+from harken.web.history import HistoryFilter, ListPart, detections, summary
 from tests.outputs.stores import writing
 from tests.store.rigs import assert_totals_match_rows, events, write_song
 from tests.support import exported, wait_until
@@ -62,10 +62,10 @@ def test_a_threshold_reaches_history_and_exports_and_can_be_taken_back(tmp_path)
     with closing(open_for_notes(tmp_path)) as database:
 
         def counted():
-            wanted = ListFilter(start=0, end=4e9, skip=20)
+            wanted = ListPart(skip=20)
             listed = detections(database, wanted, Sounds(database, tmp_path))
             totals = {
-                summary(database, Period())["species"][0]["total"],
+                summary(database, HistoryFilter())["species"][0]["total"],
                 site_totals(database)["meadow"][LABEL],
                 len(events(tmp_path)),
                 database.execute(

@@ -19,19 +19,18 @@ from PIL import Image
 from harken import HarkenError
 from harken.store import edits
 from harken.store.database import open_for_notes
-from harken.store.detections import ListFilter
 from harken.store.labels import Labels
 from harken.store.sounds import Sounds
 from harken.web import media
 from harken.web.gallery import GalleryFilter, gallery
-from harken.web.history import Period, detections, summary
+from harken.web.history import HistoryFilter, ListPart, detections, summary
 from harken.web.review import QueueFilter, review_page
 from tests.outputs.stores import MIXTURE, RATE_HZ, writing
 
 # Paris and Lord Howe Island both change their clocks in the days that follow.
 START = datetime(2027, 3, 27, tzinfo=UTC)
 DAY_S = 86_400
-EVER = {"start": 0, "end": 4e9}
+TIT = "Parmaj_song"
 
 
 def opened(state):
@@ -55,7 +54,9 @@ def test_days_and_hours_agree_with_counting_each_event(times_s, zone):
                 scribe.listen(0, at_s + 1)
             scribe.listen(0, 9 * DAY_S)
         with opened(Path(folder)) as database:
-            calendar = summary(database, Period(zone=zone, days=12))["calendar"]
+            calendar = summary(database, HistoryFilter(zone=zone, days=12, until=date(2027, 4, 6)))[
+                "calendar"
+            ]
 
     def cell(at_s):
         local = (START + timedelta(seconds=at_s)).astimezone(ZoneInfo(zone))
@@ -66,10 +67,58 @@ def test_days_and_hours_agree_with_counting_each_event(times_s, zone):
     assert calendar["hours"] == [quarters[each] / 4 for each in range(12 * 24)]
 
 
+@settings(max_examples=10)
+@given(
+    st.integers(0, 23),
+    st.integers(1, 24),
+    st.sampled_from([0, 0.6, 0.8]),
+    st.sampled_from(["Europe/Paris", "Asia/Kathmandu"]),
+    st.sampled_from(["newest", "oldest", "best"]),
+)
+def test_any_hours_and_scores_count_and_list_the_same(scattered, first, last, score, zone, order):
+    state, made = scattered
+    query = {"zone": zone, "days": 6, "until": date(2027, 3, 31), "min_score": score}
+    query |= {"from_hour": first, "to_hour": last}
+    hours = range(first, last if last > first else last + 24)
+
+    def is_wanted(each):
+        local = (START + timedelta(seconds=each.at_s)).astimezone(ZoneInfo(zone))
+        return each.score >= score and local.hour in [hour % 24 for hour in hours]
+
+    wanted = list(filter(is_wanted, made))
+    keys = {"newest": lambda e: -e.at_s, "oldest": lambda e: e.at_s, "best": lambda e: -e.score}
+    with opened(state) as database:
+        page = summary(database, HistoryFilter(**query))
+        part = ListPart(**query, order=order, rows=500)
+        rows = detections(database, part, Sounds(database, state))["detections"]
+    assert totals(page) == Counter(each.counts_as for each in wanted if each.counts_as)
+    assert [row["event"] for row in rows] == [e.event for e in sorted(wanted, key=keys[order])]
+
+
+@pytest.fixture(scope="module")
+def scattered(tmp_path_factory):
+    """Detections over a change of the clocks, of which some are rejected or relabelled."""
+    state, random = tmp_path_factory.mktemp("scattered"), np.random.default_rng(0)
+    made = [
+        SimpleNamespace(event=event, at_s=at_s, score=random.uniform(0.5, 1), counts_as=TIT)
+        for event, at_s in enumerate(np.sort(random.uniform(0, 3 * DAY_S, 200)).tolist(), 1)
+    ]
+    with writing(state, START, quota_bytes=0) as scribe:
+        for each in made:
+            scribe.detect(each.at_s, score=each.score)
+        scribe.listen(0, 3 * DAY_S)
+    with opened(state) as database:
+        for each in made[::5]:
+            each.counts_as = "Turmer_song" if each.event % 2 else None
+            verdict = "relabelled" if each.counts_as else "rejected"
+            edits.review(database, each.event, verdict, label=each.counts_as or "")
+    return state, made
+
+
 def test_a_file_counts_by_the_last_analysis_that_reached_its_end(tmp_path):
     def counted():
         with opened(tmp_path) as database:
-            page = summary(database, Period())
+            page = summary(database, HistoryFilter())
             cards = gallery(database, GalleryFilter(), Sounds(database, tmp_path))["clusters"]
         return totals(page), sum(page["calendar"]["hours"]), [each["n_units"] for each in cards]
 
@@ -94,6 +143,7 @@ def test_the_list_and_the_counts_follow_filters_and_reviews(tmp_path):
         scribe.listen(0, 300)
         scribe.begin(START, source="pond")
         scribe.detect(500, "Turmer_song")
+        scribe.listen(0, 600)
         scribe.begin(None, source="card", file="x.wav")
         scribe.detect(3, "Parmaj_call")
     with opened(tmp_path) as database:
@@ -102,22 +152,26 @@ def test_the_list_and_the_counts_follow_filters_and_reviews(tmp_path):
         def listed(**filters):
             return [
                 each["event"]
-                for each in detections(database, ListFilter(**filters), sounds)["detections"]
+                for each in detections(database, ListPart(**filters), sounds)["detections"]
             ]
 
         edits.review(database, 1, "rejected")
         edits.review(database, 2, "relabelled", label="Common Blackbird (song)")
         edits.review(database, 3, "relabelled", label="Great Tit (song)")
-        assert listed(**EVER) + listed(**EVER, skip=20) == list(range(26, 0, -1))
-        assert listed(**EVER, source="pond") == [26] and listed() == [27]
-        assert listed(**EVER, label="Turmer_song") == [26, 2]
-        assert listed(**EVER, label="Parmaj_song", min_score=0.725) == [25, 24]
-        assert listed(**EVER, show="confirmed") == [3, 2] and listed(**EVER, show="rejected") == [1]
-        assert listed(**EVER, show="unreviewed", skip=20) == [6, 5, 4]
-        assert totals(summary(database, Period())) == {"Parmaj_song": 23, "Turmer_song": 2}
-        assert totals(summary(database, Period(undated=True))) == {"Parmaj_call": 1}
-        assert totals(summary(database, Period(until=date(2027, 3, 1)))) == {}
-        page = summary(database, Period(source="meadow", label="Turmer_song"))
+        assert listed() + listed(skip=20) == list(range(26, 0, -1))
+        assert listed(source="pond") == [26] and listed(undated=True) == [27]
+        assert listed(label="Turmer_song") == [26, 2]
+        assert listed(label="Parmaj_song", min_score=0.725) == [25, 24]
+        assert [listed(show=each) for each in ("confirmed", "relabelled", "rejected")] == [
+            [3],
+            [2],
+            [1],
+        ]
+        assert listed(show="unreviewed", skip=20) == [6, 5, 4]
+        assert totals(summary(database, HistoryFilter())) == {"Parmaj_song": 23, "Turmer_song": 2}
+        assert totals(summary(database, HistoryFilter(undated=True))) == {"Parmaj_call": 1}
+        assert totals(summary(database, HistoryFilter(until=date(2027, 3, 1)))) == {}
+        page = summary(database, HistoryFilter(source="meadow", label="Turmer_song"))
         assert sum(page["calendar"]["detections"]) == 1
         assert page["sources"] == ["card", "meadow", "pond"]
 

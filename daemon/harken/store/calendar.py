@@ -6,7 +6,7 @@ import numpy as np
 
 from harken.arrays import Integers
 from harken.store.database import Database
-from harken.store.detections import corrections
+from harken.store.detections import corrections, slots_of_detections
 from harken.store.tallies import SLOT_S, SLOTS_PER_DAY, Counts, Kind, read_counts, read_undated
 
 MS_PER_HOUR = 3_600_000
@@ -46,15 +46,21 @@ class Calendar(Cells):
         super().__init__(int(edges[0]), np.maximum.accumulate(24 * days + hours), 24 * n_days)
 
 
-def detection_counts(database: Database, site: str, calendar: Cells | None) -> Counts:
+def detection_counts(
+    database: Database, site: str, calendar: Cells | None, min_score: float = 0.0
+) -> Counts:
     """By label and cell, less the rejected and with the relabelled moved; or the undated ones."""
     span = calendar.span if calendar else None
-    corrected = corrections(database, site, span)
+    corrected = corrections(database, site, span, min_score)
     rows, table = (
         calendar.read(database, "label", site)
         if calendar
         else read_undated(database, "label", site)
     )
+    for tallied, row in rows.items() if min_score else ():  # the tallies know no scores
+        slots = slots_of_detections(database, tallied, site, span, min_score)
+        cells = calendar.cell_of_slot[slots] if calendar else slots
+        table[row] = np.bincount(cells, minlength=table.shape[1])
     for each in corrected:
         if each.new_label:
             rows.setdefault(each.new_label, len(rows))

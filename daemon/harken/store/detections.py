@@ -4,12 +4,13 @@ import heapq
 import json
 from collections.abc import Collection, Iterator
 from sqlite3 import Connection
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import msgspec
+import numpy as np
 
+from harken.arrays import Integers
 from harken.store.annotations import Verdict
-from harken.store.tallies import ALL_SITES, read_totals, read_undated
+from harken.store.tallies import ALL_SITES, SLOT_S, read_totals, read_undated
 from harken.store.thresholds import REACHES_THRESHOLD, read_thresholds
 
 _REVIEWED = """verdicts CROSS JOIN events ON events.id = verdicts.event
@@ -17,6 +18,7 @@ _REVIEWED = """verdicts CROSS JOIN events ON events.id = verdicts.event
 _IS_DETECTION = "events.label IS NOT NULL AND events.counted"
 _AT_SITE = """+events.recording IN
     (SELECT recordings.id FROM recordings JOIN sites ON sites.id = site WHERE name = :source)"""
+_IS_IN_SPAN = "events.time >= :start AND events.time < :end"
 _IS_UNREVIEWED = "events.id NOT IN (SELECT event FROM verdicts)"
 _CLIPPED = "clips CROSS JOIN events ON events.id = clips.event"
 _HAS_CLIP = "clips.label IS NOT NULL AND path IS NOT NULL AND NOT archived"
@@ -25,18 +27,30 @@ _WITH_AUDIO = (
     ("clips", _CLIPPED, _HAS_CLIP),
     ("events", "events INDEXED BY archived_by_score", "archived"),
 )
+# What the list is sorted by, each falling.
+_ORDERS = {
+    "newest": ("events.time", "events.score"),
+    "oldest": ("-events.time", "events.score"),
+    "best": ("events.score", "events.time"),
+}
+
+Shown = Literal["all", "audio", "unreviewed", "confirmed", "relabelled", "rejected"]
+Order = Literal["newest", "oldest", "best"]
 
 
-class ListFilter(msgspec.Struct, kw_only=True):
-    """`start` and `end` are Unix times; without them, the detections of unknown time."""
+class ListFilter(NamedTuple):
+    """`span` is in Unix time; without it, the detections of unknown time.
 
-    start: float | None = None
-    end: float | None = None
+    `slots` has a byte for each quarter of an hour from the span's start: 0 to leave it out.
+    """
+
+    span: tuple[float, float] | None = None
+    slots: bytes | None = None
     source: str = ALL_SITES
     label: str | None = None
     min_score: float = 0.0
-    show: Literal["all", "audio", "unreviewed", "confirmed", "rejected"] = "all"
-    skip: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 0
+    show: Shown = "all"
+    order: Order = "newest"
 
 
 class DetectionRow(NamedTuple):
@@ -76,13 +90,13 @@ def read_detection(database: Connection, event: int) -> DetectionRow | None:
     return row and DetectionRow(*row)
 
 
-def newest_detections(database: Connection, wanted: ListFilter, limit: int) -> list[int]:
+def listed_detections(database: Connection, wanted: ListFilter, limit: int) -> list[int]:
     """Under a label come the model's own claims, and those relabelled to it."""
-    dated = wanted.start is not None
+    start, end = wanted.span or (0, 0)
     shared = [_IS_DETECTION, "events.score >= :min_score", _AT_SITE if wanted.source else "1"]
-    shared.append(
-        "events.time >= :start AND events.time < :end" if dated else "events.time IS NULL"
-    )
+    shared.append(_IS_IN_SPAN if wanted.span else "events.time IS NULL")
+    if wanted.slots:
+        shared.append(f"substr(:slots, 1 + (events.time - :start) / {SLOT_S}, 1) != x'00'")
     if read_thresholds(database):
         shared.append(f"({REACHES_THRESHOLD} OR NOT {_IS_UNREVIEWED})")
     own_label = "1" if wanted.label is None else "events.label = :label"
@@ -96,20 +110,40 @@ def newest_detections(database: Connection, wanted: ListFilter, limit: int) -> l
         sources += [(indexed, f"archived AND {is_shown}")] * bool(_archived_counts(database))
         sources += relabelled * (wanted.show == "audio")
     else:
-        is_shown = f"verdict {'=' if wanted.show == 'rejected' else '!='} 'rejected'"
-        label = "1" if wanted.label is None else "coalesce(new_label, events.label) = :label"
-        sources = [(_REVIEWED, f"{is_shown} AND {label}")]
+        label = "1" if wanted.label is None else ":label IN (new_label, events.label)"
+        sources = [(_REVIEWED, f"verdict = :show AND {label}")]
+    columns = _ORDERS[wanted.order]
+    order = ", ".join(each[1:] if each[0] == "-" else f"{each} DESC" for each in columns)
     found = {
-        (time or 0, score, event)
+        (first or 0, second or 0, event)
         for tables, condition in sources
-        for time, score, event in database.execute(
-            f"SELECT events.time, events.score, events.id FROM {tables} "
+        for first, second, event in database.execute(
+            f"SELECT {', '.join(columns)}, events.id FROM {tables} "
             f"WHERE {' AND '.join([*shared, condition])} "
-            f"ORDER BY events.time DESC, events.score DESC LIMIT {limit}",
-            msgspec.structs.asdict(wanted),
+            f"ORDER BY {order}, events.id DESC LIMIT {limit}",
+            wanted._asdict() | {"start": start, "end": end},
         )
     }
     return [event for *_, event in sorted(found, reverse=True)[:limit]]
+
+
+def slots_of_detections(
+    database: Connection, label: str, site: str, span: tuple[int, int] | None, min_score: float
+) -> Integers:
+    """Of those that a label's tally holds, the ones from a score up. Undated ones are in slot 0."""
+    conditions = [_IS_DETECTION, "events.label = :label AND events.score >= :min_score"]
+    conditions.append(_IS_IN_SPAN if span else "events.time IS NULL")
+    conditions += [_AT_SITE] * bool(site)
+    if database.execute("SELECT 1 FROM thresholds WHERE label = ?", (label,)).fetchone():
+        conditions.append(REACHES_THRESHOLD)
+    start, end = span or (0, 0)
+    # One long text crosses into Python several times as fast as a row for each.
+    (text,) = database.execute(
+        f"""SELECT group_concat(CAST(ifnull(events.time - :start, 0) / {SLOT_S} AS INTEGER))
+        FROM events INDEXED BY detections_by_label WHERE {" AND ".join(conditions)}""",
+        {"label": label, "source": site, "start": start, "end": end, "min_score": min_score},
+    ).fetchone()
+    return np.fromstring(text or "", np.int64, sep=",")
 
 
 def best_detections(database: Connection, label: str, limit: int) -> list[int]:
@@ -127,12 +161,15 @@ def best_detections(database: Connection, label: str, limit: int) -> list[int]:
     return [event for _, event in sorted(found, reverse=True)[:limit]]
 
 
-def corrections(database: Connection, site: str, span: tuple[int, int] | None) -> list[Correction]:
+def corrections(
+    database: Connection, site: str, span: tuple[int, int] | None, min_score: float = 0.0
+) -> list[Correction]:
     """Within a span of Unix times, or else of unknown time."""
-    when = "events.time >= :start AND events.time < :end" if span else "events.time IS NULL"
+    when = _IS_IN_SPAN if span else "events.time IS NULL"
     start, end = span or (0, 0)
-    condition = f"{when} AND (:site = '' OR sites.name = :site)"
-    return _corrections(database, condition, {"site": site, "start": start, "end": end})
+    condition = f"{when} AND (:site = '' OR sites.name = :site) AND events.score >= :min_score"
+    parameters = {"site": site, "start": start, "end": end, "min_score": min_score}
+    return _corrections(database, condition, parameters)
 
 
 def all_corrections(database: Connection, sites: Collection[str]) -> list[Correction]:

@@ -57,6 +57,13 @@ def read_sites(database: Connection) -> dict[str, Site]:
     return {row[0]: Site(*row) for row in database.execute(query)}
 
 
+def has_live_source(database: Connection, site: str) -> bool:
+    """Whether a microphone or stream has been heard there; with an empty name, anywhere."""
+    query = """SELECT 1 FROM recordings WHERE file IS NULL
+        AND (?1 = '' OR site = (SELECT id FROM sites WHERE name = ?1))"""
+    return bool(database.execute(query, (site,)).fetchone())
+
+
 def read_site_folders(database: Connection) -> list[SiteFolder]:
     query = "SELECT folder, name, listed FROM site_folders JOIN sites ON sites.id = site"
     rows = database.execute(query)

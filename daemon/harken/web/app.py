@@ -25,15 +25,25 @@ from harken.errors import ConflictError, HarkenError
 from harken.formats.picture import PALETTE
 from harken.messages import encode
 from harken.store.database import Database, begin_snapshot, open_for_notes, open_for_reading
-from harken.store.detections import ListFilter
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
 from harken.store.sounds import Sounds, StoredClip
-from harken.web import changes, check, firsts, gallery, history, levels, media, review, search
+from harken.web import (
+    changes,
+    check,
+    drawn,
+    firsts,
+    gallery,
+    history,
+    levels,
+    media,
+    review,
+    search,
+)
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.changes import Id
 from harken.web.metrics import StationCollector
-from harken.web.station import MAX_STREAMS, Station
+from harken.web.station import Station
 from harken.web.zones import describe_zone, station_zone
 
 MAX_BODY_BYTES = 32_768
@@ -96,9 +106,10 @@ class Dashboard:
             Route("/api/live", self._live),
             get("/api/labels", _Nothing, lambda db, *_: sorted(Labels(db).choices())),
             get("/api/name", changes.TypedName, changes.match_name),
-            get("/api/history", history.Period, lambda db, period, _: history.summary(db, period)),
-            get("/api/detections", ListFilter, history.detections),
+            get("/api/history", history.HistoryFilter, lambda db, of, _: history.summary(db, of)),
+            get("/api/detections", history.ListPart, history.detections),
             get("/api/firsts", firsts.FirstsFilter, firsts.firsts_page),
+            get("/api/drawn", drawn.DrawnBox, drawn.stored_span),
             get("/api/review", review.QueueFilter, review.review_page),
             get("/api/sites", _Nothing, lambda db, *_: history.sites(db)),
             get("/api/levels", levels.LevelFilter, lambda db, of, _: levels.levels_page(db, of)),
@@ -177,6 +188,7 @@ class Dashboard:
                 "status": station.status,
                 "recent": list(station.recent),
                 "notices": list(station.notices),
+                "refusal": station.refusal,
                 "has_state": self._state is not None,
                 **describe_zone(zone),
                 "site_zones": {name: describe_zone(each) for name, each in site_zones.items()},
@@ -193,8 +205,8 @@ class Dashboard:
 
     async def _live(self, request: Request) -> Response:
         wanted = _parse(request.query_params, _Channel)
-        if self._station.n_streams >= MAX_STREAMS:
-            raise HTTPException(503, f"{MAX_STREAMS} live views are open already")
+        if refusal := self._station.refusal:
+            raise HTTPException(503, refusal)
 
         def is_over() -> bool:
             return self.closing() or bool(self._token and not self._token.admits(request))

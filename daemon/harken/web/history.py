@@ -1,87 +1,125 @@
 """The History page: detections by day and hour against listening effort, and their list."""
 
+import time
 from collections import Counter
-from datetime import date, datetime
 from typing import Annotated, Any
 
-import msgspec
 import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from harken.config import time_zone
+from harken.errors import HarkenError
 from harken.store.calendar import MS_PER_HOUR, Calendar, detection_counts
 from harken.store.database import Database
-from harken.store.detections import ListFilter, newest_detections, read_detection
+from harken.store.detections import ListFilter, Order, Shown, listed_detections, read_detection
 from harken.store.labels import Labels
+from harken.store.sites import read_sites
 from harken.store.sounds import Sounds
-from harken.store.tallies import ALL_SITES, filled_span, read_undated, tallied_sites
+from harken.store.tallies import SLOT_S, filled_span, read_undated, tallied_sites
 from harken.survey.overview import site_overviews
 from harken.web.media import describe_clip
+from harken.web.periods import Period, choose_calendar
 
 PAGE_DETECTIONS = 20
+MAX_ROWS = 500
+_MAX_SKIP = 100_000
 _MAX_COLUMNS = 92
 
 
-class Period(msgspec.Struct, kw_only=True):
-    """With no `until`, the days end with the last on which the station listened."""
+class HistoryFilter(Period, kw_only=True):
+    """The hours run from `from_hour` up to `to_hour` of each day, over midnight if need be."""
 
-    zone: Annotated[str, Meta(max_length=64)] = "UTC"
-    days: Annotated[int, Meta(ge=1, le=366)] = 7
-    until: date | None = None
     undated: bool = False
-    source: str = ALL_SITES
-    label: str | None = None
+    from_hour: Annotated[int, Meta(ge=0, le=23)] = 0
+    to_hour: Annotated[int, Meta(ge=1, le=24)] = 24
+    min_score: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
-    def __post_init__(self) -> None:
-        if self.until and not 1900 < self.until.year < 9000:
-            raise ValueError(f"{self.until} is not a date that a station could have listened on")
+    def chosen_hours(self) -> NDArray[np.bool_]:
+        """For each hour of a day."""
+        return (np.arange(24) - self.from_hour) % 24 < ((self.to_hour - self.from_hour) % 24 or 24)
 
 
-def summary(database: Database, period: Period) -> dict[str, Any]:
-    zone, listened = time_zone(period.zone), filled_span(database, "effort", period.source)
-    undated = read_undated(database, "label", period.source)
+class ListPart(HistoryFilter, kw_only=True):
+    """`rows` after the first `skip`; more if that is needed to hold `at`, which is being read."""
+
+    show: Shown = "all"
+    order: Order = "newest"
+    skip: Annotated[int, Meta(ge=0, le=_MAX_SKIP)] = 0
+    rows: Annotated[int, Meta(ge=1, le=MAX_ROWS)] = PAGE_DETECTIONS
+    at: str = ""
+
+
+def summary(database: Database, wanted: HistoryFilter) -> dict[str, Any]:
+    labels, source = Labels(database), wanted.source
     page: dict[str, Any] = {
         "sources": tallied_sites(database),
-        "has_undated": bool(undated.table.any()),
+        "has_undated": bool(read_undated(database, "label", source).table.any()),
+        "title": labels.title(wanted.label),
     }
-    if period.undated or not listened:
-        rows, totals = detection_counts(database, period.source, None)
-        return page | {"calendar": None, "species": _species(database, rows, by_day=totals)}
+    calendar, period = _calendar(database, wanted)
+    rows, table = detection_counts(database, source, calendar, wanted.min_score)
+    if not calendar:
+        return page | {"calendar": None, "species": _species(labels, rows, by_day=table)}
 
-    first_day, last_day = (datetime.fromtimestamp(each, zone).date() for each in listened)
-    calendar = Calendar(zone, last_day=period.until or last_day, n_days=period.days)
-    hours = calendar.read(database, "effort", period.source).table.sum(axis=0) / MS_PER_HOUR
-    rows, table = detection_counts(database, period.source, calendar)
-    chosen = table if period.label is None else table[[label == period.label for label in rows]]
-    days_per_column = 1 if period.days <= _MAX_COLUMNS else 7
+    n_days = len(calendar.days)
+    hours = calendar.read(database, "effort", source).table.sum(axis=0) / MS_PER_HOUR
+    chosen = table if wanted.label is None else table[[label == wanted.label for label in rows]]
+    days_per_column = 1 if n_days <= _MAX_COLUMNS else 7
+    lengths = np.bincount(calendar.cell_of_slot, minlength=len(hours)) * SLOT_S / 3600
+    n_slots_begun = max(0, int(time.time() // SLOT_S) + 1 - calendar.first_slot)
 
     def by_day(cells: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(cells, range(0, len(hours), 24 * days_per_column), axis=-1)
+        days = cells.reshape(*cells.shape[:-1], n_days, 24) @ wanted.chosen_hours()
+        return np.add.reduceat(days, range(0, n_days, days_per_column), axis=-1)
 
     def by_hour(cells: np.ndarray) -> np.ndarray:
-        return cells.reshape(*cells.shape[:-1], period.days, 24).sum(axis=-2)
+        return cells.reshape(*cells.shape[:-1], n_days, 24).sum(axis=-2)
 
-    return page | {
-        "calendar": {
-            "days": calendar.days,
-            "midnights": calendar.midnights,
-            "first_day": first_day,
-            "last_day": last_day,
-            "detections": chosen.sum(axis=0).tolist(),
-            "hours": hours.round(5).tolist(),
-            "days_per_column": days_per_column,
-            "hours_by_day": by_day(hours).round(5).tolist(),
-            "hours_by_hour": by_hour(hours).round(5).tolist(),
-        },
-        "species": _species(database, rows, by_day=by_day(table), by_hour=by_hour(table)),
+    period |= {
+        "detections": chosen.sum(axis=0).tolist(),
+        "hours": hours.round(7).tolist(),
+        "chosen_hours": wanted.chosen_hours().tolist(),
+        # A change of the clocks makes a cell longer or shorter than an hour.
+        "odd_cells": [(int(cell), float(lengths[cell])) for cell in np.flatnonzero(lengths != 1)],
+        "n_cells_begun": int(calendar.cell_of_slot[:n_slots_begun].max(initial=-1)) + 1,
+        "days_per_column": days_per_column,
+        "hours_by_day": by_day(hours).round(7).tolist(),
+        "hours_by_hour": by_hour(hours).round(7).tolist(),
+    }
+    species = _species(labels, rows, by_day=by_day(table), by_hour=by_hour(table))
+    return page | {"calendar": period, "species": species}
+
+
+def detections(database: Database, wanted: ListPart, sounds: Sounds) -> dict[str, Any]:
+    """The whole of what a page lists, so that no row can fall between two requests."""
+    calendar, _ = _calendar(database, wanted)
+    slots = None
+    if calendar and not wanted.chosen_hours().all():
+        slots = wanted.chosen_hours()[calendar.cell_of_slot % 24].tobytes()
+    same = {each: getattr(wanted, each) for each in ("source", "label", "min_score", "show")}
+    listing = ListFilter(calendar.span if calendar else None, slots, order=wanted.order, **same)
+    n_rows, limit = wanted.rows, wanted.skip + (MAX_ROWS if wanted.at else wanted.rows) + 1
+    found = listed_detections(database, listing, limit)[wanted.skip :]
+    if (names := list(map(str, found))).count(wanted.at):
+        n_rows = min(MAX_ROWS, max(n_rows, names.index(wanted.at) + PAGE_DETECTIONS // 2))
+    rows = [describe_detection(database, event, sounds) for event in found[:n_rows]]
+    return {
+        "detections": list(filter(None, rows)),
+        "more": len(found) > n_rows,
+        "max_rows": MAX_ROWS,
     }
 
 
-def detections(database: Database, wanted: ListFilter, sounds: Sounds) -> dict[str, Any]:
-    end = wanted.skip + PAGE_DETECTIONS
-    found = newest_detections(database, wanted, end + 1)
-    rows = [describe_detection(database, event, sounds) for event in found[wanted.skip : end]]
-    return {"detections": list(filter(None, rows)), "more": len(found) > end}
+def _calendar(database: Database, wanted: HistoryFilter) -> tuple[Calendar | None, dict[str, Any]]:
+    """None for the recordings of unknown time."""
+    zone, site = time_zone(wanted.zone), wanted.source
+    if site and site not in read_sites(database):
+        raise HarkenError(f"there is no site called “{site[:100]}”")
+    if wanted.undated or not (listened := filled_span(database, "effort", site)):
+        return None, {}
+    calendar, period = choose_calendar(database, wanted, zone, listened, site=site, shows_all=False)
+    return calendar, period | {"listened_until": listened[1] + SLOT_S}
 
 
 def describe_detection(
@@ -112,11 +150,9 @@ def sites(database: Database) -> dict[str, Any]:
     }
 
 
-def _species(
-    database: Database, rows: dict[str, int], **tables: np.ndarray
-) -> list[dict[str, Any]]:
+def _species(labels: Labels, rows: dict[str, int], **tables: np.ndarray) -> list[dict[str, Any]]:
     """The most detected first, each with its row of every table."""
-    labels, totals = Labels(database), tables["by_day"].sum(axis=1).tolist()
+    totals = tables["by_day"].sum(axis=1).tolist()
     return [
         labels.describe(label)
         | {"total": totals[row]}

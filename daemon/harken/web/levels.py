@@ -1,6 +1,5 @@
 """History's view of sound levels: a long-term spectrogram and percentile spectra."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from msgspec import Meta
 
 from harken.arrays import Doubles
 from harken.config import time_zone
-from harken.store.calendar import Calendar
+from harken.errors import HarkenError
 from harken.store.database import Database
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
@@ -20,16 +19,13 @@ from harken.survey.soundscape import (
     read_soundscape,
     read_tracks,
 )
-from harken.web.history import Period
-
-_PERIODS_DAYS = (1, 7, 30, 90, 365)
+from harken.web.periods import Period, choose_calendar
 
 
 class LevelFilter(Period, kw_only=True):
-    """`track` is a track's title. With `fit`, the period is the shortest that holds it all."""
+    """`track` is a track's title."""
 
     track: str = ""
-    fit: bool = False
     columns: Annotated[int, Meta(ge=100, le=MAX_COLUMNS)] = MAX_COLUMNS
 
 
@@ -37,19 +33,23 @@ def levels_page(database: Database, wanted: LevelFilter) -> dict[str, Any]:
     if not (tracks := read_tracks(database)):
         return {"tracks": []}
     track = max(tracks, key=lambda each: (each.title == wanted.track, each.site == wanted.source))
-    page = {"tracks": [each.title for each in tracks], "track": track.title, "site": track.site}
+    if wanted.track not in ("", track.title):
+        raise HarkenError(f"no levels have been measured for “{wanted.track[:100]}”")
+    page: dict[str, Any] = {
+        "tracks": [each.title for each in tracks],
+        "track": track.title,
+        "site": track.site,
+    }
+    page |= {"channel": track.series.channel, "title": Labels(database).title(wanted.label)}
     if not track.span:
         soundscape, period = read_soundscape(database, track, max_columns=wanted.columns), None
     else:
         zone = read_sites(database)[track.site].known_zone or time_zone(wanted.zone)
-        first, last = track.span[0], max(track.span[0], track.span[1] - 1)
-        first_day, last_day = (datetime.fromtimestamp(each, zone).date() for each in (first, last))
-        enough = (n for n in _PERIODS_DAYS if n > (last_day - first_day).days)
-        n_days = next(enough, _PERIODS_DAYS[-1]) if wanted.fit else wanted.days
-        calendar = Calendar(zone, last_day=wanted.until or last_day, n_days=n_days)
+        measured = track.span[0], max(track.span[0], track.span[1] - 1)
+        calendar, period = choose_calendar(
+            database, wanted, zone, measured, site=track.site, shows_all=True
+        )
         soundscape = read_soundscape(database, track, calendar.span, max_columns=wanted.columns)
-        period = {"days": calendar.days, "first_day": first_day, "last_day": last_day}
-        period["midnights"] = calendar.midnights
     levels = soundscape and _describe(soundscape, Labels(database), wanted.label)
     return page | {"calendar": period, "unit": track.unit, "levels": levels}
 

@@ -53,6 +53,12 @@ class Station:
         fresh = self.status and time.monotonic() - self._heard < SILENT_AFTER_S
         return self.status.state if self.status and fresh else "silent"
 
+    @property
+    def refusal(self) -> str | None:
+        """Why no further stream may be opened. A browser is not told why its own failed."""
+        is_full = self.n_streams >= MAX_STREAMS
+        return f"{MAX_STREAMS} live views are open already" if is_full else None
+
     async def stream(
         self, source: str, channel: int, *, closing: Callable[[], bool]
     ) -> AsyncIterator[bytes]:

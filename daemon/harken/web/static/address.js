@@ -11,7 +11,7 @@ export function readAddress() {
   return { name, choices, at };
 }
 
-function addressOf(name, values) {
+export function addressOf(name, values) {
   const query = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value != null && value !== "")));
   return query ? `#${name}?${query}` : `#${name}`;
 }

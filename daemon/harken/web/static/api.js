@@ -33,13 +33,3 @@ export const post = (path, body) =>
     headers: { "content-type": "application/json" },
     body: JSON.stringify(body),
   });
-
-/** A `get` whose answer never comes once a newer one has been asked for. */
-export function latest(path) {
-  let count = 0;
-  return async (query) => {
-    const number = ++count;
-    const answer = await get(path, query);
-    return number === count ? answer : new Promise(() => {});
-  };
-}

@@ -70,7 +70,6 @@ function showPage() {
   fill(main, root);
   const { signal } = leaving;
   const view = new View(root, { name, choices, station, signal, restart: showPage });
-  view.soon = (look) => station.addEventListener("change", () => station.state === "unreachable" ? view.soon(look) : look(), { once: true, signal });
   return view.open(PAGES.get(name) ?? unknownPage);
 }
 

@@ -1,52 +1,58 @@
-// A clip's spectrogram on which a box can be drawn with a mouse or a finger.
+// Drawing a box on a spectrogram, with a mouse or a finger.
 
-import { heightOf } from "./charts.js";
+import { frequencyAt, heightOf } from "./charts.js";
 import { clipButton } from "./clip.js";
 import { h, percent } from "./dom.js";
 
 const LEAST_DRAG_PX = 6;
 
-/** The inverse of `heightOf`. */
-function frequencyAt(height, bandsHz) {
-  const place = height * (bandsHz.length - 1);
-  const below = Math.min(Math.floor(place), bandsHz.length - 2);
-  return bandsHz[below] + (place - below) * (bandsHz[below + 1] - bandsHz[below]);
-}
+/**
+ * Lets a box be dragged on `area`. A box is [left, right, bottom, top], each as a share of the area.
+ * Gives a function that outlines one, or none; a drag that is cancelled goes back to that.
+ */
+export function drawable(area, { onStart = () => {}, onDrawn }) {
+  const outline = area.appendChild(h("span.outline", { hidden: true }));
+  let first, drawn, resting;
 
-/** A box is [start, end, low, high], in seconds of the clip and in Hz. A press without a drag plays. */
-export function boxPicker(clip, box, onDrawn) {
-  const outline = h("span.outline");
-  const picker = h(".picker", clipButton(clip, "the example", { scale: true }), outline);
-  let first, drawn;
-
-  function show([start, end, low, high]) {
-    const [bottom, top] = [low, high].map((hz) => heightOf(hz, clip.bands_hz));
-    Object.assign(outline.style, {
-      left: percent(start / clip.duration_s), width: percent((end - start) / clip.duration_s),
-      bottom: percent(bottom), height: percent(top - bottom),
-    });
+  function show(box) {
+    const [left, right, bottom, top] = box ?? [];
+    outline.hidden = !box;
+    if (box) Object.assign(outline.style, { left: percent(left), width: percent(right - left), bottom: percent(bottom), height: percent(top - bottom) });
   }
 
   function between(...points) {
-    const { left, bottom, width, height } = picker.getBoundingClientRect();
+    const { left, bottom, width, height } = area.getBoundingClientRect();
     const shares = (of) => points.map((each) => Math.min(1, Math.max(0, of(each)))).sort((a, b) => a - b);
-    return [
-      ...shares((each) => (each.clientX - left) / width).map((x) => Number((x * clip.duration_s).toFixed(4))),
-      ...shares((each) => (bottom - each.clientY) / height).map((y) => Math.round(frequencyAt(y, clip.bands_hz))),
-    ];
+    return [...shares((each) => (each.clientX - left) / width), ...shares((each) => (bottom - each.clientY) / height)];
   }
 
-  picker.addEventListener("dragstart", (event) => event.preventDefault());
-  picker.addEventListener("pointerdown", (event) => ([first, drawn] = [event, null]));
-  picker.addEventListener("pointermove", (event) => {
+  area.addEventListener("dragstart", (event) => event.preventDefault());
+  area.addEventListener("pointerdown", (event) => ([first, drawn] = [event, null]));
+  area.addEventListener("pointermove", (event) => {
     if (!first || !event.buttons) return;
-    const drag = Math.min(Math.abs(event.clientX - first.clientX), Math.abs(event.clientY - first.clientY));
-    if (drag < LEAST_DRAG_PX) return;
-    picker.setPointerCapture(event.pointerId); // which also keeps the release from playing the clip
+    const drags = [Math.abs(event.clientX - first.clientX), Math.abs(event.clientY - first.clientY)];
+    if (event.pointerType === "mouse" && Math.max(...drags) > 1) onStart();
+    if (Math.min(...drags) < LEAST_DRAG_PX) return;
+    area.setPointerCapture(event.pointerId); // which also keeps the release from playing a clip
     show((drawn = between(first, event)));
   });
-  picker.addEventListener("pointerup", () => ((first = null), drawn && onDrawn(drawn)));
-  picker.addEventListener("pointercancel", () => ((first = null), show(box)));
-  show(box);
+  area.addEventListener("pointerup", () => {
+    if (first && drawn) onDrawn(drawn);
+    first = null;
+  });
+  area.addEventListener("pointercancel", () => ((first = null), show(resting)));
+  return (box) => show((resting = box));
+}
+
+/** A box is [start, end, low, high], in seconds of the clip and in Hz. A press without a drag plays. */
+export function boxPicker(clip, [startS, endS, lowHz, highHz], onDrawn) {
+  const { duration_s: durationS, bands_hz: bandsHz } = clip;
+  const picker = h(".picker", clipButton(clip, "the example", { scale: true }));
+  const inClip = (box) => [
+    ...box.slice(0, 2).map((x) => Number((x * durationS).toFixed(4))),
+    ...box.slice(2).map((y) => Math.round(frequencyAt(y, bandsHz))),
+  ];
+  const outline = drawable(picker, { onDrawn: (box) => onDrawn(inClip(box)) });
+  outline([startS / durationS, endS / durationS, heightOf(lowHz, bandsHz), heightOf(highHz, bandsHz)]);
   return picker;
 }

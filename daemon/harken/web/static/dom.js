@@ -19,9 +19,19 @@ export function h(selector, ...children) {
   return fill(element, children);
 }
 
-/** Replace the children. */
+/** Replace the children. One that is there already stays in place, with its focus and picture. */
 export function fill(element, ...children) {
-  const replace = () => element.replaceChildren(...children.flat(Infinity).filter((each) => each || each === 0));
+  const wanted = children.flat(Infinity).filter((each) => each || each === 0);
+  const replace = () => {
+    const kept = new Set(wanted);
+    for (const child of [...element.childNodes]) if (!kept.has(child)) child.remove();
+    let next = element.firstChild;
+    for (const child of wanted) {
+      if (child === next) next = next.nextSibling;
+      else if (next) next.before(child);
+      else element.append(child);
+    }
+  };
   if (element.isConnected) keepingFocus(replace);
   else replace();
   return element;
@@ -39,10 +49,21 @@ export function keepingFocus(redraw) {
 
 export const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
-/** `options` are [value, text] pairs. */
+/** Gives the element that `make(data)` gave before, for as long as equal data is still shown. */
+export function reusing(make) {
+  let made = new Map();
+  return (items) => {
+    const keyed = items.map((each) => [JSON.stringify(each), each]);
+    made = new Map(keyed.map(([key, each]) => [key, made.get(key) ?? make(each)]));
+    return [...made.values()];
+  };
+}
+
+/** `options` are [value, text] pairs. A value that is not among them, as from a bookmark, is added. */
 export function select(label, options, value, onchange) {
-  const choices = options.map(([each, text]) =>
-    h("option", { value: each, selected: String(each) === String(value ?? "") }, text));
+  const isChosen = ([each]) => String(each) === String(value ?? "");
+  const offered = !value || options.some(isChosen) ? options : [...options, [value, value]];
+  const choices = offered.map((each) => h("option", { value: each[0], selected: isChosen(each) }, each[1]));
   const menu = h("select", { "data-key": label, "aria-label": label }, choices);
   menu.addEventListener("change", () => onchange(menu.value));
   return h("label.field", h("span", label), menu);

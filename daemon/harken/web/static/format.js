@@ -15,7 +15,7 @@ const formatters = new Map(); // making one costs a hundred times as much as usi
 
 function formatted(unixTime, options) {
   const key = JSON.stringify(options);
-  if (!formatters.has(key)) formatters.set(key, new Intl.DateTimeFormat([], options));
+  if (!formatters.has(key)) formatters.set(key, new Intl.DateTimeFormat(options.locale, options));
   return formatters.get(key).format(1000 * unixTime);
 }
 
@@ -35,6 +35,9 @@ export const minute = (time, site) => local(time, MINUTE, site);
 export const dayAndMinute = (time, site) => local(time, { ...DAY, ...MINUTE }, site);
 export const date = (time, site) => local(time, { ...DAY, year: "numeric" }, site);
 
+/** As 2027-05-01, which is how Swedes write it. */
+export const isoDate = (time, site) => local(time, { locale: "sv", dateStyle: "short" }, site);
+
 /** The zone's short name tells apart the two hours that share a number in autumn. */
 export const moment = (time, site, more = {}) =>
   local(time, { ...DAY, year: "numeric", ...MINUTE, timeZoneName: "short", ...more }, site);
@@ -45,6 +48,12 @@ export const day = (date, options = {}) => formatted(unixTime(date), { ...DAY, .
 export const addDays = (date, days) =>
   new Date(Date.parse(date) + days * 86_400_000).toISOString().slice(0, 10);
 
+export const daysBetween = (first, last) => Math.round((Date.parse(last) - Date.parse(first)) / 86_400_000);
+
+/** A run of dates, with its year. */
+export const period = (days) =>
+  [...new Set([days[0], days.at(-1)])].map((each) => day(each, { year: "numeric" })).join(" to ");
+
 export const number = (value) => value.toLocaleString([], { maximumFractionDigits: 0 });
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const score = (value) => value.toFixed(2);
@@ -54,7 +63,7 @@ export function duration(seconds) {
   if (seconds < 1) return seconds ? `${number(1000 * seconds)} ms` : "0 s";
   if (seconds < 10) return `${Number(seconds.toFixed(1))} s`;
   if (seconds < 120) return `${number(seconds)} s`;
-  return seconds < 7200 ? `${number(seconds / 60)} min` : `${number(seconds / 3600)} h`;
+  return seconds < 7200 ? `${number(seconds / 60)} min` : `${Number((seconds / 3600).toFixed(seconds < 36_000 ? 1 : 0)).toLocaleString()} h`;
 }
 
 export const frequency = (hz) => (hz < 1000 ? `${number(hz)} Hz` : `${Number((hz / 1000).toFixed(1))} kHz`);
@@ -73,7 +82,7 @@ export function title({ label, common_name: name }) {
 }
 
 /** A position in a recording, as a player shows it: 1:02:05.0 or 2:05.3. */
-function position(seconds) {
+export function position(seconds) {
   const tenths = Math.floor(10 * seconds);
   const [hours, minutes] = [Math.floor(tenths / 36_000), Math.floor(tenths / 600) % 60];
   const rest = ((tenths % 600) / 10).toFixed(1).padStart(4, "0");
@@ -81,6 +90,9 @@ function position(seconds) {
 }
 
 export const where = (site, channel) => (channel ? `${site}, channel ${channel}` : site);
+
+/** What `place` needs, from one of the daemon's messages. */
+export const heard = (message) => ({ ...message, site: message.site || message.source, time: message.time && unixTime(message.time) });
 
 /** When and where a sound was heard. Every page states it through this. */
 export function place({ time, site, file, channel, start_s: startS }) {

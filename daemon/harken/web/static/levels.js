@@ -1,36 +1,50 @@
 // History's sound levels: a long-term spectrogram with detections on it, and percentile spectra.
 
-import { latest } from "./api.js";
-import { empty, fill, h, percent, select } from "./dom.js";
+import { get } from "./api.js";
+import { labelsAcross } from "./charts.js";
+import { empty, h, percent, select } from "./dom.js";
 import * as format from "./format.js";
+import { periodControls, periodQuery } from "./period.js";
 
-const getLevels = latest("levels");
 const DAY_S = 86_400;
 const MAX_COLUMNS = 1440;
-const MARGINS_PX = 100; // of the card, and the frequency axis
+const MARGINS_PX = 130; // of the page, the card and the frequency axis
+const TICK_STEPS_S = [60, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200];
 
-export async function levelsView(root, title, { choices, change, periodControls, palette }) {
-  const { days, until, source, track, label } = choices;
-  const columns = Math.max(100, Math.min(MAX_COLUMNS, Math.floor((root.clientWidth - MARGINS_PX) * devicePixelRatio)));
-  const page = await getLevels({ days, fit: !days, columns, until, source, track, label, zone: format.clock.zone });
-  if (!page.tracks.length) {
-    return fill(root, title, empty("No sound levels have been measured",
-      "Add ", h("code", "--levels"), " to ", h("code", "harken listen"), " or ", h("code", "harken analyze"), "."));
+export function levelsView(view) {
+  const { choices, go, station } = view;
+  const controls = periodControls(view);
+
+  function load() {
+    const widthPx = document.querySelector("main").clientWidth - MARGINS_PX;
+    const columns = Math.max(100, Math.min(MAX_COLUMNS, Math.floor(widthPx * devicePixelRatio)));
+    return get("levels", { ...periodQuery(view), columns, track: choices.track, zone: format.clock.zone });
   }
-  const { levels, calendar, unit } = page;
-  const species = levels?.species ?? [];
-  if (label && !species.some(([each]) => each === label)) species.push([label, label]);
-  fill(root, title,
-    h(".controls",
-      periodControls(page, {}, (changes) => change({ days: calendar.days.length, ...changes })),
-      page.tracks.length > 1 &&
-        select("Site", page.tracks.map((each) => [each, each]), page.track, (value) => change({ track: value, days: "", until: "" })),
-      species.length > 0 && select("Species", [["", "The commonest"], ...species], label, (value) => change({ label: value }))),
-    levels ? [
-      h("section.card", h("h2", `Long-term spectrogram of ${page.track}`),
-        spectrogram(page, Uint8Array.from(atob(palette), (each) => each.charCodeAt(0)), (day) => change({ days: 1, until: day }))),
-      h("section.card", h("h2", "Percentile spectra"), spectra(levels, unit)),
-    ] : empty("No levels in this period", "Nothing was measured then, or it was digital silence."));
+
+  function draw(page) {
+    if (!page.tracks.length) {
+      return empty("No sound levels have been measured",
+        "Add ", h("code", "--levels"), " to ", h("code", "harken listen"), " or ", h("code", "harken analyze"), ".");
+    }
+    const { levels, calendar, unit, site } = page;
+    const species = [["", "The commonest"], ...(levels?.species ?? [])];
+    if (page.title && !species.some(([each]) => each === choices.label)) species.push([choices.label, page.title]);
+    const subject = [format.where(site, page.channel), calendar ? `${format.period(calendar.days)}, in ${format.zoneOf(site).zone}` : "undated"].join(" · ");
+    const palette = Uint8Array.from(atob(station.palette), (each) => each.charCodeAt(0));
+    return [
+      controls({ calendar }, { track: page.track },
+        page.tracks.length > 1 &&
+          select("Site", page.tracks.map((each) => [each, each]), page.track, (track) => go({ track, source: "", days: "", until: "" })),
+        species.length > 1 && select("Species", species, choices.label, (label) => go({ label }))),
+      levels ? [
+        h("section.card", h("h2", `Long-term spectrogram of ${page.track}`), h("p.muted", subject),
+          spectrogram(page, palette, (until) => go({ days: 1, until }))),
+        h("section.card", h("h2", "Percentile spectra"), h("p.muted", subject), spectra(levels, unit)),
+      ] : empty("No levels in this period", `${subject}. Nothing was measured then, or it was digital silence.`),
+    ];
+  }
+
+  return { load, draw };
 }
 
 /** The bands that are a power of ten, each with its place from 0 to 1. */
@@ -57,32 +71,41 @@ function spectrogram({ levels, calendar, site, unit }, palette, openDay) {
   const nColumns = shades.length / bandsHz.length;
   const canvas = picture(nColumns, bandsHz.length, palette, (column, band) => shades.charCodeAt(column * bandsHz.length + band));
   const summary = `${format.duration(levels.measured_s)} measured. Each column is the mean square of ${format.duration(levels.column_s)}`
-    + (calendar ? `, from ${format.moment(start, site)}.` : ", with the recordings laid end to end.");
-  const timeText = (time) => {
-    if (!calendar) return format.duration(time);
-    return end - start > 4 * DAY_S ? format.date(time, site) : format[end - start > DAY_S ? "dayAndMinute" : "minute"](time, site);
-  };
-  const every = Math.ceil(nColumns / (innerWidth < 700 ? 3 : 8));
-  const ticks = Array.from({ length: Math.ceil(nColumns / every) }, (_, index) => index * every)
-    .map((column) => [timeText(start + column * levels.column_s), column / nColumns]);
+    + (calendar ? `, from ${format.moment(start, site)} to ${format.moment(end, site)}.` : ", with the recordings laid end to end.");
   const onclick = ({ clientX, currentTarget }) => {
     const { left, width } = currentTarget.getBoundingClientRect();
     const time = start + ((clientX - left) / width) * (end - start);
-    openDay(calendar.days[calendar.midnights.slice(0, -1).findLastIndex((each) => each <= time)]);
+    openDay(calendar.days[Math.max(0, calendar.midnights.slice(0, -1).findLastIndex((each) => each <= time))]);
   };
   const zooms = calendar?.days.length > 1;
   return [
     h("p.muted", summary),
     h(".level-chart", upward(decades(bandsHz)),
-      h(zooms ? ".picture.zooms" : ".picture", { role: "img", "aria-label": summary, onclick: zooms ? onclick : () => {} }, h(".unheard", canvas)),
+      h(zooms ? ".picture.zooms" : ".picture", { role: "img", "aria-label": summary, "data-presses": true, onclick: zooms ? onclick : () => {} }, h(".unheard", canvas)),
       marks.map((each) => h(".marks", detectionMarks(each.counts),
         h("span", `${each.title}: ${format.count(each.counts.reduce((a, b) => a + b), "detection")}`))),
-      across(ticks)),
+      across(timeTicks(start, end, calendar, site))),
     h(".legend",
       h("span", h("i.unheard"), "Not measured"),
       h("span.scale", lowDb, picture(255, 1, palette, (column) => column + 1), `${highDb} ${unit} in each band`),
       zooms && h("span", "Press the picture to see one day.")),
   ];
+}
+
+/** Round times, each with its place from 0 to 1. Without a calendar they count from the start. */
+function timeTicks(start, end, calendar, site) {
+  const leastS = (end - start) / labelsAcross(5);
+  const stepS = TICK_STEPS_S.find((each) => each >= leastS);
+  const from = (first, length, step) => Array.from({ length: Math.ceil(length / step) }, (_, index) => first + index * step);
+  let ticks;
+  if (!calendar) ticks = from(0, end, stepS ?? DAY_S * Math.ceil(leastS / DAY_S)).map((time) => [format.duration(time), time]);
+  else {
+    const days = calendar.days.map((day, index) => [format.day(day), calendar.midnights[index]]);
+    ticks = stepS
+      ? days.flatMap(([day, midnight]) => from(midnight, DAY_S, stepS).map((time) => [time === midnight ? day : format.minute(time, site), time]))
+      : days.filter(([, midnight]) => midnight >= start).filter((_, index) => index % Math.ceil(leastS / DAY_S) === 0);
+  }
+  return ticks.filter(([, time]) => time >= start && time < end - 0.6 * leastS).map(([text, time]) => [text, (time - start) / (end - start)]);
 }
 
 function detectionMarks(counts) {

@@ -1,8 +1,12 @@
 // Live: what one channel hears now, and how every source is.
 
-import { address } from "./api.js";
+import { addressOf } from "./address.js";
+import { address, get, NOTHING_STORED } from "./api.js";
+import { drawable } from "./box.js";
 import { meter } from "./charts.js";
+import { firstPill } from "./detection.js";
 import { fill, h, heading, select } from "./dom.js";
+import { firstsPanel } from "./firsts.js";
 import * as format from "./format.js";
 import { Scope } from "./scope.js";
 
@@ -23,14 +27,46 @@ const DOWN = {
 };
 const QUIETEST_DB = -90;
 
-export function livePage(root, { station, choices, remember, signal }) {
+export function livePage(root, view) {
+  const { station, choices, signal } = view;
   const canvas = h("canvas", { role: "img", "aria-label": "Spectrogram of the last few seconds" });
-  const scope = new Scope(canvas, station.palette ?? "", signal);
-  const [picker, overlay, ranking, recent, sources] = [h("div"), h(".overlay"), h("div"), h("div"), h("div")];
-  const pause = h("button", { onclick: () => (pause.textContent = (scope.paused = !scope.paused) ? "Resume" : "Pause") }, "Pause");
+  const scope = new Scope(canvas, () => station.palette, signal);
+  const [picker, overlay, caption, boxProblem] = [h("div"), h(".overlay"), h("span"), h("p.problem", { role: "status" })];
+  const [ranking, recent, sources, firsts] = [h("div"), h("div"), h("div"), firstsPanel(view)];
+  const pause = h("button", { onclick: () => setPaused(!scope.paused) }, "Pause");
+  const hint = h("span", "To search for a sound, pause and drag a box round it.");
+  const picture = h(".scope", canvas, overlay);
+  const outline = drawable(picture, { onStart: () => scope.isEmpty || setPaused(true), onDrawn: view.alone(searchBox) });
   let stream = null;
-  let channels = [];
   let watched = null;
+  let offered = "";
+  let isRefused = false;
+
+  const chosenStatus = () => station.status?.sources.find((each) => each.source === choices.source);
+  const isHearing = () => !DOWN[station.state] && chosenStatus()?.state === "listening";
+
+  function setPaused(isPaused) {
+    if (isPaused === scope.paused) return;
+    scope.paused = isPaused;
+    pause.textContent = isPaused ? "Resume" : "Pause";
+    picture.classList.toggle("paused", isPaused);
+    outline(null);
+    fill(boxProblem);
+    showState();
+  }
+
+  async function searchBox(box) {
+    const sound = scope.soundIn(box);
+    if (!sound) return outline(null);
+    const { source, file, channel, time, start_s, end_s, low_hz, high_hz } = sound;
+    const { span, problem } = await get("drawn", { source, file, channel, time, start_s, end_s, low_hz, high_hz }).catch((error) => {
+      if (error.status !== NOTHING_STORED) throw error;
+      return { problem: "No audio is stored, so none can be searched. The station and the dashboard both need --state" };
+    });
+    if (signal.aborted || !scope.paused) return;
+    if (span) location.hash = addressOf("search", { span: JSON.stringify(span) });
+    else fill(boxProblem, `${problem}. `, h("button.link", { onclick: view.alone(() => searchBox(box)) }, "Try again"));
+  }
 
   function receive({ data }) {
     const message = JSON.parse(data);
@@ -39,64 +75,91 @@ export function livePage(root, { station, choices, remember, signal }) {
     else if (message.type === "detection" || message.type === "cluster") scope.addMark(message);
     else if (message.type === "ranking") {
       scope.addRanking(message);
-      fill(ranking, rankingList(message));
+      fill(ranking, h("small", format.place(format.heard(message))), rankingList(message));
     }
-    if (overlay.firstChild) showOverlay();
+    if (message.type === "spectrogram") showState();
   }
 
   /** The station draws for as long as the stream is open, so a hidden tab closes it. */
   function watch() {
-    const chosen = channels.find((each) => each.text === choices.source) ?? channels[0];
-    const wanted = document.hidden || signal.aborted ? undefined : chosen;
-    if (wanted?.text === watched?.text && stream?.readyState !== EventSource.CLOSED) return;
+    const isWanted = chosenStatus() && !DOWN[station.state] && !document.hidden && !signal.aborted;
+    const wanted = isWanted ? { source: choices.source, channel: Number(choices.channel ?? 1) } : null;
+    if (JSON.stringify(wanted) === JSON.stringify(watched) && stream?.readyState !== EventSource.CLOSED) return;
     stream?.close();
     scope.clear();
-    fill(ranking, h("p.muted", "Nothing yet."));
+    fill(ranking);
     watched = wanted;
-    stream = wanted && new EventSource(address("live", { source: wanted.source, channel: wanted.channel }));
+    stream = wanted && new EventSource(address("live", wanted));
     stream?.addEventListener("message", receive);
+    stream?.addEventListener("open", () => (isRefused = false));
+    stream?.addEventListener("error", ({ target }) => (isRefused = target.readyState === EventSource.CLOSED));
   }
 
-  function showOverlay() {
-    const source = station.status?.sources.find((each) => each.source === watched?.source);
-    const text = DOWN[station.state] ?? (source && source.state !== "listening"
-      ? [SOURCE_STATES[source.state]?.[1], source.problem]
-      : scope.isEmpty && ["Waiting for sound"]);
+  /** A title and a reason, if the picture is not the chosen channel's sound of now. */
+  function trouble() {
+    const source = chosenStatus();
+    if (DOWN[station.state]) return DOWN[station.state];
+    if (!source) return [`The station has no source called “${choices.source}”`, "Choose another above."];
+    if (source.channels && !channelsOf(source).some(({ channel }) => String(channel) === (choices.channel ?? "1"))) {
+      return [`${source.source} has no channel ${choices.channel}`, "Choose another above."];
+    }
+    if (isRefused && station.refusal) return [station.refusal, "This one starts when another is closed."];
+    if (source.state !== "listening") return [`${source.source}: ${SOURCE_STATES[source.state]?.[1] ?? source.state}`, source.problem];
+    return scope.isEmpty && ["Waiting for sound"];
+  }
+
+  function showState() {
+    const [text, { latest }] = [!(scope.paused && !scope.isEmpty) && trouble(), scope];
     fill(overlay, text && [h("strong", text[0]), h("span", text[1])]);
+    const place = latest ? `up to ${format.place(latest)}${latest.time && latest.file ? ` · ${latest.file}` : ""}` : "";
+    caption.textContent = place ? `${scope.paused ? "Paused. The sound" : "The sound"} ${place}.` : "";
+    pause.hidden = scope.isEmpty && !scope.paused;
+    hint.hidden = scope.isEmpty;
+  }
+
+  function showPicker() {
+    const channels = (station.status?.sources ?? []).flatMap(channelsOf);
+    const first = channels.find(({ state }) => state === "listening") ?? channels[0];
+    if (!choices.source && first) view.remember({ source: first.source });
+    const chosen = choices.source && format.where(choices.source, choices.channel ?? 1);
+    const options = channels.map(({ source, channel }) => Array(2).fill(format.where(source, channel)));
+    if (offered === (offered = JSON.stringify([options, chosen]))) return;
+    const choose = (text) => {
+      const { source, channel } = channels[options.findIndex(([each]) => each === text)];
+      view.go({ source, channel: channel > 1 ? channel : "" });
+      setPaused(false);
+      update();
+    };
+    fill(picker, options.some(([each]) => each !== chosen) && select("Source", options, chosen, choose));
   }
 
   function update() {
-    const isUp = !DOWN[station.state];
-    const offered = isUp ? station.status.sources.flatMap(channelsOf) : [];
-    if (JSON.stringify(offered) !== JSON.stringify(channels)) {
-      channels = offered;
-      const options = channels.map(({ text }) => [text, text]);
-      fill(picker, options.length > 1 && select("Source", options, choices.source, (source) => (remember({ source }), update())));
-    }
+    showPicker();
     watch();
-    showOverlay();
-    pause.hidden = !isUp;
+    showState();
+    if (!isHearing() || !ranking.firstChild) fill(ranking, h("p.muted", isHearing() ? "Nothing yet." : "None, since this source is not listening."));
     fill(recent, recentList(station.recent));
-    fill(sources, isUp ? health(station) : h("p.muted", "No word from any source."));
+    fill(sources, DOWN[station.state] ? h("p.muted", "No word from any source.") : health(station));
   }
 
   fill(root,
     heading("Live", "Bright bars are detections, and dim ones guesses. Boxes are single sounds, with their cluster.", h(".controls", picker, pause)),
-    h(".scope", canvas, overlay),
+    firsts.headline,
+    h("div", picture, h("p.footnote.under-scope", caption, hint), boxProblem),
     h(".panels",
       h("section.card", h("h2", "Best guesses now"), ranking),
       h("section.card", h("h2", "Latest detections"), recent),
-      h("section.card", h("h2", "Sources"), sources)));
-  fill(ranking, h("p.muted", "Nothing yet."));
+      h("section.card", h("h2", "Sources"), sources)),
+    firsts.card);
   station.addEventListener("change", update, { signal });
   document.addEventListener("visibilitychange", watch, { signal });
   signal.addEventListener("abort", watch);
   update();
+  return view.show(firsts);
 }
 
-const channelsOf = ({ source, channels }) =>
-  Array.from({ length: channels ?? 1 }, (_, index) =>
-    ({ source, channel: index + 1, text: index ? `${source}, channel ${index + 1}` : source }));
+const channelsOf = ({ source, state, channels }) =>
+  Array.from({ length: channels ?? 1 }, (_, index) => ({ source, state, channel: index + 1 }));
 
 const rankingList = ({ species }) =>
   h("ol.rows.ranking", species.slice(0, 5).map((each) =>
@@ -104,9 +167,9 @@ const rankingList = ({ species }) =>
 
 function recentList(detections) {
   if (!detections.length) return h("p.muted", "None since the dashboard started.");
-  return h("ol.rows", detections.slice(0, 6).map((each) =>
-    h("li", h("span", format.title(each)),
-      h("span.figure.muted", each.time ? format.timeOfDay(format.unixTime(each.time)) : each.source))));
+  return h("ol.rows", detections.slice(0, 5).map((each) =>
+    h("li", h("span", format.title(each), " ", firstPill(each.first)), h("span.figure", format.score(each.score)),
+      h("small", format.place(format.heard(each))))));
 }
 
 function health({ status, notices }) {
@@ -128,6 +191,6 @@ function health({ status, notices }) {
   return [
     h("ul.rows", sources),
     status.outputs.map((each) => each.problem && h("p.problem", `${each.output}: ${each.problem}`)),
-    notices.slice(-3).map(([time, text]) => h("p.notice", h("small", `${format.dayAndMinute(time)}: ${text}`))),
+    notices.slice(-3).map(([time, text]) => h("p.notice", h("small", `${format.moment(time)}: ${text}`))),
   ];
 }

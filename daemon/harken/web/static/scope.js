@@ -1,7 +1,7 @@
 // The scrolling spectrogram, with units boxed on it and detections in lanes above it.
 
-import { frequencyTicks, heightOf } from "./charts.js";
-import { frequency, title } from "./format.js";
+import { frequencyAt, frequencyTicks, heightOf } from "./charts.js";
+import { frequency, heard, position, timeOfDay, title } from "./format.js";
 
 const PIXELS_PER_S = 56;
 const MIN_WINDOW_S = 12;
@@ -9,24 +9,25 @@ const KEPT_S = 60;
 // Audio arrives a second at a time. Staying this far behind it makes the picture glide.
 const DELAY_S = 1.2;
 const FRAME_MS = 33;
+const TICK_S = 5;
 const GUESS_SCORE = 0.5;
 const LANES = 3;
 const LANE_HEIGHT = 22;
 const TOP = LANES * LANE_HEIGHT + 6;
 
 export class Scope {
-  paused = false;
   #canvas; #palette; #bandsHz;
+  // Files each count from 0, and are laid end to end: a piece's `originS` is where its second 0 lies.
   #pieces = [];
   #marks = [];
-  // Files each count from 0, and are laid end to end: where each one's second 0 lies.
-  #origins = new Map();
+  #paused = null; // or the pieces and marks that stand still
   #nowS = 0;
   #drawn = { atMs: 0, view: "" };
 
+  /** `palette()` gives the colours in base 64. */
   constructor(canvas, palette, signal) {
     this.#canvas = canvas;
-    this.#palette = bytes(palette);
+    this.#palette = palette;
     const frame = (timeMs) => {
       if (signal.aborted) return;
       if (timeMs - this.#drawn.atMs >= FRAME_MS) this.#advance(timeMs);
@@ -36,27 +37,51 @@ export class Scope {
   }
 
   get isEmpty() {
-    return !this.#pieces.length;
+    return !this.#shown.pieces.length;
+  }
+
+  get paused() {
+    return this.#paused !== null;
+  }
+
+  set paused(isPaused) {
+    this.#paused = isPaused ? (this.#paused ?? { pieces: this.#pieces, marks: [...this.#marks] }) : null;
+  }
+
+  /** When and where the sound at the right edge was heard. */
+  get latest() {
+    return this.#placeAt(this.#nowS);
   }
 
   clear() {
-    this.#pieces = [];
-    this.#marks = [];
-    this.#origins.clear();
+    [this.#pieces, this.#marks] = [[], []];
+  }
+
+  /** The sound under a box that is given in shares of the picture, or nothing if there is none. */
+  soundIn([left, right, bottom, top]) {
+    const [startS, endS] = [left, right].map((x) => this.#nowS - (1 - x) * this.#windowS);
+    const middleS = (startS + endS) / 2;
+    const piece = this.#shown.pieces.find((each) => each.startS <= middleS && middleS <= each.endS);
+    const pictureShare = 1 - TOP / this.#canvas.clientHeight;
+    if (!piece || bottom >= pictureShare) return null;
+    const [firstS, lastS] = this.#extents().get(piece.key);
+    const [lowHz, highHz] = [bottom, top].map((y) => Math.round(frequencyAt(Math.min(1, y / pictureShare), this.#bandsHz)));
+    return { ...placeIn(piece, Math.max(firstS, startS)), end_s: Math.min(lastS, endS) - piece.originS, low_hz: lowHz, high_hz: highHz };
   }
 
   addSpectrogram(message) {
-    const key = recordingOf(message);
-    const endS = this.#pieces.at(-1)?.endS ?? 0;
-    if (this.#origins.get(key) + message.start_s < endS - 0.5) this.clear(); // it started again
-    if (!this.#origins.has(key)) this.#origins.set(key, endS - message.start_s);
-    this.#bandsHz = message.bands_hz;
-    const [startS, newEndS] = this.#span(message);
-    this.#pieces.push({ key, startS, endS: newEndS, image: this.#paint(message) });
-    this.#pieces = this.#pieces.filter((piece) => piece.endS > newEndS - KEPT_S);
-    for (const each of this.#origins.keys()) {
-      if (!this.#pieces.some((piece) => piece.key === each)) this.#origins.delete(each);
+    const { levels, bands_hz: bandsHz, ...where } = message;
+    const [key, lastS] = [recordingOf(message), this.#pieces.at(-1)?.endS ?? this.#nowS];
+    let originS = this.#pieces.find((piece) => piece.key === key)?.originS;
+    if (originS + message.start_s < lastS - 0.5) { // it started again
+      this.clear();
+      originS = undefined;
     }
+    originS ??= lastS - message.start_s;
+    this.#bandsHz = bandsHz;
+    const [startS, endS] = [originS + message.start_s, originS + message.end_s];
+    const piece = { key, originS, startS, endS, where: heard(where), image: this.#paint(levels, bandsHz.length) };
+    this.#pieces = [...this.#pieces.filter((each) => each.endS > endS - KEPT_S), piece];
   }
 
   /** A detection comes only once the singing has ended. Until then a strong best guess stands in. */
@@ -74,17 +99,35 @@ export class Scope {
     if (this.#marks.length > 2000) this.#marks.splice(0, 500);
   }
 
-  #span(message) {
-    const origin = this.#origins.get(recordingOf(message));
-    return [origin + message.start_s, origin + message.end_s];
+  get #shown() {
+    return this.#paused ?? { pieces: this.#pieces, marks: this.#marks };
   }
 
-  #paint({ levels, bands_hz: { length: nBands } }) {
-    const shades = bytes(levels);
+  get #windowS() {
+    return Math.max(MIN_WINDOW_S, this.#canvas.clientWidth / PIXELS_PER_S);
+  }
+
+  #placeAt(timeS) {
+    const piece = this.#shown.pieces.findLast((each) => each.startS <= timeS);
+    return piece && placeIn(piece, Math.min(timeS, piece.endS));
+  }
+
+  /** For each recording: where its picture starts and ends, and its first piece. */
+  #extents() {
+    const extents = new Map();
+    for (const piece of this.#shown.pieces) {
+      const [startS, , first] = extents.get(piece.key) ?? [piece.startS, 0, piece];
+      extents.set(piece.key, [startS, piece.endS, first]);
+    }
+    return extents;
+  }
+
+  #paint(levels, nBands) {
+    const [shades, palette] = [bytes(levels), bytes(this.#palette())];
     const pixels = new ImageData(shades.length / nBands, nBands);
     shades.forEach((shade, index) => {
       const at = 4 * ((nBands - 1 - (index % nBands)) * pixels.width + Math.floor(index / nBands));
-      for (let colour = 0; colour < 3; colour++) pixels.data[at + colour] = this.#palette[3 * shade + colour];
+      for (let colour = 0; colour < 3; colour++) pixels.data[at + colour] = palette[3 * shade + colour];
       pixels.data[at + 3] = 255;
     });
     const image = Object.assign(document.createElement("canvas"), { width: pixels.width, height: nBands });
@@ -93,12 +136,11 @@ export class Scope {
   }
 
   #advance(timeMs) {
-    const endS = this.#pieces.at(-1)?.endS ?? 0;
+    const endS = this.#pieces.at(-1)?.endS ?? this.#nowS;
     const nextS = this.#nowS + (timeMs - this.#drawn.atMs) / 1000;
     this.#drawn.atMs = timeMs;
-    if (this.paused) return;
-    this.#nowS = Math.min(endS, nextS < endS - 2 * DELAY_S ? endS - DELAY_S : nextS);
-    const view = [this.#nowS, this.#marks.length, this.#canvas.clientWidth].join();
+    if (!this.paused) this.#nowS = Math.min(endS, nextS < endS - 2 * DELAY_S ? endS - DELAY_S : nextS);
+    const view = [this.#nowS, this.isEmpty, this.#shown.marks.length, this.#canvas.clientWidth, this.#canvas.clientHeight].join();
     if (view !== this.#drawn.view) this.#draw();
     this.#drawn.view = view;
   }
@@ -110,17 +152,22 @@ export class Scope {
     const pen = this.#canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { font: `12px ${getComputedStyle(this.#canvas).fontFamily}`, textBaseline: "middle" });
-    const windowS = Math.max(MIN_WINDOW_S, width / PIXELS_PER_S);
+    const [windowS, extents] = [this.#windowS, this.#extents()];
     const x = (timeS) => width * (1 - (this.#nowS - timeS) / windowS);
     const y = (hz) => height - (height - TOP) * heightOf(hz, this.#bandsHz);
     pen.fillStyle = "#171b2e";
     pen.fillRect(0, 0, width, TOP);
-    for (const { image, startS, endS } of this.#pieces) {
+    for (const { image, startS, endS } of this.#shown.pieces) {
       const [left, right] = [Math.round(x(startS)), Math.round(x(endS))];
       if (right > 0) pen.drawImage(image, left, TOP, right - left, height - TOP);
     }
     const [lanes, labels] = [Array.from({ length: LANES }, () => []), []];
-    const placed = this.#marks.map((mark) => [mark, ...this.#span(mark).map(x)]);
+    // Only part of a file may have been drawn, and its marks must not reach over another's sound.
+    const placed = this.#shown.marks.flatMap((mark) => {
+      const [firstS, lastS, piece] = extents.get(recordingOf(mark)) ?? [];
+      const [startS, endS] = piece ? [Math.max(firstS, piece.originS + mark.start_s), Math.min(lastS, piece.originS + mark.end_s)] : [];
+      return startS < endS ? [[mark, x(startS), x(endS)]] : [];
+    });
     for (const [mark, left, right] of placed) {
       if (mark.type === "cluster" && right > 0) drawUnit(pen, mark, [left, y(mark.high_hz), right, y(mark.low_hz)], labels);
     }
@@ -128,11 +175,14 @@ export class Scope {
     const bars = placed.filter(([mark, , right]) => mark.label && right > -width);
     for (const bar of bars.sort(([a], [b]) => b.score - a.score)) drawBar(pen, ...bar, lanes);
     for (const { hz } of frequencyTicks(this.#bandsHz)) drawLabel(pen, frequency(hz), 0, y(hz));
-    for (let agoS = 5; agoS < windowS - 1; agoS += 5) {
-      drawLabel(pen, `${agoS} s ago`, x(this.#nowS - agoS) - 24, height - 10);
-    }
+    for (const extent of extents.values()) drawTimes(pen, extent, x, height);
   }
 }
+
+const placeIn = ({ where, originS }, timeS) => {
+  const startS = Math.max(0, timeS - originS);
+  return { ...where, start_s: startS, time: where.time && where.time + startS - where.start_s };
+};
 
 const bytes = (base64) => Uint8Array.from(atob(base64), (each) => each.charCodeAt(0));
 const recordingOf = (message) => `${message.run} ${message.file}`;
@@ -145,6 +195,20 @@ function drawLabel(pen, text, left, middle, colour = "#d5d9e6") {
   pen.fillRect(left, middle - 8, pen.measureText(text).width + 10, 16);
   pen.fillStyle = colour;
   pen.fillText(text, left + 5, middle + 1);
+}
+
+/** The time of day, or else the position in the file, and a line where a file starts. */
+function drawTimes(pen, [firstS, lastS, piece], x, height) {
+  const { time, start_s: startS, site, file } = placeIn(piece, firstS);
+  const firstTime = time ?? startS;
+  if (file) {
+    pen.fillStyle = "#d5d9e6";
+    pen.fillRect(x(firstS), 0, 1, height);
+  }
+  for (let tick = TICK_S * Math.ceil(firstTime / TICK_S); tick < firstTime + lastS - firstS - 1; tick += TICK_S) {
+    const left = x(firstS + tick - firstTime);
+    if (left > 50) drawLabel(pen, time ? timeOfDay(tick, site) : position(tick), left, height - 10);
+  }
 }
 
 /** `labels` holds the right end and height of those already written, which it must not cover. */
