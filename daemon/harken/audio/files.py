@@ -1,6 +1,7 @@
 """Read an audio file in blocks, whatever its format."""
 
 import functools
+import itertools
 import stat
 import sys
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from harken.errors import AudioError
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
 _MAX_BATCH_SAMPLES = 24 * 48_000
-_COMPARED_SAMPLES = 1 << 14  # at a time: true stereo shows itself in the first such block
+_FIRST_COMPARED_SAMPLES = 1 << 14  # true stereo shows itself in these
 
 
 def has_equal_sides(samples: Floats) -> bool:
@@ -131,7 +132,8 @@ class AudioFile:
         if self.channels != 2:
             return False
         with AudioFile(self.path) as audio, suppress(AudioError):
-            for _, block in audio.timed_blocks(_COMPARED_SAMPLES):
+            beginning = audio.timed_blocks(stop_sample=_FIRST_COMPARED_SAMPLES)
+            for _, block in itertools.chain(beginning, audio.timed_blocks()):
                 if not has_equal_sides(block):
                     return False
         return True
