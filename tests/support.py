@@ -1,18 +1,28 @@
 """Helpers that tests of several packages share."""
 
+import argparse
+import importlib
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
 import pytest
 
+from harken.cli import COMMANDS
+
 REPOSITORY = Path(__file__).parents[1]
 HARKEN = [sys.executable, "-m", "harken"]
+ANY_PORT = ("--bind", "tcp://127.0.0.1:*")
+# Below the ports that any system gives to outgoing connections and to servers that ask for port 0.
+_TEST_PORTS = range(20_000, 32_000)
+_reservations = deque()
 
 
 def absent(what):
@@ -36,13 +46,33 @@ def run_harken(*arguments, **options):
 
 def json_lines(text, kind=None):
     messages = [json.loads(line) for line in text.splitlines()]
-    return [message for message in messages if kind in (None, message["type"])]
+    return [message for message in messages if kind is None or kind == message["type"]]
+
+
+def command_parser(command):
+    parser = argparse.ArgumentParser(exit_on_error=False)
+    importlib.import_module(COMMANDS[command][0]).add_arguments(parser)
+    return parser
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A TCP port that nothing else will take before the test's server has bound it.
+
+    Test processes keep off each other's ports by holding the UDP port of the same number.
+    """
+    while True:
+        address = ("127.0.0.1", random.SystemRandom().choice(_TEST_PORTS))
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            reservation.bind(address)
+            socket.create_server(address).close()
+        except OSError:
+            reservation.close()
+            continue
+        _reservations.append(reservation)
+        if len(_reservations) > 50:
+            _reservations.popleft().close()
+        return address[1]
 
 
 def wait_until(condition, timeout_s=60):

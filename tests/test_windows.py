@@ -12,9 +12,15 @@ import pytest
 import soundfile
 
 from harken.paths import distinguishing_paths
-from tests.support import HARKEN, REPOSITORY, free_port, json_lines, run_harken, wait_until
-
-ANY_PORT = ("--bind", "tcp://127.0.0.1:*")
+from tests.support import (
+    ANY_PORT,
+    HARKEN,
+    REPOSITORY,
+    free_port,
+    json_lines,
+    run_harken,
+    wait_until,
+)
 
 
 @pytest.fixture

@@ -1,16 +1,20 @@
 import struct
+from itertools import islice
 
 import numpy as np
 import pytest
 import soundfile
 
+from harken.audio import soundscape
 from harken.audio.files import AudioFile
+from harken.cli import main
 from harken.store.database import reading
 from harken.store.sounds import Sounds
 from harken_offline.datasets import load_dataset
 from harken_offline.datasets.audio import clip_samples
 from harken_offline.discovery.tracks import open_tracks
 from tests.store.rigs import RATE_HZ, analyse, events, heard_s
+from tests.support import json_lines, run_harken
 
 NAME = "20270501_050000Z.wav"
 
@@ -72,3 +76,36 @@ def test_training_and_discovery_read_at_the_true_rate(tmp_path, chorus):
     (track,) = open_tracks([tmp_path], time_expansion=10)
     assert (clip.rate_hz, clip.end_s) == (track.rate_hz, track.duration_s) == (441_000, 0.1)
     assert len(clip_samples(clip)) == len(track.samples(0, 0.1)) == 44_100
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "listen {} --json --bind tcp://127.0.0.1:*",
+        "search {} --start 1 --end 2 --in {} --workers 1",
+    ],
+)
+def test_listen_and_search_hear_slowed_sound_as_the_real(tmp_path, command):
+    song = np.concatenate(list(islice(soundscape.synthesise(), 5)))
+
+    def spans(path, *options):
+        result = run_harken(*(each.format(path) for each in command.split()), *options)
+        assert result.returncode == 0, result.stderr
+        found = [each for each in json_lines(result.stdout) if "start_s" in each]
+        return [(each["start_s"], each["end_s"], each["time"], each.get("score")) for each in found]
+
+    real = spans(write(tmp_path / "real" / NAME, song, RATE_HZ))
+    slow = write(tmp_path / "slow" / NAME, song, RATE_HZ // 10)
+    assert spans(slow, "--time-expansion", 10) == real != []
+
+
+def test_evaluate_scores_slowed_sound_as_the_real(tmp_path):
+    scenes = list(islice(soundscape.synthesise(), 4))
+    for speed, factor in [("real", 1), ("slow", 10)]:
+        for number, scene in enumerate(scenes):
+            label = ("Parmaj_song", "noise")[number % 2]
+            write(tmp_path / speed / label / f"{number}.wav", scene, RATE_HZ // factor)
+        options = f"--model birds --time-expansion {factor} --scores".split()
+        assert main(["evaluate", str(tmp_path / speed), *options, f"{tmp_path / speed}.csv"]) == 0
+    assert (tmp_path / "slow.csv").read_text() == (tmp_path / "real.csv").read_text()
+    assert len(set((tmp_path / "real.csv").read_text().splitlines())) == 1 + len(scenes)

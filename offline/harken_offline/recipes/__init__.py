@@ -18,6 +18,7 @@ Kind = TypeVar("Kind", bound=Settings)
 DEFAULT_RECIPE = "field"
 # Imported on demand, since each brings in its own heavy libraries.
 _CLASS_NAMES = {"field": "FieldRecipe", "supervised": "SupervisedRecipe", "paper": "PaperRecipe"}
+RECIPE_NAMES = tuple(_CLASS_NAMES)
 
 
 def load_recipe(name_or_path: str, *, seed: int | None = None) -> Recipe:
