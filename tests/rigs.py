@@ -5,8 +5,11 @@ import os
 import signal
 import subprocess
 import tempfile
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
+from harken.store.database import open_for_reading
 from tests.support import HARKEN, free_port, require_program, wait_until
 
 
@@ -56,6 +59,27 @@ class RunningDaemon:
             "status", lambda each: each["sources"][index]["state"] == state, after=self.seq()
         )
         return status["sources"][index]
+
+    def catch_up(self):
+        """Wait until all that the daemon has published so far has been printed."""
+        now = datetime.now(UTC)
+        self.wait_for("status", lambda each: datetime.fromisoformat(each["time"]) > now)
+
+    def wait_until_stored(self, state, paths):
+        """Wait until the store has finished with these files as they now are."""
+        wanted = {(os.fsencode(path), path.stat().st_mtime_ns) for path in paths}
+        assert wanted
+
+        def are_stored():
+            assert self.process.poll() is None, self.log()
+            if not (database := open_for_reading(state)):
+                return False
+            with closing(database):
+                query = "SELECT path, modified_ns FROM files WHERE n_filled IS NOT NULL"
+                return wanted <= set(map(tuple, database.execute(query)))
+
+        wait_until(are_stored)
+        self.catch_up()
 
     def stop(self):
         self.process.terminate()

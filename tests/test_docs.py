@@ -1,7 +1,5 @@
 """The manual against the code."""
 
-import argparse
-import importlib
 import json
 import re
 import shlex
@@ -14,7 +12,7 @@ import pytest
 
 from harken import messages
 from harken.cli import COMMANDS
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, command_parser
 
 PAGES = [
     *REPOSITORY.glob("*.md"),
@@ -26,12 +24,6 @@ PROTOCOL = (REPOSITORY / "docs/protocol.md").read_text()
 
 def code_blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-def parser_of(command):
-    parser = argparse.ArgumentParser(exit_on_error=False)
-    importlib.import_module(COMMANDS[command][0]).add_arguments(parser)
-    return parser
 
 
 def test_the_protocols_examples_are_exactly_what_the_code_sends():
@@ -77,7 +69,7 @@ def test_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text()
     for block in code_blocks(text.replace("\\\n", " "), "sh"):
         for command, rest in re.findall(r"(?m)(?:^|bin/)harken (\w+)([^#|>&\n]*)", block):
-            parser_of(command).parse_intermixed_args(shlex.split(rest))
+            command_parser(command).parse_intermixed_args(shlex.split(rest))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         path = page.parent / target if target else page
         assert path.exists(), target
@@ -86,8 +78,20 @@ def test_commands_parse_and_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
+def manual_of(command):
+    """Its row and sections in the page of commands, and the pages that those link to."""
+    page = REPOSITORY / "docs/commands.md"
+    opening, *sections = re.split(r"(?m)^(?=## )", page.read_text())
+    is_named = re.compile(rf"`(harken )?{command}\b").search
+    own = [row for row in opening.splitlines() if row[:1] == "|" and is_named(row.split("|")[1])]
+    own += [section for section in sections if is_named(section.partition("\n")[0])]
+    linked = set(re.findall(r"\]\(([\w/-]+\.md)", "".join(own)))
+    own += map(manual_of, re.findall(r"takes `(\w+)`'s options", "".join(own)))
+    return "\n".join([*own, *((page.parent / name).read_text() for name in linked)])
+
+
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_option_is_in_the_manual(command):
-    manual = "".join(page.read_text() for page in PAGES)
-    options = set(re.findall(r"--[\w-]+", parser_of(command).format_help())) - {"--help"}
-    assert [option for option in options if option not in manual] == []
+def test_every_option_is_in_its_commands_part_of_the_manual(command):
+    explained = set(re.findall(r"--[\w-]+", manual_of(command)))
+    options = set(re.findall(r"--[\w-]+", command_parser(command).format_usage())) - {"--help"}
+    assert options - explained == set()

@@ -1,6 +1,7 @@
 """A station whose model lacks one NIPS4B class: for the tests and benchmarks/retraining.py."""
 
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import onnx
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 
 from harken.runtime.graph import Graph
 from harken_offline.datasets import load_dataset
+
+_load_once = cache(load_dataset)
 
 
 def without_class(model, label):
@@ -34,7 +37,7 @@ class Scenario:
     def __init__(self, shared_data, label):
         folder = shared_data / "nips4b"
         self.label = label
-        self.dataset = load_dataset(folder / "labels.csv", events=folder / "events.csv")
+        self.dataset = _load_once(folder / "labels.csv", events=folder / "events.csv")
         own = [clip for clip in self.dataset.clips if label in clip.labels]
         others = [clip for clip in self.dataset.clips if label not in clip.labels]
         self.unheard = own[2::3]

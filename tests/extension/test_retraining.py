@@ -2,23 +2,30 @@
 
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 
 import harken
+from benchmarks.retraining import commonest_labels, teach_by_search
+from harken.errors import HarkenError
 from harken.model.file import fingerprint, save_model
 from harken.model.station import load_station_model
 from harken.outputs.store.labelled import stored_clips
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster, review
+from harken.web.search import Wanted
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.extension import station
 from tests.extension.scenario import Scenario, without_class
+from tests.store.rigs import analyse, events
 from tests.support import json_lines, run_harken
 from tests.web.rigs import name_cluster
 
+# A stereotyped song, so that the tests of the way from page to daemon do not hang on quality.
 LABEL, NAME = "Cisjun_song", "Zitting cisticola"
 
 
@@ -41,11 +48,7 @@ def test_a_cluster_named_in_the_page_is_then_detected_by_name(
         for clip in clips:
             shutil.copy(clip.path, inbox)
         origins = {str(inbox / clip.path.name): str(clip.path) for clip in clips}
-        daemon.wait_for(
-            "status", lambda _: origins.keys() <= {m["file"] for m in daemon.messages("ranking")}
-        )
-        daemon.wait_for_source("waiting")
-        daemon.wait_for_source("waiting")
+        daemon.wait_until_stored(state, [inbox / clip.path.name for clip in clips])
         return [
             m | {"file": origins[m["file"]]} for m in daemon.messages(kind) if m["file"] in origins
         ]
@@ -152,3 +155,30 @@ def test_a_class_outlives_its_clips_and_a_new_name_replaces_it(
     run_harken("listen", *files, "--state", elsewhere, "--bind", "tcp://127.0.0.1:*")
     judge(elsewhere, [each for each in stored_clips(elsewhere) if each.label], "confirmed")
     assert station.retrain(renamed, [elsewhere], seed=0).candidate.classes[-1].label == "zit"
+
+
+def test_typical_classes_are_learnt_from_a_search(shared_data, birds, tmp_path):
+    """Three of the ten commonest classes, chosen by their rank and not by their results."""
+    found, false = [], []
+    for label in commonest_labels()[1::3]:
+        scenario, folder = Scenario(shared_data, label), tmp_path / label
+        (card := folder / "card").mkdir(parents=True)
+        save_model(lacking := without_class(birds, label), folder / "model")
+        for clip in scenario.played:
+            (card / clip.path.name).symlink_to(clip.path)
+        assert analyse(card, state=folder / "state", model=str(folder / "model"))
+        units = [
+            asdict(unit) | {"file": str(Path(unit.file).readlink())}
+            for unit in events(folder / "state", "cluster")
+        ]
+        wanted = Wanted(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
+        teach_by_search(scenario, folder / "state", wanted, 20)
+        try:
+            part = station.retrain(lacking.species, [folder / "state"], seed=0).candidate
+        except HarkenError:  # too few examples were found
+            found += [False] * len(scenario.unheard)
+            continue
+        assert part.classes[-1].label == "new"
+        found += score_clips(part, scenario.unheard)[1][:, -1].tolist()
+        false += score_clips(part, scenario.unheard_others[::30])[1][:, -1].tolist()
+    assert np.mean(found) >= 0.3 and np.mean(false) <= 0.1

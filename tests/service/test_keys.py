@@ -46,10 +46,12 @@ def test_a_key_works_once_it_is_allowed_and_stops_when_it_is_revoked(start_daemo
             harken.subscribe(daemon.endpoint, keys=keys / "subscribers" / name, **options)
         )
 
-    with follow("ann", timeout_s=60) as ann, follow("bob", timeout_s=9) as bob:
+    with follow("ann", timeout_s=60) as ann, follow("bob", timeout_s=60) as early:
         next(ann)
         threading.Timer(1, shutil.copy, [listed, keys / "allowed"]).start()
-        next(bob)  # though its first handshake was refused
+        next(early)  # though its first handshake was refused
+    with follow("ann", timeout_s=60) as ann, follow("bob", timeout_s=9) as bob:
+        next(ann), next(bob)
         (keys / "allowed/bob.key").unlink()
         revoked = time.time()
         with pytest.raises(TimeoutError):

@@ -24,9 +24,10 @@ def watch(start_daemon, tmp_path):
     return start
 
 
-def finish(daemon):
-    daemon.wait_for_source("waiting")
-    daemon.wait_for_source("waiting")
+def finish(daemon, state):
+    """Stop once every recording in the folder is in the store."""
+    recordings = [path for path in state.parent.glob("in/**/*.wav") if path.stem != "unreadable"]
+    daemon.wait_until_stored(state, recordings)
     assert daemon.stop() == 0
 
 
@@ -43,26 +44,30 @@ def heard_s(state):
 
 def test_a_file_being_written_is_analysed_whole_and_once(watch, chorus, tmp_path):
     daemon, path = watch(), tmp_path / "in/slow.wav"
-    (tmp_path / "in/bad.wav").write_bytes(b"not audio")
+    state = tmp_path / "state"
     with soundfile.SoundFile(path, "w", 44_100, 1) as recorder:
         recorder.write(chorus[:441_000])
         recorder.flush()
+        # The scan that finds this one has met the open file before it.
+        (tmp_path / "unreadable.wav").write_bytes(b"not audio")
+        (tmp_path / "unreadable.wav").rename(tmp_path / "in/unreadable.wav")
         daemon.wait_for_source("no_signal")
-        daemon.wait_for_source("no_signal")
+        daemon.catch_up()
         assert not daemon.messages("ranking")
         recorder.write(chorus[441_000:882_000])
     daemon.wait_for("ranking")
     os.utime(path)
-    daemon.wait_for_source("waiting")
+    daemon.wait_until_stored(state, [path])
     (tmp_path / "in/done").mkdir()
     path.rename(tmp_path / "in/done/slow.wav")
-    finish(daemon)
+    finish(daemon, state)
     assert [round(each["end_s"]) for each in daemon.messages("ranking")] == list(range(1, 21))
-    assert daemon.log().count("bad.wav") == 2  # as unreadable, and as the cause of `no_signal`
+    assert daemon.log().count("unreadable.wav: not audio") == 2  # also as the cause of `no_signal`
 
     again = watch("state", "--model", "humpback")
-    finish(again)
-    assert not again.messages("ranking") and again.log().count("bad.wav") == 1
+    again.wait_for_source("waiting")  # which follows a whole scan
+    finish(again, state)
+    assert not again.messages("ranking") and again.log().count("unreadable.wav: not audio") == 1
     assert again.log().count("1 file(s) keep the results of an earlier model") == 1
 
 
@@ -82,9 +87,8 @@ def test_a_grown_file_replaces_its_results_and_a_new_one_adds(watch, chorus, tmp
 def test_a_file_made_at_full_size_and_filled_later_counts_once(watch, chorus, tmp_path):
     daemon, samples = watch(), chorus[:441_000]
     for written in (np.pad(samples[:220_500], (0, 220_500)), samples):
-        seq = daemon.seq()
-        soundfile.write(tmp_path / "in/a.wav", written, 44_100)
-        daemon.wait_for("ranking", lambda message: message["end_s"] == 10, after=seq)
+        soundfile.write(path := tmp_path / "in/a.wav", written, 44_100)
+        daemon.wait_until_stored(tmp_path / "state", [path])
     daemon.stop()
     assert heard_s(tmp_path / "state") == 10
 
@@ -93,7 +97,7 @@ def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
     for index in range(4):
         samples = np.tile(np.roll(chorus, index * 300_000), 8)
         soundfile.write(tmp_path / f"in/{index}.wav", samples, 44_100)
-    finish(watch("calm"))
+    finish(watch("calm"), tmp_path / "calm")
     n_events, n_inside_a_file = len(exported(tmp_path / "calm")), 0
     for share in (0.05, 0.3, 0.55):
         daemon = watch("killed")
@@ -101,7 +105,7 @@ def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
         daemon.process.kill()
         daemon.process.wait()
         n_inside_a_file += count(tmp_path / "killed", "analyses WHERE NOT finished") > 0
-    finish(watch("killed"))
+    finish(watch("killed"), tmp_path / "killed")
     assert n_inside_a_file
     assert content(exported(tmp_path / "killed")) == content(exported(tmp_path / "calm")) != []
     assert heard_s(tmp_path / "killed") == heard_s(tmp_path / "calm")
