@@ -78,6 +78,20 @@ def test_commands_parse_and_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
+def test_the_pages_that_code_and_settings_name_exist():
+    patterns = (
+        "daemon/**/*.py",
+        "daemon/**/*.js",
+        "offline/**/*.py",
+        "benchmarks/*.py",
+        "systemd/*",
+    )
+    files = [path for pattern in patterns for path in REPOSITORY.glob(pattern) if path.is_file()]
+    named = {name for path in files for name in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert [name for name in named if not (REPOSITORY / name).exists()] == []
+
+
 def manual_of(command):
     """Its row and sections in the page of commands, and the pages that those link to."""
     page = REPOSITORY / "docs/commands.md"

@@ -14,7 +14,7 @@ from harken.arrays import Booleans, Doubles, Integers
 from harken.clusters.components import Statistics
 from harken.clusters.separation import separation
 
-# These were chosen on three labelled finches; docs/figures.md says how much they matter.
+# These were chosen on three labelled finches; docs/figures/clusters.md says how much they matter.
 VARIANTS_BELOW = 1.92
 _NEIGHBOURS_WEIGHT = 1.25
 # In choosing the pair that goes first. A variant between two kinds joins the one it stands in for.

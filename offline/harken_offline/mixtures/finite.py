@@ -27,7 +27,7 @@ class FiniteMixture(Mixture):
 
     `n_components` is a number, or several from which `criterion` chooses. Each gets `n_init`
     starts, of which the highest objective wins. EM stops when the objective per point gains less
-    than `tol`. docs/methods.md lists every setting and fitted attribute.
+    than `tol`. docs/methods/mixtures.md lists every setting and fitted attribute.
     """
 
     def __init__(

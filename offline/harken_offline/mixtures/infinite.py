@@ -20,7 +20,7 @@ class InfiniteMixture(Mixture):
     Each of `n_chains` runs `n_sweeps`, of which the first `burn_in` (by default half) are not
     kept. The chain that reaches the highest posterior gives the result. A `prior` that is not
     given is learnt during burn-in, and a `concentration` that is not given is sampled.
-    docs/methods.md lists every setting and fitted attribute.
+    docs/methods/mixtures.md lists every setting and fitted attribute.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The default recipe; see docs/methods.md."""
+"""The default recipe; see docs/methods/field.md."""
 
 from harken_offline.recipes.field.recipe import FieldRecipe
 

@@ -30,7 +30,7 @@ _NOISE_CROP_SHARE = 0.04
 
 
 class FieldRecipe(FrontEndRecipe, frozen=True, kw_only=True):
-    """Settings left at None are chosen from the data. docs/methods.md describes each."""
+    """Settings left at None are chosen from the data. docs/methods/field.md describes each."""
 
     n_steps: Count | None = None
     n_crops: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None

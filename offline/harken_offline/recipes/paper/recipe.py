@@ -44,7 +44,7 @@ _N_UNITS = {"small": 400, "big": 800}
 
 
 class PaperRecipe(Recipe, frozen=True, kw_only=True):
-    """docs/methods.md describes each setting."""
+    """docs/methods/paper.md describes each setting."""
 
     features: Literal["small", "big", "raw"] = "small"
     learners: Annotated[tuple[LearnerName, ...], msgspec.Meta(min_length=1)] = (

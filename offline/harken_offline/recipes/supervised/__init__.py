@@ -1,5 +1,1 @@
-"""The recipe that trains its encoder on labels, for hours of audio; see docs/methods.md."""
-
-from harken_offline.recipes.supervised.recipe import SupervisedRecipe
-
-__all__ = ["SupervisedRecipe"]
+"""The recipe that trains its encoder on hours of labelled audio; see docs/methods/supervised.md."""

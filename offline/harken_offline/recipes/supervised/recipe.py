@@ -25,7 +25,7 @@ _FRAMES_PER_STEP, _STEPS = 100, (500, 30_000)
 
 
 class SupervisedRecipe(FrontEndRecipe, frozen=True, kw_only=True):
-    """Settings left at None are chosen from the data. docs/methods.md describes each."""
+    """Settings left at None are chosen from the data. docs/methods/supervised.md describes each."""
 
     n_steps: Count | None = None
     hold_out_by: str = "site"
