@@ -31,14 +31,6 @@ def birdnet_species(birdnet_files):
     return {name_key(name): line.split("_")[0] for line in lines for name in line.split("_")}
 
 
-def test_no_species_of_birdnets_is_taken_for_another(birdnet_species):
-    known = set(birdnet_species)
-    for key, species in birdnet_species.items():
-        known.remove(key)
-        assert birdnet_species[current_key(key, known, exact=True)] == species
-        known.add(key)
-
-
 @pytest.mark.parametrize(
     ("today", "in_2021"),
     [

@@ -123,6 +123,17 @@ def test_a_joined_file_of_another_format_takes_the_firsts(tmp_path, kind):
     assert samples.std() == pytest.approx(0.5 / np.sqrt(2), rel=0.05)
 
 
+@pytest.mark.parametrize("size", [None, 0, 3000, 0xFFFFFFFF])
+def test_a_wav_that_was_cut_or_never_completed_ends_where_the_next_begins(tmp_path, size):
+    first, second = (encoded(noise(2, seed=seed), "WAV", subtype="PCM_24") for seed in range(2))
+    if size is not None:
+        first = first[:40] + size.to_bytes(4, "little") + first[44:]
+    (tmp_path / "a.wav").write_bytes(first[: 44 + 3 * RATE_HZ + 1] + second)
+    samples, notes = read(tmp_path / "a.wav")
+    np.testing.assert_array_equal(samples, np.r_[noise(2)[:RATE_HZ], noise(2, seed=1)])
+    assert JOINED in notes
+
+
 def test_joined_recordings_that_state_their_times_keep_them(tmp_path):
     comments = [f"Recorded at 05:0{n}:00 01/05/2027 (UTC) by AudioMoth 24" for n in (0, 1, 0)]
     (tmp_path / "a.wav").write_bytes(

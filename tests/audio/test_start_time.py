@@ -129,12 +129,18 @@ def test_any_separators_and_offset(marks, half_hours):
         assert time_in_name(time.strftime(f"a_{form}.wav")) == time
 
 
+def test_a_typeset_minus_is_an_offset_too():
+    assert time_in_name("20230501_043000\N{MINUS SIGN}0400.wav").isoformat().endswith("00-04:00")
+
+
 @pytest.mark.parametrize(
     ("name", "metadata", "complaint"),
     [
         ("27-05-2022 19.07.34.wav", {}, "cannot be read"),
         ("220527_190734.wav", {}, "cannot be read"),
         ("20221327_190734.wav", {}, "cannot be read"),
+        ("2022-27-05_190734.wav", {}, "cannot be read"),
+        ("2022-147T19:07:34.wav", {}, "cannot be read"),
         ("20220527_0001.wav", {"date": "2024-01-02T01:24:06Z"}, "cannot be read"),
         ("a.wav", {"chunks": {b"guan": b"Timestamp: yesterday"}}, "cannot be read"),
         ("19700101_000500.WAV", {}, "not set"),

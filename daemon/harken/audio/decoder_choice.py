@@ -27,7 +27,8 @@ _MP3_ROUNDING_SAMPLES = 2 * 1152  # two frames
 
 def open_decoder(path: Path, layout: WavLayout | None) -> Decoder:
     """ffmpeg takes only what libsndfile cannot read whole."""
-    if layout and layout.next_file and (found := _pieces(wav_pieces, path)).pieces:
+    may_be_joined = layout and (layout.next_file or not layout.has_true_size)
+    if may_be_joined and (found := _pieces(wav_pieces, path)).pieces:
         with open_piece(path, found.pieces[0]) as first:
             beginning = Format(first.samplerate, first.channels, first.comment, first.date)
         return PieceDecoder(path, found, beginning=beginning)

@@ -1,26 +1,31 @@
 """Find the WAV files that were joined byte for byte into one."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import soundfile
 
+from harken.audio.file_bytes import FileBytes
 from harken.audio.flaws import CUT_SHORT, JOINED, PARTS_SKIPPED
 from harken.audio.pieces import Piece, Pieces, open_piece
 from harken.audio.start_time import find_start_time
 from harken.audio.triggered import MAX_TRIGGERED_DAYS, Stretch, find_stretches, is_triggered
 from harken.audio.wav import WavLayout, read_layout
 
+_OPENING = re.compile(rb"RIFF....WAVE", re.DOTALL)
 _MIN_PAUSE_S = 1.0  # headers give their times in whole seconds
 
 
 def wav_pieces(path: Path) -> Pieces:
-    """Each file follows the one before, unless its header and the first say that it began later."""
+    """None for a single file. Each follows the last, unless its header gives a later start."""
     pieces: list[Piece] = []
     notes, first_time, end_s = [JOINED], None, 0.0
-    for first_byte, layout in _layouts(path):
+    if len(files := list(_files(path))) < 2:
+        return Pieces([])
+    for first_byte, header, layout in files:
         stop_byte = layout.data_offset + layout.present_bytes
-        whole = Piece(end_s, 0, 0, first_byte, stop_byte)
+        whole = Piece(end_s, 0, 0, layout.data_offset, stop_byte, header)
         try:
             with open_piece(path, whole) as sound:
                 whole = whole._replace(n_samples=sound.frames, rate_hz=sound.samplerate)
@@ -48,9 +53,16 @@ def wav_pieces(path: Path) -> Pieces:
     return Pieces(pieces, notes)
 
 
-def _layouts(path: Path) -> Iterator[tuple[int, WavLayout]]:
-    with path.open("rb") as file:
+def _files(path: Path) -> Iterator[tuple[int, bytes, WavLayout]]:
+    """Each one's first byte, its header with the size put right, and its layout."""
+    with path.open("rb") as file, FileBytes(path) as content:
         first_byte: int | None = 0
         while first_byte is not None and (layout := read_layout(file, first_byte)):
-            yield first_byte, layout
+            header = content.at(first_byte, layout.data_offset - first_byte)
+            if not layout.has_true_size:
+                if next_file := content.find(_OPENING, layout.data_offset):
+                    layout = read_layout(file, first_byte, next_file) or layout
+                    layout.next_file = next_file
+                header = header[:-4] + min(layout.present_bytes, 0xFFFFFFFF).to_bytes(4, "little")
+            yield first_byte, header, layout
             first_byte = layout.next_file

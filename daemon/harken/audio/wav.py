@@ -19,13 +19,14 @@ class WavLayout:
     data_offset: int = 0
     declared_bytes: int = 0
     present_bytes: int = 0
+    has_true_size: bool = True  # or else its audio is taken to run to the end of the file
     next_file: int | None = None  # where another WAV file follows this one
     chunks: dict[bytes, bytes] = field(default_factory=dict)  # the start of each metadata chunk
 
 
-def read_layout(file: BinaryIO, start: int = 0) -> WavLayout | None:
+def read_layout(file: BinaryIO, start: int = 0, stop: int | None = None) -> WavLayout | None:
     """None unless a WAV file with a data chunk begins at `start`."""
-    file_bytes = file.seek(0, io.SEEK_END)
+    file_bytes = stop or file.seek(0, io.SEEK_END)
     file.seek(start)
     opening = file.read(12)
     if opening[:4] not in _OPENINGS or opening[8:] != b"WAVE":
@@ -34,7 +35,7 @@ def read_layout(file: BinaryIO, start: int = 0) -> WavLayout | None:
     for _ in range(_MAX_CHUNKS):
         name, size = _chunk_header(file, position)
         position += 8
-        if not name:
+        if not name or position > file_bytes:
             break
         if name == b"data" and not layout.data_offset:
             _measure_data(file, layout, offset=position, size=size, file_bytes=file_bytes)
@@ -59,12 +60,14 @@ def _measure_data(
     if size == _SIZE_ELSEWHERE:
         large_size = layout.chunks.get(b"ds64", b"")[8:16]
         size = int.from_bytes(large_size, "little") if large_size else available
+        layout.has_true_size = bool(large_size)
     end = offset + size
     continues = available - size > (_MAX_TRAILER_BYTES if size else 0) and not any(
         _starts_chunk(file, position, file_bytes) for position in (end, end + size % 2)
     )
     layout.data_offset, layout.declared_bytes = offset, size
     layout.present_bytes = available if continues else min(size, available)
+    layout.has_true_size &= layout.present_bytes == size
 
 
 def _chunk_header(file: BinaryIO, position: int) -> tuple[bytes, int]:

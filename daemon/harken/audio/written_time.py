@@ -31,7 +31,11 @@ _DATE_ALONE = re.compile(_DATE, _FLAGS)
 # As a lookahead it is tried at every place, so a false start cannot hide the true one.
 _DATED = re.compile(f"(?={_DATE}{_GAP}{_TIME}{_ZONE})", _FLAGS)
 _OTHER_DATE = re.compile(
-    r"(?<!\d) ( \d\d?([-_. ])\d\d?\2(19|20)\d\d | \d{6}(\d\d)?[-_T ]\d{4}(\d\d)? ) (?!\d)", _FLAGS
+    r"""(?<!\d) ( \d\d?([-_. ])\d\d?\2(19|20)\d\d | \d{6}(\d\d)?[-_T ]\d{4}(\d\d)?
+    | (19|20)\d\d[-_. ]\d\d?[-_. ]\d\d?  # with the day before the month
+    | (19|20)\d\d[-_.]?[0-3]\d\d[-_T ]\d\d\D?\d\d(\d\d)?  # by the day of the year
+    ) (?!\d)""",
+    _FLAGS,
 )
 
 Fields = Mapping[str, str | None]
@@ -39,7 +43,7 @@ Fields = Mapping[str, str | None]
 
 def written_time(text: str, *, default_zone: tzinfo | None = None) -> datetime | None:
     """The first time in `text`, with its zone if one is written."""
-    found = [match.groupdict() for match in _DATED.finditer(text)]
+    found = [match.groupdict() for match in _DATED.finditer(text.replace("\N{MINUS SIGN}", "-"))]
     # In 2019_01_20190522_060000, the date is not 2019_01_20.
     for fields in sorted(found, key=lambda each: bool(each["dash"] and not each["gap"])):
         if not _is_surely_a_time(fields):
