@@ -59,7 +59,9 @@ def test_a_sources_name_cannot_reach_into_another_topic():
 def test_the_subscribers_guide_runs(start_daemon, chorus_file, tmp_path):
     daemon = start_daemon("--demo")
     (tmp_path / "dawn.wav").symlink_to(chorus_file)
-    for code in code_blocks((REPOSITORY / "docs/subscribing.md").read_text(), "python"):
+    examples = code_blocks((REPOSITORY / "docs/subscribing.md").read_text(), "python")
+    assert examples
+    for code in examples:
         command = [sys.executable, "-c", code.replace(messages.DEFAULT_ENDPOINT, daemon.endpoint)]
         assert subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, check=True).stdout
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -61,10 +62,19 @@ def test_make_demo_on_a_fresh_clone(clone):
     port = free_port()
     settings = (f"DEMO_PORT={port}", f"DEMO_ENDPOINT=tcp://127.0.0.1:{free_port()}")
     python = f"PYTHON={sys._base_executable}"
-    result = run(require_program("make"), "demo", python, *settings, "DEMO_SECONDS=12", cwd=clone)
+    command = [require_program("make"), "demo", python, *settings]
+    result = run(*command, "DEMO_SECONDS=1", cwd=clone)
     assert result.returncode == 0, result.stderr
-    assert "synthetic" in result.stderr
-    assert " ranking " in result.stdout and " cluster " in result.stdout
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    awaited = {"synthetic", " ranking ", " cluster "}
+    with subprocess.Popen(
+        [*command, "DEMO_SECONDS=120"], cwd=clone, start_new_session=True, **pipes
+    ) as demo:
+        while awaited and (line := demo.stdout.readline()):
+            awaited -= {word for word in awaited if word in line}
+        os.killpg(demo.pid, signal.SIGTERM)
+        demo.communicate()
+    assert not awaited
     assert not list(clone.glob(".venv/lib/*/site-packages/torch"))
 
     with socket.create_server(("127.0.0.1", port)):

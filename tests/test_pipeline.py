@@ -134,7 +134,9 @@ def test_integers_have_the_full_scale_of_their_type(birds, chorus):
 
 def test_times_are_utc(birds, chorus):
     start = datetime(2027, 3, 28, 2, 59, 55, tzinfo=timezone(timedelta(hours=2)))
-    for message in hear(birds, chorus[: 10 * RATE_HZ], start_time=start):
+    messages = hear(birds, chorus[: 10 * RATE_HZ], start_time=start)
+    assert max(each.start_s for each in messages) > 4
+    for message in messages:
         assert message.time == start + timedelta(seconds=message.start_s)
         assert message.time.tzinfo is UTC
         assert msgspec.json.decode(encode(message))["time"].endswith("Z")

@@ -167,7 +167,9 @@ def test_pandas_is_needed_only_for_a_frame(card):
 def test_the_manuals_examples_run(card, tmp_path, monkeypatch, capsys):
     shutil.copytree(card, tmp_path / "card")
     monkeypatch.chdir(tmp_path)
-    for code in code_blocks((REPOSITORY / "docs/python.md").read_text(), "python"):
+    examples = code_blocks((REPOSITORY / "docs/python.md").read_text(), "python")
+    assert examples
+    for code in examples:
         exec(code, {})
         printed = capsys.readouterr().out
         assert printed and "Empty" not in printed

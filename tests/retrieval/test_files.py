@@ -1,12 +1,11 @@
 import csv
 import io
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import harken
@@ -165,7 +164,9 @@ def test_any_box_gives_hits_inside_the_file_or_a_message(card, rate_hz, start, l
     samples = np.random.default_rng(0).normal(0, 0.1, 60_000)
     length_s, (path,) = len(samples) / rate_hz, card.iterdir()
     box = {"start": start * length_s, "end": (start + length) * length_s, "low": low * rate_hz}
-    with suppress(harken.HarkenError):
-        short = write_scene(path.parents[1] / "short.wav", [1.0], length_s=3)
+    short = write_scene(path.parents[1] / "short.wav", [1.0], length_s=3)
+    try:
         hits = harken.search(samples, short, rate_hz=rate_hz, high=(low + width) * rate_hz, **box)
-        assert all(0 <= each.start_s < each.end_s <= 3 and 0 <= each.score <= 1 for each in hits)
+    except harken.HarkenError:
+        reject()  # so that the test fails if every box is refused
+    assert all(0 <= each.start_s < each.end_s <= 3 and 0 <= each.score <= 1 for each in hits)
