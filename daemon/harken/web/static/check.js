@@ -69,13 +69,14 @@ export function checkPage(root, view) {
 
 function drawSpecies(root, { species, n_models: nModels }) {
   const rows = species.map((each) => h("tr", { "data-place": each.label },
-    h("th", { scope: "row" }, each.title, h("small.latin", each.scientific_name)),
+    h("th", { scope: "row" },
+      h("a", { href: checkAddress(each.label), "aria-label": `Check ${each.title}`, "data-key": each.label }, each.title),
+      h("small.latin", each.scientific_name)),
     h("td.figure", format.number(each.total)),
-    h("td.figure", each.applied.map(({ threshold, name }) => h("div", thresholdText(threshold), nModels > 1 && h("small", name)))),
-    h("td.figure", h("a.button.quiet", { href: checkAddress(each.label), "aria-label": `Check ${each.title}`, "data-key": each.label }, "Check"))));
-  const head = h("tr", h("th", "Species"), h("th.figure", "Detections"), h("th.figure", "Threshold"), h("td"));
+    h("td.figure", each.applied.map(({ threshold, name }) => h("div", thresholdText(threshold), nModels > 1 && h("small", name))))));
+  const head = h("tr", h("th", "Species"), h("th.figure", "Detections"), h("th.figure", "Threshold"));
   fill(root, heading("Check", ABOUT), rows.length
-    ? h("section.card.scroll", h("table", h("thead", head), h("tbody", rows)))
+    ? h("section.card.scroll", { "aria-label": "Species to check" }, h("table", h("thead", head), h("tbody", rows)))
     : empty("Nothing has been detected yet", "Species appear here once there are detections to check."));
 }
 

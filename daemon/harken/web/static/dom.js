@@ -105,3 +105,5 @@ export function dialog(title, ...content) {
 
 /** Resolves when a dialog closes, to the value that it was closed with or else to "". */
 export const closed = (box) => new Promise((resolve) => box.addEventListener("close", () => resolve(box.returnValue)));
+
+export const clearToast = () => fill(document.getElementById("toast"));

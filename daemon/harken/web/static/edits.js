@@ -1,7 +1,7 @@
 // Changing the store: each change is made once, replaces nobody's work unasked, and can be undone.
 
 import { BAD_REQUEST, CONFLICT, post } from "./api.js";
-import { closed, dialog, h, toast } from "./dom.js";
+import { clearToast, closed, dialog, h, toast } from "./dom.js";
 import { kept } from "./kept.js";
 
 const MAX_UNDOS = 500;
@@ -70,6 +70,8 @@ export class Undos {
 /** For a page whose edits are announced in a toast, and undone from there or by its own button. */
 export function editor(name, view) {
   const undos = new Undos(name);
+  // On another page, its Undo would be taken for that page's.
+  view.signal.addEventListener("abort", clearToast);
 
   async function undo(step) {
     await undos.undo(step).finally(() => view.signal.aborted || view.refresh());
@@ -82,7 +84,7 @@ export function editor(name, view) {
     const step = reply && { edit: reply.edit, text: describe(reply) };
     if (step) (undos.add(step), onDone?.(reply));
     await view.refresh();
-    if (step) toast(step.text, { undo: () => undo(step) });
+    if (step) toast(step.text, { undo: !view.signal.aborted && (() => undo(step)) });
     return Boolean(step);
   }
 

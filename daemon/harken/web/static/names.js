@@ -72,7 +72,9 @@ export function nameForm({ save, button = "Save", onInput, ...attributes }) {
     const text = typed();
     if (text === input.defaultValue) return input.focus();
     const match = text && await get("name", { text });
-    return match?.candidates?.length ? explain(text, match) : accept(text, match);
+    if (!match?.candidates?.length) return accept(text, match);
+    explain(text, match);
+    return hint.scrollIntoView({ block: "nearest" });
   }));
 
   const submit = h("button.primary", { "data-key": attributes["data-key"] && `save ${attributes["data-key"]}` }, button);
