@@ -11,7 +11,7 @@ from tests.survey.simulation import CURVES, simulate
 
 
 def main(n_surveys: float = 500, least_score: float = 0.1) -> None:
-    random = np.random.default_rng(2)
+    random = np.random.default_rng(3)
     print("| True curve | Answers | Threshold covered | Precision covered | True precision |")
     for curve in CURVES:
         for n_answers in (30, 100, 400):

@@ -220,6 +220,7 @@ def test_a_change_of_capitals_is_saved_wherever_the_name_is_used(state, database
         ("Great Tit", None, {"Parmaj_song", "Parmaj_call"}),
         ("Parus major", None, {"Parmaj_song", "Parmaj_call"}),
         ("Blackbird", "Blackbird", {"Turmer_song"}),
+        ("Blackbrd", "Blackbrd", {"Turmer_song"}),
         ("Parus mayor", "Parus mayor", {"Parmaj_song", "Parmaj_call"}),
         ("Gates", "Gates", {"Gate"}),
         ("Type 2", "Type 2", set()),

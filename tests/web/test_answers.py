@@ -72,8 +72,8 @@ def test_review_by_keyboard_alone(page, dashboard, state):
     page.get_by_role("button", name="Great Tit (call)").press("Enter")
     shows(page, "Relabelled as “Great Tit (call)”.")
     press(page, "r")
-    page.keyboard.type("Blackbrd\n")
-    shows(page, "Relabelled as “Blackbrd”. That is a new name.")
+    page.keyboard.type("Squeak\n")
+    shows(page, "Relabelled as “Squeak”. That is a new name.")
     press(page, "r")
     page.keyboard.type("Comon Blackbird\n")
     page.get_by_role("button", name="Common Blackbird (song)").wait_for()
@@ -81,7 +81,7 @@ def test_review_by_keyboard_alone(page, dashboard, state):
     for key in "ssy":
         press(page, key)
     shows(page, "Only skipped clips are left")
-    assert sorted(answers(state).values()) == ["Blackbrd", "Parmaj_call", "confirmed"]
+    assert sorted(answers(state).values()) == ["Squeak", "Parmaj_call", "confirmed"]
 
 
 def test_one_press_gives_one_answer_wherever_the_focus_is(page, dashboard, state):

@@ -76,9 +76,13 @@ class NameMatcher:
 
     def _near(self, key: str) -> tuple[str, ...]:
         labels = {each: [label] for each, label in (self._given | self._exact).items()}
+        for label, names in self._classes.items():  # people often type only "goldfinch"
+            last_word = (names.common_name or "").rpartition(" ")[2]
+            labels.setdefault(name_key(last_word), []).append(label)
         labels |= self._of_species
         # `Type 2` is no misspelling of `Type 1`.
-        labels = {k: v for k, v in labels.items() if _DIGITS.sub("", k) != _DIGITS.sub("", key)}
+        stem = _DIGITS.sub("", key)
+        labels = {k: v for k, v in labels.items() if k == key or _DIGITS.sub("", k) != stem}
         # A species that has been split or lumped may be the one that is meant, or may not.
         keys = [current_key(key, labels), *near_keys(key, labels, _MAX_SUGGESTIONS)]
         near = dict.fromkeys(label for each in keys for label in labels.get(each, ()))

@@ -20,8 +20,9 @@ SCORE_EDGES = (
 MIN_ANSWERS = 30
 INTERVAL = 0.95
 _N_CURVES = 24_000
-# The power of the likelihood. Real curves are not quite logistic, so answers count for less.
-_TRUST = 0.65
+# The power of the likelihood. Real curves are not quite logistic, so answers count for less,
+# and for half of that once there are so many that the misfit outweighs their noise.
+_TRUST, _HALF_TRUST_ANSWERS = 0.65, 1500
 # Detections turn from wrong to right about this many logits above the least score that was kept.
 _TURN_ABOVE_LEAST = 2.2
 _QUANTILES = np.array([(1 - INTERVAL) / 2, 0.5, (1 + INTERVAL) / 2])
@@ -63,7 +64,8 @@ class PrecisionFit:
         )
         curves, log_right, log_wrong = (each[:, : len(right)] for each in _prior(self._first_bin))
         fits = log_right @ right.astype(np.float32) + log_wrong @ wrong.astype(np.float32)
-        weights = np.exp(_TRUST * (fits - fits.max()))
+        trust = _TRUST / (1 + len(scores) / _HALF_TRUST_ANSWERS)
+        weights = np.exp(trust * (fits - fits.max()))
         self._curves, self._weights = (
             curves[weights > _LEAST_WEIGHT],
             weights[weights > _LEAST_WEIGHT],
