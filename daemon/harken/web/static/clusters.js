@@ -181,7 +181,7 @@ function badge({ cluster, name, noise, background }) {
 
 /** The station's own merges, which count the sounds of several numbers as one cluster. */
 function joinedParts({ joined }) {
-  const parts = joined.slice(0, MAX_LISTED).map((each) => `${format.number(each.n_units)} as cluster ${each.cluster}`);
-  const more = joined.length > MAX_LISTED ? `, and more in ${format.count(joined.length - MAX_LISTED, "other")}` : "";
-  return joined.length > 0 && h("small", `Joined by the station: it first heard ${parts.join(", ")}${more}`);
+  const parts = joined.slice(0, MAX_LISTED).map((each) => `${format.count(each.n_units, "sound")} from cluster ${each.cluster}`);
+  const more = joined.length > MAX_LISTED ? `, and more from ${format.count(joined.length - MAX_LISTED, "other")}` : "";
+  return joined.length > 0 && h("small", `Joined by the station: ${parts.join(", ")}${more}`);
 }
