@@ -109,7 +109,7 @@ def test_a_candidate_that_never_finds_its_new_class_is_refused(run, monkeypatch,
 
 
 def test_with_nothing_checked_it_says_so(run, heard, tmp_path):
-    rename(heard, tmp_path / "state", None)
+    rename(heard, tmp_path / "state", "")
     assert "nothing to learn" in run("train state", status=1)
 
 

@@ -81,7 +81,7 @@ def test_review_by_keyboard_alone(page, dashboard, state):
     for key in "ssy":
         press(page, key)
     shows(page, "Only skipped clips are left")
-    assert sorted(answers(state).values()) == ["Squeak", "Parmaj_call", "confirmed"]
+    assert sorted(answers(state).values()) == ["Parmaj_call", "Squeak", "confirmed"]
 
 
 def test_one_press_gives_one_answer_wherever_the_focus_is(page, dashboard, state):
