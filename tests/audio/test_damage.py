@@ -83,6 +83,15 @@ def test_damaged_flac_loses_only_the_damaged_frames(tmp_path, how, at):
         )
 
 
+def test_a_single_bad_frame_is_filled_with_silence(tmp_path):
+    content = bytearray(encoded(original := noise(3), "FLAC"))
+    content[len(content) // 2] ^= 1
+    (tmp_path / "a.flac").write_bytes(content)
+    samples, notes = read(tmp_path / "a.flac")
+    wrong = np.flatnonzero(samples != original)
+    assert notes == [AUDIO_LOST] and 4000 < np.ptp(wrong) < 4096 and not samples[wrong].any()
+
+
 @given(st.sampled_from(["FLAC", "MP3", "OGG", "WAV"]), st.data())
 def test_wrong_bytes_anywhere_give_audio_or_a_plain_error(tmp_path_factory, kind, data):
     original, path = noise(0.8), tmp_path_factory.mktemp("bytes") / "a"

@@ -26,6 +26,8 @@ from harken.errors import AudioError
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
 _MAX_BATCH_SAMPLES = 24 * 48_000
+# The analysis starts afresh after a gap, and short fragments between gaps give false detections.
+_MAX_FILLED_GAP_S = 1.0
 _FIRST_COMPARED_SAMPLES = 1 << 14  # true stereo shows itself in these
 
 
@@ -166,8 +168,9 @@ class AudioFile:
     ) -> Iterator[tuple[int, Floats]]:
         """Yield blocks, each with its first sample's number, until the audio really ends.
 
-        Audio that was lost leaves a gap between two blocks. Damage that no audio follows raises
-        `AudioError`. Blocks grow towards `batch_s`, for a model that is faster with more at a time.
+        Lost audio leaves a gap between two blocks or, if it is short, silence. Damage that no audio
+        follows raises `AudioError`. Blocks grow towards `batch_s`, for a model that is faster with
+        more audio at a time.
         """
         batch_samples = min(round(batch_s * self.rate_hz), _MAX_BATCH_SAMPLES // self.channels)
         block_samples = max(1, min(block_samples, BLOCK_SAMPLES // self.channels), batch_samples)
@@ -189,7 +192,10 @@ class AudioFile:
                     self._position += len(block)
                     yield self._position - len(block), block
                 elif (resumed := self._decoder.resume()) is not None:
-                    self._position = resumed
+                    start, self._position = self._position, resumed
+                    if resumed - start <= _MAX_FILLED_GAP_S * self.rate_hz:
+                        n_samples = min(resumed, stop) - start
+                        yield start, np.zeros((n_samples, self.channels), np.float32)
                 elif problem := self._decoder.shortcoming(self._position):
                     time = f"{self._position / self.rate_hz:.1f} s"
                     raise AudioError(f"{self.path}: {problem.format(time=time)}")
