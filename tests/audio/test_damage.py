@@ -9,9 +9,13 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+import harken
 from harken.audio.files import AudioFile, read_audio, read_span
 from harken.audio.flaws import AUDIO_LOST, JOINED
 from harken.errors import AudioError
+from harken.speech.features import FRONT_END
+from harken_offline.datasets import load_dataset
+from harken_offline.discovery.tracks import open_tracks
 from tests.audio.test_whole_files import ffmpeg
 from tests.store.rigs import analyse, heard_s
 from tests.support import run_harken
@@ -214,3 +218,19 @@ def test_damage_is_named_and_is_no_effort_and_a_good_copy_replaces_it(tmp_path):
         path.write_bytes(later)
         analyse(path, state=state)
         assert heard_s(state) == pytest.approx(20)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda path: harken.search(path, path, start=1, end=2),
+        harken.embed,
+        lambda path: load_dataset(path.parents[1]),
+        lambda path: [list(each.frames(FRONT_END)) for each in 2 * open_tracks([path])],
+    ],
+)
+def test_jobs_without_a_summary_name_a_damaged_file_once(tmp_path, caplog, job):
+    (path := tmp_path / "wren/a.flac").parent.mkdir()
+    path.write_bytes(spoiled(encoded(noise(5), "FLAC"), "zeros", at=0.7))
+    job(path)
+    assert caplog.messages.count(f"{path}: {AUDIO_LOST}") == 1

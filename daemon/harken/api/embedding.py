@@ -98,6 +98,7 @@ def embed(
         try:
             with AudioFile(file.path, rate_hz=file.recording.rate_hz) as audio:
                 _embed_recording(model, file.recording, audio.timed_blocks(), rows)
+                audio.log_flaws()
         except AudioError as error:
             rows.problems.append(str(error))
     if rows.problems and not rows:

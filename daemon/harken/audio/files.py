@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import stat
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import numpy as np
 from harken.arrays import Floats
 from harken.audio.decoder_choice import open_damaged_flac, open_decoder
 from harken.audio.flac import flac_tags
+from harken.audio.flaws import ALWAYS_NAMED
 from harken.audio.recorder import Recorder, find_recorder, stated_expansion
 from harken.audio.recording import Recording, path_text
 from harken.audio.sndfile import DamagedFlacError, SndfileDecoder
@@ -29,6 +31,13 @@ _MAX_BATCH_SAMPLES = 24 * 48_000
 # The analysis starts afresh after a gap, and short fragments between gaps give false detections.
 _MAX_FILLED_GAP_S = 1.0
 _FIRST_COMPARED_SAMPLES = 1 << 14  # true stereo shows itself in these
+
+log = logging.getLogger(__name__)
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    log.warning("%s", text)
 
 
 def has_equal_sides(samples: Floats) -> bool:
@@ -93,6 +102,11 @@ class AudioFile:
         """Flaws that did not stop the reading. Some show only once the end has been read."""
         of_time = time_note(self.path, chunks=self._chunks, comment=self._comment, date=self._date)
         return list(dict.fromkeys(filter(None, [*self._decoder.notes, of_time])))
+
+    def log_flaws(self) -> None:
+        """For a job with no summary: once it has read the file, say if that may lack audio."""
+        for note in ALWAYS_NAMED.intersection(self._decoder.notes):
+            _warn_once(f"{path_text(self.path)}: {note}")
 
     @property
     def first_lost(self) -> int | None:

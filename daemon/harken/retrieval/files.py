@@ -63,6 +63,7 @@ def scan_files(
                         ]
                         while len(pending) > n_threads:
                             pool.add(pending.popleft().result())
+                    audio.log_flaws()
             except AudioError as error:
                 problems[file.source] = str(error)
         for each in pending:

@@ -33,6 +33,7 @@ def probe(path: Path, *, time_expansion: int | None = None) -> Probe:
             digest.update(block.data)
             n_samples += len(block)
             power += _finite(block).var(axis=0, dtype=np.float64) * len(block)
+        audio.log_flaws()
     return Probe(
         rate_hz=audio.rate_hz,
         duration_s=n_samples / audio.rate_hz,

@@ -49,13 +49,14 @@ class Track:
         return finite_samples(span)
 
     def frames(self, settings: FrontEndSettings) -> Iterator[Frames]:
-        """The daemon's frames, a block at a time. Of a damaged file, those before the damage."""
+        """The daemon's frames, a block at a time. Of a damaged file, those that can be read."""
         front_end = FrontEnd(settings, source_rate_hz=self.rate_hz)
         try:
             with AudioFile(self.path, rate_hz=self.rate_hz) as audio:
                 for block in audio.blocks():
                     if len(frames := front_end.push(block[:, self.channel])):
                         yield frames
+                audio.log_flaws()
         except AudioError as error:
             log.warning("%s", error)
         if len(frames := front_end.finish()):
