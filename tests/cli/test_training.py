@@ -11,6 +11,7 @@ from harken.model.file import load_model
 from harken_offline.recipes.paper import PaperRecipe, PaperTrainer
 from tests.labelled_audio import PITCHES_HZ, QUICK_RECIPE, write_sound
 from tests.support import json_lines, run_harken
+from tests.web.looks import report_flaws
 
 AWKWARD = "=<b>$high^$"
 
@@ -92,7 +93,8 @@ def test_cross_validation_hides_each_fold_reports_and_resumes(data, tmp_path, ca
     assert json.loads((tmp_path / "report/summary.json").read_text()) == summary
     assert list(read_scores(tmp_path / "scores.csv")[1]) == [f"{n}.wav" for n in range(24)]
     page = (tmp_path / "report/index.html").read_text()
-    assert page.count('<img src="data:image/png') == 3
+    assert all(f'class="{each}"' in page for each in ("bars", "row-name", "filters"))
+    assert report_flaws(page) == []
     assert AWKWARD not in page and "=&lt;b&gt;$high^$" in page
 
     assert harken(*command, "--only", "1", "--seed", "1", "--scores", tmp_path / "one.csv") == 0

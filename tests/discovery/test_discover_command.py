@@ -15,6 +15,7 @@ from harken_offline.cli.discover import COVARIANCES
 from harken_offline.datasets import read_events
 from harken_offline.mixtures import PAPER_MODELS
 from tests.clusters.sounds import RATE_HZ, sing
+from tests.web.looks import report_flaws
 
 AWKWARD_NAME = "=<b>$x$ & co.wav"
 
@@ -78,6 +79,7 @@ def test_the_page_holds_its_sounds_and_keeps_names_as_text(report):
     assert len(sounds) == 18
     assert np.abs(soundfile.read(io.BytesIO(base64.b64decode(sounds[0])))[0]).max() > 0.5
     assert 'class="flag"' not in page
+    assert report_flaws(page) == []
 
 
 def test_transitions_and_labels_describe_the_song(songs, report):

@@ -1,6 +1,6 @@
 """The long-term spectrogram and percentile spectra, against the minutes that they sum up."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -47,6 +47,16 @@ def test_every_period_gives_what_its_minutes_do(planted, n_minutes, per_column):
     assert np.flatnonzero(first_hours).tolist() == [1 // per_column, 181 // per_column]
 
 
+def test_a_duty_cycle_is_not_drawn_as_stripes(tmp_path):
+    for n in range(24):
+        moment = START + timedelta(minutes=10 * n)
+        write_hum(tmp_path / f"card/{moment:%Y%m%d_%H%M%S}Z.wav", 2, amplitudes=(0.1 + n / 100,))
+    assert analyse(tmp_path / "card", state=tmp_path / "state", model="humpback", levels=True)
+    with reading(tmp_path / "state") as database:
+        found = read_soundscape(database, read_tracks(database)[0])
+    assert found.column_s == 900 and np.isfinite(found.spectrogram_db).any(axis=1).all()
+
+
 def test_undated_and_uncalibrated_levels_are_kept_apart_and_reported(tmp_path):
     state, card = tmp_path / "state", tmp_path / "card"
     write_hum(card / "undated.wav", 61, amplitudes=(0.99,))
@@ -63,7 +73,9 @@ def test_undated_and_uncalibrated_levels_are_kept_apart_and_reported(tmp_path):
     }
     write_report(state, tmp_path / "report")
     page = (tmp_path / "report/index.html").read_text()
-    assert page.count('alt="Long-term spectrogram') == page.count('alt="Percentile spectra') == 3
+    assert (
+        page.count('label="Long-term spectrogram') == page.count('label="Percentile spectra') == 3
+    )
 
 
 def test_the_dashboard_draws_it_and_opens_a_day(planted):

@@ -4,12 +4,13 @@ from datetime import date, datetime, time, timedelta, tzinfo
 
 import numpy as np
 
-from harken.arrays import Integers
+from harken.arrays import Doubles, Integers
 from harken.store.database import Database
 from harken.store.detections import corrections, slots_of_detections
 from harken.store.tallies import SLOT_S, SLOTS_PER_DAY, Counts, Kind, read_counts, read_undated
 
 MS_PER_HOUR = 3_600_000
+_HARDLY_SHARE, _HARDLY_MINUTES = 0.25, (3, 15)
 
 
 class Cells:
@@ -44,6 +45,12 @@ class Calendar(Cells):
         for index in np.flatnonzero(lengths[days] != SLOTS_PER_DAY):
             hours[index] = datetime.fromtimestamp(slots[index] * SLOT_S, zone).hour
         super().__init__(int(edges[0]), np.maximum.accumulate(24 * days + hours), 24 * n_days)
+
+
+def hardly_listened_h(hours: Doubles) -> float:
+    """Under this, a cell was hardly listened to. It is a share of the usual, for duty cycles."""
+    usual_h = np.quantile(hours[hours > 0], 0.9) if hours.any() else 0.0
+    return float(np.clip(np.round(60 * _HARDLY_SHARE * usual_h), *_HARDLY_MINUTES)) / 60
 
 
 def detection_counts(

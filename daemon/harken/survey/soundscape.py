@@ -20,6 +20,7 @@ MAX_COLUMNS = 1440
 _MIN_LAST_COLUMN_S = 1  # a recorder's few extra samples join the column before them
 MAX_MARKED_SPECIES = 5
 _COLUMN_CHOICES_S = (60, 120, 300, SLOT_S, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
+_MIN_WAKINGS = 20
 _SCALE_PERCENTS = (1, 99.8)
 _MIN_SCALE_DB = 20
 
@@ -92,6 +93,9 @@ def read_soundscape(
             return None
         sums = _empty_sums(start, end, max_columns)
         summaries.add_span(database, track.series, start, end, sums)
+        if cycle_s := _duty_cycle_s(sums):  # narrower columns would be mere stripes
+            sums = _empty_sums(start, end, max_columns, least_s=cycle_s)
+            summaries.add_span(database, track.series, start, end, sums)
     else:
         minutes = summaries.undated_minutes(database, track.series)
         sums = _empty_sums(0, minutes[-1][0] + minutes[-1][1], max_columns)
@@ -114,9 +118,18 @@ def read_soundscape(
     )
 
 
-def _empty_sums(start: float, end: float, max_columns: int) -> Sums:
+def _duty_cycle_s(sums: Sums) -> float | None:
+    """How often a recorder wakes, if it sleeps for whole columns at least every hour."""
+    wakings = np.flatnonzero(np.diff((sums.seconds[:, 0] > 0).astype(int)) > 0)
+    if len(wakings) < _MIN_WAKINGS:
+        return None
+    cycle_s = float(np.median(np.diff(wakings))) * sums.column_s
+    return cycle_s if cycle_s <= HOUR_S else None
+
+
+def _empty_sums(start: float, end: float, max_columns: int, *, least_s: float = 0) -> Sums:
     """Wide columns begin with a quarter or an hour of UTC, as the store's own sums do."""
-    least_s = (end - start) / max_columns
+    least_s = max(least_s, (end - start) / max_columns)
     whole_days_s = DAY_S * math.ceil(least_s / DAY_S)
     column_s = next((each for each in _COLUMN_CHOICES_S if each >= least_s), whole_days_s)
     if column_s >= SLOT_S:

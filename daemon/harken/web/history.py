@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from harken.config import time_zone
 from harken.errors import HarkenError
-from harken.store.calendar import MS_PER_HOUR, Calendar, detection_counts
+from harken.store.calendar import MS_PER_HOUR, Calendar, detection_counts, hardly_listened_h
 from harken.store.database import Database
 from harken.store.detections import ListFilter, Order, Shown, listed_detections, read_detection
 from harken.store.labels import Labels
@@ -79,6 +79,7 @@ def summary(database: Database, wanted: HistoryFilter) -> dict[str, Any]:
     period |= {
         "detections": chosen.sum(axis=0).tolist(),
         "hours": hours.round(7).tolist(),
+        "hardly_minutes": round(60 * hardly_listened_h(hours)),
         "chosen_hours": wanted.chosen_hours().tolist(),
         # A change of the clocks makes a cell longer or shorter than an hour.
         "odd_cells": [(int(cell), float(lengths[cell])) for cell in np.flatnonzero(lengths != 1)],

@@ -5,11 +5,8 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, dates
-from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter
+from matplotlib import dates
 
-from harken.levels.bands import EDGES_HZ
 from harken.store.database import Database
 from harken.store.labels import Labels
 from harken.store.sites import Site
@@ -20,13 +17,26 @@ from harken.survey.soundscape import (
     Track,
     read_soundscape,
 )
-from harken_offline.reports.page import figure_uri, new_figure
-from harken_offline.reports.survey_figures import ACCENT, WIDTH_IN, short_names
+from harken_offline.reports.charts import (
+    Chart,
+    Row,
+    Shape,
+    Span,
+    Tick,
+    band,
+    cell_ticks,
+    colour_scale,
+    heat_picture,
+    line,
+    uprights,
+)
 
 MAX_CHARTED_TRACKS = 24
-_COLOURS = colormaps["magma"].with_extremes(bad="#d5d9db")
-_MAX_COLUMNS = 500  # the pixels that long names leave
-_PICTURE_IN, _MARKS_IN = 2.6, 0.22
+_COLOURS = "magma"
+_MAX_COLUMNS = 280  # so that each has a pixel on a phone
+_BANDS_PER_DECADE = 10
+_LEAST_MARK = 0.45  # of the colour map, so that a lone detection shows
+_DAY_S = 86_400
 
 
 class LevelCharts(NamedTuple):
@@ -34,8 +44,8 @@ class LevelCharts(NamedTuple):
 
     track: Track
     soundscape: Soundscape
-    spectrogram: str | None
-    spectra: str | None
+    spectrogram: Chart | None
+    spectra: Chart | None
 
 
 def level_charts(
@@ -53,60 +63,57 @@ def level_charts(
         yield LevelCharts(track, soundscape, spectrogram, _spectra(soundscape, track.unit))
 
 
-def _spectrogram(soundscape: Soundscape, unit: str, zone: tzinfo | None, labels: Labels) -> str:
+def _spectrogram(soundscape: Soundscape, unit: str, zone: tzinfo | None, labels: Labels) -> Chart:
     """With no `zone`, the audio is undated."""
-    marked = list(soundscape.detections)[:MAX_MARKED_SPECIES]
-    heights_in = [_PICTURE_IN, _MARKS_IN * len(marked)] if marked else [_PICTURE_IN]
-    figure = new_figure(WIDTH_IN, sum(heights_in) + 0.6)
-    rows = figure.subplots(len(heights_in), sharex=True, squeeze=False, height_ratios=heights_in)
-    picture, bottom = rows[0, 0], rows[-1, 0]
-    edges = _time_edges(bottom, soundscape, zone)
-    low_db, high_db = soundscape.scale_db()
-    edges_hz, levels_db = EDGES_HZ[: len(soundscape.bands_hz) + 1], soundscape.spectrogram_db.T
-    mesh = picture.pcolormesh(edges, edges_hz, levels_db, cmap=_COLOURS, vmin=low_db, vmax=high_db)
-    picture.set_yscale("log")
-    picture.yaxis.set_major_formatter(EngFormatter("Hz"))
-    figure.colorbar(mesh, ax=picture, label=unit, pad=0.01, aspect=14, fraction=0.03)
-    for row, label in enumerate(marked):
-        counts = soundscape.detections[label]
-        heights = np.where(counts > 0, 0.25 + 0.6 * counts / counts.max(), 0)
-        floor = len(marked) - 1 - row
-        bottom.stairs(floor + heights, edges, baseline=floor, fill=True, color=ACCENT)
-        bottom.vlines(edges[:-1], floor, floor + heights, color=ACCENT, linewidth=0.6)
-    if marked:
-        names = short_names([labels.names(each).title for each in reversed(marked)])
-        bottom.set_yticks(np.arange(len(marked)) + 0.5, names, fontsize=8)
-        bottom.set_ylim(0, len(marked))
-    return figure_uri(figure)
+    levels = Span(*soundscape.scale_db())
+    rows = []
+    for label, counts in list(soundscape.detections.items())[:MAX_MARKED_SPECIES]:
+        shares = np.where(counts > 0, _LEAST_MARK + (1 - _LEAST_MARK) * counts / counts.max(), 0)
+        rows.append(Row(labels.names(label).title, heat_picture(shares[None], "Blues")))
+    times = Span(soundscape.start, soundscape.end)
+    return Chart(
+        x_title=f"time, {zone}" if zone else "minutes of undated recordings, laid end to end",
+        x_ticks=_time_ticks(times, zone) if zone else Span(0, times.high / 60).ticks(),
+        y_ticks=_decades(soundscape),
+        height_rem=14,
+        picture=heat_picture(levels.places(soundscape.spectrogram_db.T[::-1]), _COLOURS),
+        rows=rows,
+        scale=colour_scale(_COLOURS, f"{levels.low}", f"{levels.high} {unit}"),
+    )
 
 
-def _time_edges(axes: Axes, soundscape: Soundscape, zone: tzinfo | None) -> np.ndarray:
-    """Label the time axis, and return the columns' edges along it."""
-    span, n_edges = (soundscape.start, soundscape.end), len(soundscape.spectrogram_db) + 1
-    if zone is None:
-        axes.set_xlabel("minutes of undated recordings, laid end to end")
-        return np.linspace(0, span[1] / 60, n_edges)
-    locator = dates.AutoDateLocator(tz=zone, minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=zone))  # type: ignore[no-untyped-call]
-    axes.set_xlabel(f"time, {zone}")
-    first, last = dates.date2num([datetime.fromtimestamp(each, UTC) for each in span])  # type: ignore[no-untyped-call]
-    return np.linspace(first, last, n_edges)
+def _time_ticks(times: Span, zone: tzinfo) -> list[Tick]:
+    locator = dates.AutoDateLocator(tz=zone, minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    ends = (datetime.fromtimestamp(each, UTC).astimezone(zone) for each in times)
+    moments = dates.num2date(locator.tick_values(*ends), zone)  # type: ignore[no-untyped-call]
+    form = "%Y-%m-%d" if times.high - times.low > 4 * _DAY_S else "%Y-%m-%d %H:%M"
+    ticks = [Tick(float(times.places(each.timestamp())), f"{each:{form}}") for each in moments]
+    return [each for each in ticks if 0 <= each.place <= 1]
 
 
-def _spectra(soundscape: Soundscape, unit: str) -> str:
-    figure, bands_hz = new_figure(WIDTH_IN, 3.0), soundscape.bands_hz
-    axes, curves = figure.subplots(), soundscape.percentiles_db
-    for low, high, alpha in ((0, 4, 0.15), (1, 3, 0.3)):
+def _decades(soundscape: Soundscape) -> list[Tick]:
+    texts = [f"{hz:g} Hz" if hz < 1000 else f"{hz / 1000:g} kHz" for hz in soundscape.bands_hz]
+    return cell_ticks(texts)[::_BANDS_PER_DECADE]
+
+
+def _spectra(soundscape: Soundscape, unit: str) -> Chart:
+    all_db = np.vstack([soundscape.percentiles_db, soundscape.mean_db])
+    levels = Span(10 * (np.nanmin(all_db) // 10), 10 * (np.nanmax(all_db) // 10 + 1))
+    *curves, mean = levels.places(all_db)
+    places = (np.arange(len(mean)) + 0.5) / len(mean)
+    x_ticks, y_ticks = _decades(soundscape), levels.ticks()
+    grid = uprights(each.place for each in x_ticks)
+    shapes = [Shape("grid", grid + "".join(line([0, 1], [each.place] * 2) for each in y_ticks))]
+    for style, low, high in (("band", 0, 4), ("inner-band", 1, 3)):
         name = f"{PERCENTS[low]}th to {PERCENTS[high]}th percentile"
-        axes.fill_between(
-            bands_hz, curves[low], curves[high], color=ACCENT, alpha=alpha, lw=0, label=name
-        )
-    axes.plot(bands_hz, curves[2], color=ACCENT, linewidth=2, label="median")
-    axes.plot(bands_hz, soundscape.mean_db, "--", color="#845400", label="mean square")
-    axes.set(xscale="log", xlabel="decidecade band", ylabel=unit, xmargin=0.01)
-    axes.xaxis.set_major_formatter(EngFormatter("Hz"))
-    axes.grid(color="#e3e6e8")
-    axes.set_axisbelow(True)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
-    return figure_uri(figure)
+        shapes.append(Shape(style, band(places, curves[low], curves[high]), name))
+    shapes.append(Shape("main", line(places, curves[2]), "median"))
+    shapes.append(Shape("dashed", line(places, mean), "mean square"))
+    return Chart(
+        x_title="decidecade band",
+        x_ticks=x_ticks,
+        y_title=unit,
+        y_ticks=y_ticks,
+        height_rem=14,
+        shapes=shapes,
+    )

@@ -1,12 +1,10 @@
 """The shell of every report: one HTML file with its styles and pictures inside."""
 
 import base64
-import io
 from functools import cache
 from pathlib import Path
 
 import jinja2
-from matplotlib.figure import Figure
 
 from harken.results import writing
 
@@ -15,22 +13,6 @@ PAGE_NAME = "index.html"
 
 def data_uri(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
-def new_figure(width_in: float, height_in: float) -> Figure:
-    """A figure that needs no display and leaves pyplot's global state alone."""
-    return Figure(figsize=(width_in, height_in), dpi=110, layout="constrained")
-
-
-def figure_uri(figure: Figure) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", metadata={"Software": None})
-    return data_uri(png.getvalue(), "image/png")
-
-
-def plot_text(text: str) -> str:
-    """Users' text, kept from being read as matplotlib's mathematics."""
-    return text.replace("$", r"\$")
 
 
 def write_page(path: Path, template: str, *, title: str, **values: object) -> None:

@@ -5,22 +5,24 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import onnx
-from matplotlib.figure import Figure
 
 from harken.arrays import Doubles, Floats
 from harken.results import writing
 from harken.species import SpeciesPart
 from harken.species.stage import AnySpecies
+from harken.store.labels import LabelNames
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.scoring import Evaluation
-from harken_offline.evaluation.summary import Summary
-from harken_offline.reports.page import PAGE_NAME, figure_uri, new_figure, plot_text, write_page
+from harken_offline.evaluation.summary import ClassResult, Summary
+from harken_offline.reports.charts import Chart, Row, cell_ticks, colour_scale, heat_picture
+from harken_offline.reports.page import PAGE_NAME, write_page
 
 SUMMARY_NAME = "summary.json"
 MAX_PLOTTED_CLASSES = 100
 _MAX_FILTERS = 24
 _N_LISTED_CONFUSIONS = 10
-_ACCENT = "#176b87"
+_MAX_CONFUSED_CLASSES = 20
+_COLOURS = "Blues"
 
 
 def report_files(folder: Path) -> list[Path]:
@@ -33,17 +35,19 @@ def write_report(folder: Path, evaluation: Evaluation, summary: Summary, *, titl
     confusions = metrics.confusions(dataset.targets(), evaluation.scores)
     filters = first_filters(evaluation.part)
     is_ranked = len(dataset.classes) > 1 and confusions.any()
+    titles = _titles(evaluation)
+    in_order = [titles[label] for label in dataset.labels]
     write_page(
         folder / PAGE_NAME,
         "species.html",
         title=title,
         summary=summary,
         problems=dataset.problems,
-        names={name.label: name.common_name or "" for name in dataset.classes},
-        precision_plot=figure_uri(_precision_plot(summary)),
-        confusion_plot=is_ranked and figure_uri(_confusion_plot(confusions, dataset.labels)),
-        worst_confusions=_worst_confusions(confusions, dataset.labels),
-        filter_plot=filters is not None and figure_uri(_filter_plot(filters)),
+        titles=titles,
+        plotted=_plotted_classes(summary),
+        confusion_chart=is_ranked and _confusion_chart(confusions, in_order),
+        worst_confusions=_worst_confusions(confusions, in_order),
+        filter_pictures=filters is not None and _filter_pictures(filters),
     )
     with writing(folder / SUMMARY_NAME) as file:
         file.write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
@@ -65,62 +69,53 @@ def first_filters(part: AnySpecies) -> Floats | None:
     return None
 
 
-def _short(label: str) -> str:
-    return plot_text(label if len(label) <= 28 else f"{label[:27]}…")
+def _titles(evaluation: Evaluation) -> dict[str, str]:
+    """By label. Where the data gives a class no name, the model may."""
+    titles: dict[str, str] = {}
+    for each in (*evaluation.part.classes, *evaluation.dataset.classes):
+        if (name := each.common_name or each.scientific_name) or each.label not in titles:
+            titles[each.label] = LabelNames(each.label, None, name).title
+    return titles
 
 
-def _precision_plot(summary: Summary) -> Figure:
+def _plotted_classes(summary: Summary) -> list[ClassResult]:
     commonest = sorted(summary.classes, key=lambda result: -result.n_clips)[:MAX_PLOTTED_CLASSES]
     shown = [result for result in commonest if result.n_clips]
-    shown.sort(key=lambda result: -(result.average_precision or 0))
-    figure = new_figure(min(10, 3 + 0.3 * len(shown)), 3.8)
-    axes, places = figure.subplots(), range(len(shown))
-    axes.bar(places, [result.average_precision or 0 for result in shown], color=_ACCENT)
-    chance = [result.n_clips / summary.n_clips for result in shown]
-    axes.plot(places, chance, "_", color="#e08a1e", label="chance")
-    axes.set_xticks(places, [_short(result.label) for result in shown], rotation=90)
-    axes.tick_params(axis="x", labelsize=6.5 if len(shown) > 40 else 9)
-    axes.set(ylabel="average precision", ylim=(0, 1), xlim=(-1, len(shown)))
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", frameon=False)
-    return figure
+    return sorted(shown, key=lambda result: -(result.average_precision or 0))
 
 
-def _confusion_plot(confusions: Doubles, labels: list[str]) -> Figure:
+def _confusion_chart(confusions: Doubles, titles: list[str]) -> Chart:
+    """Of the classes with the most mistakes, since more could not be read."""
+    misses = confusions - np.diag(confusions.diagonal())
     involved = confusions.sum(axis=0) + confusions.sum(axis=1)
-    busiest = np.argsort(-involved, kind="stable")[:MAX_PLOTTED_CLASSES]
-    shown = np.sort(busiest[involved[busiest] > 0])
+    worst = np.lexsort((-involved, -misses.sum(axis=0) - misses.sum(axis=1)))
+    shown = np.sort(worst[involved[worst] > 0][:_MAX_CONFUSED_CLASSES])
     shares = confusions / np.maximum(confusions.sum(axis=1, keepdims=True), 1e-9)
-    side_in = min(9, 3.5 + 0.2 * len(shown))
-    figure = new_figure(side_in + 1, side_in)
-    axes = figure.subplots()
-    image = axes.imshow(shares[np.ix_(shown, shown)], cmap="Blues", vmin=0, vmax=1)
-    names = [_short(labels[index]) for index in shown]
-    axes.set_xticks(range(len(shown)), names, rotation=90)
-    axes.set_yticks(range(len(shown)), names)
-    axes.tick_params(labelsize=6 if len(shown) > 40 else 9)
-    axes.set(xlabel="ranked first", ylabel="true class")
-    figure.colorbar(image, shrink=0.5, label="share of the row")
-    return figure
+    return Chart(
+        x_title="ranked first",
+        x_ticks=cell_ticks([str(place + 1) for place in range(len(shown))]),
+        y_title="true class",
+        rows=[
+            Row(f"{number}. {titles[row]}", heat_picture(shares[row, shown][None], _COLOURS))
+            for number, row in enumerate(shown, start=1)
+        ],
+        scale=colour_scale(_COLOURS, "0", "100% of the class's clips"),
+    )
 
 
-def _worst_confusions(confusions: Doubles, labels: list[str]) -> list[tuple[str, str, float]]:
+def _worst_confusions(confusions: Doubles, titles: list[str]) -> list[tuple[str, str, float]]:
     misses = confusions - np.diag(confusions.diagonal())
     worst = np.argsort(-misses, axis=None, kind="stable")[:_N_LISTED_CONFUSIONS]
     return [
-        (labels[true], labels[first], misses[true, first])
+        (titles[true], titles[first], misses[true, first])
         for true, first in zip(*np.unravel_index(worst, misses.shape), strict=True)
         if misses[true, first]
     ]
 
 
-def _filter_plot(filters: Floats) -> Figure:
+def _filter_pictures(filters: Floats) -> list[str]:
     strongest = np.argsort(-filters.std(axis=(1, 2)), kind="stable")[:_MAX_FILTERS]
-    n_columns = 4 if filters.shape[2] > 2 * filters.shape[1] else 8
-    n_rows = -(-len(strongest) // n_columns)
-    figure = new_figure(10, n_rows * (0.8 if n_columns == 4 else 1.25))
-    for place, weights in enumerate(filters[strongest], start=1):
-        axes, limit = figure.add_subplot(n_rows, n_columns, place), np.abs(weights).max()
-        axes.imshow(weights, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto")
-        axes.set_axis_off()
-    return figure
+    return [
+        heat_picture(0.5 + weights[::-1] / (2 * np.abs(weights).max() or 1), "RdBu_r")
+        for weights in filters[strongest].astype(float)
+    ]

@@ -25,6 +25,7 @@ from harken.survey.precision import Estimate
 from harken.survey.record import AnalysisRecord, store_record
 from harken.survey.soundscape import read_tracks
 from harken.survey.validation import read_validation
+from harken_offline.reports.charts import Chart
 from harken_offline.reports.cluster_examples import Example, rendered_example
 from harken_offline.reports.level_figures import level_charts
 from harken_offline.reports.page import PAGE_NAME, write_page
@@ -43,7 +44,7 @@ class Checked(NamedTuple):
     n_answers: int
     n_right: int
     precision: Estimate | None
-    chart: str | None
+    chart: Chart | None
 
 
 def write_report(
@@ -156,14 +157,15 @@ class _Report:
         return [self._example(clip) for clip in self._sounds.of_events(events)]
 
     def _example(self, clip: StoredClip) -> Example:
-        where = f"{Path(clip.recording).name} at {clip.offset_s + clip.start_s:.1f} s"
+        parts = [f"{clip.site}, channel {clip.channel}"]
         if clip.time:
-            where = f"{clip.time.astimezone(self._sites[clip.site].zone):%Y-%m-%d %H:%M:%S %Z}"
-        channel = f", channel {clip.channel}" if clip.channel > 1 else ""
-        score = f", score {clip.score:.2f}" if clip.label else ""
-        caption = f"{clip.site}{channel}, {where}{score}" + (
-            f", {clip.verdict}" if clip.verdict else ""
-        )
+            zone = self._sites[clip.site].zone
+            parts.append(f"{clip.time.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}")
+        if file := self._sounds.recording_at(clip.recording_id, 0).file:
+            parts.append(f"{file} at {clip.offset_s + clip.start_s:.1f} s")
+        if clip.label:
+            parts.append(f"score {clip.score:.2f}")
+        caption = ", ".join([*parts, *filter(None, [clip.verdict])])
         try:
             samples, rate_hz = clip.read()
         except AudioError as error:

@@ -1,152 +1,166 @@
-"""The charts of a survey's report. Grey always means that nobody was listening."""
+"""The charts of a survey's report. Hatching always means that nobody was listening."""
 
-from collections.abc import Mapping, Sequence
-from datetime import date
+import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
-from matplotlib.ticker import MaxNLocator
 
 from harken.arrays import Doubles
+from harken.store.calendar import hardly_listened_h
 from harken.survey.activity import Activity
 from harken.survey.precision import PrecisionFit
-from harken_offline.reports.page import figure_uri, new_figure, plot_text
+from harken_offline.reports.charts import (
+    Chart,
+    ColourScale,
+    Row,
+    Shape,
+    Span,
+    Tick,
+    band,
+    cell_ticks,
+    colour_scale,
+    heat_picture,
+    line,
+    uprights,
+)
 
 MAX_SHOWN_GAP_DAYS = 14
-WIDTH_IN = 8.0
-ACCENT = "#176b87"
-_COLOURS = colormaps["YlGnBu"].with_extremes(bad="#d5d9db")
-_MAX_NAME_LENGTH = 32
+_MAX_COLUMNS = 180  # so that each has a pixel on a phone
+_COLOURS = "YlGnBu"
+_POWER = 0.5  # spreads out the low values
+_HARDLY_FILL = 0.4
+_MINUTES, _RATE = "min listened", "detections an hour"
 
 
 class Charts:
-    """A long gap in all listening is drawn as one day, so that distant visits stay readable."""
+    """A long gap in all listening is drawn as a line, so that distant visits stay readable."""
 
     def __init__(self, activity: Activity) -> None:
         self._activity = activity
         heard = np.flatnonzero(activity.hours_listened.any(axis=1))
-        self._columns = [int(heard[0])]
-        self._breaks: list[int] = []
-        for day in heard[1:].tolist():
-            last = self._columns[-1]
-            if (activity.days[day] - activity.days[last]).days > MAX_SHOWN_GAP_DAYS + 1:
-                self._breaks.append(len(self._columns))
-                self._columns.append(day)
-            else:
-                self._columns += range(last + 1, day + 1)
-        self._days: list[date] = [activity.days[each] for each in self._columns]
-        self._hours = activity.hours_listened[self._columns]
+        gaps = np.diff([activity.days[each].toordinal() for each in heard]) - 1
+        visits = np.split(heard, np.flatnonzero(gaps > MAX_SHOWN_GAP_DAYS) + 1)
+        runs = [np.arange(each[0], each[-1] + 1) for each in visits]
+        self._shown = np.concatenate(runs)
+        self.days_per_column = math.ceil(len(self._shown) / _MAX_COLUMNS)
+        firsts = [each[:: self.days_per_column] for each in runs]
+        self._starts = self._shown.searchsorted(np.concatenate(firsts))
+        n_columns = np.cumsum([len(each) for each in firsts])
+        self.has_breaks = len(runs) > 1
+        dates = cell_ticks([activity.days[each].isoformat() for each in np.concatenate(firsts)])
+        landmarks = [dates[0], dates[-1], *(dates[each] for each in n_columns[:-1])]
+        breaks = [Shape("break", uprights(n_columns[:-1] / n_columns[-1]))] * self.has_breaks
+        self._by_day = Chart(x_ticks=dates, x_landmarks=landmarks, shapes=breaks)
 
-    @property
-    def has_breaks(self) -> bool:
-        return bool(self._breaks)
+    def effort_by_site(self) -> Chart:
+        hours = np.array(list(self._activity.site_hours.values()))
+        pictures, scale = _heat(*self._minutes(hours), _MINUTES, by_row=True)
+        rows = list(map(Row, self._activity.site_hours, pictures))
+        return replace(self._by_day, rows=rows, scale=scale)
 
-    def effort_by_site(self) -> str:
-        hours = {name: each[self._columns] for name, each in self._activity.site_hours.items()}
-        minutes = {name: np.where(each > 0, 60 * each, np.nan) for name, each in hours.items()}
-        return self._rows_by_day(minutes, "minutes listened")
+    def effort_by_hour(self) -> Chart:
+        return self._calendar(*self._minutes(self._activity.hours_listened.T), _MINUTES)
 
-    def effort_by_hour(self) -> str:
-        return self._calendar(
-            np.where(self._hours > 0, 60 * self._hours, np.nan), "minutes listened"
+    def season(self, titles: Mapping[str, str]) -> Chart:
+        counts = np.array([self._activity.detections[label].sum(axis=1) for label in titles])
+        hours = self._activity.hours_listened.sum(axis=1)[None]
+        pictures, scale = _heat(*self._rates(counts, hours), _RATE, by_row=True)
+        return replace(self._by_day, rows=list(map(Row, titles.values(), pictures)), scale=scale)
+
+    def day(self, titles: Mapping[str, str]) -> Chart:
+        counts = np.array([self._activity.detections[label].sum(axis=0) for label in titles])
+        hours = self._activity.hours_listened.sum(axis=0)[None]
+        fill = np.where(hours < hardly_listened_h(hours), _HARDLY_FILL, 1)
+        pictures, scale = _heat(_ratio(counts, hours), fill, _RATE, by_row=True)
+        return Chart(
+            x_title="hour of the day, local time",
+            x_ticks=[Tick(hour / 24, str(hour)) for hour in range(0, 25, 3)],
+            rows=list(map(Row, titles.values(), pictures)),
+            scale=scale,
         )
 
-    def season(self, titles: Mapping[str, str]) -> str:
-        rates = {
-            title: _rate(self._counts(label).sum(axis=1), self._hours.sum(axis=1))
-            for label, title in titles.items()
-        }
-        return self._rows_by_day(rates, "detections an hour")
+    def calendar(self, label: str) -> Chart | None:
+        counts, hours = self._activity.detections[label].T, self._activity.hours_listened.T
+        return self._calendar(*self._rates(counts, hours), _RATE) if counts.any() else None
 
-    def day(self, titles: Mapping[str, str]) -> str:
-        rates = {
-            title: _rate(self._counts(label).sum(axis=0), self._hours.sum(axis=0))
-            for label, title in titles.items()
-        }
-        axes = _rows(rates, "detections an hour")
-        axes.set(xlabel="hour of the day, local time", xticks=range(0, 24, 3))
-        return _uri(axes)
+    def accumulation(self) -> Chart:
+        activity = self._activity
+        total_h, n_species = (each[-1] for each in activity.accumulation())
+        unit, per_hour = ("minutes", 60) if total_h < 2 else ("hours", 1)
+        across, up = Span(0, per_hour * total_h), Span(0, max(1, n_species))
 
-    def calendar(self, label: str) -> str | None:
-        counts = self._counts(label)
-        return (
-            self._calendar(_rate(counts, self._hours), "detections an hour")
-            if counts.any()
-            else None
+        def curve(site: str | None) -> str:
+            hours, species = activity.accumulation(site)
+            return line(across.places([0, *per_hour * hours]), up.places([0, *species]))
+
+        shapes = [Shape("main", curve(None), "all sites")]
+        if len(activity.site_hours) > 1:
+            shapes.insert(0, Shape("minor", "".join(map(curve, activity.site_hours)), "each site"))
+        return Chart(
+            x_title=f"{unit} listened",
+            x_ticks=across.ticks(),
+            y_title="species so far",
+            y_ticks=up.ticks(whole=True),
+            height_rem=12,
+            shapes=shapes,
         )
 
-    def accumulation(self) -> str:
-        axes, activity = new_figure(WIDTH_IN, 3.0).subplots(), self._activity
-        curves = [
-            (activity.accumulation(), {"color": ACCENT, "linewidth": 2, "label": "all sites"})
-        ]
-        for number, site in enumerate(activity.site_hours if len(activity.site_hours) > 1 else ()):
-            style = {"color": "#8a979d", "linewidth": 0.8, "label": None if number else "each site"}
-            curves.insert(0, (activity.accumulation(site), style))
-        in_minutes = self._hours.sum() < 2
-        for (hours, species), style in curves:
-            axes.plot([0, *hours * (60 if in_minutes else 1)], [0, *species], **style)  # type: ignore[arg-type]
-        axes.set(xlabel=f"{'minutes' if in_minutes else 'hours'} listened", ylabel="species so far")
-        axes.set(xlim=(0, None), ylim=(0, None))
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.legend(loc="lower right", frameon=False)
-        return _uri(axes)
+    def _columns(self, by_day: np.ndarray) -> Doubles:
+        """Sums (rows, days) to (rows, columns)."""
+        return np.add.reduceat(by_day[:, self._shown].astype(float), self._starts, axis=1)
 
-    def _counts(self, label: str) -> Doubles:
-        return self._activity.detections[label][self._columns]
+    def _fill(self, hours: Doubles) -> Doubles:
+        """The share of each column's days with listening, or less if there was hardly any."""
+        n_heard = self._columns(hours > 0)
+        share = n_heard / self._columns(np.ones_like(hours))
+        is_hardly = self._columns(hours) < n_heard * hardly_listened_h(hours)
+        return np.where(is_hardly, np.minimum(share, _HARDLY_FILL), share)
 
-    def _rows_by_day(self, rows: Mapping[str, Doubles], unit: str) -> str:
-        return self._with_dates(_rows(rows, unit))
+    def _minutes(self, hours: Doubles) -> tuple[Doubles, Doubles]:
+        """On a day with listening."""
+        return 60 * _ratio(self._columns(hours), self._columns(hours > 0)), self._fill(hours)
 
-    def _calendar(self, values: Doubles, unit: str) -> str:
-        axes = new_figure(WIDTH_IN, 2.0).subplots()
-        _heat(axes, values.T, unit)
-        axes.set(ylabel="local hour", yticks=range(0, 24, 6))
-        return self._with_dates(axes)
+    def _rates(self, counts: Doubles, hours: Doubles) -> tuple[Doubles, Doubles]:
+        return _ratio(self._columns(counts), self._columns(hours)), self._fill(hours)
 
-    def _with_dates(self, axes: Axes) -> str:
-        ticks = np.unique(np.linspace(0, len(self._days) - 1, 5).round().astype(int))
-        axes.set_xticks(ticks, [self._days[each].isoformat() for each in ticks], fontsize=9)
-        for column in self._breaks:
-            axes.axvline(column - 0.5, color="black", linewidth=1, linestyle=":")
-        return _uri(axes)
+    def _calendar(self, values: Doubles, fill: Doubles, unit: str) -> Chart:
+        (picture,), scale = _heat(values, fill, unit, by_row=False)
+        hours = [Tick(1 - hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
+        return replace(self._by_day, y_ticks=hours, height_rem=10, picture=picture, scale=scale)
 
 
-def precision_chart(fit: PrecisionFit, threshold: float | None) -> str:
-    axes = new_figure(4.5, 2.4).subplots()
+def precision_chart(fit: PrecisionFit, threshold: float | None) -> Chart:
     scores = fit.spaced_thresholds(25)
-    low, middle, high = 100 * np.array([fit.precision(each) for each in scores]).T
-    axes.fill_between(scores, low, high, color=ACCENT, alpha=0.18, linewidth=0)
-    axes.plot(scores, middle, color=ACCENT)
+    low, middle, high = np.array([fit.precision(each) for each in scores]).T
+    across = Span(min(scores[0], threshold or 1), max(scores[-1], threshold or 0))
+    places = across.places(scores)
+    shapes = [Shape("band", band(places, low, high)), Shape("main", line(places, middle))]
     if threshold:
-        axes.axvline(threshold, color="#845400", linewidth=1)
-    axes.set(xlabel="threshold", ylabel="precision, %", ylim=(0, 102))
-    return _uri(axes)
+        shapes.append(Shape("dashed", uprights(across.places([threshold])), "applied threshold"))
+    return Chart(
+        x_title="threshold",
+        x_ticks=across.ticks(),
+        y_title="precision",
+        y_ticks=Span(0, 1).ticks("{:.0%}".format),
+        height_rem=9,
+        shapes=shapes,
+    )
 
 
-def _rows(rows: Mapping[str, Doubles], unit: str) -> Axes:
-    axes = new_figure(WIDTH_IN, max(1.8, 0.9 + 0.2 * len(rows))).subplots()
-    _heat(axes, np.array(list(rows.values())), unit)
-    axes.set_yticks(range(len(rows)), short_names(list(rows)), fontsize=9)
-    return axes
-
-
-def short_names(names: Sequence[str]) -> list[str]:
-    limit = _MAX_NAME_LENGTH
-    return [plot_text(each if len(each) <= limit else f"{each[: limit - 1]}…") for each in names]
-
-
-def _rate(counts: Doubles, hours: Doubles) -> Doubles:
+def _ratio(counts: Doubles, hours: Doubles) -> Doubles:
     return counts / np.where(hours > 0, hours, np.nan)
 
 
-def _heat(axes: Axes, values: Doubles, unit: str) -> None:
-    norm = PowerNorm(0.5, vmin=0, vmax=max(np.nanmax(values), 1e-9))
-    image = axes.imshow(values, aspect="auto", cmap=_COLOURS, norm=norm, interpolation="nearest")
-    axes.figure.colorbar(image, label=unit, pad=0.01, aspect=14, fraction=0.03)
-
-
-def _uri(axes: Axes) -> str:
-    return figure_uri(axes.get_figure(root=True))  # type: ignore[arg-type]
+def _heat(
+    values: Doubles, fill: Doubles, unit: str, *, by_row: bool
+) -> tuple[list[str], ColourScale]:
+    """A cell that was hardly listened to has a wild rate, which sets the scale only if it must."""
+    fill = np.broadcast_to(fill, values.shape)
+    known = np.nan_to_num(values)
+    top = known[fill > _HARDLY_FILL].max(initial=0) or known.max() or 1
+    shares = (values / top) ** _POWER
+    parts = zip(shares[:, None], fill[:, None], strict=True) if by_row else [(shares, fill)]
+    high = f"{float(f'{top:.3g}'):,g}{'+' if known.max() > top else ''} {unit}"
+    pictures = [heat_picture(each, _COLOURS, fill=filled) for each, filled in parts]
+    return pictures, colour_scale(_COLOURS, "0", high, power=_POWER)

@@ -15,8 +15,9 @@ export function address(path, query = {}) {
 const TIMEOUT_MS = 30_000;
 
 async function request(url, options, timeoutMs = TIMEOUT_MS) {
-  const unreachable = () => {
-    throw Object.assign(new Error("The dashboard cannot be reached. Is the station on?"), { status: UNREACHABLE });
+  const unreachable = ({ name }) => {
+    const text = name === "TimeoutError" ? "The station has not answered in time. It may be busy, or off." : "The dashboard cannot be reached. Is the station on?";
+    throw Object.assign(new Error(text), { status: UNREACHABLE });
   };
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeoutMs) }).catch(unreachable);
   if (response.ok) return response.json().catch(unreachable);
@@ -27,9 +28,9 @@ async function request(url, options, timeoutMs = TIMEOUT_MS) {
 
 export const get = (path, query, timeoutMs) => request(address(path, query), {}, timeoutMs);
 
-export const post = (path, body) =>
+export const post = (path, body, timeoutMs) =>
   request(address(path), {
     method: "POST",
     headers: { "content-type": "application/json" },
     body: JSON.stringify(body),
-  });
+  }, timeoutMs);

@@ -2,6 +2,7 @@
 
 import { h, percent } from "./dom.js";
 
+const MARGINS_REM = 6; // of the page, the card and the upright axis
 const LITTLE_LISTENING = 0.1; // of that in a usual bar
 
 /** How far up a picture a frequency lies, from 0 to 1, given the frequencies at even steps. */
@@ -56,11 +57,13 @@ export function rateBars(counts, hours, label) {
     h("path.baseline", { d: baseline.join("") }), h("path", { d: bars.join("") }));
 }
 
-/** How many labels of `widthRem` fit across a card. */
-export function labelsAcross(widthRem) {
+/** Roughly the share of a chart's width that a label of `widthRem` takes. */
+export function labelShare(widthRem) {
   const remPx = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  return Math.max(2, Math.min(8, Math.floor((document.querySelector("main").clientWidth / remPx - 6) / widthRem)));
+  return widthRem / Math.max(widthRem, document.querySelector("main").clientWidth / remPx - MARGINS_REM);
 }
+
+export const labelsAcross = (widthRem) => Math.max(2, Math.min(8, Math.floor(1 / labelShare(widthRem))));
 
 export const meter = (share) => h(".meter", h("span", { style: { width: percent(share) } }));
 

@@ -6,13 +6,10 @@ import * as format from "./format.js";
 
 const SHADES = 6;
 const MAX_DAYS_WITH_COUNTS = 7;
-// An hour was hardly listened to with under a quarter of the usual, since recorders may sleep by design.
-const [HARDLY_SHARE, HARDLY_MINUTES] = [0.25, { least: 3, most: 15 }];
 
 /** `choose(day, hour)` is called for a cell that is pressed. */
 export function heatMap(calendar, choose) {
-  const { days, detections, hours, chosen_hours: isChosen } = calendar;
-  const hardlyMinutes = Math.round(Math.min(HARDLY_MINUTES.most, Math.max(HARDLY_MINUTES.least, 60 * HARDLY_SHARE * quantile(hours, 0.9))));
+  const { days, detections, hours, chosen_hours: isChosen, hardly_minutes: hardlyMinutes } = calendar;
   const rates = detections.map((each, cell) => (hours[cell] ? each / Math.max(hours[cell], hardlyMinutes / 60) : 0));
   const top = quantile(rates, 0.97);
   const lengths = new Map(calendar.odd_cells);

@@ -69,7 +69,7 @@ function timeView(view) {
   function draw(summary) {
     const { calendar, species, title, sources, listed } = summary;
     const { source, label, min_score: minScore } = choices;
-    if (!calendar && !summary.has_undated && !source) {
+    if (!calendar && !summary.has_undated && !source && !choices.undated) {
       return empty("Nothing has been heard yet", "Detections appear here as the station makes them.");
     }
     const named = [...species].sort((a, b) => a.title.localeCompare(b.title)).map((each) => [each.label, each.title]);

@@ -1,7 +1,7 @@
 // History's sound levels: a long-term spectrogram with detections on it, and percentile spectra.
 
 import { get } from "./api.js";
-import { labelsAcross } from "./charts.js";
+import { labelsAcross, labelShare } from "./charts.js";
 import { empty, h, percent, select } from "./dom.js";
 import * as format from "./format.js";
 import { periodControls, periodQuery } from "./period.js";
@@ -51,7 +51,14 @@ export function levelsView(view) {
 const decades = (bandsHz) =>
   bandsHz.map((hz, index) => [format.frequency(hz), (index + 0.5) / bandsHz.length]).filter((_, index) => index % 10 === 0);
 
-const across = (ticks) => h(".across", ticks.map(([text, at]) => h("span", { style: { left: percent(at) } }, text)));
+/** Each label slides along its mark, so that those at the ends stay inside. */
+function across(ticks, widthRem) {
+  const every = ticks.length > 1 ? Math.ceil(labelShare(widthRem) / (ticks[1][1] - ticks[0][1])) : 1;
+  const shown = ticks.filter((_, index) => index % every === 0);
+  return h(".across", shown.map(([text, at]) =>
+    h("span", { style: { left: percent(at) } }, h("b", { style: { translate: percent(-at) } }, text))));
+}
+
 const upward = (ticks) => h(".upward", ticks.map(([text, at]) => h("span", { style: { bottom: percent(at) } }, text)));
 
 /** `shadeAt` gives 0 for a clear pixel. */
@@ -84,7 +91,7 @@ function spectrogram({ levels, calendar, site, unit }, palette, openDay) {
       h(zooms ? ".picture.zooms" : ".picture", { role: "img", "aria-label": summary, "data-presses": true, onclick: zooms ? onclick : () => {} }, h(".unheard", canvas)),
       marks.map((each) => h(".marks", detectionMarks(each.counts),
         h("span", `${each.title}: ${format.count(each.counts.reduce((a, b) => a + b), "detection")}`))),
-      across(timeTicks(start, end, calendar, site))),
+      across(timeTicks(start, end, calendar, site), 4)),
     h(".legend",
       h("span", h("i.unheard"), "Not measured"),
       h("span.scale", lowDb, picture(255, 1, palette, (column) => column + 1), `${highDb} ${unit} in each band`),
@@ -105,7 +112,7 @@ function timeTicks(start, end, calendar, site) {
       ? days.flatMap(([day, midnight]) => from(midnight, DAY_S, stepS).map((time) => [time === midnight ? day : format.minute(time, site), time]))
       : days.filter(([, midnight]) => midnight >= start).filter((_, index) => index % Math.ceil(leastS / DAY_S) === 0);
   }
-  return ticks.filter(([, time]) => time >= start && time < end - 0.6 * leastS).map(([text, time]) => [text, (time - start) / (end - start)]);
+  return ticks.filter(([, time]) => time >= start && time < end).map(([text, time]) => [text, (time - start) / (end - start)]);
 }
 
 function detectionMarks(counts) {
@@ -133,7 +140,7 @@ function spectra(levels, unit) {
       h("svg.picture", { viewBox: `0 0 ${bandsHz.length} ${highDb - lowDb}`, preserveAspectRatio: "none", role: "img", "aria-label": summary },
         h("path.grid", { d: grid.join("") }), between(curves[0], curves[4]), between(curves[1], curves[3]),
         line("median", curves[2]), line("mean", meanDb)),
-      across(decades(bandsHz))),
+      across(decades(bandsHz), 3)),
     h(".legend.of-spectra",
       h("span", h("i.median"), "Median"), h("span", h("i.mean"), "Mean square"),
       h("span", h("i.inner"), `${percents[1]}th to ${percents[3]}th percentile`), h("span", h("i.outer"), `${percents[0]}th to ${percents[4]}th`)),

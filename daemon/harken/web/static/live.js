@@ -113,6 +113,7 @@ export function livePage(root, view) {
     fill(overlay, text && [h("strong", text[0]), h("span", text[1])]);
     const place = latest ? `up to ${format.place(latest)}${latest.time && latest.file ? ` · ${latest.file}` : ""}` : "";
     caption.textContent = place ? `${scope.paused ? "Paused. The sound" : "The sound"} ${place}.` : "";
+    picture.classList.toggle("down", Boolean(DOWN[station.state]) && scope.isEmpty);
     pause.hidden = scope.isEmpty && !scope.paused;
     hint.hidden = scope.isEmpty;
   }

@@ -68,8 +68,7 @@ function dateBox(label, signal, choose) {
   const show = (day) => {
     if (isTyping && input.value !== day) return;
     if (input.value !== day) input.value = day;
-    asked = day;
-    if (!isTyping) input.defaultValue = day;
+    input.defaultValue = asked = day;
   };
   return { input, show };
 }

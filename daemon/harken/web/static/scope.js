@@ -11,6 +11,7 @@ const DELAY_S = 1.2;
 const FRAME_MS = 33;
 const TICK_S = 5;
 const GUESS_SCORE = 0.5;
+const WITHHELD = "Withheld: someone may be speaking";
 const LANES = 3;
 const LANE_HEIGHT = 22;
 const TOP = LANES * LANE_HEIGHT + 6;
@@ -175,6 +176,12 @@ export class Scope {
     const bars = placed.filter(([mark, , right]) => mark.label && right > -width);
     for (const bar of bars.sort(([a], [b]) => b.score - a.score)) drawBar(pen, ...bar, lanes);
     for (const { hz } of frequencyTicks(this.#bandsHz)) drawLabel(pen, frequency(hz), 0, y(hz));
+    let labelledTo = 50; // clear of the frequencies
+    for (const { where, startS } of this.#shown.pieces) {
+      if (!where.withheld || x(startS) < labelledTo) continue;
+      drawLabel(pen, WITHHELD, x(startS), (TOP + height) / 2);
+      labelledTo = x(startS) + pen.measureText(WITHHELD).width + 30;
+    }
     for (const extent of extents.values()) drawTimes(pen, extent, x, height);
   }
 }

@@ -9,6 +9,7 @@ import * as format from "./format.js";
 import { answerButtons, followKeys, playHint } from "./keys.js";
 import { askForName, newness } from "./names.js";
 
+const SEARCH_TIMEOUT_MS = 300_000; // a large store on a busy station can take minutes
 const ABOUT = "These sounds are the most like the example. Say yes or no, and the rest are ranked again.";
 const [YES, NO, SKIP] = "yns";
 
@@ -99,7 +100,7 @@ export function searchPage(root, view) {
 
   followKeys(root, view.signal);
   fill(root, heading("Search", ABOUT), empty("Searching…", "The station is comparing the example with all that it has heard."));
-  return view.show({ load: () => post("search", request()), draw, keepsUp: () => false });
+  return view.show({ load: () => post("search", request(), SEARCH_TIMEOUT_MS), draw, keepsUp: () => false });
 }
 
 function startPage(root, view, { edit, undoLink }) {

@@ -1,0 +1,62 @@
+"""The survey report's charts and captions."""
+
+import base64
+import io
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+from PIL import Image
+
+from harken.survey.activity import Activity
+from harken_offline.reports.survey import write_report
+from harken_offline.reports.survey_figures import Charts
+from tests.levels.planted import plant_levels
+from tests.outputs.stores import writing
+from tests.web.looks import report_flaws
+
+
+def charts_of(hours_by_day, counts_by_day):
+    """All listening is at 06:00."""
+    days = [date(2025, 1, 1) + timedelta(n) for n in range(len(hours_by_day))]
+    hours, counts = np.zeros((2, len(days), 24))
+    hours[:, 6], counts[:, 6] = hours_by_day, counts_by_day
+    return Charts(Activity(days, hours, {"tit": counts}, {"wood": hours.sum(axis=1)}, {}))
+
+
+def painted_shares(chart):
+    """Of each column of its first row."""
+    png = base64.b64decode(chart.rows[0].picture.partition(",")[2])
+    return (np.array(Image.open(io.BytesIO(png)))[:, :, 3] > 0).mean(axis=0)
+
+
+def test_one_unheard_day_shows_among_seven_hundred():
+    hours = np.ones(700)
+    hours[333] = 0
+    charts = charts_of(hours, hours)
+    for chart in (charts.effort_by_site(), charts.season({"tit": "Tit"})):
+        shares = painted_shares(chart)
+        assert len(shares) <= 180
+        assert np.flatnonzero(shares < 1).tolist() == [333 // charts.days_per_column]
+
+
+def test_distant_visits_share_the_width_and_a_minute_sets_no_scale():
+    hours, counts = np.zeros((2, 300))
+    hours[[0, 2, 298, 299]], counts[[0, 299]] = [1, 1, 1, 1 / 60], [4, 3]
+    chart = charts_of(hours, counts).season({"tit": "Tit"})
+    assert painted_shares(chart).tolist() == [1, 0, 1, 1, 0.4]
+    assert chart.scale.high == "4+ detections an hour"
+    assert "2025-10-26" in [each.text for each in chart.across()]
+
+
+def test_captions_keep_the_folder_and_the_page_has_no_flaw(tmp_path):
+    start = datetime(2026, 5, 1, 4, tzinfo=UTC)
+    plant_levels(tmp_path, start, n_minutes=3000, source="W" * 100)
+    for folder in ("north", "south"):
+        with writing(tmp_path, None, file=f"{folder}/1.wav") as scribe:
+            scribe.detect(3, "Parmaj_call")
+            scribe.finish(10)
+    write_report(tmp_path, tmp_path / "report")
+    html = (tmp_path / "report/index.html").read_text()
+    for folder in ("north", "south"):
+        assert f"meadow, channel 1, {folder}/1.wav at 3.0 s" in html
+    assert report_flaws(html) == []
