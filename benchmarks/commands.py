@@ -92,7 +92,7 @@ def python(scratch: Path) -> None:
         "search": partial(harken.search, example, start=1, end=2),
     }
     paths = [
-        write_audio(scratch / f"{n}.wav", duration_s=n, pattern="finch-koumura/*.flac")
+        write_audio(scratch / f"{n}.wav", duration_s=n, pattern="finch-koumura/*.opus")
         for n in (1, 3600)
     ]
     for name, call in calls.items():
