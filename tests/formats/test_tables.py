@@ -11,7 +11,7 @@ from harken.formats.tables import Csv, cell
 from harken.messages import Cluster, ClusterChange, Detection
 
 TEXT = st.sampled_from(["wren", "", "=1+1", 'a "b", c', "two\nlines", "Grünfink"])
-NUMBER = st.floats(0, 1e5)
+NUMBER = st.floats(0, 1e5).map(lambda each: round(each, 4))  # as in all messages
 TIME = st.integers(0, 4 * 10**15).map(lambda us: datetime.fromtimestamp(us / 1e6, UTC))
 SOUND = {
     "source": TEXT,
@@ -26,7 +26,7 @@ SOUND = {
 UNIT = dict(mixture=TEXT, cluster=st.integers(0, 2), **SOUND)
 EVENTS = (
     st.builds(Detection, **SOUND, label=TEXT, common_name=st.none() | TEXT, score=NUMBER)
-    | st.builds(Cluster, **UNIT, name=st.none() | TEXT, noise=..., peak_hz=st.none() | NUMBER)
+    | st.builds(Cluster, **UNIT, probability=NUMBER, low_hz=NUMBER, high_hz=NUMBER, name=st.none() | TEXT, noise=..., peak_hz=st.none() | NUMBER)
     | st.builds(ClusterChange, **UNIT)
 )
 

@@ -17,8 +17,9 @@ AU_HEADER = ">4s5I"  # magic, offset of the samples, their size, encoding, rate,
 OVERFLOW = b"overflow\n"
 EXIT_NO_PORTAUDIO = 3
 _AU_FLOAT = 6
-_BLOCK_S = 0.05  # each block wakes this process, and a result may wait this long for its block
-_BUFFER_S = 0.2
+# Each of the driver's periods wakes this process, and a result may wait for one to end.
+_PERIOD_S = 0.1
+_BUFFER_S = 4 * _PERIOD_S
 # Sound servers and ALSA plugins claim at least this many channels, whatever lies behind them.
 _VIRTUAL_CHANNELS = 32
 
@@ -88,7 +89,7 @@ def _capture(name: str, *, rate_hz: int, model_rate_hz: int, channels: int) -> N
                 sounddevice.check_input_settings(samplerate=rate_hz, **settings)
             except sounddevice.PortAudioError:
                 rate_hz = microphone.rate_hz
-        n_samples = round(_BLOCK_S * rate_hz)
+        n_samples = round(_PERIOD_S * rate_hz)
         stream = sounddevice.RawInputStream(
             rate_hz, n_samples, dtype="float32", latency=_BUFFER_S, **settings
         )
@@ -98,16 +99,21 @@ def _capture(name: str, *, rate_hz: int, model_rate_hz: int, channels: int) -> N
         shape = (round(stream.samplerate), stream.channels)
         out.write(struct.pack(AU_HEADER, b".snd", *sizes, _AU_FLOAT, *shape))
         while True:
-            data, overflowed = stream.read(n_samples)
-            if overflowed:
-                os.write(sys.stderr.fileno(), OVERFLOW)
-            samples = array.array("f", bytes(data))
+            # Wait for the device's next delivery, then pass all of it on at once.
+            samples = array.array("f", _read(stream, 1) + _read(stream, stream.read_available))
             if sys.byteorder == "little":
                 samples.byteswap()
             out.write(samples)
             out.flush()
     except sounddevice.PortAudioError as error:
         raise AudioError(f"cannot record from {microphone.name!r}: {error.args[0]}") from error
+
+
+def _read(stream: Any, n_samples: int) -> bytes:
+    data, overflowed = stream.read(n_samples)
+    if overflowed:
+        os.write(sys.stderr.fileno(), OVERFLOW)
+    return bytes(data)
 
 
 def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:

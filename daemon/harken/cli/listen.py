@@ -82,10 +82,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from harken.outputs.console import Console
-    from harken.runtime.heap import share_one_heap
+    from harken.runtime.heap import reuse_working_buffers, share_one_heap
     from harken.service.daemon import Daemon
 
     share_one_heap()
+    reuse_working_buffers()
     if arguments.demo:
         log.info("the demo's sound is synthetic: the inference is real, but no bird is singing")
     outputs = [] if arguments.quiet else [Console(json=arguments.json)]

@@ -22,7 +22,7 @@ from harken.formats.annotations import (
 )
 from harken.formats.spreadsheet import text_cell
 from harken.levels.bands import MAX_BANDS, NOMINAL_HZ
-from harken.messages import Cluster, Detection, Level, Sound, encode_lines
+from harken.messages import Cluster, Detection, Level, Sound, encode, encode_lines
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model", "site")
 _MAX_REMEMBERED = 4096
@@ -85,6 +85,11 @@ def _csv_cells(*values: object) -> str:
 def _tab_cells(*values: object) -> str:
     """Like `_csv_cells`, with tabs."""
     return "\t".join(map(tab_cell, values))
+
+
+def _number_cells(*values: float) -> str:
+    """Neighbouring numbers and booleans. As JSON they are spelt several times as fast."""
+    return encode(values)[1:-1].decode()
 
 
 class Table:
@@ -155,15 +160,15 @@ class Csv(Table):
         elif type(each) is Cluster:
             what = _csv_cells(each.time_source, each.model, None, None, None, None)
             unit = (
-                f"{_csv_cells(each.cluster, each.name, each.noise)},{each.probability},"
-                f"{'true' if each.new else 'false'},{each.low_hz},{each.high_hz},"
+                f"{_csv_cells(each.cluster, each.name, each.noise)},"
+                f"{_number_cells(each.probability, each.new, each.low_hz, each.high_hz)},"
                 f"{_csv_cells(None, None, each.mixture, None, None)},"
                 f"{'' if each.peak_hz is None else each.peak_hz}"
             )
         else:
             return csv_lines([self._row(each)]).decode()
         where = _csv_cells(each.type, each.source, each.file, each.channel)
-        when = f"{each.start_s},{each.end_s},{_time_cell(each.time)}"
+        when = f"{_number_cells(each.start_s, each.end_s)},{_time_cell(each.time)}"
         return f"{where},{when},{what}{_csv_cells(None, each.site, None)}{local_time},{unit}\r\n"
 
     def _row(self, message: Sound) -> list[object]:
