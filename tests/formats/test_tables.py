@@ -26,7 +26,16 @@ SOUND = {
 UNIT = dict(mixture=TEXT, cluster=st.integers(0, 2), **SOUND)
 EVENTS = (
     st.builds(Detection, **SOUND, label=TEXT, common_name=st.none() | TEXT, score=NUMBER)
-    | st.builds(Cluster, **UNIT, probability=NUMBER, low_hz=NUMBER, high_hz=NUMBER, name=st.none() | TEXT, noise=..., peak_hz=st.none() | NUMBER)
+    | st.builds(
+        Cluster,
+        **UNIT,
+        probability=NUMBER,
+        low_hz=NUMBER,
+        high_hz=NUMBER,
+        name=st.none() | TEXT,
+        noise=...,
+        peak_hz=st.none() | NUMBER,
+    )
     | st.builds(ClusterChange, **UNIT)
 )
 
