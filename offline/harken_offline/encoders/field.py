@@ -137,14 +137,19 @@ class SoundNetwork(nn.Module):
 class StreamEncoder(nn.Module):
     """What the daemon runs: frames of (above the floor, floor) to steps of (sound, spectrum)."""
 
-    def __init__(self, network: SoundNetwork) -> None:
+    def __init__(self, network: SoundNetwork, *, whole_spectrum: bool = False) -> None:
+        """The spectrum is the floor's, or with `whole_spectrum` that of all the step's sound."""
         super().__init__()
-        self.network = network
+        self.network, self._whole_spectrum = network, whole_spectrum
 
     def forward(self, frames: Tensor) -> Tensor:
         sound = self.network.steps(limit_range(frames[None, :, :N_BANDS]))[0].T
         # The floor hides steady song, such as a cicada's, so the spectrum goes round the network.
-        return torch.cat([sound, frames[SPAN_FRAMES - 1 :: STRIDE_FRAMES, N_BANDS:]], dim=1)
+        spectra = frames[SPAN_FRAMES - 1 :: STRIDE_FRAMES, N_BANDS:]
+        if self._whole_spectrum:
+            above_floor = frames[SPAN_FRAMES - STRIDE_FRAMES :, :N_BANDS]
+            spectra = spectra + functional.avg_pool1d(above_floor.T[None], STRIDE_FRAMES)[0].T
+        return torch.cat([sound, spectra], dim=1)
 
 
 def pooling_part(

@@ -133,9 +133,14 @@ def _frame_rate_hz(centre_hz: float, found: Survey) -> float:
     return float(_FRAME_RATES_HZ[np.abs(np.log(_FRAME_RATES_HZ / max(wanted_hz, 1))).argmin()])
 
 
+def are_close_cut(clips: Sequence[Clip], settings: FrontEndSettings) -> bool:
+    """Whether most clips are too short to show the background round their sound."""
+    return bool(np.median([clip.duration_s for clip in clips]) < _CLOSE_CUT_HOPS * settings.hop_s)
+
+
 def with_floor_depth(settings: FrontEndSettings, clips: Sequence[Clip]) -> FrontEndSettings:
     """Let the floor dip a little further than it usually does in these clips."""
-    if np.median([clip.duration_s for clip in clips]) < _CLOSE_CUT_HOPS * settings.hop_s:
+    if are_close_cut(clips, settings):
         return msgspec.structs.replace(settings, **_CLOSE_CUT_FLOOR)
     dips = []
     for clip in clips[:: math.ceil(len(clips) / _N_FLOOR_CLIPS)]:

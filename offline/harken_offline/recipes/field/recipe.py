@@ -14,7 +14,7 @@ from harken_offline.datasets import Clip, Dataset, clip_frames
 from harken_offline.encoders.field import SPAN_FRAMES, StreamEncoder, pooling_part
 from harken_offline.recipes.base import Count
 from harken_offline.recipes.field.examples import choose_anchors, encode_crops, encode_windows
-from harken_offline.recipes.field.front_end import FrontEndRecipe
+from harken_offline.recipes.field.front_end import FrontEndRecipe, are_close_cut
 from harken_offline.recipes.field.noises import N_NOISES, white_frames
 from harken_offline.recipes.field.pretraining import pretrain
 from harken_offline.recipes.field.space import fit_spectrum_projection, spectrum_shape
@@ -53,7 +53,9 @@ class FieldRecipe(FrontEndRecipe, frozen=True, kw_only=True):
         del tape  # most of the memory
 
         examples = [clip_frames(audio.clips[0], settings), white_frames(settings)]
-        part = pooling_part(StreamEncoder(network), SPAN_FRAMES, settings, window_hops, examples)
+        # The floor of a close-cut clip is nearly flat, and would tell the kernel head little.
+        encoder = StreamEncoder(network, whole_spectrum=are_close_cut(audio.clips, settings))
+        part = pooling_part(encoder, SPAN_FRAMES, settings, window_hops, examples)
         tracks = tracks_of_clips(audio.clips, settings, seed=self.seed)
         windows, spectra = encode_windows(part, tracks, sound_projection)
         spectrum_projection = fit_spectrum_projection(spectra[(windows.tracks < N_NOISES).sum() :])
