@@ -69,17 +69,13 @@ def write_tables(folder):
         if not is_insect_test(row)
     ]
     for row in rows_of(DATA / "european-birds/labels.csv"):
-        # A species that is not in the classes is learnt as some other sound.
         name = names.get(current_key(name_key(row["labels"]), names), row["labels"])
         # Where the recordist is unknown, neighbouring ids are often one person's uploads.
         group = f"recordist {row['recordist'] or row['xeno_canto_id'][:-3] or row['file']}"
         rows.append((DATA / "european-birds" / row["file"], only_labels.get(name, name), group))
     # The other labels are scientific names: they say which species sounds, and not how.
-    classes += [
-        {"label": name, "scientific_name": name}
-        for name in names.values()
-        if any(name == labels for _, labels, _ in rows)
-    ]
+    species = dict.fromkeys(labels for _, labels, _ in rows if " " in labels)
+    classes += [{"label": name, "scientific_name": name} for name in species]
     for source in FOREIGN:
         files = foreign_files(source)
         rows += [(path, "", f"{source} {group}") for path, group, is_test in files if not is_test]

@@ -36,7 +36,7 @@ def test_a_fit_reads_nothing_of_the_clips_left_out(dataset):
     before = fingerprint(trainer.fit(kept))
     track = trainer.track_of[dataset.clips[0].key]
     left_out = slice(*tape.edges[track : track + 2])
-    tape.sound[left_out] = tape.background[left_out] = tape.floors[track] = torch.nan
+    tape.sound[left_out] = tape.background[left_out] = torch.nan
     assert fingerprint(trainer.fit(kept)) == before
 
 

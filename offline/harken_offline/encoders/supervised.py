@@ -26,22 +26,25 @@ _PHRASE_STEPS = 5  # of which the last three see this many
 _FOREGROUND_RANGE, _FOREGROUND_FRAMES = 7.0, 234
 _STANDING_OUT = 3.0  # only a sound this far over its floor counts as the loudest
 _RUMBLE_BANDS = 4  # and none in these lowest bands, where wind would win
+_UNHEARD_LEVEL = -1000.0  # far under any real level
 SPAN_FRAMES = (
     _FOREGROUND_FRAMES + _NOTE_FRAMES + (_PHRASE_STEPS - 1) * STRIDE_FRAMES + PEAK_AFTER_FRAMES
 )
 
 
-def foreground(above_floor: Tensor, floor: Tensor) -> Tensor:
-    """(frames, bands) over a floor that is raised while a near singer sings.
+def foreground(above_floor: Tensor, floor: Tensor, *, first_frame: int = 0) -> Tensor:
+    """(frames, bands) from `first_frame` on, over a floor that is raised while a near singer sings.
 
     Over the plain floor, a far singer in a quiet band stands as high as a near one in a noisy
     band, and a recording's label would be taught to, and given to, the wrong one.
     """
-    levels = torch.where(above_floor > _STANDING_OUT, above_floor + floor, -100.0)
+    # onnxruntime runs this product far faster than `torch.where`.
+    levels = above_floor + floor + _UNHEARD_LEVEL * (above_floor <= _STANDING_OUT).float()
     peaks = levels[:, _RUMBLE_BANDS:].amax(1)[None, None]
-    peaks = functional.pad(peaks, (_FOREGROUND_FRAMES, PEAK_AFTER_FRAMES), value=-100.0)
+    peaks = functional.pad(peaks, (_FOREGROUND_FRAMES, PEAK_AFTER_FRAMES), value=_UNHEARD_LEVEL)
     loudest = functional.max_pool1d(peaks, _FOREGROUND_FRAMES + PEAK_AFTER_FRAMES + 1, 1)[0].T
-    return above_floor - (loudest - _FOREGROUND_RANGE - floor).relu()
+    raised_by = (loudest[first_frame:] - _FOREGROUND_RANGE - floor[first_frame:]).relu()
+    return above_floor[first_frame:] - raised_by
 
 
 def foreground_frames(frames: Frames) -> Frames:
@@ -121,10 +124,9 @@ class StreamEncoder(nn.Module):
         self.network = network
 
     def forward(self, frames: Tensor) -> Tensor:
-        heights = foreground(frames[:, :N_BANDS], frames[:, N_BANDS:])
-        notes = self.network.notes(
-            input_maps(heights[None, _FOREGROUND_FRAMES - PEAK_BEFORE_FRAMES :])
-        )
+        first_frame = _FOREGROUND_FRAMES - PEAK_BEFORE_FRAMES
+        heights = foreground(frames[:, :N_BANDS], frames[:, N_BANDS:], first_frame=first_frame)
+        notes = self.network.notes(input_maps(heights[None]))
         top = self.network.top(self.network.phrases(notes))[0, :, 0]
         notes = notes[0, :, :, _PHRASE_STEPS // 2 : -(_PHRASE_STEPS // 2)].flatten(0, 1)
         floors = frames[SPAN_FRAMES - 1 :: STRIDE_FRAMES, N_BANDS:]

@@ -36,9 +36,9 @@ class Examples:
         self._rng = rng
         # Left in their shards, since joining them would double the memory.
         self._levels = [row for shard in shards for row in torch.from_numpy(shard["levels"])]
-        self._floors, self._scores, embeddings = (
+        self._scores, embeddings = (
             torch.from_numpy(np.concatenate([each[name] for each in shards]))
-            for name in ("floors", "scores", "embeddings")
+            for name in ("scores", "embeddings")
         )
         self._embeddings = _principal_components(embeddings) if embeddings.shape[1] else None
         n_steps = max(1, (len(self._levels[0]) - crop_frames(1)) // STRIDE_FRAMES + 1)
@@ -81,9 +81,7 @@ class Examples:
         if embeddings is not None:
             embeddings[mixed] = (embeddings[mixed] + embeddings[-n_mixed:]) / 2
         scales = torch.from_numpy(_LEVEL_STEP * rng.uniform(0.85, 1.15, (BATCH, 1, 1))).float()
-        return Batch(
-            levels * scales, self._floors[rows], scores, torch.zeros_like(scores), embeddings
-        )
+        return Batch(levels * scales, scores, torch.zeros_like(scores), embeddings)
 
     def observe(self, log_odds: Tensor) -> None:
         """The teacher has scored every window, so none needs drawing more than another."""
@@ -112,7 +110,7 @@ def _shard(
     def row(window: Floats, scores: Floats, embedding: Floats) -> tuple[Floats, ...]:
         frames = foreground_frames(signal_frames(window, settings, rate_hz=teacher.rate_hz))
         levels = ((frames.log_bands - frames.floor) / _LEVEL_STEP).round().clip(0, 255)
-        return levels, frames.floor.mean(axis=0), scores, embedding
+        return levels, scores, embedding
 
     # Synthetic noise is of no class, whatever the teacher makes of it.
     noises = noise_signals(teacher.rate_hz, teacher.window_samples, seed=int(rng.integers(2**32)))
@@ -126,7 +124,6 @@ def _shard(
             rows.append(row(window, scores, embedding))
     types = {
         "levels": np.uint8,
-        "floors": np.float32,
         "scores": np.float16,
         "embeddings": np.float16,
     }

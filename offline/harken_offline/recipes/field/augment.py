@@ -9,12 +9,13 @@ from torch import Tensor
 
 from harken.arrays import Doubles, Integers
 from harken.features import FrontEndSettings, band_centres_hz
-from harken_offline.encoders.field import limit_crop_range
+from harken_offline.encoders.field import STRIDE_FRAMES, limit_crop_range
 from harken_offline.recipes.field.tape import Tape
 
 # Levels, pitches and tempos change in natural logs.
 _TEMPO = 0.35
 _PITCH_SD = 0.1
+_OCTAVE = math.log(2)
 _TILT = 0.5
 _GAINS = (-1.5, 6.0)
 _LEAST_PEAK = 4.0  # a sound is not turned down below this, where it would be lost
@@ -42,7 +43,7 @@ class Augmenter:
         crops = self.around(anchors, n_frames, np.exp(rng.uniform(-_TEMPO, _TEMPO, n_crops)))
         least_gain = (_LEAST_PEAK - crops.power.amax((1, 2)).clamp(min=1).log()).clamp(max=0)
         gain = torch.maximum(self.uniform(*_GAINS, n_crops), least_gain[:, None])
-        shifts = self.pitch_shifts(rng.normal(0, _PITCH_SD, n_crops))
+        shifts = self.pitch_shifts(rng.normal(0, _PITCH_SD, (n_crops, 1)))
         power = crops.power @ (shifts * (gain + self.tilts(n_crops)).exp()[:, None])
         echoing = np.flatnonzero(rng.random(n_crops) < _ECHO_SHARE)
         power[echoing] += self._echoes(power[echoing])
@@ -58,9 +59,18 @@ class Augmenter:
         top_band = n_bands * torch.where(is_cut, self.uniform(0.75, 1, n_crops), 1)
         return limit_crop_range(levels * (top_band - self._bands).clamp(0, 1)[:, None])
 
-    def around(self, anchors: Integers, n_frames: int, tempos: Doubles) -> Crops:
-        """The sound round each anchor, within its own track. A negative tempo plays backwards."""
-        offsets = np.arange(n_frames) - n_frames * self._rng.uniform(0.25, 0.75, (len(anchors), 1))
+    def around(
+        self, anchors: Integers, n_frames: int, tempos: Doubles, *, rhythm_sd: float = 0
+    ) -> Crops:
+        """The sound round each anchor, within its own track. A negative tempo plays backwards.
+
+        With `rhythm_sd`, the tempo of each step's frames varies by that standard deviation too.
+        """
+        times: Doubles = np.arange(n_frames, dtype=np.float64)
+        if rhythm_sd:
+            changes = self._rng.normal(0, rhythm_sd, (len(anchors), n_frames // STRIDE_FRAMES + 1))
+            times = np.exp(changes).repeat(STRIDE_FRAMES, axis=1)[:, :n_frames].cumsum(axis=1)
+        offsets = times - n_frames * self._rng.uniform(0.25, 0.75, (len(anchors), 1))
         wanted = anchors[:, None] + np.round(offsets * tempos[:, None]).astype(np.int64)
         first, end = self._tape.bounds(anchors)
         frames = np.clip(wanted, first[:, None], end[:, None] - 1)
@@ -70,12 +80,21 @@ class Augmenter:
         return Crops(power, frames)
 
     def pitch_shifts(self, log_factors: Doubles) -> Tensor:
-        """Matrices shaped (crops, from band, to band). A positive factor lowers the pitch."""
-        sources_hz = self._centres_hz * np.exp(log_factors[:, None])
+        """Matrices shaped (crops, from band, to band). A positive factor lowers the pitch.
+
+        The factors are shaped (crops, 1), or (crops, bands) to move each band by its own.
+        """
+        sources_hz = self._centres_hz * np.exp(log_factors)
         sources = torch.from_numpy(np.interp(sources_hz, self._centres_hz, self._bands.numpy()))
         # Squared weights blur a thin whistle less than straight interpolation does.
         weights = (1 - (self._bands[:, None] - sources.float()[:, None]).abs()).relu() ** 2
         return weights / weights.sum(1, keepdim=True)
+
+    def spread_pitches(self, power: Tensor, amounts: Doubles) -> Doubles:
+        """Factors for `pitch_shifts` that widen or narrow each crop round its loudest band."""
+        loudest_hz = self._centres_hz[power.sum(1).argmax(1).numpy(), None]
+        distances: Doubles = np.log(self._centres_hz / loudest_hz).clip(-_OCTAVE, _OCTAVE)
+        return amounts[:, None] * distances
 
     def tilts(self, n_crops: int) -> Tensor:
         """Smooth gains along the bands, shaped (crops, bands)."""

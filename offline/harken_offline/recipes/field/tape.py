@@ -30,7 +30,6 @@ class Tape:
 
     sound: Tensor
     background: Tensor
-    floors: Tensor  # (tracks, bands), the log of each track's mean floor
     edges: Integers  # track `n` runs from frame `edges[n]` to `edges[n + 1]`
     salience: Doubles  # how far sound stands out, summed over all earlier frames
 
@@ -41,7 +40,7 @@ class Tape:
         white = _smoothed(_power(white_frames(settings)))
         usual, deviation = white.mean(0), white.std(0).clamp(min=_LEAST_DEVIATION)
         sound, background = torch.empty(2, max_frames, settings.n_bands, dtype=torch.bfloat16)
-        edges, saliences, floors = [0], [np.zeros(1)], []
+        edges, saliences = [0], [np.zeros(1)]
         for frames in tracks:
             power = _power(frames)
             excess = (_smoothed(power) - usual) / deviation - _GATE_DEVIATIONS
@@ -51,11 +50,10 @@ class Tape:
             background[track] = (power - standing_out).clamp(min=1e-3)
             peaks = (excess.amax(1) / 3).clamp(0, 3)
             saliences.append(functional.avg_pool1d(peaks[None], 21, 1, 10)[0].numpy())
-            floors.append(torch.from_numpy(frames.floor.mean(axis=0)))
             edges.append(track.stop)
         salience = np.cumsum(np.concatenate(saliences) + _LEAST_SALIENCE)
         used = slice(edges[-1])
-        return cls(sound[used], background[used], torch.stack(floors), np.array(edges), salience)
+        return cls(sound[used], background[used], np.array(edges), salience)
 
     def salient_frames(self, first: Integers, end: Integers, rng: np.random.Generator) -> Integers:
         """A random frame of each stretch, most often where something stands out."""

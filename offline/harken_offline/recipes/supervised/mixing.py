@@ -19,10 +19,12 @@ from harken_offline.recipes.supervised.training import BATCH, Batch
 # Levels, pitches and tempos change in natural logs: a level of 2.3 is 10 dB.
 _CROP_STEPS = (7, 12, 12, 18)
 _TEMPO, _PITCH_SD = 0.25, 0.06
-_PEAKS = (3.2, 8.0)  # of a sound above its new background
-_MOST_GAIN = 1.5
+_RHYTHM_SD, _SPREAD_SD = 0.1, 0.08
+_PEAKS = (2.8, 8.0)  # of a sound above its new background
+_MOST_GAIN = 2.0
 _ECHO_SHARE, _ECHO_LEVELS, _ECHO_DECAYS = 0.6, (-3.0, 1.0), (1.1, 3.2)
 _MIXED_SHARE = 0.35
+_SOUNDSCAPE_SHARE, _SOUNDSCAPE_EXCESS = 0.3, 2.0
 _OWN_BACKGROUND_SHARE, _STEADY_OWN_BACKGROUND_SHARE = 0.25, 0.8
 _CUT_TREBLE_SHARE, _LOWEST_CUT = 0.4, 0.72
 _BANDS_KEPT_ABOVE = 3  # the loudest
@@ -71,12 +73,13 @@ class Mixer:
         self._difficulty = np.full(len(self._sources), _FIRST_DIFFICULTY)
         self._unmixed_others = np.zeros((2, 0), np.int64)  # rows of the last batch, and sources
         steady = {each.track for each in self._sources if each.is_steady}
-        self._unsteady_tracks = np.array(
-            [track for track in clips if track not in steady] or [*clips]
-        )
+        unsteady = np.array([track for track in clips if track not in steady] or [*clips])
         # Taking loud sounds out of a track leaves holes in its background.
-        salience = (np.diff(tape.salience[tape.edges]) / np.diff(tape.edges))[self._unsteady_tracks]
-        self._calm_tracks = self._unsteady_tracks[salience <= np.quantile(salience, _CALM_SHARE)]
+        salience = (np.diff(tape.salience[tape.edges]) / np.diff(tape.edges))[unsteady]
+        self._calm_tracks = unsteady[salience <= np.quantile(salience, _CALM_SHARE)]
+        self._empty_tracks = np.array(
+            [at for at, clip in clips.items() if not clip or clip.is_empty]
+        )
 
     def observe(self, log_odds: Tensor) -> None:
         """Take the scores of the last batch, and draw what gave false alarms more often."""
@@ -99,7 +102,7 @@ class Mixer:
             is_disguised * rng.choice([-1, 1], BATCH) * rng.uniform(*_DISGUISED_PITCHES, BATCH)
         )
         anchors = np.array([each.anchors[rng.integers(len(each.anchors))] for each in sources])
-        crops = augmenter.around(anchors, n_frames, tempos)
+        crops = augmenter.around(anchors, n_frames, tempos, rhythm_sd=_RHYTHM_SD)
         species, kinds = self._targets(sources, crops.frames, is_disguised)
 
         own_share = np.where(is_steady, _STEADY_OWN_BACKGROUND_SHARE, _OWN_BACKGROUND_SHARE)
@@ -113,7 +116,6 @@ class Mixer:
             rng.choice(np.flatnonzero(~is_steady), len(mixed)) if not is_steady.all() else mixed
         )
         power[mixed] += power[others].roll(int(rng.integers(n_frames)), 1)
-        tracks = np.array([each.track for each in sources])
         for targets in (species, kinds):
             targets[mixed] = torch.maximum(targets[mixed], targets[others])
 
@@ -121,15 +123,21 @@ class Mixer:
         rows = np.setdiff1d(np.flatnonzero(self._is_background[drawn]), mixed)
         self._unmixed_others = np.stack([rows, drawn[rows]])
 
-        # Only a steady sound keeps its floor. Any other would be learnt by its place.
-        floors = self._tape.floors[
-            np.where(is_own & is_steady, tracks, rng.choice(self._unsteady_tracks, BATCH))
-        ]
+        among = np.flatnonzero(self._chance(_SOUNDSCAPE_SHARE))
+        power[among] += self._soundscapes(power[among])
         # A recorder that cut a sound off would leave its label false.
         loudest_bands = power.sum(1).argmax(1, keepdim=True)
         loudest_bands[np.flatnonzero(is_steady)] = power.shape[2]
-        levels, floors = self._as_recorded(power.add_(background).log_(), floors, loudest_bands)
-        return Batch(levels, floors, species, kinds)
+        return Batch(
+            self._as_recorded(power.add_(background).log_(), loudest_bands), species, kinds
+        )
+
+    def _soundscapes(self, singers: Tensor) -> Tensor:
+        """For each crop, the sounds of a clip that has no label, never much louder than its own."""
+        runs = self._runs(self._empty_tracks, singers.shape[1])[: len(singers)]
+        sounds = rows_of(self._tape.sound, runs)
+        ratios = singers.amax((1, 2), keepdim=True) / (sounds.amax((1, 2), keepdim=True) + 1)
+        return sounds.mul_((_SOUNDSCAPE_EXCESS * ratios).clamp(max=1))
 
     def _at_a_distance(
         self, power: Tensor, pitches: Doubles, background: Tensor, keeps_level: Booleans
@@ -140,7 +148,9 @@ class Mixer:
         kept = np.flatnonzero(keeps_level)
         gains[kept] = gains[kept].clamp(min=-0.5)
         filters = (gains + augmenter.tilts(BATCH)).exp()[:, None]
-        power = power @ (augmenter.pitch_shifts(pitches) * filters)
+        spreads = self._rng.normal(0, _SPREAD_SD, BATCH)
+        shifts = augmenter.pitch_shifts(pitches[:, None] + augmenter.spread_pitches(power, spreads))
+        power = power @ (shifts * filters)
 
         n_echoing = round(_ECHO_SHARE * BATCH)  # the crops are in a random order
         decay_frames = augmenter.uniform(*_ECHO_DECAYS, 1).exp()
@@ -151,9 +161,7 @@ class Mixer:
         power[:n_echoing].add_(tails).div_((1 + levels).sqrt())
         return power
 
-    def _as_recorded(
-        self, levels: Tensor, floors: Tensor, loudest_bands: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _as_recorded(self, levels: Tensor, loudest_bands: Tensor) -> Tensor:
         """With a recorder's own colour, and sometimes a low rate or the edge of a file."""
         n_frames, n_bands = levels.shape[1:]
         augmenter = self._augmenter
@@ -168,8 +176,7 @@ class Mixer:
         for row in np.flatnonzero(self._chance(_SILENT_EDGE_SHARE)):
             n_silent = self._rng.integers(1, n_frames // 4)
             levels[row, slice(n_silent) if row % 2 else slice(-n_silent, None)] = 0
-        floors = floors + augmenter.tilts(BATCH)
-        return levels, torch.lerp(floors.amin(1, keepdim=True), floors, passed)
+        return levels
 
     def _targets(
         self, sources: list[_Source], frames: Integers, is_disguised: Booleans

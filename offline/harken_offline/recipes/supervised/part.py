@@ -51,7 +51,7 @@ class _Classifier(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         steps = pooled.reshape(-1, 2, pooled.shape[1] // 2)
-        species, kinds = self.head(steps[:, :, :N_CHANNELS].flatten(1), steps[:, 0, -N_BANDS:])
+        species, kinds = self.head(steps[:, :, :N_CHANNELS].flatten(1))
         doubt = kinds[:, self._kept] - kinds[:, self._siblings].amax(2)
         log_odds = species[:, self._species] + _KIND_CONTRAST * doubt
         if self.places:

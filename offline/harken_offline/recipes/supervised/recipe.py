@@ -28,6 +28,7 @@ class SupervisedRecipe(FrontEndRecipe, frozen=True, kw_only=True):
     """Settings left at None are chosen from the data. docs/methods/supervised.md describes each."""
 
     n_steps: Count | None = None
+    least_recordings: Count = 1
     hold_out_by: str = "site"
     false_per_hour: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 1.5
 
@@ -50,7 +51,7 @@ class SupervisedTrainer:
     def fit(self, dataset: Dataset) -> SpeciesPart:
         if not dataset.classes:
             raise HarkenError("no clip to train on has a label")
-        recipe, taxa = self.recipe, Taxa.of(dataset.classes)
+        recipe, taxa = self.recipe, self._taxa(dataset)
         is_held_out = held_out_clips(dataset.clips, taxa, column=recipe.hold_out_by)
         trained = [dataset.clips[row] for row in np.flatnonzero(~is_held_out)]
         tracks: dict[int, Clip | None] = dict.fromkeys(range(N_NOISES))
@@ -77,3 +78,10 @@ class SupervisedTrainer:
             held_out=[dataset.clips[row] for row in np.flatnonzero(is_held_out)],
             false_per_hour=recipe.false_per_hour,
         )
+
+    def _taxa(self, dataset: Dataset) -> Taxa:
+        least = self.recipe.least_recordings
+        is_rare = Taxa.of(dataset.classes).count_recordings(dataset.clips) < least
+        if is_rare.all():
+            raise HarkenError(f"no species sounds in {least} files; lower least_recordings")
+        return Taxa.of(dataset.classes, unreported=np.flatnonzero(is_rare).tolist())

@@ -1,12 +1,13 @@
 """Which classes are sounds of one species, such as its song and its call."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from harken.arrays import Integers
 from harken.species import SoundClass
+from harken_offline.datasets import Clip
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,15 @@ class Taxa:
     species_of_label: dict[str, int]
 
     @classmethod
-    def of(cls, classes: Sequence[SoundClass]) -> "Taxa":
+    def of(cls, classes: Sequence[SoundClass], *, unreported: Collection[int] = ()) -> "Taxa":
+        """The `unreported` species are learnt, to be told from the rest, but get no class."""
         names = [each.scientific_name or each.label for each in classes]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         species = {each.label: numbers[name] for each, name in zip(classes, names, strict=True)}
         kept = tuple(
             each
             for each, name in zip(classes, names, strict=True)
-            if each.label != name or names.count(name) == 1
+            if (each.label != name or names.count(name) == 1) and numbers[name] not in unreported
         )
         return cls(kept, np.array([species[each.label] for each in kept]), species)
 
@@ -39,4 +41,9 @@ class Taxa:
 
     @property
     def n_species(self) -> int:
-        return int(self.species.max()) + 1
+        return max(self.species_of_label.values()) + 1
+
+    def count_recordings(self, clips: Sequence[Clip]) -> Integers:
+        """In how many files each species sounds."""
+        pairs = {(clip.path, self.species_of_label[each]) for clip in clips for each in clip.labels}
+        return np.bincount([species for _, species in pairs], minlength=self.n_species)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from harken.arrays import Booleans, Doubles, Floats
+from harken.arrays import Booleans, Doubles, Floats, Integers
 from harken.species import SpeciesPart
 from harken.species.stage import score_signal
 from harken_offline.datasets import Clip, clip_samples
@@ -26,7 +26,8 @@ _LEAST_PRECISION = 0.8
 _ALARM_WEIGHT, _EXPERIENCE_WEIGHT = 0.5, 0.35
 _ALARM_QUANTILE = 0.995
 _NOISE_MARGIN = 1.0
-_LOWEST, _HIGHEST = 0.5, 0.995
+_LOWEST, _HIGHEST = 0.5, 0.999
+_JUST_ABOVE = 1e-3
 
 
 def held_out_clips(clips: Sequence[Clip], taxa: Taxa, *, column: str) -> Booleans:
@@ -57,51 +58,67 @@ def with_thresholds(
     held_out: Sequence[Clip],
     false_per_hour: float,
 ) -> SpeciesPart:
-    """The lowest at which the background is quiet enough, and other recordists' labels agree.
-
-    All species share that level. Each departs from it by its false alarms and its recordings.
-    """
+    """The part with the thresholds of `species_thresholds`, raised above synthetic noise."""
+    reported, columns = np.unique(taxa.species, return_inverse=True)
 
     def log_odds(samples: Floats, rate_hz: int) -> Doubles:
         scores = score_signal(part, samples, rate_hz=rate_hz).scores
-        by_species = np.zeros((taxa.n_species, len(scores)))
-        np.maximum.at(by_species, taxa.species, scores.T)
+        by_species = np.zeros((len(reported), len(scores)))
+        np.maximum.at(by_species, columns, scores.T)
         return logit(by_species.T.clip(1e-6, 1 - 1e-6))
 
-    alarms, hours, labelled, is_right = [], 0.0, [], []
+    background, hours, labelled, is_right = [], 0.0, [], []
     for clip in progress(held_out, "thresholds", unit="clip"):
         samples = clip_samples(clip)
         if clip.labels:
             labelled.append(log_odds(samples, clip.rate_hz).max(axis=0))
-            is_right.append(_species_in(clip, taxa))
+            is_right.append(taxa.count_recordings([clip])[reported] > 0)
         for speed in _SPEEDS if clip.is_empty else ():
             windows = log_odds(samples, round(speed * clip.rate_hz))
-            alarms += list(np.maximum.reduceat(windows, range(0, len(windows), _PIECE_WINDOWS)))
+            background += list(np.maximum.reduceat(windows, range(0, len(windows), _PIECE_WINDOWS)))
             hours += clip.duration_s / speed / 3600
 
-    recordings = {(clip.path, label): clip for clip in trained for label in clip.labels}
-    numbers = [taxa.species_of_label[label] for _, label in recordings]
-    offsets = -_EXPERIENCE_WEIGHT * np.log1p(np.bincount(numbers, minlength=taxa.n_species))
-    levels = [logit(_LOWEST) - np.median(offsets)]
-    if alarms:
-        own = np.quantile(alarms, _ALARM_QUANTILE, axis=0)
-        offsets += _ALARM_WEIGHT * (own - np.median(own))
-        levels.append(_level_under(np.array(alarms) - offsets, int(false_per_hour * hours)))
-    if labelled:
-        levels.append(_precise_level(np.array(labelled) - offsets, np.array(is_right)))
-
-    odds = (max(levels) + offsets)[taxa.species]
-    odds = np.maximum(odds, logit(noise_peaks(part).max(axis=0)) + _NOISE_MARGIN)
+    odds = species_thresholds(
+        taxa.count_recordings(trained)[reported],
+        background=np.array(background),
+        n_false_allowed=int(false_per_hour * hours),
+        labelled=np.array(labelled),
+        is_right=np.array(is_right),
+    )
+    odds = np.maximum(odds[columns], logit(noise_peaks(part).max(axis=0)) + _NOISE_MARGIN)
     return with_class_thresholds(part, expit(odds).clip(_LOWEST, _HIGHEST).round(3))
 
 
-def _species_in(clip: Clip, taxa: Taxa) -> Booleans:
-    return np.isin(range(taxa.n_species), [taxa.species_of_label[each] for each in clip.labels])
+def species_thresholds(
+    n_recordings: Integers,
+    *,
+    background: Doubles,
+    n_false_allowed: int,
+    labelled: Doubles,
+    is_right: Booleans,
+) -> Doubles:
+    """The lowest log odds at which the background is quiet, and other recordists' labels agree.
+
+    `background` and `labelled` hold the peak log odds of held-out audio, shaped (pieces, species).
+    All species share one level, from which each departs by its false alarms and its recordings.
+    """
+    offsets = -_EXPERIENCE_WEIGHT * np.log1p(n_recordings)
+    levels, own_levels = [logit(_LOWEST) - np.median(offsets)], np.full(len(offsets), -np.inf)
+    if len(background) > 1:
+        typical = np.quantile(background, _ALARM_QUANTILE, axis=0)
+        offsets += _ALARM_WEIGHT * (typical - np.median(typical))
+        # A species may have one false alarm. Any more raise its own threshold, and no other's.
+        second, highest = np.sort(background, axis=0)[-2:]
+        own_levels = second + _JUST_ABOVE
+        levels.append(_level_under(highest - offsets, n_false_allowed))
+    if len(labelled):
+        levels.append(_precise_level(labelled - offsets, is_right))
+    return np.maximum(max(levels) + offsets, own_levels)
 
 
 def _level_under(values: Doubles, n_allowed: int) -> float:
     """A level that only `n_allowed` of the values reach."""
-    return float(np.sort(values, axis=None)[::-1][min(n_allowed, values.size - 1)]) + 1e-3
+    return float(np.sort(values, axis=None)[::-1][min(n_allowed, values.size - 1)]) + _JUST_ABOVE
 
 
 def _precise_level(values: Doubles, is_right: Booleans) -> float:

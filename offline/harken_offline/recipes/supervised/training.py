@@ -11,17 +11,15 @@ from torch.nn import functional
 
 from harken.atomic import replacing
 from harken_offline.encoders.autoencoder import training_device
-from harken_offline.encoders.field import N_BANDS, first_filters
+from harken_offline.encoders.field import first_filters
 from harken_offline.encoders.optimiser import Optimiser
 from harken_offline.encoders.supervised import N_CHANNELS, SupervisedNetwork, crop_maps
 from harken_offline.progress import progress
-from harken_offline.recipes.field.space import spectrum_shape
 from harken_offline.recipes.supervised.taxa import Taxa
 
 BATCH = 48
 _PACE = 1.3
 _DROPOUT = 0.3
-_N_FLOOR_UNITS = 32
 _FIRST_LOG_ODDS = -5.0
 _RANKING_WEIGHT, _KIND_WEIGHT, _EMBEDDING_WEIGHT = 2.0, 0.5, 8.0
 _SMOOTHING = 0.1
@@ -31,7 +29,6 @@ _CHECKPOINT_S = 30
 
 class Batch(NamedTuple):
     levels: Tensor  # (crops, frames, bands), above the floor
-    floors: Tensor  # (crops, bands)
     species: Tensor  # (crops, species), each from 0 to 1
     kinds: Tensor  # (crops, classes): which of a species' sounds it is, or zeros if unknown
     embeddings: Tensor | None = None  # a teacher's, to be predicted as well
@@ -48,26 +45,27 @@ class Batches(Protocol):
 
 
 class SpeciesHead(nn.Module):
-    """Pooled steps and their floor to the log odds of each species, and of each kind of sound."""
+    """Pooled steps to the log odds of each species, and of each kind of sound.
+
+    It does not see the floor. If it did, it would report its cicadas in any tropical forest.
+    """
 
     siblings: Tensor
 
     def __init__(self, taxa: Taxa) -> None:
         super().__init__()
-        self.floor = nn.Sequential(nn.Linear(N_BANDS, _N_FLOOR_UNITS), nn.ReLU())
-        self.species = nn.Linear(2 * N_CHANNELS + _N_FLOOR_UNITS, taxa.n_species)
+        self.species = nn.Linear(2 * N_CHANNELS, taxa.n_species)
         self.kinds = nn.Linear(2 * N_CHANNELS, len(taxa.classes))
         nn.init.constant_(self.species.bias, _FIRST_LOG_ODDS)
         self.register_buffer(
             "siblings", torch.tensor(taxa.species[:, None] == taxa.species).float()
         )
 
-    def forward(self, pooled: Tensor, floors: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """A kind's log probability is among the kinds of its own species."""
         pooled = 0.5 * functional.dropout(pooled, _DROPOUT, self.training)
-        species = self.species(torch.cat([pooled, self.floor(spectrum_shape(floors) / 2)], dim=1))
         kinds = self.kinds(pooled).clamp(-30, 30)
-        return species, kinds - (kinds.exp() @ self.siblings).log()
+        return self.species(pooled), kinds - (kinds.exp() @ self.siblings).log()
 
 
 def train(
@@ -105,7 +103,7 @@ def train(
             modules.zero_grad()
             with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
                 pooled = network(maps).float()
-            log_odds, log_kinds = head(pooled, batch.floors)
+            log_odds, log_kinds = head(pooled)
             batches.observe(log_odds.detach())
             loss = _loss(log_odds, log_kinds, batch)
             if batch.embeddings is not None:
