@@ -6,14 +6,17 @@ The student is bound by BirdNET's licence, so do not commit it. If it exists, it
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.field_birds import DATA, show_xeno_canto
+from benchmarks.field_birds import CLASSES, DATA, rows_of, show_xeno_canto, species_key
 from benchmarks.workloads import HARKEN, cost_of
 from harken.audio.files import read_audio
+from harken.former_names import current_key
 from harken.model.file import load_model
+from harken.names import name_key
 from harken.species.stage import score_signal
 from harken_offline.evaluation.metrics import average_precisions
 
@@ -27,6 +30,7 @@ FOLDERS = (
 )
 FIRST_DAY, SECOND_DAY = (sorted(DATA.glob(f"tropical-days/*_2017032{day}_*")) for day in (5, 6))
 WINDOW_S = 3
+LEAST_LISTED_SCORE = 0.25
 
 
 def windows_scores(part, paths):
@@ -53,20 +57,42 @@ def show_agreement(teacher, student):
     )
 
 
+def checklist(teacher):
+    """The species of the labelled audio, and those that the teacher suggests on the first day."""
+    names = [row["scientific_name"] for row in rows_of(CLASSES)]
+    names += [row["labels"] for row in rows_of(DATA / "european-birds/labels.csv")]
+    keys = {current_key(name_key(name), ()) for name in names}
+    peaks = windows_scores(teacher, FIRST_DAY).max(axis=0)
+    return [
+        each.label
+        for each, peak in zip(teacher.classes, peaks, strict=True)
+        if peak >= LEAST_LISTED_SCORE or (each.scientific_name and species_key(each) in keys)
+    ]
+
+
+def teach(teacher, args):
+    audio = [*(DATA / each for each in FOLDERS), *FIRST_DAY]
+    command = [*HARKEN, "train", *audio, "--teacher", args.birdnet, "-o", args.student]
+    with tempfile.TemporaryDirectory() as folder:
+        species = Path(folder) / "species.txt"
+        species.write_text("\n".join(checklist(teacher)), encoding="utf-8")
+        command += ["--species", species] + ["--recipe", args.recipe] * bool(args.recipe)
+        cost = cost_of(command, show=True)
+    print(f"training: {cost.cpu_s / 60:.1f} minutes of CPU, {cost.peak_mib:.0f} MiB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("birdnet")
     parser.add_argument("student", type=Path)
     parser.add_argument("--recipe", help="a TOML file of settings, for a shorter run")
     args = parser.parse_args()
+    teacher = load_model(args.birdnet).species
     if not args.student.exists():
-        audio = [*(DATA / each for each in FOLDERS), *FIRST_DAY]
-        command = [*HARKEN, "train", *audio, "--teacher", args.birdnet, "-o", args.student]
-        cost = cost_of(command + ["--recipe", args.recipe] * bool(args.recipe), show=True)
-        print(f"training: {cost.cpu_s / 60:.1f} minutes of CPU, {cost.peak_mib:.0f} MiB")
+        teach(teacher, args)
     student = load_model(args.student).species
     show_xeno_canto(student)
-    show_agreement(load_model(args.birdnet).species, student)
+    show_agreement(teacher, student)
 
 
 if __name__ == "__main__":
