@@ -15,7 +15,7 @@ from harken.store.sounds import training_clips
 from harken_offline.datasets import load_dataset
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.distillation import recipe
-from harken_offline.recipes.distillation.scoring import Teacher
+from harken_offline.recipes.distillation.scoring import WindowScorer
 from harken_offline.recipes.distillation.sources import gather
 from harken_offline.recipes.field import FieldRecipe
 from harken_offline.recipes.supervised import training
@@ -86,7 +86,7 @@ def test_a_student_learns_its_teacher_and_what_people_add(teacher, days, tmp_pat
 def test_an_interrupted_run_resumes_to_the_same_model(teacher, days, tmp_path, monkeypatch):
     quick = {"n_windows": 60, "n_steps": 12}
     monkeypatch.setattr(training, "_CHECKPOINT_S", 0)
-    output, n_drawn, draw = tmp_path / "own.harken", [], recipe.Examples.draw
+    output, n_drawn, draw = tmp_path / "own.harken", [], recipe.TeacherBatches.draw
     assert train(teacher, output, days, **quick) == 0
     whole = output.read_bytes()
     output.unlink()
@@ -97,9 +97,11 @@ def test_an_interrupted_run_resumes_to_the_same_model(teacher, days, tmp_path, m
             raise KeyboardInterrupt
         return draw(examples)
 
-    monkeypatch.setattr(recipe.Examples, "draw", interrupted)
+    monkeypatch.setattr(recipe.TeacherBatches, "draw", interrupted)
     assert train(teacher, output, days, **quick) == 130 and not output.exists()
-    monkeypatch.setattr(Teacher, "__call__", lambda *_: pytest.fail("the teacher was asked again"))
+    monkeypatch.setattr(
+        WindowScorer, "__call__", lambda *_: pytest.fail("the teacher was asked again")
+    )
     assert train(teacher, output, days, **quick) == 0
     assert output.read_bytes() == whole and len(n_drawn) < 12 + 12
 

@@ -10,13 +10,14 @@ from harken.features import FrontEnd, signal_frames
 from harken.features.mel import filterbank
 from harken.model.file import fingerprint
 from harken.species import WindowPool
-from harken_offline.datasets import Event, load_dataset
+from harken_offline.datasets import Event, clip_frames, load_dataset
 from harken_offline.datasets.survey import Survey
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.heads.linear import Moments
 from harken_offline.recipes.field import FieldRecipe
-from harken_offline.recipes.field.examples import Examples
+from harken_offline.recipes.field.examples import EncodedSpans
 from harken_offline.recipes.field.front_end import choose_front_end
+from harken_offline.recipes.field.space import split_pooled
 from tests.labelled_audio import soundless_dataset, write_class_folders, write_sound
 
 QUICK = {"n_steps": 20, "n_crops": 500}
@@ -109,7 +110,7 @@ def test_timed_labels_hold_where_they_sound_and_others_all_over():
     [clip] = soundless_dataset(["frog", "wind"]).clips
     clip = dataclasses.replace(clip, events=(Event(2.0, 2.5, "frog"), Event(0.0, 1.0, "")))
     spans_s = torch.tensor([[0.0, 1.0], [0.0, 1.0], [1.8, 2.8], [3.0, 4.0]])
-    examples = Examples(np.array([0, 1, 1, 1]), spans_s, torch.zeros(4, 1))
+    examples = EncodedSpans(np.array([0, 1, 1, 1]), spans_s, torch.zeros(4, 1))
     wanted = [[False, False], [False, True], [True, True], [False, True]]
     assert examples.labels({1: clip}, ["frog", "wind"]).tolist() == wanted
 
@@ -150,3 +151,15 @@ def test_settings_win_over_the_survey_and_impossible_ones_are_named():
     for changes in ({"high_hz": 30_000}, {"low_hz": 900, "high_hz": 800}):
         with pytest.raises(HarkenError, match="does not fit audio"):
             choose_front_end(found, **UNSET | changes)
+
+
+@pytest.mark.parametrize(("duration_s", "is_heard"), [(0.6, True), (3, False)])
+def test_only_close_cut_clips_put_their_sound_in_the_spectrum(tmp_path, duration_s, is_heard):
+    for seed, (label, pitch_hz) in enumerate([("low", 700), ("high", 3000)]):
+        write_sound(tmp_path / label / "0.wav", [pitch_hz], duration_s=duration_s, seed=seed)
+    dataset = load_dataset(tmp_path)
+    recipe = FieldRecipe(n_steps=2, n_crops=64, low_hz=300, high_hz=3500)
+    part = recipe.prepare(dataset.without_labels()).unfitted
+    frames = clip_frames(dataset.clips[0], part.front_end)
+    _, spectra = split_pooled(torch.from_numpy(WindowPool(part).push(frames, last=True).features))
+    assert ((spectra[-1].numpy() - frames.floor.mean(axis=0)).max() > 1) == is_heard

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from harken.errors import HarkenError
 from harken.model.file import fingerprint
 from harken.species import SoundClass
 from harken_offline.datasets import load_dataset
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.supervised import SupervisedRecipe
 from harken_offline.recipes.supervised.taxa import Taxa
-from harken_offline.recipes.supervised.thresholds import held_out_clips
+from harken_offline.recipes.supervised.thresholds import held_out_clips, species_thresholds
 from tests.labelled_audio import soundless_dataset, write_class_folders
 
 
@@ -32,11 +33,11 @@ def test_a_song_and_a_call_of_one_species_are_told_apart_in_new_clips(dataset, t
 
 def test_a_fit_reads_nothing_of_the_clips_left_out(dataset):
     trainer = SupervisedRecipe(n_steps=3).prepare(dataset.without_labels())
-    kept, tape = dataset.subset(range(1, len(dataset.clips))), trainer.tape
+    kept, corpus = dataset.subset(range(1, len(dataset.clips))), trainer.corpus
     before = fingerprint(trainer.fit(kept))
     track = trainer.track_of[dataset.clips[0].key]
-    left_out = slice(*tape.edges[track : track + 2])
-    tape.sound[left_out] = tape.background[left_out] = torch.nan
+    left_out = slice(*corpus.edges[track : track + 2])
+    corpus.sound[left_out] = corpus.background[left_out] = torch.nan
     assert fingerprint(trainer.fit(kept)) == before
 
 
@@ -54,3 +55,31 @@ def test_whole_sites_are_held_out_and_a_rare_species_never():
     held = held_out_clips(dataset.clips, Taxa.of(dataset.classes), column="site")
     assert np.array_equal(held[::2], held[1::2])
     assert (held[:40].sum(), held[40:50].sum(), held[50:].sum()) == (4, 0, 4)
+
+
+def test_a_species_in_too_few_files_is_learnt_but_gets_no_class(dataset):
+    rows = np.flatnonzero(dataset.targets()[:, dataset.labels.index("high")])
+    fewer = dataset.subset(np.setdiff1d(range(len(dataset.clips)), rows[2:]))
+    trainer = SupervisedRecipe(n_steps=3, least_recordings=3).prepare(dataset.without_labels())
+    part = trainer.fit(fewer)
+    part.check()
+    assert {each.label for each in part.classes} == {"low", "middle"}
+    strict = dataclasses.replace(trainer, recipe=SupervisedRecipe(least_recordings=1000))
+    with pytest.raises(HarkenError, match="no species sounds in 1000 files"):
+        strict.fit(fewer)
+
+
+def test_one_species_with_many_false_alarms_does_not_deafen_the_others():
+    def thresholds(background):
+        none = np.zeros((0, 20))
+        return species_thresholds(
+            np.full(20, 10), background=background, n_false_allowed=4, labelled=none, is_right=none
+        )
+
+    calm = np.random.default_rng(0).normal(-3, 1.3, (5000, 20))
+    noisy = calm.copy()
+    noisy[:15, 0] = np.linspace(6, 9, 15)
+    assert 0 < (calm >= thresholds(calm)).sum() <= 4
+    assert 0 < (noisy >= thresholds(noisy)).sum() <= 4
+    assert thresholds(noisy)[0] > 8
+    assert np.all(thresholds(noisy)[1:] < thresholds(calm)[1:] + 0.3)

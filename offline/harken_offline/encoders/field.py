@@ -28,6 +28,9 @@ SPAN_FRAMES = PEAK_BEFORE_FRAMES + _CONVOLVED_FRAMES + PEAK_AFTER_FRAMES
 _RANGE = 4.5
 _LEAST_LEVEL = 0.3
 _N_PATCHES = 50_000
+_PATCH_MEAN_REMOVED = 0.8  # with its whole mean left in, every filter would learn the level alone
+_SOUND_PATCH_ONE_IN = 20  # the patches that vary most are taken to hold sound
+_FIRST_FILTER_LENGTH = 0.6  # about that of the filters that torch starts with
 
 
 def crop_frames(n_steps: int) -> int:
@@ -57,8 +60,10 @@ def first_filters(maps: Tensor, rng: np.random.Generator, *, seed: int) -> Tenso
     (crops, channels, rows, columns) to (N_FILTERS, channels * PATCH * PATCH).
     """
     patches = functional.unfold(maps, PATCH, stride=2).mT.flatten(0, 1).numpy()
-    patches = patches[np.argsort(patches.std(axis=1), kind="stable")[-len(patches) // 20 :]]
-    patches -= 0.8 * patches.mean(axis=1, keepdims=True)  # else every filter learns the level
+    patches = patches[
+        np.argsort(patches.std(axis=1), kind="stable")[-len(patches) // _SOUND_PATCH_ONE_IN :]
+    ]
+    patches -= _PATCH_MEAN_REMOVED * patches.mean(axis=1, keepdims=True)
     autoencoder = train_autoencoder(
         lambda n_patches: patches[rng.integers(len(patches), size=n_patches)],
         n_units=N_FILTERS,
@@ -93,6 +98,23 @@ def convolution(
     return nn.Sequential(layer, nn.BatchNorm2d(n_out))
 
 
+def first_layers(filters: Tensor) -> list[nn.Module]:
+    """The two convolutions with which both encoders begin, which give 32 channels.
+
+    The first starts as the autoencoder's `filters`, shaped (N_FILTERS, maps, bands, frames).
+    """
+    first = convolution(filters.shape[1], N_FILTERS, PATCH, stride=(2, 2))
+    scaled = _FIRST_FILTER_LENGTH * functional.normalize(filters.flatten(1))
+    first[0].weight = nn.Parameter(scaled.view(filters.shape))
+    return [
+        first,
+        nn.ReLU(inplace=True),
+        convolution(N_FILTERS, 32, 3, stride=(2, 2)),
+        PitchBias(32, N_BANDS // 4),
+        nn.ReLU(inplace=True),
+    ]
+
+
 class SoundNetwork(nn.Module):
     """About eight million multiplications for each hundred frames.
 
@@ -102,16 +124,8 @@ class SoundNetwork(nn.Module):
     def __init__(self, first_filters: Tensor) -> None:
         """`first_filters` are the autoencoder's, shaped (N_FILTERS, PATCH * PATCH)."""
         super().__init__()
-        first = convolution(1, N_FILTERS, PATCH, stride=(2, 2))
-        first[0].weight = nn.Parameter(
-            0.6 * functional.normalize(first_filters).view(-1, 1, PATCH, PATCH).mT.contiguous()
-        )
         self.shapes = nn.Sequential(
-            first,
-            nn.ReLU(inplace=True),
-            convolution(N_FILTERS, 32, 3, stride=(2, 2)),
-            PitchBias(32, N_BANDS // 4),
-            nn.ReLU(inplace=True),
+            *first_layers(first_filters.view(-1, 1, PATCH, PATCH).mT),
             convolution(32, 48, 3, stride=(2, 1)),
             nn.MaxPool2d((1, 5)),
             nn.ReLU(inplace=True),
@@ -134,7 +148,7 @@ class SoundNetwork(nn.Module):
         return torch.cat([top[:, :, 0], shapes.flatten(1, 2)], dim=1)
 
 
-class StreamEncoder(nn.Module):
+class FieldEncoder(nn.Module):
     """What the daemon runs: frames of (above the floor, floor) to steps of (sound, spectrum)."""
 
     def __init__(self, network: SoundNetwork, *, whole_spectrum: bool = False) -> None:
@@ -144,7 +158,7 @@ class StreamEncoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         sound = self.network.steps(limit_range(frames[None, :, :N_BANDS]))[0].T
-        # The floor hides steady song, such as a cicada's, so the spectrum goes round the network.
+        # Steady song, such as a cicada's, lies in the floor, so the heads get the spectrum too.
         spectra = frames[SPAN_FRAMES - 1 :: STRIDE_FRAMES, N_BANDS:]
         if self._whole_spectrum:
             above_floor = frames[SPAN_FRAMES - STRIDE_FRAMES :, :N_BANDS]

@@ -17,9 +17,9 @@ class Optimiser:
     `torch.optim.Muon` takes no convolutions, and always works in bfloat16, which most CPUs emulate.
     """
 
-    def __init__(self, module: nn.Module, *, n_steps: int, pace: float = 1.0) -> None:
-        """`pace` scales both learning rates."""
-        self._n_steps, self._pace = n_steps, pace
+    def __init__(self, module: nn.Module, *, n_steps: int, rate_scale: float = 1.0) -> None:
+        """`rate_scale` scales both learning rates."""
+        self._n_steps, self._rate_scale = n_steps, rate_scale
         parameters = list(module.parameters())
         self._kernels = [each for each in parameters if _is_inner_kernel(each)]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
@@ -30,15 +30,17 @@ class Optimiser:
     def step(self, number: int) -> None:
         """Apply the gradients of step `number`, counting from 0."""
         rising = (number + 1) / self._n_steps / _RISING_SHARE
-        pace = self._pace * min(rising, (1 - number / self._n_steps) / _FALLING_SHARE, 1)
-        self._adam.param_groups[0]["lr"] = pace * _ADAM_RATE
+        rate_scale = self._rate_scale * min(
+            rising, (1 - number / self._n_steps) / _FALLING_SHARE, 1
+        )
+        self._adam.param_groups[0]["lr"] = rate_scale * _ADAM_RATE
         self._adam.step()
         for kernel, momentum in zip(self._kernels, self._momenta, strict=True):
             assert kernel.grad is not None
             momentum.lerp_(kernel.grad, 1 - _MUON_MOMENTUM)
             update = _orthogonal(kernel.grad.lerp(momentum, _MUON_MOMENTUM).flatten(1))
-            kernel.mul_(1 - pace * _MUON_RATE * _MUON_DECAY)
-            kernel.sub_(update.reshape(kernel.shape), alpha=pace * _MUON_RATE)
+            kernel.mul_(1 - rate_scale * _MUON_RATE * _MUON_DECAY)
+            kernel.sub_(update.reshape(kernel.shape), alpha=rate_scale * _MUON_RATE)
 
     def state_dict(self) -> dict[str, Any]:
         return {"adam": self._adam.state_dict(), "momenta": self._momenta}

@@ -9,13 +9,13 @@ from torch.nn import functional
 from harken.features import Frames
 from harken_offline.encoders.field import (
     N_BANDS,
-    N_FILTERS,
     PATCH,
     PEAK_AFTER_FRAMES,
     PEAK_BEFORE_FRAMES,
     STRIDE_FRAMES,
     PitchBias,
     convolution,
+    first_layers,
     limit_range,
 )
 
@@ -33,7 +33,7 @@ SPAN_FRAMES = (
 
 
 def foreground(above_floor: Tensor, floor: Tensor, *, first_frame: int = 0) -> Tensor:
-    """(frames, bands) from `first_frame` on, over a floor that is raised while a near singer sings.
+    """Heights from `first_frame` on, above a floor that is raised while a near singer sings.
 
     Over the plain floor, a far singer in a quiet band stands as high as a near one in a noisy
     band, and a recording's label would be taught to, and given to, the wrong one.
@@ -80,15 +80,8 @@ class SupervisedNetwork(nn.Module):
     def __init__(self, first_filters: Tensor) -> None:
         """`first_filters` are the autoencoder's, shaped (N_FILTERS, 2 * PATCH * PATCH)."""
         super().__init__()
-        first = convolution(2, N_FILTERS, PATCH, stride=(2, 2))
-        filters = 0.6 * functional.normalize(first_filters)
-        first[0].weight = nn.Parameter(filters.view(-1, 2, PATCH, PATCH).clone())
         self.notes = nn.Sequential(
-            first,
-            nn.ReLU(inplace=True),
-            convolution(N_FILTERS, 32, 3, stride=(2, 2)),
-            PitchBias(32, N_BANDS // 4),
-            nn.ReLU(inplace=True),
+            *first_layers(first_filters.view(-1, 2, PATCH, PATCH)),
             convolution(32, 64, 3, stride=(2, 1)),
             nn.MaxPool2d((1, 5)),
             PitchBias(64, N_BANDS // 8),
@@ -107,13 +100,13 @@ class SupervisedNetwork(nn.Module):
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        """Crops to their pooled steps. Padding spares the cost of a step's whole context."""
+        """Crops to their pooled steps. The notes are padded, so that crops can be shorter."""
         notes = functional.pad(self.notes(maps), (_PHRASE_STEPS // 2, _PHRASE_STEPS // 2))
         steps = self.top(self.phrases(notes))[:, :, 0]
         return torch.cat([steps.mean(2), steps.amax(2)], dim=1)
 
 
-class StreamEncoder(nn.Module):
+class SupervisedEncoder(nn.Module):
     """What the daemon runs: frames of (above the floor, floor) to steps of (sound, spectrum).
 
     The sound is the top layer, then the notes at each pitch, which serve classes added later.

@@ -55,7 +55,7 @@ def fit_network(mixer: Mixer, rng: np.random.Generator, *, n_batches: int) -> Sp
     torch.manual_seed(int(rng.integers(1 << 31)))
     network = SpeechNetwork()
     network.spectral.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = Optimiser(network, n_steps=n_batches, pace=0.7)
+    optimiser = Optimiser(network, n_steps=n_batches, rate_scale=0.7)
     losses = []
     for index in progress(range(n_batches), "training", unit="batch"):
         features, is_spoken = _batch(mixer, rng)

@@ -15,11 +15,11 @@ from harken_offline.encoders.supervised import crop_frames, foreground_frames
 from harken_offline.progress import progress
 from harken_offline.recipes.distillation.alter import WaveformMixer
 from harken_offline.recipes.distillation.choice import StudentTargets
-from harken_offline.recipes.distillation.scoring import FAINT, ScoredAudio, Teacher
+from harken_offline.recipes.distillation.scoring import FAINT, ScoredAudio, WindowScorer
 from harken_offline.recipes.distillation.workspace import Arrays, Workspace
 from harken_offline.recipes.field.noises import noise_signals
 from harken_offline.recipes.field.space import Projection
-from harken_offline.recipes.supervised.training import BATCH, Batch
+from harken_offline.recipes.supervised.training import BATCH_SIZE, TrainingBatch
 
 _WINDOWS_PER_SHARD, _WINDOWS_AT_ONCE = 1000, 8
 _NOISES_PER_SHARD = 24
@@ -29,7 +29,7 @@ _EMBEDDING_WIDTH = 128
 _MIXED_SHARE, _SHIFTED_SHARE, _MASKED_SHARE = 0.25, 0.4, 0.3
 
 
-class Examples:
+class TeacherBatches:
     """Draws batches from the altered windows, with a little more change that costs no teacher."""
 
     def __init__(self, shards: list[Arrays], rng: np.random.Generator) -> None:
@@ -47,7 +47,7 @@ class Examples:
     @classmethod
     def make(
         cls,
-        teacher: Teacher,
+        teacher: WindowScorer,
         audio: ScoredAudio,
         targets: StudentTargets,
         settings: FrontEndSettings,
@@ -56,7 +56,7 @@ class Examples:
         *,
         is_usable: Booleans,
         n_windows: int,
-    ) -> "Examples":
+    ) -> "TeacherBatches":
         strengths = np.maximum(np.sqrt(targets.scores * (targets.scores >= FAINT)), targets.present)
         mixer = WaveformMixer(audio, strengths * ~targets.absent, is_usable, training_device())
         firsts, seed = range(0, n_windows, _WINDOWS_PER_SHARD), int(rng.integers(2**32))
@@ -68,20 +68,20 @@ class Examples:
             shards.append(workspace.step(f"windows-{first}", compute))
         return cls(shards, rng)
 
-    def draw(self) -> Batch:
+    def draw(self) -> TrainingBatch:
         rng = self._rng
-        rows = rng.integers(len(self._levels), size=BATCH)
+        rows = rng.integers(len(self._levels), size=BATCH_SIZE)
         levels = torch.stack([self._crop(row) for row in rows])
         scores = self._scores[rows].float()
         embeddings = None if self._embeddings is None else self._embeddings[rows]
         # The rows are in a random order, so the first few can take the last few as company.
-        mixed = slice(n_mixed := round(_MIXED_SHARE * BATCH))
+        mixed = slice(n_mixed := round(_MIXED_SHARE * BATCH_SIZE))
         levels[mixed] = torch.maximum(levels[mixed], levels[-n_mixed:])
         scores[mixed] = torch.maximum(scores[mixed], scores[-n_mixed:])
         if embeddings is not None:
             embeddings[mixed] = (embeddings[mixed] + embeddings[-n_mixed:]) / 2
-        scales = torch.from_numpy(_LEVEL_STEP * rng.uniform(0.85, 1.15, (BATCH, 1, 1))).float()
-        return Batch(levels * scales, scores, torch.zeros_like(scores), embeddings)
+        scales = torch.from_numpy(_LEVEL_STEP * rng.uniform(0.85, 1.15, (BATCH_SIZE, 1, 1))).float()
+        return TrainingBatch(levels * scales, scores, torch.zeros_like(scores), embeddings)
 
     def observe(self, log_odds: Tensor) -> None:
         """The teacher has scored every window, so none needs drawing more than another."""
@@ -101,7 +101,7 @@ class Examples:
 
 def _shard(
     mixer: WaveformMixer,
-    teacher: Teacher,
+    teacher: WindowScorer,
     targets: StudentTargets,
     settings: FrontEndSettings,
     n_windows: int,

@@ -22,8 +22,8 @@ from harken_offline.heads.thresholds import with_class_thresholds
 from harken_offline.recipes.base import Count, Settings
 from harken_offline.recipes.distillation.agreement import Agreement
 from harken_offline.recipes.distillation.choice import choose_classes, hold_out
-from harken_offline.recipes.distillation.examples import Examples
-from harken_offline.recipes.distillation.scoring import ScoredAudio, Teacher
+from harken_offline.recipes.distillation.examples import TeacherBatches
+from harken_offline.recipes.distillation.scoring import ScoredAudio, WindowScorer
 from harken_offline.recipes.distillation.sources import PIECE_S, gather
 from harken_offline.recipes.distillation.workspace import Workspace
 from harken_offline.recipes.field.front_end import (
@@ -73,7 +73,9 @@ class Distillation(Settings, frozen=True, kw_only=True):
         rng = np.random.default_rng(self.seed)
         clips, named = gather(paths, hours=self.hours, rng=rng)
         settings = _front_end(model, [each.clip for each in clips])
-        teacher = Teacher(model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz))
+        teacher = WindowScorer(
+            model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz)
+        )
         workspace = Workspace(folder, self._job(model, clips, named, (species, place)))
         if workspace.is_resumed:
             log.info("resuming from %s", folder)
@@ -92,7 +94,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
             n_windows, MAX_EXAMPLE_FRAMES // settings.seconds_to_frames(teacher.window_s)
         )
         log.info("learning %d classes from %d altered windows", len(targets.classes), n_windows)
-        examples = Examples.make(
+        examples = TeacherBatches.make(
             teacher,
             audio,
             targets,

@@ -26,7 +26,7 @@ _CLIPS_PER_SHARD = 100
 log = logging.getLogger(__name__)
 
 
-class Teacher:
+class WindowScorer:
     """Any species part, as a judge of windows of its own length."""
 
     def __init__(self, part: AnySpecies, *, rate_hz: int) -> None:
@@ -57,7 +57,7 @@ class ScoredAudio:
 
     @classmethod
     def score(
-        cls, clips: Sequence[LabelledClip], teacher: Teacher, workspace: Workspace
+        cls, clips: Sequence[LabelledClip], teacher: WindowScorer, workspace: Workspace
     ) -> "ScoredAudio":
         shards = []
         places: list[tuple[Path, int, int]] = []
@@ -124,7 +124,7 @@ class ScoredAudio:
         return present, absent & ~present
 
 
-def _listen(clips: Sequence[Clip], teacher: Teacher, path: Path) -> Arrays:
+def _listen(clips: Sequence[Clip], teacher: WindowScorer, path: Path) -> Arrays:
     size, lengths, windows, scores = teacher.window_samples, [], [], []
     with replacing(path) as file:
         for number, clip in enumerate(clips):

@@ -1,4 +1,4 @@
-"""Crops of the tape as another singer, distance, place and recorder might have given them."""
+"""Crops of the corpus as another singer, distance, place and recorder might have given them."""
 
 import math
 from dataclasses import dataclass
@@ -10,35 +10,41 @@ from torch import Tensor
 from harken.arrays import Doubles, Integers
 from harken.features import FrontEndSettings, band_centres_hz
 from harken_offline.encoders.field import STRIDE_FRAMES, limit_crop_range
-from harken_offline.recipes.field.tape import Tape
+from harken_offline.recipes.field.corpus import FrameCorpus
 
-# Levels, pitches and tempos change in natural logs.
+# Levels, pitches and tempos change in natural logs, so a level of 2.3 is 10 dB. The ranges were
+# chosen by cross-validation on NIPS4B.
 _TEMPO = 0.35
 _PITCH_SD = 0.1
 _OCTAVE = math.log(2)
 _TILT = 0.5
 _GAINS = (-1.5, 6.0)
 _LEAST_PEAK = 4.0  # a sound is not turned down below this, where it would be lost
-_ECHO_SHARE = 0.7
+_ECHO_SHARE, _ECHO_LEVELS, _ECHO_DECAYS = 0.7, (-4, 0), (0.7, 2.5)
+# An echo is multiplied by background, whose mean power is about the inverse of this.
+ECHO_ROUGHNESS_GAIN = 0.8
 _OWN_BACKGROUND_SHARE = 0.2
-_CUT_TREBLE_SHARE = 0.3
+_CUT_TREBLE_SHARE, _LOWEST_CUT = 0.3, 0.75  # the cut is a share of the bands
+_ANCHOR_PLACES = (0.25, 0.75)  # where an anchor may lie, as shares of its crop
 
 
 @dataclass(frozen=True)
 class Crops:
     power: Tensor  # (crops, frames, bands), the sound alone
-    frames: Integers  # (crops, frames), where on the tape each came from
+    frames: Integers  # (crops, frames), where in the corpus each came from
 
 
 class Augmenter:
-    def __init__(self, tape: Tape, settings: FrontEndSettings, rng: np.random.Generator) -> None:
-        self._tape = tape
+    def __init__(
+        self, corpus: FrameCorpus, settings: FrontEndSettings, rng: np.random.Generator
+    ) -> None:
+        self._corpus = corpus
         self._rng = rng
         self._centres_hz = band_centres_hz(settings)
         self._bands = torch.arange(settings.n_bands, dtype=torch.float32)
 
     def cut(self, anchors: Integers, n_frames: int) -> Crops:
-        """Altered crops that hold these frames of the tape."""
+        """Altered crops that hold these frames of the corpus."""
         n_crops, rng = len(anchors), self._rng
         crops = self.around(anchors, n_frames, np.exp(rng.uniform(-_TEMPO, _TEMPO, n_crops)))
         least_gain = (_LEAST_PEAK - crops.power.amax((1, 2)).clamp(min=1).log()).clamp(max=0)
@@ -54,9 +60,9 @@ class Augmenter:
         n_crops, n_frames, n_bands = crops.power.shape
         is_own = self._rng.random((n_crops, 1)) < _OWN_BACKGROUND_SHARE
         behind = np.where(is_own, crops.frames, self.anywhere(n_crops, n_frames))
-        levels = (crops.power + rows_of(self._tape.background, behind)).log()
+        levels = (crops.power + rows_of(self._corpus.background, behind)).log()
         is_cut = self.uniform(0, 1, n_crops) < _CUT_TREBLE_SHARE
-        top_band = n_bands * torch.where(is_cut, self.uniform(0.75, 1, n_crops), 1)
+        top_band = n_bands * torch.where(is_cut, self.uniform(_LOWEST_CUT, 1, n_crops), 1)
         return limit_crop_range(levels * (top_band - self._bands).clamp(0, 1)[:, None])
 
     def around(
@@ -70,11 +76,11 @@ class Augmenter:
         if rhythm_sd:
             changes = self._rng.normal(0, rhythm_sd, (len(anchors), n_frames // STRIDE_FRAMES + 1))
             times = np.exp(changes).repeat(STRIDE_FRAMES, axis=1)[:, :n_frames].cumsum(axis=1)
-        offsets = times - n_frames * self._rng.uniform(0.25, 0.75, (len(anchors), 1))
+        offsets = times - n_frames * self._rng.uniform(*_ANCHOR_PLACES, (len(anchors), 1))
         wanted = anchors[:, None] + np.round(offsets * tempos[:, None]).astype(np.int64)
-        first, end = self._tape.bounds(anchors)
+        first, end = self._corpus.bounds(anchors)
         frames = np.clip(wanted, first[:, None], end[:, None] - 1)
-        power = rows_of(self._tape.sound, frames).mul_(
+        power = rows_of(self._corpus.sound, frames).mul_(
             torch.from_numpy(frames == wanted)[..., None]
         )
         return Crops(power, frames)
@@ -107,20 +113,20 @@ class Augmenter:
         return torch.stack(waves).sum(0)
 
     def anywhere(self, n_crops: int, n_frames: int) -> Integers:
-        """Runs of frames from all over the tape."""
-        n_recorded = len(self._tape.background)
-        firsts = self._rng.integers(n_recorded, size=(n_crops, 1))
-        return (firsts + np.arange(n_frames)) % n_recorded
+        """Runs of frames from all over the corpus."""
+        n_in_corpus = len(self._corpus.background)
+        firsts = self._rng.integers(n_in_corpus, size=(n_crops, 1))
+        return (firsts + np.arange(n_frames)) % n_in_corpus
 
     def uniform(self, low: float, high: float, n_crops: int) -> Tensor:
         return torch.from_numpy(self._rng.uniform(low, high, (n_crops, 1))).float()
 
     def _echoes(self, power: Tensor) -> Tensor:
         n_crops, n_frames, _ = power.shape
-        smeared = echo_tails(self.uniform(0.7, 2.5, n_crops).exp(), n_frames) @ power
-        smeared *= 0.8 * self.uniform(-4, 0, n_crops).exp()[:, None]
-        # Real tails are as rough as noise.
-        return smeared * rows_of(self._tape.background, self.anywhere(n_crops, n_frames))
+        smeared = echo_tails(self.uniform(*_ECHO_DECAYS, n_crops).exp(), n_frames) @ power
+        smeared *= ECHO_ROUGHNESS_GAIN * self.uniform(*_ECHO_LEVELS, n_crops).exp()[:, None]
+        # A real echo is as rough as noise, so some background modulates it.
+        return smeared * rows_of(self._corpus.background, self.anywhere(n_crops, n_frames))
 
 
 def echo_tails(decay_frames: Tensor, n_frames: int) -> Tensor:
@@ -130,5 +136,6 @@ def echo_tails(decay_frames: Tensor, n_frames: int) -> Tensor:
     return tails[:, (lags[:, None] - lags).clamp(min=0)]
 
 
-def rows_of(tape: Tensor, frames: Integers) -> Tensor:
-    return torch.nn.functional.embedding(torch.from_numpy(frames), tape).float()
+def rows_of(powers: Tensor, frames: Integers) -> Tensor:
+    """`powers[frames]` in 32 bits. An embedding lookup is quicker than indexing."""
+    return torch.nn.functional.embedding(torch.from_numpy(frames), powers).float()

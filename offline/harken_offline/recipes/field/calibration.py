@@ -1,4 +1,4 @@
-"""Held-out evidence into probabilities."""
+"""Turn the outputs of the heads into probabilities, by a fit to clips that they did not see."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from harken.arrays import Booleans
 # A recorder left outside hears nothing most of the time, whatever share the training data has.
 _EMPTY_PER_OTHER_CLIP, _MAX_EMPTY_WEIGHT = 4, 30
 
-# The prior. It stands as it is where nothing can be held out.
+# The prior, rounded from fits to NIPS4B. Where no clip can be held out, it is the calibration.
 _USUAL_SLOPES = torch.tensor([1.0, 8.0, 2.0])  # of each kind of evidence
 _USUAL_BIAS, _USUAL_GATE_BIAS = -3.0, 1.0
 _SLOPE_SD, _BIAS_SD = 1.0, 3.0

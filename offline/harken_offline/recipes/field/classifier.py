@@ -57,7 +57,7 @@ class Classifier(nn.Module):
         return self._calibration(Evidence(linear[:, :-1], kernel, linear[:, -1:]))
 
 
-class Embedder(nn.Module):
+class EmbeddingLayer(nn.Module):
     """Pooled steps to the label-free space, in which classes can be added later."""
 
     def __init__(self, *, sound: Projection, spectrum: Projection) -> None:

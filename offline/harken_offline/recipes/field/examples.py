@@ -15,24 +15,24 @@ from harken_offline.encoders.autoencoder import training_device
 from harken_offline.encoders.field import STRIDE_FRAMES, SoundNetwork, crop_frames
 from harken_offline.progress import progress
 from harken_offline.recipes.field.augment import Augmenter
+from harken_offline.recipes.field.corpus import FrameCorpus
 from harken_offline.recipes.field.space import (
     Projection,
     fit_sound_projection,
     project_sound,
     split_pooled,
 )
-from harken_offline.recipes.field.tape import Tape
 
 _WINDOW_SHARE = 0.55  # long enough to pool as a window does, short enough to single a call out
 _EDGE_FRAMES = 12  # a sound that is heard only this near a crop's edge does not label it
-_BATCH = 32
+_BATCH_SIZE = 32
 _N_PROJECTION_CROPS = 6400
 _AT_EVENT_SHARE = 0.85
 _REPEAT_DISCOUNT = 0.7  # at 0 each crop of a clip would count in full, and at 1 each clip once
 
 
 @dataclass(frozen=True)
-class Examples:
+class EncodedSpans:
     """Stretches of audio, sorted by track."""
 
     tracks: Integers
@@ -56,7 +56,7 @@ class Examples:
 
 
 def weigh_crops(tracks: Integers, targets: Booleans) -> Tensor:
-    """A crop with several singers says less about each, and so does one of many that are alike."""
+    """A crop weighs less the more labels it has, and the more crops of its clip have the same."""
     kinds = np.column_stack([tracks, np.packbits(targets, axis=1)])
     _, kind, n_alike = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
     return torch.from_numpy(
@@ -65,7 +65,7 @@ def weigh_crops(tracks: Integers, targets: Booleans) -> Tensor:
 
 
 def choose_anchors(
-    tape: Tape,
+    corpus: FrameCorpus,
     settings: FrontEndSettings,
     rng: np.random.Generator,
     *,
@@ -74,8 +74,8 @@ def choose_anchors(
     n_crops: int,
 ) -> Integers:
     """Frames to crop around: mostly in the clip's timed events, else where sound stands out."""
-    first, end = np.full(n_crops, tape.edges[track]), np.full(n_crops, tape.edges[track + 1])
-    anchors = tape.salient_frames(first, end, rng)
+    first, end = np.full(n_crops, corpus.edges[track]), np.full(n_crops, corpus.edges[track + 1])
+    anchors = corpus.salient_frames(first, end, rng)
     if clip is None or not clip.events:
         return anchors
     spans_s = np.array([(event.start_s, event.end_s) for event in clip.events])
@@ -88,20 +88,20 @@ def choose_anchors(
 
 def encode_crops(
     network: SoundNetwork,
-    tape: Tape,
+    corpus: FrameCorpus,
     anchors: Integers,
     settings: FrontEndSettings,
     rng: np.random.Generator,
     *,
     window_hops: int,
-) -> tuple[Examples, Projection]:
+) -> tuple[EncodedSpans, Projection]:
     """Encode an altered crop at each anchor, and learn the projection from a sample of them."""
     window_steps = window_hops * settings.hop_frames // STRIDE_FRAMES
     n_frames = crop_frames(int(np.clip(round(_WINDOW_SHARE * window_steps), 1, 25)))
-    augmenter, device = Augmenter(tape, settings, rng), training_device()
+    augmenter, device = Augmenter(corpus, settings, rng), training_device()
     network.to(device)
     anchors = np.sort(anchors)
-    tracks = tape.tracks_of(anchors)
+    tracks = corpus.tracks_of(anchors)
     spans = np.empty((len(anchors), 2))
 
     def encode(rows: Integers) -> Tensor:
@@ -111,7 +111,9 @@ def encode_crops(
         return torch.cat([steps.mean(2), steps.amax(2)], dim=1).cpu()
 
     def batches(rows: Integers) -> Iterable[Integers]:
-        return progress(np.split(rows, range(_BATCH, len(rows), _BATCH)), "crops", unit="batch")
+        return progress(
+            np.split(rows, range(_BATCH_SIZE, len(rows), _BATCH_SIZE)), "crops", unit="batch"
+        )
 
     sampled = np.arange(0, len(anchors), len(anchors) // _N_PROJECTION_CROPS + 1)
     features = torch.cat([encode(rows) for rows in batches(sampled)])
@@ -122,13 +124,13 @@ def encode_crops(
         if len(rows):
             sound[rows] = project_sound(projection, encode(rows))
     network.cpu()
-    spans_s = (spans - tape.edges[tracks, None]) / settings.frame_rate_hz
-    return Examples(tracks, torch.from_numpy(spans_s), sound), projection
+    spans_s = (spans - corpus.edges[tracks, None]) / settings.frame_rate_hz
+    return EncodedSpans(tracks, torch.from_numpy(spans_s), sound), projection
 
 
 def encode_windows(
     part: SpeciesPart, tracks: Iterable[Frames], projection: Projection
-) -> tuple[Examples, Tensor]:
+) -> tuple[EncodedSpans, Tensor]:
     """Every window of each track and its spectrum, through the stages that the daemon runs."""
     numbers, spans_s, sounds, spectra = [], [], [], []
     for track, frames in enumerate(tracks):
@@ -138,4 +140,6 @@ def encode_windows(
         spans_s += windows.spans_s
         sounds.append(project_sound(projection, features))
         spectra.append(spectrum.clone())
-    return Examples(np.array(numbers), torch.tensor(spans_s), torch.cat(sounds)), torch.cat(spectra)
+    return EncodedSpans(np.array(numbers), torch.tensor(spans_s), torch.cat(sounds)), torch.cat(
+        spectra
+    )

@@ -1,7 +1,8 @@
 """Teach the network to tell sounds apart, with no labels.
 
-Its task is to say which few seconds of the tape an altered crop was cut from. Place and recorder
-are no help, since the floor is removed and the background replaced: only the sound is left.
+This is instance discrimination: the task is to say which few seconds of the corpus an altered crop
+was cut from. Place and recorder are no help, since the floor is removed and the background
+replaced. Only the sound is left.
 """
 
 import itertools
@@ -23,9 +24,9 @@ from harken_offline.encoders.field import (
 from harken_offline.encoders.optimiser import Optimiser
 from harken_offline.progress import progress
 from harken_offline.recipes.field.augment import Augmenter
-from harken_offline.recipes.field.tape import Tape
+from harken_offline.recipes.field.corpus import FrameCorpus
 
-_BATCH = 32
+_BATCH_SIZE = 32
 _CROP_FRAMES = crop_frames(4)
 _PASSAGE_FRAMES = 500
 _MAX_PASSAGES = 4000
@@ -33,23 +34,23 @@ _MIXED_SHARE = 0.3
 
 
 def pretrain(
-    tape: Tape,
+    corpus: FrameCorpus,
     settings: FrontEndSettings,
     rng: np.random.Generator,
     *,
     first_track: int,
     n_steps: int,
 ) -> SoundNetwork:
-    """Learn from the tape from `first_track` on. The result is on the CPU, ready to encode."""
-    augmenter = Augmenter(tape, settings, rng)
-    first, end, chances = _passages(tape, first_track, rng)
+    """Learn from the corpus from `first_track` on. The result is on the CPU, ready to encode."""
+    augmenter = Augmenter(corpus, settings, rng)
+    first, end, chances = _passages(corpus, first_track, rng)
 
     def draw_batch() -> tuple[Tensor, Tensor]:
-        chosen = rng.choice(len(chances), _BATCH, p=chances)
-        crops = augmenter.cut(tape.salient_frames(first[chosen], end[chosen], rng), _CROP_FRAMES)
+        chosen = rng.choice(len(chances), _BATCH_SIZE, p=chances)
+        crops = augmenter.cut(corpus.salient_frames(first[chosen], end[chosen], rng), _CROP_FRAMES)
         targets = functional.one_hot(torch.from_numpy(chosen), len(chances)).float()
-        mixed = np.flatnonzero(rng.random(_BATCH) < _MIXED_SHARE)
-        others = rng.integers(_BATCH, size=len(mixed))
+        mixed = np.flatnonzero(rng.random(_BATCH_SIZE) < _MIXED_SHARE)
+        others = rng.integers(_BATCH_SIZE, size=len(mixed))
         crops.power[mixed] += crops.power[others]
         targets[mixed] = (targets[mixed] + targets[others]) / 2
         return augmenter.over_background(crops), targets
@@ -59,33 +60,33 @@ def pretrain(
     filters = first_filters(sample[:, None], rng, seed=seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network, guesser = SoundNetwork(filters), nn.Linear(N_TOP_CHANNELS, len(chances))
-    both = nn.ModuleList([network, guesser])
-    both.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = Optimiser(both, n_steps=n_steps)
+        network, passage_head = SoundNetwork(filters), nn.Linear(N_TOP_CHANNELS, len(chances))
+    modules = nn.ModuleList([network, passage_head])
+    modules.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = Optimiser(modules, n_steps=n_steps)
 
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
         for step in progress(range(n_steps), "encoder", unit="batch"):
             crops, targets = draw_batch()
             steps = network(crops.to(device))
-            guesses = guesser((steps.mean(2) + steps.amax(2)) / 2)
-            both.zero_grad()
-            functional.cross_entropy(guesses, targets.to(device), label_smoothing=0.1).backward()
+            log_odds = passage_head((steps.mean(2) + steps.amax(2)) / 2)
+            modules.zero_grad()
+            functional.cross_entropy(log_odds, targets.to(device), label_smoothing=0.1).backward()
             optimiser.step(step)
     return network.cpu().eval().requires_grad_(False)
 
 
 def _passages(
-    tape: Tape, first_track: int, rng: np.random.Generator
+    corpus: FrameCorpus, first_track: int, rng: np.random.Generator
 ) -> tuple[Integers, Integers, Doubles]:
     """The stretches to tell apart, and the chance of drawing each. Quiet ones come seldom."""
     cuts = [
         np.linspace(first, end, max(1, round((end - first) / _PASSAGE_FRAMES)) + 1).astype(int)
-        for first, end in itertools.pairwise(tape.edges[first_track:])
+        for first, end in itertools.pairwise(corpus.edges[first_track:])
     ]
     firsts = np.concatenate([each[:-1] for each in cuts])
     ends = np.concatenate([each[1:] for each in cuts])
-    salience = np.minimum(tape.salience[ends] - tape.salience[firsts], 0.5 * _PASSAGE_FRAMES)
+    salience = np.minimum(corpus.salience[ends] - corpus.salience[firsts], 0.5 * _PASSAGE_FRAMES)
     chances = np.sqrt(salience)
     if len(chances) > _MAX_PASSAGES:
         kept = rng.choice(len(chances), _MAX_PASSAGES, replace=False, p=salience / salience.sum())

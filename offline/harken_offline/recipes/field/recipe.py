@@ -11,14 +11,19 @@ from harken.arrays import Integers
 from harken.features import FrontEndSettings
 from harken.species import WindowPool
 from harken_offline.datasets import Clip, Dataset, clip_frames
-from harken_offline.encoders.field import SPAN_FRAMES, StreamEncoder, pooling_part
+from harken_offline.encoders.field import SPAN_FRAMES, FieldEncoder, pooling_part
 from harken_offline.recipes.base import Count
+from harken_offline.recipes.field.corpus import (
+    FrameCorpus,
+    corpus_of_clips,
+    most_frames,
+    tracks_of_clips,
+)
 from harken_offline.recipes.field.examples import choose_anchors, encode_crops, encode_windows
 from harken_offline.recipes.field.front_end import FrontEndRecipe, are_close_cut
 from harken_offline.recipes.field.noises import N_NOISES, white_frames
 from harken_offline.recipes.field.pretraining import pretrain
 from harken_offline.recipes.field.space import fit_spectrum_projection, spectrum_shape
-from harken_offline.recipes.field.tape import Tape, most_frames, record_clips, tracks_of_clips
 from harken_offline.recipes.field.trainer import FieldTrainer
 
 # Amounts of audio are in frames, of which birds have a hundred a second.
@@ -39,22 +44,22 @@ class FieldRecipe(FrontEndRecipe, frozen=True, kw_only=True):
         rng = np.random.default_rng(self.seed)
         settings, window_hops = self.front_end_and_window(audio.clips)
         unlabelled = _sample(audio.unlabelled, settings, rng)
-        tape = record_clips([*audio.clips, *unlabelled], settings, seed=self.seed)
+        corpus = corpus_of_clips([*audio.clips, *unlabelled], settings, seed=self.seed)
 
-        n_frames = tape.edges[-1] - tape.edges[N_NOISES]
+        n_frames = corpus.edges[-1] - corpus.edges[N_NOISES]
         wanted_steps = max(n_frames // _FRAMES_PER_STEP, _STEPS_PER_CLIP * len(audio.clips))
         n_steps = self.n_steps or int(np.clip(wanted_steps, *_STEPS))
-        network = pretrain(tape, settings, rng, first_track=N_NOISES, n_steps=n_steps)
+        network = pretrain(corpus, settings, rng, first_track=N_NOISES, n_steps=n_steps)
         [rng] = rng.spawn(1)  # so that n_steps does not change which crops are cut
-        anchors = self._anchors(tape, audio.clips, settings, rng)
+        anchors = self._anchors(corpus, audio.clips, settings, rng)
         crops, sound_projection = encode_crops(
-            network, tape, anchors, settings, rng, window_hops=window_hops
+            network, corpus, anchors, settings, rng, window_hops=window_hops
         )
-        del tape  # most of the memory
+        del corpus  # most of the memory
 
         examples = [clip_frames(audio.clips[0], settings), white_frames(settings)]
         # The floor of a close-cut clip is nearly flat, and would tell the kernel head little.
-        encoder = StreamEncoder(network, whole_spectrum=are_close_cut(audio.clips, settings))
+        encoder = FieldEncoder(network, whole_spectrum=are_close_cut(audio.clips, settings))
         part = pooling_part(encoder, SPAN_FRAMES, settings, window_hops, examples)
         tracks = tracks_of_clips(audio.clips, settings, seed=self.seed)
         windows, spectra = encode_windows(part, tracks, sound_projection)
@@ -75,13 +80,13 @@ class FieldRecipe(FrontEndRecipe, frozen=True, kw_only=True):
 
     def _anchors(
         self,
-        tape: Tape,
+        corpus: FrameCorpus,
         clips: Sequence[Clip],
         settings: FrontEndSettings,
         rng: np.random.Generator,
     ) -> Integers:
         """A long clip gets more crops than a short one, but not in proportion: it is one singer."""
-        lengths = np.diff(tape.edges)[N_NOISES : N_NOISES + len(clips)]
+        lengths = np.diff(corpus.edges)[N_NOISES : N_NOISES + len(clips)]
         wanted_crops = max(lengths.sum() // _FRAMES_PER_CROP, _CROPS_PER_CLIP * len(clips))
         n_crops = self.n_crops or np.clip(wanted_crops, *_CROPS)
         of_noises = np.full(N_NOISES, _NOISE_CROP_SHARE / N_NOISES)
@@ -89,7 +94,12 @@ class FieldRecipe(FrontEndRecipe, frozen=True, kw_only=True):
         return np.concatenate(
             [
                 choose_anchors(
-                    tape, settings, rng, track=track, clip=clip, n_crops=math.ceil(n_crops * share)
+                    corpus,
+                    settings,
+                    rng,
+                    track=track,
+                    clip=clip,
+                    n_crops=math.ceil(n_crops * share),
                 )
                 for track, (clip, share) in enumerate(
                     zip([None] * N_NOISES + list(clips), shares, strict=True)

@@ -21,7 +21,10 @@ def split_pooled(pooled: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Projection:
-    """Principal components, half whitened: rare detail counts more, but not as much as noise."""
+    """Principal components, each divided by the root of its standard deviation.
+
+    Full whitening would raise the noise in the minor components as high as the major ones.
+    """
 
     centre: Tensor
     matrix: Tensor
@@ -61,7 +64,7 @@ def leading_length(projected: Tensor) -> Tensor:
 
 
 def spectrum_shape(spectra: Tensor) -> Tensor:
-    """Without its level, so that gain changes nothing."""
+    """Log spectra less their mean level, so that gain changes nothing."""
     return spectra - spectra.mean(1, keepdim=True)
 
 

@@ -25,10 +25,10 @@ from harken_offline.recipes.field.classifier import (
     MAX_SUPPORT,
     N_EMBEDDED,
     Classifier,
-    Embedder,
+    EmbeddingLayer,
     kernel_rows,
 )
-from harken_offline.recipes.field.examples import Examples, weigh_crops
+from harken_offline.recipes.field.examples import EncodedSpans, weigh_crops
 from harken_offline.recipes.field.noises import N_NOISES, NOISE_KINDS
 from harken_offline.recipes.field.space import Projection
 
@@ -42,8 +42,8 @@ class FieldTrainer:
 
     unfitted: SpeciesPart
     track_of: dict[ClipKey, int]
-    crops: Examples
-    windows: Examples
+    crops: EncodedSpans
+    windows: EncodedSpans
     spectra: Tensor  # of the windows, projected
     sound_projection: Projection
     spectrum_projection: Projection
@@ -64,7 +64,7 @@ class FieldTrainer:
             kernel_head=heads.regression.fit(heads.support_targets),
             calibration=calibration,
         )
-        embedder = Embedder(sound=self.sound_projection, spectrum=self.spectrum_projection)
+        embedder = EmbeddingLayer(sound=self.sound_projection, spectrum=self.spectrum_projection)
         examples = [self.pooled_examples, self.pooled_examples[:1]]
         return msgspec.structs.replace(
             self.unfitted,
@@ -113,7 +113,7 @@ class _Heads:
             partitions.append(np.array(automatic_folds(self._dataset, N_INNER_FOLDS), np.int64))
         noise_folds = np.arange(N_NOISES) // len(NOISE_KINDS) % N_INNER_FOLDS
         rounds = [self._held_out(np.concatenate([noise_folds, folds])) for folds in partitions]
-        # Held-out places are often much like the rest, and a user's may be like none.
+        # A user's place may be like none of these, so one round goes without the kernel head.
         by_row, is_known = rounds[-1]
         rounds.append(([each._replace(kernel=0 * each.kernel) for each in by_row], is_known))
         evidence = [each for by_row, _ in rounds for each in by_row]

@@ -1,4 +1,8 @@
-"""Training batches from labelled clips: near and far singers, together, at other places."""
+"""Training batches from labelled clips: near and far singers, together, at other places.
+
+Levels, pitches and tempos change in natural logs, so a level of 2.3 is 10 dB. The shares and
+ranges below were chosen on recordists who were held out of the training audio of `birds`.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,232 +15,187 @@ from harken.arrays import Booleans, Doubles, Integers
 from harken.features import FrontEndSettings
 from harken_offline.datasets import Clip
 from harken_offline.encoders.supervised import crop_frames
-from harken_offline.recipes.field.augment import Augmenter, echo_tails, rows_of
-from harken_offline.recipes.field.tape import Tape
+from harken_offline.recipes.field.augment import ECHO_ROUGHNESS_GAIN, Augmenter, echo_tails, rows_of
+from harken_offline.recipes.field.corpus import FrameCorpus
+from harken_offline.recipes.supervised.sampling import SoundSampler, TrainingSound
 from harken_offline.recipes.supervised.taxa import Taxa
-from harken_offline.recipes.supervised.training import BATCH, Batch
+from harken_offline.recipes.supervised.training import BATCH_SIZE, TrainingBatch
 
-# Levels, pitches and tempos change in natural logs: a level of 2.3 is 10 dB.
-_CROP_STEPS = (7, 12, 12, 18)
-_TEMPO, _PITCH_SD = 0.25, 0.06
-_RHYTHM_SD, _SPREAD_SD = 0.1, 0.08
-_PEAKS = (2.8, 8.0)  # of a sound above its new background
-_MOST_GAIN = 2.0
-_ECHO_SHARE, _ECHO_LEVELS, _ECHO_DECAYS = 0.6, (-3.0, 1.0), (1.1, 3.2)
-_MIXED_SHARE = 0.35
-_SOUNDSCAPE_SHARE, _SOUNDSCAPE_EXCESS = 0.3, 2.0
-_OWN_BACKGROUND_SHARE, _STEADY_OWN_BACKGROUND_SHARE = 0.25, 0.8
-_CUT_TREBLE_SHARE, _LOWEST_CUT = 0.4, 0.72
-_BANDS_KEPT_ABOVE = 3  # the loudest
-_SILENT_EDGE_SHARE = 0.1
-# Sounds of no class: those of unlabelled clips, and labelled ones shifted out of recognition.
-_OTHER_SHARE, _OTHER_PITCH_SD, _OTHER_TEMPO = 0.25, 0.25, 0.4
-_DISGUISED_SHARE, _DISGUISED_PITCHES = 0.1, (0.35, 0.8)
-_BALANCE = 0.4  # a species is drawn in proportion to its number of clips to this power
-_STEADY_S = 2.0  # a longer unbroken sound raises the floor, and is known partly by that
-_ANCHORS_PER_SECOND = 10
-_OTHER_ANCHORS = 30  # unlabelled clips are cut into pieces of this many, to find their hard parts
-_FIRST_DIFFICULTY, _LEAST_DIFFICULTY, _DIFFICULTY_RATE = 0.02, 0.005, 0.2
-_CALM_SHARE = 0.4
+_CROP_STEPS = (7, 12, 12, 18)  # each batch draws one of these lengths
 _EDGE_FRAMES = 10  # a sound that is heard only this near a crop's edge does not label it
 
+# How one singer differs from another.
+_TEMPO, _RHYTHM_SD = 0.25, 0.1
+_PITCH_SD, _PITCH_SPREAD_SD = 0.06, 0.08
 
-class _Source(NamedTuple):
-    """A label in a track, or a track with none, and the frames to crop it around."""
+# How distance changes a sound.
+_PEAKS = (2.8, 8.0)  # of a sound above its new background
+_MOST_GAIN = 2.0
+_MOST_STEADY_LOSS = 0.5  # a steady sound over its own background keeps about its own level
+_ECHO_SHARE, _ECHO_LEVELS, _ECHO_DECAYS = 0.6, (-3.0, 1.0), (1.1, 3.2)
 
-    track: int
-    species: int  # -1 for none
-    is_steady: bool
-    anchors: Integers
+# What else is heard.
+_SECOND_SOUND_SHARE = 0.35
+_SOUNDSCAPE_SHARE, _SOUNDSCAPE_EXCESS = 0.3, 2.0  # its peak power is at most twice the singer's
+_OWN_BACKGROUND_SHARE, _STEADY_OWN_BACKGROUND_SHARE = 0.25, 0.8
+
+# How recorders differ.
+_CUT_TREBLE_SHARE, _LOWEST_CUT = 0.4, 0.72  # the cut is a share of the bands
+_BANDS_KEPT_ABOVE_LOUDEST = 3
+_FLOOR_ERROR = 0.4  # of a usual tilt
+_SILENT_EDGE_SHARE = 0.1
+
+# Sounds of no class are changed further, so that a few places' animals stand for many. Some
+# labelled sounds are shifted in pitch until they belong to no species, and lose their label.
+_NEGATIVE_TEMPO, _NEGATIVE_PITCH_SD = 0.4, 0.25
+_NEGATIVE_SHIFTED_SHARE, _REVERSED_SHARE = 0.7, 0.4
+_INVENTED_SHARE, _INVENTED_PITCHES = 0.1, (0.35, 0.8)
 
 
-class Mixer:
+class _Changes(NamedTuple):
+    """A value for each crop of a batch."""
+
+    is_invented: Booleans
+    tempos: Doubles  # a negative tempo plays backwards
+    pitches: Doubles
+
+
+class CropMixer:
     """Draws from the tracks of `clips` alone. A track whose clip is None is synthetic noise."""
 
     def __init__(
         self,
-        tape: Tape,
+        corpus: FrameCorpus,
         clips: Mapping[int, Clip | None],
         taxa: Taxa,
         settings: FrontEndSettings,
         rng: np.random.Generator,
     ) -> None:
-        self._tape, self._clips, self._taxa = tape, clips, taxa
+        self._corpus, self._clips, self._taxa = corpus, clips, taxa
         self._settings, self._rng = settings, rng
-        self._augmenter = Augmenter(tape, settings, rng)
+        self._augmenter = Augmenter(corpus, settings, rng)
         self._columns = {each.label: column for column, each in enumerate(taxa.classes)}
-        self._sources = [each for track in clips for each in self._sources_in(track)]
-        self._is_other = np.array([each.species < 0 for each in self._sources])
-        own_clips = (clips[each.track] for each in self._sources)
-        self._is_background = np.array([clip is None or clip.is_empty for clip in own_clips])
-        self._weights = self._source_weights()
-        self._difficulty = np.full(len(self._sources), _FIRST_DIFFICULTY)
-        self._unmixed_others = np.zeros((2, 0), np.int64)  # rows of the last batch, and sources
-        steady = {each.track for each in self._sources if each.is_steady}
-        unsteady = np.array([track for track in clips if track not in steady] or [*clips])
-        # Taking loud sounds out of a track leaves holes in its background.
-        salience = (np.diff(tape.salience[tape.edges]) / np.diff(tape.edges))[unsteady]
-        self._calm_tracks = unsteady[salience <= np.quantile(salience, _CALM_SHARE)]
-        self._empty_tracks = np.array(
-            [at for at, clip in clips.items() if not clip or clip.is_empty]
-        )
+        self._sampler = SoundSampler(corpus, clips, taxa, settings, rng)
+        # The rows of the last batch that held background alone, and the sound that each came from.
+        self._background_rows = self._background_sounds = np.zeros(0, np.int64)
 
     def observe(self, log_odds: Tensor) -> None:
         """Take the scores of the last batch, and draw what gave false alarms more often."""
-        rows, sources = self._unmixed_others
-        alarms = log_odds.amax(1).sigmoid().cpu().numpy()[rows]
-        self._difficulty[sources] += _DIFFICULTY_RATE * (alarms - self._difficulty[sources])
+        alarms = log_odds.amax(1).sigmoid().cpu().numpy()[self._background_rows]
+        self._sampler.note_false_alarms(self._background_sounds, alarms)
 
-    def draw(self) -> Batch:
-        rng, augmenter = self._rng, self._augmenter
+    def draw(self) -> TrainingBatch:
+        rng, sampler = self._rng, self._sampler
         n_frames = crop_frames(rng.choice(_CROP_STEPS))
-        drawn = rng.choice(len(self._sources), BATCH, p=self._chances())
-        sources, is_other = [self._sources[at] for at in drawn], self._is_other[drawn]
-        is_steady = np.array([each.is_steady for each in sources])
-        is_disguised = ~is_other & ~is_steady & self._chance(_DISGUISED_SHARE)
-
-        tempos = np.exp(rng.uniform(-1, 1, BATCH) * np.where(is_other, _OTHER_TEMPO, _TEMPO))
-        tempos[(is_other | is_disguised) & self._chance(0.4)] *= -1
-        pitches = rng.normal(0, np.where(is_other, _OTHER_PITCH_SD * self._chance(0.7), _PITCH_SD))
-        pitches += (
-            is_disguised * rng.choice([-1, 1], BATCH) * rng.uniform(*_DISGUISED_PITCHES, BATCH)
-        )
-        anchors = np.array([each.anchors[rng.integers(len(each.anchors))] for each in sources])
-        crops = augmenter.around(anchors, n_frames, tempos, rhythm_sd=_RHYTHM_SD)
-        species, kinds = self._targets(sources, crops.frames, is_disguised)
+        drawn = sampler.draw(BATCH_SIZE)
+        sounds = [sampler.sounds[at] for at in drawn]
+        is_steady = np.array([each.is_steady for each in sounds])
+        is_invented, tempos, pitches = self._changes(sampler.is_negative[drawn], is_steady)
+        anchors = np.array([each.anchors[rng.integers(len(each.anchors))] for each in sounds])
+        crops = self._augmenter.around(anchors, n_frames, tempos, rhythm_sd=_RHYTHM_SD)
+        species, kinds = self._targets(sounds, crops.frames, is_invented)
 
         own_share = np.where(is_steady, _STEADY_OWN_BACKGROUND_SHARE, _OWN_BACKGROUND_SHARE)
-        is_own = self._chance(own_share) & ~is_disguised
-        behind = np.where(is_own[:, None], crops.frames, self._runs(self._calm_tracks, n_frames))
-        background = rows_of(self._tape.background, behind)
+        is_own = self._chance(own_share) & ~is_invented
+        behind = np.where(is_own[:, None], crops.frames, self._runs(sampler.calm_tracks, n_frames))
+        background = rows_of(self._corpus.background, behind)
         power = self._at_a_distance(crops.power, pitches, background, is_own & is_steady)
 
-        mixed = np.flatnonzero(self._chance(_MIXED_SHARE))
-        others = (
-            rng.choice(np.flatnonzero(~is_steady), len(mixed)) if not is_steady.all() else mixed
-        )
-        power[mixed] += power[others].roll(int(rng.integers(n_frames)), 1)
+        mixed = np.flatnonzero(self._chance(_SECOND_SOUND_SHARE))
+        seconds = mixed if is_steady.all() else rng.choice(np.flatnonzero(~is_steady), len(mixed))
+        power[mixed] += power[seconds].roll(int(rng.integers(n_frames)), 1)
         for targets in (species, kinds):
-            targets[mixed] = torch.maximum(targets[mixed], targets[others])
+            targets[mixed] = torch.maximum(targets[mixed], targets[seconds])
+        in_soundscape = np.flatnonzero(self._chance(_SOUNDSCAPE_SHARE))
+        power[in_soundscape] += self._soundscapes(power[in_soundscape])
 
-        # In a clip of some other animal, an alarm may be a true singer behind it.
-        rows = np.setdiff1d(np.flatnonzero(self._is_background[drawn]), mixed)
-        self._unmixed_others = np.stack([rows, drawn[rows]])
+        # Only these rows show a false alarm. In a clip of another animal, a true singer may sound.
+        self._background_rows = np.setdiff1d(np.flatnonzero(sampler.is_background[drawn]), mixed)
+        self._background_sounds = drawn[self._background_rows]
 
-        among = np.flatnonzero(self._chance(_SOUNDSCAPE_SHARE))
-        power[among] += self._soundscapes(power[among])
-        # A recorder that cut a sound off would leave its label false.
         loudest_bands = power.sum(1).argmax(1, keepdim=True)
-        loudest_bands[np.flatnonzero(is_steady)] = power.shape[2]
-        return Batch(
-            self._as_recorded(power.add_(background).log_(), loudest_bands), species, kinds
-        )
+        loudest_bands[np.flatnonzero(is_steady)] = power.shape[2]  # it may lie in any band
+        levels = self._as_recorded(power.add_(background).log_(), loudest_bands)
+        return TrainingBatch(levels, species, kinds)
 
-    def _soundscapes(self, singers: Tensor) -> Tensor:
-        """For each crop, the sounds of a clip that has no label, never much louder than its own."""
-        runs = self._runs(self._empty_tracks, singers.shape[1])[: len(singers)]
-        sounds = rows_of(self._tape.sound, runs)
-        ratios = singers.amax((1, 2), keepdim=True) / (sounds.amax((1, 2), keepdim=True) + 1)
-        return sounds.mul_((_SOUNDSCAPE_EXCESS * ratios).clamp(max=1))
+    def _changes(self, is_negative: Booleans, is_steady: Booleans) -> _Changes:
+        rng = self._rng
+        is_invented = ~is_negative & ~is_steady & self._chance(_INVENTED_SHARE)
+        reaches = np.where(is_negative, _NEGATIVE_TEMPO, _TEMPO)
+        tempos = np.exp(rng.uniform(-1, 1, BATCH_SIZE) * reaches)
+        tempos[(is_negative | is_invented) & self._chance(_REVERSED_SHARE)] *= -1
+        negative_sds = _NEGATIVE_PITCH_SD * self._chance(_NEGATIVE_SHIFTED_SHARE)
+        pitches = rng.normal(0, np.where(is_negative, negative_sds, _PITCH_SD))
+        directions = is_invented * rng.choice([-1, 1], BATCH_SIZE)
+        pitches += directions * rng.uniform(*_INVENTED_PITCHES, BATCH_SIZE)
+        return _Changes(is_invented, tempos, pitches)
 
     def _at_a_distance(
         self, power: Tensor, pitches: Doubles, background: Tensor, keeps_level: Booleans
     ) -> Tensor:
+        """The sounds at their new pitch and level, and most of them with an echo."""
         augmenter, n_frames = self._augmenter, power.shape[1]
         peaks = power.amax((1, 2)).clamp(min=1).log()[:, None]
-        gains = (augmenter.uniform(*_PEAKS, BATCH) - peaks).clamp(max=_MOST_GAIN)
+        gains = (augmenter.uniform(*_PEAKS, BATCH_SIZE) - peaks).clamp(max=_MOST_GAIN)
         kept = np.flatnonzero(keeps_level)
-        gains[kept] = gains[kept].clamp(min=-0.5)
-        filters = (gains + augmenter.tilts(BATCH)).exp()[:, None]
-        spreads = self._rng.normal(0, _SPREAD_SD, BATCH)
-        shifts = augmenter.pitch_shifts(pitches[:, None] + augmenter.spread_pitches(power, spreads))
-        power = power @ (shifts * filters)
+        gains[kept] = gains[kept].clamp(min=-_MOST_STEADY_LOSS)
+        filters = (gains + augmenter.tilts(BATCH_SIZE)).exp()[:, None]
+        spreads = augmenter.spread_pitches(power, self._rng.normal(0, _PITCH_SPREAD_SD, BATCH_SIZE))
+        power = power @ (augmenter.pitch_shifts(pitches[:, None] + spreads) * filters)
 
-        n_echoing = round(_ECHO_SHARE * BATCH)  # the crops are in a random order
+        n_echoing = round(_ECHO_SHARE * BATCH_SIZE)  # the crops are in a random order
         decay_frames = augmenter.uniform(*_ECHO_DECAYS, 1).exp()
         tails = echo_tails(decay_frames, n_frames)[0] @ power[:n_echoing]
         levels = augmenter.uniform(*_ECHO_LEVELS, n_echoing).exp()[:, None]
-        # Real tails are as rough as noise.
-        tails *= background[-n_echoing:].clamp(0.1, 4) * (0.8 * levels)
+        # A real echo is as rough as noise, so other crops' backgrounds modulate it.
+        tails *= background[-n_echoing:].clamp(0.1, 4) * (ECHO_ROUGHNESS_GAIN * levels)
         power[:n_echoing].add_(tails).div_((1 + levels).sqrt())
         return power
 
+    def _soundscapes(self, singers: Tensor) -> Tensor:
+        """For each crop, the sounds of a clip of background, never much louder than the crop's."""
+        runs = self._runs(self._sampler.background_tracks, singers.shape[1])[: len(singers)]
+        sounds = rows_of(self._corpus.sound, runs)
+        ratios = singers.amax((1, 2), keepdim=True) / (sounds.amax((1, 2), keepdim=True) + 1)
+        return sounds.mul_((_SOUNDSCAPE_EXCESS * ratios).clamp(max=1))
+
     def _as_recorded(self, levels: Tensor, loudest_bands: Tensor) -> Tensor:
-        """With a recorder's own colour, and sometimes a low rate or the edge of a file."""
+        """The levels with an inexact floor, and sometimes a low sample rate or a file's edge."""
         n_frames, n_bands = levels.shape[1:]
         augmenter = self._augmenter
-        is_cut = augmenter.uniform(0, 1, BATCH) < _CUT_TREBLE_SHARE
-        top_bands = n_bands * torch.where(is_cut, augmenter.uniform(_LOWEST_CUT, 1, BATCH), 1)
-        passed = (
-            top_bands.maximum(loudest_bands + _BANDS_KEPT_ABOVE) - torch.arange(n_bands)
-        ).clamp(0, 1)
+        is_cut = augmenter.uniform(0, 1, BATCH_SIZE) < _CUT_TREBLE_SHARE
+        top_bands = n_bands * torch.where(is_cut, augmenter.uniform(_LOWEST_CUT, 1, BATCH_SIZE), 1)
+        # The cut stays above the sound, since without the sound its label would be false.
+        top_bands = top_bands.maximum(loudest_bands + _BANDS_KEPT_ABOVE_LOUDEST)
         # A floor that is still settling, or that song has raised, shifts every level.
-        levels += (0.4 * augmenter.tilts(BATCH))[:, None]
-        levels *= passed[:, None]
+        levels += (_FLOOR_ERROR * augmenter.tilts(BATCH_SIZE))[:, None]
+        levels *= (top_bands - torch.arange(n_bands)).clamp(0, 1)[:, None]
         for row in np.flatnonzero(self._chance(_SILENT_EDGE_SHARE)):
             n_silent = self._rng.integers(1, n_frames // 4)
             levels[row, slice(n_silent) if row % 2 else slice(-n_silent, None)] = 0
         return levels
 
     def _targets(
-        self, sources: list[_Source], frames: Integers, is_disguised: Booleans
+        self, sounds: list[TrainingSound], frames: Integers, is_invented: Booleans
     ) -> tuple[Tensor, Tensor]:
-        species = np.zeros((BATCH, self._taxa.n_species), np.float32)
-        kinds = np.zeros((BATCH, len(self._columns)), np.float32)
-        for row, source in enumerate(sources):
-            if source.species < 0 or is_disguised[row] or not (clip := self._clips[source.track]):
+        """Which species, and which classes, sound in each crop."""
+        species = np.zeros((BATCH_SIZE, self._taxa.n_species), np.float32)
+        kinds = np.zeros((BATCH_SIZE, len(self._columns)), np.float32)
+        for row, sound in enumerate(sounds):
+            if sound.species is None or is_invented[row] or not (clip := self._clips[sound.track]):
                 continue
-            inner = frames[row, [_EDGE_FRAMES, -_EDGE_FRAMES]] - self._tape.edges[source.track]
+            inner = frames[row, [_EDGE_FRAMES, -_EDGE_FRAMES]] - self._corpus.edges[sound.track]
             for label in clip.labels_between(*(inner / self._settings.frame_rate_hz)):
                 species[row, self._taxa.species_of_label[label]] = 1
                 if label in self._columns:
                     kinds[row, self._columns[label]] = 1
         return torch.from_numpy(species), torch.from_numpy(kinds)
 
-    def _sources_in(self, track: int) -> list[_Source]:
-        clip, rng, rate_hz = self._clips[track], self._rng, self._settings.frame_rate_hz
-        first, end = self._tape.edges[track : track + 2]
-        n_anchors = max(1, round(_ANCHORS_PER_SECOND * (end - first) / rate_hz))
-        # An untimed label is most likely that of the loudest singer.
-        loudness = self._tape.sound[first:end].amax(1).double().add(1).sqrt().numpy()
-        loudness = np.minimum(loudness, np.quantile(loudness, 0.97))
-
-        def loud_frames(among: Integers, n_frames: int) -> Integers:
-            return first + rng.choice(among, n_frames, p=loudness[among] / loudness[among].sum())
-
-        frames = np.arange(end - first)
-        if clip is None or not clip.labels:
-            pieces = np.array_split(frames, max(1, n_anchors // _OTHER_ANCHORS))
-            return [_Source(track, -1, False, loud_frames(each, _OTHER_ANCHORS)) for each in pieces]
-        is_steady = any(
-            each.label and each.end_s - each.start_s >= _STEADY_S for each in clip.events
-        )
-        sources = []
-        for label in clip.labels:
-            anchors = loud_frames(frames, n_anchors)
-            if events := [each for each in clip.events if each.label == label]:
-                chosen = [events[at] for at in rng.integers(len(events), size=n_anchors)]
-                times_s = np.array([rng.uniform(each.start_s, each.end_s) for each in chosen])
-                anchors = (first + times_s * rate_hz).astype(np.int64).clip(first, end - 1)
-            sources.append(_Source(track, self._taxa.species_of_label[label], is_steady, anchors))
-        return sources
-
-    def _source_weights(self) -> Doubles:
-        """A long clip is drawn more often than a short one, but it is still one singer."""
-        groups = np.array([each.species for each in self._sources]) + 1
-        weights = np.sqrt([len(each.anchors) for each in self._sources])
-        return weights * np.bincount(groups, weights)[groups] ** (_BALANCE - 1)
-
-    def _chances(self) -> Doubles:
-        others = self._weights * self._is_other * (self._difficulty + _LEAST_DIFFICULTY)
-        labelled = self._weights * ~self._is_other
-        return _OTHER_SHARE * others / others.sum() + (1 - _OTHER_SHARE) * labelled / labelled.sum()
-
     def _runs(self, tracks: Integers, n_frames: int) -> Integers:
         """A run of frames for each crop, from one of these tracks, which repeats if it is short."""
-        chosen = self._rng.choice(tracks, (BATCH, 1))
-        first, lengths = self._tape.edges[chosen], np.diff(self._tape.edges)[chosen]
+        chosen = self._rng.choice(tracks, (BATCH_SIZE, 1))
+        first, lengths = self._corpus.edges[chosen], np.diff(self._corpus.edges)[chosen]
         return first + (self._rng.integers(lengths) + np.arange(n_frames)) % lengths
 
     def _chance(self, share: float | Doubles) -> Booleans:
-        return self._rng.random(BATCH) < share
+        return self._rng.random(BATCH_SIZE) < share

@@ -1,4 +1,4 @@
-"""A trained network and head into the species part that the daemon runs."""
+"""Turn a trained network and head into the species part that the daemon runs."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,11 @@ from harken_offline.encoders.field import N_BANDS, pooling_part
 from harken_offline.encoders.supervised import (
     N_CHANNELS,
     SPAN_FRAMES,
-    StreamEncoder,
+    SupervisedEncoder,
     SupervisedNetwork,
 )
 from harken_offline.export import export_module
-from harken_offline.recipes.field.classifier import MAX_REFERENCES, Embedder
+from harken_offline.recipes.field.classifier import MAX_REFERENCES, EmbeddingLayer
 from harken_offline.recipes.field.noises import white_frames
 from harken_offline.recipes.field.space import (
     fit_sound_projection,
@@ -52,8 +52,8 @@ class _Classifier(nn.Module):
     def forward(self, pooled: Tensor) -> Tensor:
         steps = pooled.reshape(-1, 2, pooled.shape[1] // 2)
         species, kinds = self.head(steps[:, :, :N_CHANNELS].flatten(1))
-        doubt = kinds[:, self._kept] - kinds[:, self._siblings].amax(2)
-        log_odds = species[:, self._species] + _KIND_CONTRAST * doubt
+        shortfalls = kinds[:, self._kept] - kinds[:, self._siblings].amax(2)
+        log_odds = species[:, self._species] + _KIND_CONTRAST * shortfalls
         if self.places:
             log_odds = log_odds + self.places(pooled)[:, self._kept]
         # onnxruntime's own sigmoid rounds small probabilities too coarsely to keep their order.
@@ -70,13 +70,14 @@ def build_part(
     clips: Sequence[Clip],
     with_places: bool = False,
 ) -> SpeciesPart:
-    """Its thresholds are still to be set. A sample of `clips` gives the space of its embedding.
+    """A part whose thresholds are still to be set.
 
-    `with_places`, their labels give evidence at places like theirs.
+    A sample of `clips` gives the space of its embedding. With `with_places`, their labels also
+    train a kernel head, which adds evidence at places like theirs.
     """
     sampled = clips[:: -(-len(clips) // _N_SAMPLED_CLIPS)]
     examples = [clip_frames(each, settings) for each in (sampled[0], sampled[-1])]
-    part = pooling_part(StreamEncoder(network), SPAN_FRAMES, settings, window_hops, examples)
+    part = pooling_part(SupervisedEncoder(network), SPAN_FRAMES, settings, window_hops, examples)
     rows = []
     for clip in sampled:
         windows = WindowPool(part).push(clip_frames(clip, settings), last=True).features
@@ -84,7 +85,7 @@ def build_part(
     pooled = np.concatenate(rows)
     features, spectra = split_pooled(torch.from_numpy(pooled))
     sound = fit_sound_projection(features, n_top_channels=N_CHANNELS)
-    embedder = Embedder(sound=sound, spectrum=fit_spectrum_projection(spectra))
+    embedder = EmbeddingLayer(sound=sound, spectrum=fit_spectrum_projection(spectra))
     checks = [pooled[:: len(pooled) // 20 + 1], pooled[:1]]
     graph = export_module(embedder, checks, name="embedder")
     places = fit_place_evidence(part, clips, taxa, sound) if with_places else None

@@ -12,10 +12,10 @@ from harken.species import SpeciesPart
 from harken_offline.datasets import Clip, ClipKey, Dataset
 from harken_offline.encoders.supervised import foreground_frames
 from harken_offline.recipes.base import Count
+from harken_offline.recipes.field.corpus import FrameCorpus, corpus_of_clips
 from harken_offline.recipes.field.front_end import FrontEndRecipe
 from harken_offline.recipes.field.noises import N_NOISES
-from harken_offline.recipes.field.tape import Tape, record_clips
-from harken_offline.recipes.supervised.mixing import Mixer
+from harken_offline.recipes.supervised.mixing import CropMixer
 from harken_offline.recipes.supervised.part import build_part
 from harken_offline.recipes.supervised.taxa import Taxa
 from harken_offline.recipes.supervised.thresholds import held_out_clips, with_thresholds
@@ -35,9 +35,9 @@ class SupervisedRecipe(FrontEndRecipe, frozen=True, kw_only=True):
     def prepare(self, audio: Dataset) -> "SupervisedTrainer":
         """Nothing is learnt here, so no fold is scored by an encoder that saw its labels."""
         settings, window_hops = self.front_end_and_window(audio.clips)
-        tape = record_clips(audio.clips, settings, seed=self.seed, adjust=foreground_frames)
+        corpus = corpus_of_clips(audio.clips, settings, seed=self.seed, adjust=foreground_frames)
         tracks = {clip.key: track for track, clip in enumerate(audio.clips, start=N_NOISES)}
-        return SupervisedTrainer(self, settings, window_hops, tape, tracks)
+        return SupervisedTrainer(self, settings, window_hops, corpus, tracks)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class SupervisedTrainer:
     recipe: SupervisedRecipe
     settings: FrontEndSettings
     window_hops: int
-    tape: Tape
+    corpus: FrameCorpus
     track_of: dict[ClipKey, int]
 
     def fit(self, dataset: Dataset) -> SpeciesPart:
@@ -56,11 +56,11 @@ class SupervisedTrainer:
         trained = [dataset.clips[row] for row in np.flatnonzero(~is_held_out)]
         tracks: dict[int, Clip | None] = dict.fromkeys(range(N_NOISES))
         tracks |= {self.track_of[clip.key]: clip for clip in trained}
-        n_frames = np.diff(self.tape.edges)[list(tracks)].sum()
+        n_frames = np.diff(self.corpus.edges)[list(tracks)].sum()
         n_steps = recipe.n_steps or int(np.clip(n_frames // _FRAMES_PER_STEP, *_STEPS))
 
         rng = np.random.default_rng(recipe.seed)
-        mixer = Mixer(self.tape, tracks, taxa, self.settings, rng)
+        mixer = CropMixer(self.corpus, tracks, taxa, self.settings, rng)
         network, head = train(mixer, taxa, rng, n_steps=n_steps)
         part = build_part(
             network,

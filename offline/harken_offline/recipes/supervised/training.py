@@ -17,28 +17,29 @@ from harken_offline.encoders.supervised import N_CHANNELS, SupervisedNetwork, cr
 from harken_offline.progress import progress
 from harken_offline.recipes.supervised.taxa import Taxa
 
-BATCH = 48
-_PACE = 1.3
+BATCH_SIZE = 48
+# These were chosen on recordists who were held out of the training audio of `birds`.
+_RATE_SCALE = 1.3
 _DROPOUT = 0.3
 _FIRST_LOG_ODDS = -5.0
 _RANKING_WEIGHT, _KIND_WEIGHT, _EMBEDDING_WEIGHT = 2.0, 0.5, 8.0
-_SMOOTHING = 0.1
+_LABEL_SMOOTHING = 0.1
 _SOFTENING = 0.7  # a power of soft targets, which lets a teacher's second guesses count
 _CHECKPOINT_S = 30
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     levels: Tensor  # (crops, frames, bands), above the floor
     species: Tensor  # (crops, species), each from 0 to 1
     kinds: Tensor  # (crops, classes): which of a species' sounds it is, or zeros if unknown
     embeddings: Tensor | None = None  # a teacher's, to be predicted as well
 
-    def to(self, device: torch.device) -> "Batch":
-        return Batch._make(each if each is None else each.to(device) for each in self)
+    def to(self, device: torch.device) -> "TrainingBatch":
+        return TrainingBatch._make(each if each is None else each.to(device) for each in self)
 
 
 class Batches(Protocol):
-    def draw(self) -> Batch: ...
+    def draw(self) -> TrainingBatch: ...
 
     def observe(self, log_odds: Tensor) -> None:
         """Take what the model made of the last batch."""
@@ -87,9 +88,9 @@ def train(
         torch.manual_seed(seed)
         network, head = SupervisedNetwork(first_filters(maps, rng, seed=seed)), SpeciesHead(taxa)
         width = 1 if sample[0].embeddings is None else sample[0].embeddings.shape[1]
-        modules = nn.ModuleList([network, head, imitator := nn.Linear(2 * N_CHANNELS, width)])
+        modules = nn.ModuleList([network, head, embedding_head := nn.Linear(2 * N_CHANNELS, width)])
         modules.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimiser = Optimiser(modules, n_steps=n_steps, pace=_PACE)
+        optimiser = Optimiser(modules, n_steps=n_steps, rate_scale=_RATE_SCALE)
 
         first_step, saved_at = 0, time.monotonic()
         if checkpoint and checkpoint.is_file():
@@ -108,7 +109,7 @@ def train(
             loss = _loss(log_odds, log_kinds, batch)
             if batch.embeddings is not None:
                 loss += _EMBEDDING_WEIGHT * functional.mse_loss(
-                    imitator(pooled / 2), batch.embeddings
+                    embedding_head(pooled / 2), batch.embeddings
                 )
             loss.backward()
             optimiser.step(step)
@@ -121,13 +122,13 @@ def train(
     return network, head
 
 
-def _loss(log_odds: Tensor, log_kinds: Tensor, batch: Batch) -> Tensor:
+def _loss(log_odds: Tensor, log_kinds: Tensor, batch: TrainingBatch) -> Tensor:
     """Whether each species sounds, which of them ranks first, and what kind of sound it makes."""
     presence = functional.binary_cross_entropy_with_logits(log_odds, batch.species, reduction="sum")
     softened = batch.species**_SOFTENING
     weights, shares = softened.amax(1), softened / softened.sum(1, keepdim=True).clamp(min=1e-6)
     ranking = functional.cross_entropy(
-        log_odds, shares, reduction="none", label_smoothing=_SMOOTHING
+        log_odds, shares, reduction="none", label_smoothing=_LABEL_SMOOTHING
     )
     kinds = -(batch.kinds * log_kinds).sum()
     return (presence + _RANKING_WEIGHT * ranking @ weights + _KIND_WEIGHT * kinds) / len(log_odds)
