@@ -77,7 +77,8 @@ def test_v3_is_fetched_once_then_used_by_name(zenodo, installed, tmp_path):
     assert {(m["common_name"], m["start_s"]) for m in json_lines(result.stdout)} == {
         (name, 3) for name in ("Mésange charbonnière", "Loriot d'Europe", "Moteur")
     }
-    assert "of 3 species, 1 to 2 by week, 2 for undated audio; 1 other" in result.stderr
+    limits = "3 species are limited to 1 to 2, depending on the week (2 for undated audio); 1 other"
+    assert limits in result.stderr
     assert run_harken("models", "remove", "birdnet-3").returncode == 0
     assert not list(installed.iterdir())
 

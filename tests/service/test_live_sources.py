@@ -84,6 +84,7 @@ def test_doctor_passes_a_working_station_and_fails_a_mute_one(sound_server, chor
     doctor = ("doctor", "mic:vmic", "--state", tmp_path / "state", "--bind", endpoint)
     mute = run_harken(*doctor, env=sound_server.environment)
     assert mute.returncode == 1 and "FAIL  mic:vmic" in mute.stdout and "unmute" in mute.stdout
+    assert mute.stdout.count("FAIL") == 1
     sound_server.play(chorus_file)
     working = run_harken(*doctor, env=sound_server.environment)
     assert working.returncode == 0, working.stdout

@@ -80,7 +80,9 @@ def _finding(message: Sound) -> str:
 
 
 def _scored(species: Score | Detection) -> str:
-    name = f"{species.common_name} ({species.label})" if species.common_name else species.label
+    # BirdNET's labels end with the common name, which need not be shown twice.
+    label = species.label.removesuffix(f"_{species.common_name}")
+    name = f"{species.common_name} ({label})" if species.common_name else species.label
     return f"{name} {species.score:.2f}"
 
 

@@ -152,10 +152,11 @@ class Selection:
             seasons = f"{counts[self.week]} in week {self.week}"
         else:
             seasons = (
-                f"{counts[1:].min()} to {counts[1:].max()} by week, {counts[0]} for undated audio"
+                f"{counts[1:].min()} to {counts[1:].max()}, depending on the week "
+                f"({counts[0]} for undated audio)"
             )
         log.info(
-            "at %s the range model leaves, of %d species, %s; %d other classes are always reported",
+            "at %s the model's %d species are limited to %s; %d other classes are always reported",
             *(where, np.count_nonzero(~is_free), seasons, np.count_nonzero(is_free)),
         )
         return expected

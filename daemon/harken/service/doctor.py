@@ -137,7 +137,9 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
                 spans = Results(database, Query()).effort()
                 stored_s = sum(span.end_s - span.start_s for span in spans)
     problem = "".join(f"; {each.problem}" for each in status.outputs if each.problem)
-    yield Verdict("store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}")
+    if stored_s or problem or not all(each.problem for each in status.sources):
+        # When no source gave a signal there was nothing to store, which is not the store's fault.
+        yield Verdict("store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}")
     yield Verdict("socket", True, f"a subscriber received status and {n_results} results")
 
 
