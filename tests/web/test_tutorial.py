@@ -1,4 +1,4 @@
-"""docs/survey.md, followed as a person would, on six real sites."""
+"""The survey tutorial, followed as a person would, on six real sites."""
 
 import csv
 import re
@@ -21,7 +21,7 @@ def rows_of(path):
 def test_from_cards_to_a_threshold_a_table_and_a_report(
     shared_data, birdnet, start_dashboard, page, tmp_path
 ):
-    tutorial = (REPOSITORY / "docs/survey.md").read_text().replace("\\\n", " ")
+    tutorial = (REPOSITORY / "docs/tutorials/survey.md").read_text().replace("\\\n", " ")
     _, analyse, web, hand_over = (
         [shlex.split(line)[1:] for line in block.splitlines()]
         for block in code_blocks(tutorial, "sh")
