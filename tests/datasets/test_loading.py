@@ -13,7 +13,7 @@ from harken_offline.datasets.audio import Probe
 from harken_offline.datasets.cutting import cut_recording
 from harken_offline.datasets.label_table import read_classes
 from harken_offline.datasets.layouts import Layout
-from harken_offline.datasets.records import Recording
+from harken_offline.datasets.records import LabelledFile
 from harken_offline.datasets.survey import survey
 from tests.labelled_audio import write_sound
 
@@ -102,7 +102,7 @@ def test_clips_tile_a_recording_and_keep_every_label(spans):
         for number, (start, length) in enumerate(spans)
         if not 0 < length < 1e-3
     ]
-    recording = Recording(Path("a.wav"), "a.wav", events=events, is_timed=True)
+    recording = LabelledFile(Path("a.wav"), "a.wav", events=events, is_timed=True)
     clips = list(cut_recording(recording, Probe(8000, 100, 1, 0, False, b""), clip_s=5))
     assert (clips[0].start_s, clips[-1].end_s) == (0, 100)
     assert all(first.end_s == second.start_s for first, second in pairwise(clips))
@@ -187,3 +187,9 @@ def test_a_missing_value_is_background_however_it_was_saved(tmp_path, missing):
     write_files(tmp_path, "a.wav", "b.wav")
     (tmp_path / "labels.csv").write_text(f'"file","labels"\n"a.wav","owl"\n"b.wav",{missing}\n')
     assert labels_by_name(load_dataset(tmp_path)) == {"a.wav": ("owl",), "b.wav": ()}
+
+
+def test_a_folders_table_is_found_in_any_letter_case(tmp_path):
+    write_files(tmp_path, "site 1/a.wav", "site 2/b.wav")
+    (tmp_path / "Labels.CSV").write_text("file,labels\nsite 1/a.wav,owl\nsite 2/b.wav,frog")
+    assert load_dataset(tmp_path).labels == ["frog", "owl"]

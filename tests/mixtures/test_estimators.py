@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from harken.clusters.components import NormalInverseWishart
 from harken.errors import HarkenError
 from harken_offline.mixtures import PAPER_MODELS, FiniteMixture, InfiniteMixture
+from tests.docstrings import assert_documented, run_example
 from tests.mixtures.planted import planted
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -158,3 +159,9 @@ def test_bad_input_names_its_cause(model, matrix, message):
         model.fit(matrix)
     with pytest.raises(NotFittedError):
         model.predict(MATRIX)
+
+
+@pytest.mark.parametrize("estimator", [FiniteMixture, InfiniteMixture])
+def test_the_docstring_names_every_parameter_and_its_example_holds(estimator):
+    assert_documented(estimator)
+    run_example(estimator, {estimator.__name__: estimator})

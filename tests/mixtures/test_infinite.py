@@ -5,10 +5,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from harken.clusters.components import NormalInverseWishart
 from harken_offline.mixtures import PAPER_MODELS, InfiniteMixture
+from harken_offline.mixtures.burn_in import split_greedily
 from harken_offline.mixtures.chain import Chain
 from harken_offline.mixtures.covariance import CovarianceModel
 from harken_offline.mixtures.points import Points
-from harken_offline.mixtures.search import split_greedily
 from tests.mixtures.planted import planted
 
 

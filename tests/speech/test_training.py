@@ -23,7 +23,7 @@ def test_a_brief_training_gives_a_graph_that_tells_voices_from_calls(shared_data
     sounds = dict.fromkeys(mixing.VOICE_SHARES, voices)
     sounds |= dict.fromkeys(mixing.DISTRACTOR_SHARES, calls)
     sounds |= dict.fromkeys(mixing.BACKGROUND_SHARES, calls)
-    mixer = mixing.Mixer(sounds, rng)
+    mixer = mixing.SpeechMixer(sounds, rng)
     monkeypatch.setattr(training, "_N_VALIDATION_CLIPS", 20)
     monkeypatch.setattr(training, "_BATCH_FRAMES", 1280)
     graph = training.export_detector(training.fit_network(mixer, rng, n_batches=60), mixer)

@@ -34,7 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from harken.model.catalogue import OFFERS
-    from harken.model.file import Model, check_replaceable, load_model, model_at, save_model
+    from harken.model.file import (
+        Model,
+        check_replaceable,
+        load_model,
+        model_at,
+        model_name,
+        save_model,
+    )
     from harken.model.importing.assembly import imported_part, upgraded
     from harken.model.importing.labels import read_labels
     from harken.model.importing.networks import V2_RATE_HZ, Settings
@@ -70,7 +77,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.kind == "birdnet":
         offer = OFFERS["birdnet" if original.rate_hz == V2_RATE_HZ else "birdnet-3"]
     licence = offer.licence if offer else None
-    save_model(Model(name=output.stem, species=part, clusters=clusters, licence=licence), output)
+    save_model(
+        Model(name=model_name(output), species=part, clusters=clusters, licence=licence), output
+    )
     log.info("wrote %s: %d classes at %d Hz", output, len(part.classes), original.rate_hz)
     if offer:
         log.info("BirdNET's licence is %s. %s", offer.licence, offer.terms)

@@ -19,6 +19,17 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    """An argument type for whole numbers from `low` to `high`."""
+
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {low} to {high}")
+        return int(text)
+
+    return parse
+
+
 def utc_time(text: str) -> datetime:
     """An ISO 8601 date or time. One without a zone is UTC, like every time harken prints."""
     try:
@@ -29,7 +40,9 @@ def utc_time(text: str) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _number(low: float, high: float, meaning: str) -> Callable[[str], float]:
+def number(low: float, high: float, meaning: str) -> Callable[[str], float]:
+    """An argument type for numbers from `low` to `high`. A refusal says it is not `meaning`."""
+
     def parse(text: str) -> float:
         with suppress(ValueError):
             if low <= (value := float(text)) <= high:
@@ -39,8 +52,8 @@ def _number(low: float, high: float, meaning: str) -> Callable[[str], float]:
     return parse
 
 
-score = _number(1e-9, 1, "a score above 0 and up to 1, such as 0.8")
-seconds = _number(1e-3, 600, "a time from 0.001 to 600 seconds")
+score = number(1e-9, 1, "a score above 0 and up to 1, such as 0.8")
+seconds = number(1e-3, 600, "a time from 0.001 to 600 seconds")
 
 
 def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +86,8 @@ def add_expansion_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_place_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--latitude", type=_number(-90, 90, "from -90 to 90"), help="for a model's range model")
-    add("--longitude", type=_number(-180, 180, "from -180 to 180"))
+    add("--latitude", type=number(-90, 90, "from -90 to 90"), help="for a model's range model")
+    add("--longitude", type=number(-180, 180, "from -180 to 180"))
 
 
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
@@ -94,7 +107,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--levels", action="store_true", help="measure sound levels each minute too")
     add(
         "--sensitivity",
-        type=_number(-400, 400, "a number of dB, such as 172.5"),
+        type=number(-400, 400, "a number of dB, such as 172.5"),
         metavar="DB",
         help="with --levels: the dB to add for dB re 1 µPa or 20 µPa",
     )

@@ -10,19 +10,13 @@ import socket
 from pathlib import Path
 
 from harken.access import is_local
-from harken.cli.options import with_arguments
+from harken.cli.options import whole_number, with_arguments
 from harken.config import Config, read_config
 from harken.errors import HarkenError
 
 DEFAULT_PORT = 8556
 
 log = logging.getLogger(__name__)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65_535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a subscriber's folder from `harken keys` (default: the one named web, with --config)",
     )
     add("--host", default="127.0.0.1", help="serve on this address; 0.0.0.0 is every one")
-    add("--port", type=_port, default=DEFAULT_PORT, metavar="N", help=f"default: {DEFAULT_PORT}")
+    port = whole_number(0, 65_535)
+    add("--port", type=port, default=DEFAULT_PORT, metavar="N", help=f"default: {DEFAULT_PORT}")
     add("--token-file", type=Path, metavar="FILE", help="ask for this token; made if absent")
     add("--timezone", metavar="ZONE", help="show days and hours in it (default: the station's)")
 

@@ -175,3 +175,10 @@ def _decimal_mark(text: str) -> str | None:
     if len(marks) > 1 and len(set(marks)) == 1:
         return "." if marks[0] == "," else ","
     return marks[-1]
+
+
+def required_column(table: Table, name: str) -> int:
+    """The index of the column that a user has named, or that a format must have."""
+    if (column := table.column([name])) is None:
+        raise HarkenError(f"{table.path}: no column {name!r}; it has {', '.join(table.header)}")
+    return column

@@ -13,6 +13,7 @@ import numpy as np
 
 from harken import identity
 from harken.atomic import replacing
+from harken.audio.recording import path_text
 from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
 from harken.identity import array_bytes, array_from_bytes, digest_of, stored
@@ -105,6 +106,11 @@ def check_replaceable(path: Path) -> None:
     # `save_model` leaves its members undated, and every zip tool dates what it changes.
     if any(member.date_time != zipfile.ZipInfo().date_time for member in members.values()):
         raise HarkenError(f"{path}: has been changed since harken wrote it; {WAY_ON}")
+
+
+def model_name(path: Path) -> str:
+    """The name of the model that is saved at `path`. A manifest can hold only valid Unicode."""
+    return path_text(path.stem)
 
 
 def model_at(output: Path) -> Model | None:

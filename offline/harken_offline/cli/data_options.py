@@ -3,11 +3,11 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harken.cli.options import add_expansion_argument
+from harken.cli.options import add_expansion_argument, number, whole_number
 from harken.errors import HarkenError
 from harken.results import Coverage
 
@@ -34,18 +34,26 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label-column", metavar="NAME", help="the column of DATA that holds the labels")
     add(
         "--min-examples",
-        type=between(int, 1, 10**6),
+        type=whole_number(1, 10**6),
         metavar="N",
         help="learn only labels with N examples or more",
     )
     add(
         "--clip-seconds",
-        type=between(float, 0.1, 40),
+        type=number(0.1, 40, "a time from 0.1 to 40 seconds"),
         metavar="S",
         help="length of the clips that timed recordings are cut into (default 5)",
     )
     add_expansion_argument(parser)
-    add("--seed", type=between(int, 0, 2**32 - 1), metavar="N", help="random seed (default 0)")
+    add_seed_argument(parser)
+
+
+def add_seed_argument(parser: argparse.ArgumentParser, *, default: int | None = None) -> None:
+    """With no default, a recipe's own file may set the seed."""
+    seed = whole_number(0, 2**32 - 1)
+    parser.add_argument(
+        "--seed", type=seed, default=default, metavar="N", help="random seed (default 0)"
+    )
 
 
 def add_base_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,15 +75,6 @@ def chosen_recipe(args: argparse.Namespace) -> "Recipe":
     from harken_offline.extension.fitting import BaseRecipe
 
     return BaseRecipe.load(args.base, join=args.join, keep_base=args.keep_base, seed=args.seed)
-
-
-def between(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not low <= (value := kind(text)) <= high:
-            raise argparse.ArgumentTypeError(f"must be {low} to {high}")
-        return value
-
-    return number
 
 
 def read_data(args: argparse.Namespace, *, for_training: bool = True) -> "Dataset":
@@ -105,7 +104,11 @@ def read_data(args: argparse.Namespace, *, for_training: bool = True) -> "Datase
 
 
 def coverage_of(dataset: "Dataset") -> Coverage:
-    """Files that a user has taken out of the data are no loss; files that are left out may be."""
+    """The recordings that a result of this data covers.
+
+    It may replace a result of more recordings if the user has taken those out of the data, but not
+    if any were left out because of a problem.
+    """
     recordings = {short_path(clip.path) for clip in dataset.clips}
     is_whole = not any(problem.endswith("left out") for problem in dataset.problems)
     return Coverage(recordings, may_lose="any" if is_whole else "all or none")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from harken.cli.options import add_expansion_argument, add_speech_argument, positive_int
 from harken.errors import HarkenError
-from harken_offline.cli.data_options import short_path
+from harken_offline.cli.data_options import add_seed_argument, short_path
 
 if TYPE_CHECKING:
     from harken_offline.discovery.tracks import Track
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--clusters", type=positive_int, metavar="N", help="with EM: this many, not chosen by ICL")
     add("--sweeps", type=positive_int, default=60, metavar="N", help="Gibbs sweeps (default: 60)")
     add("--runs", type=positive_int, default=2, metavar="N", help="chains or restarts (default: 2)")
-    add("--seed", type=_seed, default=0, metavar="N", help="for the random numbers (default: 0)")
+    add_seed_argument(parser, default=0)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -57,8 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
     from msgspec.structs import replace
 
-    from harken.audio.recording import path_text
-    from harken.model.file import Model, load_model, model_at, save_model
+    from harken.model.file import Model, load_model, model_at, model_name, save_model
     from harken_offline.discovery.tracks import open_tracks
 
     donor = load_model(args.model) if args.model else model_at(args.output)
@@ -83,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     # An imported network takes samples, and has no frames to share.
     front_end = next(iter(species.needs.front_ends), None) if species else None
     discovery = discover(tracks, settings, front_end=front_end)
-    name = path_text(args.output.stem)
+    name = model_name(args.output)
     args.output.parent.mkdir(parents=True, exist_ok=True)
     model = Model(name=name, clusters=discovery.part)
     if donor and species:  # its licence goes with its species part
@@ -138,9 +137,3 @@ def _check(args: argparse.Namespace) -> None:
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise HarkenError(f"{nearest}: not a folder that can be written to")
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 1 << 32:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number below 2^32")
-    return int(text)

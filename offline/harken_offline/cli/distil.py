@@ -42,7 +42,15 @@ def check_teacher_options(args: argparse.Namespace) -> None:
 
 def distil(args: argparse.Namespace) -> int:
     from harken.identity import fingerprint
-    from harken.model.file import Model, Teacher, load_model, model_at, model_path, save_model
+    from harken.model.file import (
+        Model,
+        Teacher,
+        load_model,
+        model_at,
+        model_name,
+        model_path,
+        save_model,
+    )
     from harken.species_list import read_species
     from harken_offline.recipes import load_settings
     from harken_offline.recipes.distillation.recipe import Distillation
@@ -53,7 +61,7 @@ def distil(args: argparse.Namespace) -> int:
     if args.output.exists() and args.output.samefile(model_path(args.teacher)):
         raise HarkenError(f"{args.output}: is the teacher; choose another -o")
     settings = load_settings(Distillation, args.recipe, seed=args.seed)
-    # A cluster part is kept, since stations' cluster numbers and names hang on it.
+    # A cluster part is kept, since stations' cluster numbers and names depend on it.
     replaced = model_at(args.output)
     clusters = (replaced and replaced.clusters) or teacher.clusters
     make_writable(args.output.parent)
@@ -67,7 +75,7 @@ def distil(args: argparse.Namespace) -> int:
     )
     origin = Teacher(name=teacher.name, fingerprint=fingerprint(teacher))
     model = Model(
-        name=args.output.stem,
+        name=model_name(args.output),
         species=student.part,
         clusters=clusters,
         licence=teacher.licence,

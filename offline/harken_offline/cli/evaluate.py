@@ -5,13 +5,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harken.cli.options import whole_number
 from harken.errors import HarkenError
 from harken.results import Coverage, check_replaceable, covering
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
     add_base_arguments,
     add_data_arguments,
-    between,
     chosen_recipe,
     coverage_of,
     make_writable,
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     folds = parser.add_mutually_exclusive_group()
     folds.add_argument("--folds", metavar="COLUMN", help="the column that names each clip's fold")
     folds.add_argument(
-        "--n-folds", type=between(int, 2, 100), metavar="N", help="automatic folds (default 5)"
+        "--n-folds", type=whole_number(2, 100), metavar="N", help="automatic folds (default 5)"
     )
     add = parser.add_argument
     add("--only", nargs="+", default=[], metavar="FOLD", help="run just these folds")
@@ -63,9 +63,10 @@ def _write_results(args: argparse.Namespace, dataset: "Dataset", evaluation: "Ev
     if args.scores:
         write_scores(evaluation, args.scores)
     if args.report:
+        from harken_offline.recipes import DEFAULT_RECIPE
         from harken_offline.reports.species import write_report
 
-        subject = Path(args.model or args.base or args.recipe or "field").stem
+        subject = Path(args.model or args.base or args.recipe or DEFAULT_RECIPE).stem
         title = f"{subject} {'model' if args.model else 'recipe'} on {args.data.resolve().name}"
         write_report(args.report, evaluation, summary, title=title)
 

@@ -59,11 +59,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _train(args: argparse.Namespace) -> int:
-    from harken.model.file import Model, load_model, model_at, save_model
+    from harken.model.file import Model, load_model, model_at, model_name, save_model
     from harken_offline.evaluation.scoring import narrow_band_problems
 
     recipe = chosen_recipe(args)
-    # A cluster part is kept, since stations' cluster numbers and names hang on it.
+    # A cluster part is kept, since stations' cluster numbers and names depend on it.
     clusters = replaced.clusters if (replaced := model_at(args.output)) else None
     base = load_model(args.base) if args.base else None
     clusters = clusters or (base.clusters if base else None)
@@ -74,7 +74,7 @@ def _train(args: argparse.Namespace) -> int:
     with covering([args.output], coverage_of(dataset)):
         species = recipe.prepare(dataset.without_labels()).fit(dataset)
         print_problems(narrow_band_problems(dataset.clips, species))
-        model = Model(name=args.output.stem, species=species, clusters=clusters)
+        model = Model(name=model_name(args.output), species=species, clusters=clusters)
         if base:
             model = replace(model, licence=base.licence, teacher=base.teacher)
         save_model(model, args.output)

@@ -8,14 +8,19 @@ from itertools import pairwise
 import numpy as np
 
 from harken_offline.datasets.audio import Probe
-from harken_offline.datasets.records import Clip, Event, Recording
+from harken_offline.datasets.records import Clip, Event, LabelledFile
 
 MAX_UNCUT_S = 60.0
 UNTIMED_CLIP_S = 30.0
+# A piece of an event that is under this share of both the event and the clip loses its label.
+_MIN_LABELLED_SHARE = 0.2
 
 
-def cut_recording(recording: Recording, audio: Probe, *, clip_s: float) -> Iterator[Clip]:
-    """A short file with labels of its own stays whole; timed events label the pieces of others."""
+def cut_recording(recording: LabelledFile, audio: Probe, *, clip_s: float) -> Iterator[Clip]:
+    """The clips of a file. A short file that is labelled as a whole is one clip.
+
+    Any other is cut into clips, each of which has the labels of the events in it.
+    """
     channels = sorted({event.channel for event in recording.events if event.channel is not None})
     stays_whole = not recording.is_timed and audio.duration_s <= MAX_UNCUT_S
     for channel in channels or [audio.loudest_channel]:
@@ -51,7 +56,7 @@ def cut_recording(recording: Recording, audio: Probe, *, clip_s: float) -> Itera
 
 
 def _cuts(times_s: np.ndarray, duration_s: float, piece_s: float) -> list[float]:
-    """About every `piece_s`, moved by up to half that to where the fewest events are split."""
+    """Cut about every `piece_s`. A cut moves by up to half of that to split the fewest events."""
     cuts_s = [0.0]
     while duration_s - cuts_s[-1] > 1.5 * piece_s:
         ideal_s = cuts_s[-1] + piece_s
@@ -74,6 +79,6 @@ def _piece(event: Event, start_s: float, end_s: float) -> Event | None:
     length_s = event.end_s - event.start_s
     if length_s and math.isclose(first_s, last_s, abs_tol=1e-6):
         return None
-    is_sliver = last_s - first_s < 0.2 * min(length_s, end_s - start_s)
+    is_sliver = last_s - first_s < _MIN_LABELLED_SHARE * min(length_s, end_s - start_s)
     label = "" if is_sliver else event.label
     return replace(event, start_s=first_s - start_s, end_s=last_s - start_s, label=label)

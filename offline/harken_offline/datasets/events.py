@@ -15,6 +15,7 @@ from harken.formats.delimited import (
     data_rows,
     find_table,
     is_number,
+    required_column,
     split_rows,
 )
 from harken.text import read_text
@@ -51,7 +52,10 @@ _OTHER_SUFFIX = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Annotations:
-    """A file's events, under the name it gives their audio, and its other cells for that name."""
+    """What an annotation file says. Both dictionaries are keyed by its names for the audio files.
+
+    `columns` holds the cells, such as a site or a fold, on which all rows of an audio file agree.
+    """
 
     events: dict[str, list[Event]]
     columns: dict[str, dict[str, str]]
@@ -118,12 +122,7 @@ def recording_name(annotation_path: Path) -> str:
 def find_label_column(table: Table, chosen: str | None) -> int | None:
     """The chosen column, else the first of the usual ones that holds anything."""
     if chosen is not None:
-        column = table.column([chosen])
-        if column is None:
-            raise HarkenError(
-                f"{table.path}: no column {chosen!r}; it has {', '.join(table.header)}"
-            )
-        return column
+        return required_column(table, chosen)
     present = [column for name in LABEL_COLUMNS if (column := table.column([name])) is not None]
     filled = (column for column in present if any(row[column] for row in table.rows))
     return next(filled, present[0] if present else None)

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from harken.errors import HarkenError
-from harken.formats.delimited import NumberReader, Row, Table, column_key
+from harken.formats.delimited import NumberReader, Row, Table, column_key, required_column
 
 IN_FILE = "IN FILE"
 _EVENT_HEADER = ["file", "start_s", "end_s", "channel"]
@@ -17,7 +16,7 @@ def is_kaleidoscope(table: Table) -> bool:
 def as_events_table(table: Table, *, label_column: str | None) -> Table:
     """A row for each species named. The labels are in `label`, and other columns are kept."""
     file, offset, duration, label = (
-        _required(table, name)
+        required_column(table, name)
         for name in (IN_FILE, "OFFSET", "DURATION", label_column or "MANUAL ID")
     )
     root, folder, channel = (table.column([name]) for name in ("INDIR", "FOLDER", "CHANNEL"))
@@ -40,9 +39,3 @@ def as_events_table(table: Table, *, label_column: str | None) -> Table:
             named = "" if column_key(species) in ("noid", "no_id") else species
             rows.append(Row(row.line, [name, *times, side, named, *(row[at] for at in kept)]))
     return replace(table, header=header + [table.header[at] for at in kept], rows=rows)
-
-
-def _required(table: Table, name: str) -> int:
-    if (column := table.column([name])) is None:
-        raise HarkenError(f"{table.path}: no column {name!r}; it has {', '.join(table.header)}")
-    return column

@@ -23,7 +23,7 @@ from harken_offline.datasets.kaleidoscope import is_kaleidoscope
 from harken_offline.datasets.label_table import table_labels
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 from harken_offline.datasets.praat import is_text_grid
-from harken_offline.datasets.records import Recording
+from harken_offline.datasets.records import LabelledFile
 
 # In a folder with one of these, the table says more than the folder names do.
 _TABLE_NAMES = ("labels.csv", "events.csv")
@@ -33,8 +33,15 @@ _ANNOTATION_SUFFIXES = (".txt", ".csv", ".tsv", ".textgrid")
 def has_label_table(path: Path) -> bool:
     """Whether this is a table, or a folder that holds one under a usual name."""
     if path.is_dir():
-        return any((path / name).is_file() for name in _TABLE_NAMES)
+        return bool(_label_tables(path))
     return path.suffix.lower() in (".csv", ".tsv", ".txt")
+
+
+def _label_tables(folder: Path) -> list[Path]:
+    """The folder's tables that have a usual name, in any letter case. The preferred is first."""
+    patterns = ("".join(f"[{c}{c.upper()}]" for c in name) for name in _TABLE_NAMES)
+    found = (path for each in patterns for path in sorted(folder.glob(each), reverse=True))
+    return list(filter(Path.is_file, found))
 
 
 @dataclass
@@ -43,8 +50,8 @@ class Layout:
 
     label_column: str | None = None
     audio_folder: Path | None = None
-    recordings: dict[Path, Recording] = field(default_factory=dict)
-    unlisted: list[Recording] = field(default_factory=list)
+    recordings: dict[Path, LabelledFile] = field(default_factory=dict)
+    unlisted: list[LabelledFile] = field(default_factory=list)
     names: dict[str, SoundClass] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     _locators: dict[Path, AudioLocator] = field(default_factory=dict)
@@ -53,22 +60,22 @@ class Layout:
         if not data.exists():
             raise HarkenError(f"{data}: no such file or folder")
         folder = data if data.is_dir() else data.parent
-        tables = [folder / name for name in _TABLE_NAMES if (folder / name).is_file()]
+        tables = _label_tables(folder)
         if data.is_dir() and not tables:
             self._read_folder(data)
             return
         table = tables[0] if data.is_dir() else data
         self._read_file(table)
-        # A folder's own table of events speaks for all its audio: a file with no row has no event.
+        # A folder's own table of events covers all its audio, so a file with no row has no event.
         if [table] == tables[:1] and any(each.is_timed for each in self.recordings.values()):
             self.unlisted = [
-                Recording(path.resolve(), path.relative_to(folder).as_posix(), is_timed=True)
+                LabelledFile(path.resolve(), path.relative_to(folder).as_posix(), is_timed=True)
                 for path in scan_folder(folder, lambda _: None)
                 if path.resolve() not in self.recordings
             ]
 
     def add_events(self, path: Path) -> None:
-        """Time the sounds in recordings that are already listed."""
+        """Add the events of an annotation file to the recordings that are already listed."""
         annotations = read_annotations(path)
         n_unlisted = 0
         for name, events in annotations.events.items():
@@ -95,7 +102,9 @@ class Layout:
             return
         for name, labels, cells in table_labels(table, label_column=self.label_column):
             if audio := self._locate(name, path):
-                recording = self.recordings.setdefault(audio, Recording(audio, name, columns=cells))
+                recording = self.recordings.setdefault(
+                    audio, LabelledFile(audio, name, columns=cells)
+                )
                 recording.labels += labels
 
     def _read_folder(self, folder: Path) -> None:
@@ -132,7 +141,7 @@ class Layout:
             return False
 
     def _is_table_of_events(self, path: Path, text: str, folder: Path) -> bool:
-        """Other tables lie beside audio too: logs, lists of sites, and a detector's results."""
+        """Tell annotations from other tables beside the audio, such as a detector's results."""
         table = find_timed_table(path, text)
         if table is not None and is_kaleidoscope(table):
             return True
@@ -146,7 +155,7 @@ class Layout:
 
     def _add_from_class_folder(self, audio: Path, relative: Path) -> None:
         """BirdNET's layout: commas part several labels, and `-label` says that it is absent."""
-        recording = self.recordings.setdefault(audio, Recording(audio, relative.as_posix()))
+        recording = self.recordings.setdefault(audio, LabelledFile(audio, relative.as_posix()))
         for label in (part.strip() for part in relative.parts[0].split(",")):
             if label and not label.startswith("-"):
                 recording.labels.append(label)
@@ -162,7 +171,7 @@ class Layout:
         for name, events in annotations.events.items():
             if audio := self._locate(name, source, data_folder):
                 cells = annotations.columns.get(name, {})
-                recording = Recording(audio, name, is_timed=True, columns=cells)
+                recording = LabelledFile(audio, name, is_timed=True, columns=cells)
                 self.recordings.setdefault(audio, recording).events += events
 
     def _locate(self, name: str, source: Path, data_folder: Path | None = None) -> Path | None:

@@ -13,11 +13,12 @@ from harken_offline.datasets.audio import Probe, probe
 from harken_offline.datasets.cutting import cut_recording
 from harken_offline.datasets.label_table import read_classes
 from harken_offline.datasets.layouts import Layout
-from harken_offline.datasets.records import Clip, Dataset, Recording
-from harken_offline.datasets.spelling import is_background, likely_slips, settle_spellings
+from harken_offline.datasets.records import Clip, Dataset, LabelledFile
+from harken_offline.datasets.spelling import is_background, likely_typos, settle_spellings
 from harken_offline.progress import progress
 
 DEFAULT_CLIP_S = 5.0
+MAX_CLIP_S = 40.0
 MAX_CLASSES = 10_000
 
 
@@ -61,7 +62,9 @@ def load_dataset(
     if len(chosen) > MAX_CLASSES:
         raise HarkenError(f"{data}: has over {MAX_CLASSES} labels; see --label-column")
     extra = [] if unlabelled is None else find_audio([unlabelled])
-    others = [Recording(path.resolve(), str(path), time_expansion=time_expansion) for path in extra]
+    others = [
+        LabelledFile(path.resolve(), str(path), time_expansion=time_expansion) for path in extra
+    ]
     extra_clips = _clips(others, clip_s, problems)
     extra_paths = {clip.path for clip in extra_clips}
     timed = _wholly_timed(recordings, clips)
@@ -70,8 +73,8 @@ def load_dataset(
     return dataset.restricted_to(chosen)
 
 
-def _wholly_timed(recordings: list[Recording], clips: list[Clip]) -> list[Recording]:
-    """None, if the data has no times at all."""
+def _wholly_timed(recordings: list[LabelledFile], clips: list[Clip]) -> list[LabelledFile]:
+    """The readable recordings in which every label has its events; none if nothing is timed."""
     if not any(each.events for each in recordings):
         return []
     readable = {clip.path for clip in clips}
@@ -82,7 +85,7 @@ def _wholly_timed(recordings: list[Recording], clips: list[Clip]) -> list[Record
     ]
 
 
-def _tidy_labels(recordings: list[Recording], listed: list[str], problems: list[str]) -> None:
+def _tidy_labels(recordings: list[LabelledFile], listed: list[str], problems: list[str]) -> None:
     """Drop the names of background, and give each label one spelling."""
     for recording in recordings:
         recording.labels = [label for label in recording.labels if not is_background(label)]
@@ -94,7 +97,7 @@ def _tidy_labels(recordings: list[Recording], listed: list[str], problems: list[
             replace(event, label=settled.get(event.label, ""))
             for event in dict.fromkeys(recording.events)
         ]
-    problems += found + likely_slips(_label_counts(recordings), listed=listed)
+    problems += found + likely_typos(_label_counts(recordings), listed=listed)
     n_unnamed = sum(not event.label for recording in recordings for event in recording.events)
     if n_unnamed:
         problems.append(f"{n_unnamed} events have no label; they count as other sounds")
@@ -106,7 +109,7 @@ def _tidy_labels(recordings: list[Recording], listed: list[str], problems: list[
         problems.append(f"{n_differing} files have an event whose label the file's own labels lack")
 
 
-def _label_counts(recordings: list[Recording]) -> Counter[str]:
+def _label_counts(recordings: list[LabelledFile]) -> Counter[str]:
     return Counter(
         label
         for recording in recordings
@@ -115,12 +118,12 @@ def _label_counts(recordings: list[Recording]) -> Counter[str]:
     )
 
 
-def _clip_length_s(recordings: list[Recording]) -> float:
+def _clip_length_s(recordings: list[LabelledFile]) -> float:
     lengths_s = [event.end_s - event.start_s for each in recordings for event in each.events]
-    return min(max(DEFAULT_CLIP_S, 2 * statistics.median(lengths_s or [0])), 40.0)
+    return min(max(DEFAULT_CLIP_S, 2 * statistics.median(lengths_s or [0])), MAX_CLIP_S)
 
 
-def _clips(recordings: Iterable[Recording], clip_s: float, problems: list[str]) -> list[Clip]:
+def _clips(recordings: Iterable[LabelledFile], clip_s: float, problems: list[str]) -> list[Clip]:
     clips: list[Clip] = []
     first_with_digest: dict[bytes, str] = {}
     for recording in progress(list(recordings), "checking audio", unit="file"):
@@ -140,7 +143,7 @@ def _clips(recordings: Iterable[Recording], clip_s: float, problems: list[str]) 
     return clips
 
 
-def _fit_events(recording: Recording, audio: Probe, problems: list[str]) -> None:
+def _fit_events(recording: LabelledFile, audio: Probe, problems: list[str]) -> None:
     events = recording.events
     if audio.n_channels == 1:
         events = [replace(event, channel=None) for event in events]

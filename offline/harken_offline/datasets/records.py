@@ -29,10 +29,10 @@ class Event:
 
 
 @dataclass(slots=True)
-class Recording:
+class LabelledFile:
     """What a layout says about one file, before the file is opened.
 
-    `labels` hold somewhere in it. With `is_timed`, whatever no event covers is background.
+    Each of `labels` sounds somewhere in it. With `is_timed`, what no event covers is background.
     """
 
     path: Path
@@ -77,7 +77,7 @@ class Clip:
         return not self.labels and not self.has_other_sounds
 
     def labels_between(self, start_s: float, end_s: float) -> set[str]:
-        """The labels that sound in a span of the clip. One without events holds all over it."""
+        """The labels that sound in a span of the clip. One with no events fills the clip."""
         timed = {each.label for each in self.events}
         near = {
             each.label for each in self.events if each.start_s <= end_s and start_s <= each.end_s
@@ -90,14 +90,14 @@ class Dataset:
     """Labelled clips, their classes in a fixed order, and audio that has no labels.
 
     `timed` are the whole recordings in which every labelled sound has its time. They may include
-    some with no events and no clips, which are only listened to.
+    some with no events and no clips, which serve only to count false alarms.
     """
 
     clips: tuple[Clip, ...]
     classes: tuple[SoundClass, ...]
     unlabelled: tuple[Clip, ...] = ()
     problems: tuple[str, ...] = ()
-    timed: tuple[Recording, ...] = field(default=(), compare=False)
+    timed: tuple[LabelledFile, ...] = field(default=(), compare=False)
 
     @property
     def labels(self) -> list[str]:

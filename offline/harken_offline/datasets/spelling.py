@@ -1,4 +1,4 @@
-"""Settling how each label is spelt, and pointing out likely slips."""
+"""Settling how each label is spelt, and pointing out likely typos."""
 
 import difflib
 from collections import Counter, defaultdict
@@ -41,7 +41,7 @@ def settle_spellings(
     return settled, problems
 
 
-def likely_slips(counts: Counter[str], *, listed: Collection[str] = ()) -> list[str]:
+def likely_typos(counts: Counter[str], *, listed: Collection[str] = ()) -> list[str]:
     """Rare labels that nearly match a much commoner one."""
     problems = []
     common = counts.most_common(_MAX_LABELS_COMPARED)

@@ -12,13 +12,14 @@ from harken_offline.datasets.records import Clip
 MAX_SURVEYED_CLIPS = 200
 _BANDS_PER_OCTAVE = 3
 _LOWEST_HZ = 10.0
-_MIN_BAND_RATIO = 8.0
-_MOST_SOUND_LOST = 0.2
+_MIN_BAND_RATIO = 8.0  # the band spans three octaves or more
+_BAND_MARGIN = 1.25  # it is widened by about a third of an octave at each end
+_MOST_SOUND_LOST = 0.2  # the share of the activity that may lie above the chosen rate's band
 
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """The band lies below half of `rate_hz`."""
+    """The rate, band and time scale of some audio. The band lies below half of `rate_hz`."""
 
     rate_hz: int
     low_hz: float
@@ -28,7 +29,7 @@ class Survey:
 
 
 def survey(clips: Sequence[Clip]) -> Survey:
-    """Uses no labels. The band is that of the events' boxes, else where the level varies."""
+    """Uses no labels. The band is that of the events' boxes, or else where the level varies."""
     rate_hz = _rate_hz(clips)
     events = [event for clip in clips for event in clip.events]
     boxes_hz = np.array(
@@ -38,8 +39,8 @@ def survey(clips: Sequence[Clip]) -> Survey:
         low_hz, high_hz = np.quantile(boxes_hz[:, 0], 0.02), np.quantile(boxes_hz[:, 1], 0.98)
     else:
         low_hz, high_hz = _active_band_hz(clips, rate_hz)
-    high_hz = min(max(1.25 * float(high_hz), _LOWEST_HZ * _MIN_BAND_RATIO), rate_hz / 2)
-    low_hz = min(max(float(low_hz) / 1.25, _LOWEST_HZ), high_hz / _MIN_BAND_RATIO)
+    high_hz = min(max(_BAND_MARGIN * float(high_hz), _LOWEST_HZ * _MIN_BAND_RATIO), rate_hz / 2)
+    low_hz = min(max(float(low_hz) / _BAND_MARGIN, _LOWEST_HZ), high_hz / _MIN_BAND_RATIO)
     lengths_s = [event.end_s - event.start_s for event in events if event.end_s > event.start_s]
     return Survey(
         rate_hz=rate_hz,
@@ -103,4 +104,4 @@ def _activity(clip: Clip, edges_hz: Doubles) -> Doubles:
     # Noise alone varies more in a band of few bins, and wind more still.
     noise_db = 6 + 16 / np.sqrt(np.maximum(in_band.sum(axis=0), 1))
     rise = np.maximum(loud_db - quiet_db - noise_db, 0) ** 2
-    return rise / (rise.sum() + 10)
+    return rise / (rise.sum() + 10)  # in dB squared; a clip where little rises counts for little

@@ -33,7 +33,9 @@ def cross_validate(
     only: Collection[str] = (),
     cache_folder: Path | None = None,
 ) -> Evaluation:
-    """`folds` names each clip's fold. With `only`, the result holds just those folds' clips.
+    """Score each clip with a model that was trained on the other folds.
+
+    `folds` names each clip's fold. With `only`, the result holds just those folds' clips.
 
     `cache_folder` keeps each fold's model under a digest of its recipe, audio and labels, so a
     run that was stopped, or divided among processes, goes on from there.

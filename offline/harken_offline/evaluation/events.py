@@ -15,7 +15,7 @@ from harken.messages import Detection
 from harken.model.file import Model
 from harken.pipeline.selection import Selection
 from harken.species.stage import AnySpecies
-from harken_offline.datasets.records import Event, Recording
+from harken_offline.datasets.records import Event, LabelledFile
 from harken_offline.progress import progress
 
 
@@ -35,9 +35,15 @@ class EventCounts:
     problems: list[str] = field(default_factory=list)
 
     def score(
-        self, part: AnySpecies, recordings: Sequence[Recording], own: Mapping[str, Collection[str]]
+        self,
+        part: AnySpecies,
+        recordings: Sequence[LabelledFile],
+        model_labels_of: Mapping[str, Collection[str]],
     ) -> None:
-        """`own` gives, for each label to be scored, the model's labels that stand for it."""
+        """Analyse the recordings and add their counts.
+
+        `model_labels_of` maps each label of the data to the model's labels that stand for it.
+        """
         job = Job(Model(name="evaluated", species=part), Selection(top=0))
         for recording in progress(recordings, "listening", unit="file"):
             try:
@@ -48,13 +54,13 @@ class EventCounts:
             self.n_recordings += 1
             self.listened_s += sum(end_s - start_s for start_s, end_s in result.heard_s)
             detections = [each for each in result.findings if isinstance(each, Detection)]
-            self.add(recording.events, detections, own)
+            self.add(recording.events, detections, model_labels_of)
 
     def add(
         self,
         events: Iterable[Event],
         detections: Iterable[Detection],
-        own: Mapping[str, Collection[str]],
+        model_labels_of: Mapping[str, Collection[str]],
     ) -> None:
         """Match one recording's events with its detections."""
         events_of, detections_of = defaultdict(list), defaultdict(list)
@@ -64,25 +70,25 @@ class EventCounts:
             detections_of[detection.label].append(detection)
         # One of the model's classes may stand for several of the data's, as for a call and a song.
         labels_of = defaultdict(list)
-        for label, model_labels in own.items():
-            claims = [each for name in model_labels for each in detections_of.get(name, ())]
+        for label, model_labels in model_labels_of.items():
+            claimed = [each for name in model_labels for each in detections_of.get(name, ())]
             self.events[label] += len(events_of[label])
-            self.found[label] += int(_overlaps(events_of[label], claims).any(axis=1).sum())
+            self.found[label] += int(_overlaps(events_of[label], claimed).any(axis=1).sum())
             for name in model_labels:
                 labels_of[name].append(label)
-        for name, claims in detections_of.items():
+        for name, claimed in detections_of.items():
             if not (labels := labels_of[name]):
-                self.n_other_detections += len(claims)
+                self.n_other_detections += len(claimed)
                 continue
             truth = [event for label in labels for event in events_of[label]]
-            n_false = int((~_overlaps(truth, claims).any(axis=0)).sum())
-            self.n_detections += len(claims)
+            n_false = int((~_overlaps(truth, claimed).any(axis=0)).sum())
+            self.n_detections += len(claimed)
             self.n_false_alarms += n_false
-            self.detections.update(dict.fromkeys(labels, len(claims)))
+            self.detections.update(dict.fromkeys(labels, len(claimed)))
             self.false_alarms.update(dict.fromkeys(labels, n_false))
 
 
-def _analyse(job: Job, recording: Recording) -> SectionResult:
+def _analyse(job: Job, recording: LabelledFile) -> SectionResult:
     with AudioFile(recording.path, time_expansion=recording.time_expansion) as audio:
         file = PlannedFile(recording.path, audio.recording(recording.name), n_sections=1)
     result = decode_result(job.run([Section(file, 0)])[0])

@@ -13,14 +13,15 @@ from harken.errors import HarkenError
 from harken.features import FrontEndSettings
 from harken.formats.delimited import column_key
 from harken_offline.datasets import Clip, Dataset, clip_frames
-from harken_offline.datasets.records import Recording
+from harken_offline.datasets.records import LabelledFile
 from harken_offline.datasets.survey import common_rate_hz
 from harken_offline.progress import progress
 
 MAX_FOLDS = 100
 MAX_GROUPED_RECORDINGS = 20_000
 _GROUPS_PER_FOLD = 8
-# A class that lies in one group cannot be scored. Past this share of them, groups are divided.
+# A class whose recordings all lie in one group has no training example when that group is scored.
+# If more than this share of the classes are confined like that, the groups are made smaller.
 _MAX_CONFINED_SHARE = 0.2
 
 
@@ -46,7 +47,7 @@ def fold_name(cell: str) -> str:
     return whole[1] if whole else cell.casefold()
 
 
-def whole_recordings(dataset: Dataset, folds: Sequence[str]) -> dict[str, list[Recording]]:
+def whole_recordings(dataset: Dataset, folds: Sequence[str]) -> dict[str, list[LabelledFile]]:
     """For each fold, the timed recordings that no other fold has a clip of.
 
     A recording with no clips goes with those of its folder, which share its background. Where its
@@ -55,7 +56,7 @@ def whole_recordings(dataset: Dataset, folds: Sequence[str]) -> dict[str, list[R
     folds_of: dict[Path, dict[str, None]] = defaultdict(dict)
     for clip, fold in zip(dataset.clips, folds, strict=True):
         folds_of[clip.path][fold] = folds_of[clip.path.parent][fold] = None
-    recordings: dict[str, list[Recording]] = {fold: [] for fold in folds}
+    recordings: dict[str, list[LabelledFile]] = {fold: [] for fold in folds}
     for number, each in enumerate(dataset.timed):
         choices = list(folds_of[each.path] or folds_of[each.path.parent] or recordings)
         if len(folds_of[each.path]) <= 1:
@@ -80,7 +81,7 @@ def automatic_folds(dataset: Dataset, n_folds: int = 5) -> list[str]:
         return [str(int(share * n_folds)) for share in starts_s / (starts_s.max() + 1)]
 
     targets = dataset.targets()
-    # Being empty is spread among the folds as a class is, and so is being a clip at all.
+    # Two more columns are balanced among the folds as the classes are: empty clips, and all clips.
     kinds = np.column_stack([targets, ~targets.any(axis=1), np.ones(len(targets))]).astype(
         np.float64
     )

@@ -1,4 +1,7 @@
-"""How good scores are. Arrays are shaped (clips, classes); NaN marks a class left unranked."""
+"""Measures of a classifier. Arrays are shaped (clips, classes); NaN marks an unranked class.
+
+"The paper" is Loza Mencía, Nam and Lee (2013), whose method is the `paper` recipe.
+"""
 
 import numpy as np
 from sklearn.metrics import average_precision_score

@@ -81,7 +81,7 @@ class EventSummary(EventResult, frozen=True, kw_only=True):
         return lines
 
 
-class Summary(msgspec.Struct, frozen=True, kw_only=True):
+class EvaluationSummary(msgspec.Struct, frozen=True, kw_only=True):
     """None stands for a figure that this data cannot give."""
 
     version: int = 1
@@ -120,7 +120,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-def summarise(evaluation: Evaluation) -> Summary:
+def summarise(evaluation: Evaluation) -> EvaluationSummary:
     dataset, scores, detected = evaluation.dataset, evaluation.scores, evaluation.detected
     targets = dataset.targets()
     precisions = metrics.average_precisions(targets, scores)
@@ -128,7 +128,7 @@ def summarise(evaluation: Evaluation) -> Summary:
     empty = np.array([clip.is_empty for clip in dataset.clips])
     # With one class every ranking is right, so measures of the ranking say nothing.
     n_classes = len(dataset.classes)
-    return Summary(
+    return EvaluationSummary(
         n_clips=len(dataset.clips),
         auc=metrics.auc(targets, scores),
         auc_labelled=metrics.auc_labelled(targets, scores),

@@ -35,13 +35,13 @@ def evaluate_model(part: AnySpecies, dataset: Dataset) -> Evaluation:
     if unknown:
         problems.append(f"labels the model lacks, so not scored: {', '.join(map(repr, unknown))}")
     scores, detected = score_clips(part, dataset.clips)
-    own = {
+    model_labels_of = {
         name.label: [part.classes[column].label for column in columns[name]]
         for name in dataset.classes
         if name in columns
     }
     events = EventCounts()
-    events.score(part, dataset.timed, own)
+    events.score(part, dataset.timed, model_labels_of)
     problems += events.problems
     return Evaluation(
         replace(dataset.restricted_to(columns), problems=(*dataset.problems, *problems)),
@@ -53,7 +53,10 @@ def evaluate_model(part: AnySpecies, dataset: Dataset) -> Evaluation:
 
 
 def _match(part: AnySpecies, dataset: Dataset, field: str) -> dict[SoundClass, list[int]]:
-    """The model's columns for each class to be ranked, which is the data's where it has one."""
+    """The model's columns for each class, matched by `field`.
+
+    A class that the data lacks is kept under the model's name, since it still competes in rankings.
+    """
     groups = defaultdict(list)
     for column, own in enumerate(part.classes):
         groups[_key(getattr(own, field) or own.label)].append(column)

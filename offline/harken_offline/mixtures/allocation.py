@@ -1,4 +1,7 @@
-"""From log joint densities [K, B] to each point's share in each component: soft, or drawn."""
+"""Allocating points to components: by responsibilities in EM, and by a draw in Gibbs sampling.
+
+A `table` holds the log of weight times density, for each component and point of a block [K, B].
+"""
 
 import numpy as np
 
@@ -9,7 +12,7 @@ _LOWEST_LOG_SHARE = {np.dtype(np.float32): -60.0, np.dtype(np.float64): -600.0}
 
 
 def _exponentiate(table: np.ndarray) -> np.ndarray:
-    """Make the largest entry of each column 1, in place; return the log of what it was."""
+    """Subtract each column's maximum and exponentiate, in place. Returns the maxima."""
     top = table.max(axis=0)
     table -= top
     table.clip(_LOWEST_LOG_SHARE[table.dtype], 0, out=table)
@@ -26,7 +29,7 @@ def normalise(table: np.ndarray) -> np.ndarray:
 
 
 class Responsibilities:
-    """EM's allocation. Keeps the log likelihood of the latest pass."""
+    """EM's E step. `log_likelihood` is that of the latest pass over the data."""
 
     log_likelihood = 0.0
 

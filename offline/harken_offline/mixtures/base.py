@@ -56,8 +56,8 @@ def _checked_prior(prior: Any, size: int) -> NormalInverseWishart:
     return NormalInverseWishart(mean, float(prior.mean_weight), float(prior.dof), scale)
 
 
-class Mixture(DensityMixin, BaseEstimator):
-    """A Gaussian mixture, however it was fitted."""
+class BaseMixture(DensityMixin, BaseEstimator):
+    """The methods of a fitted Gaussian mixture. Each `X` is shaped (n_samples, n_features)."""
 
     covariance: str
     prior: NormalInverseWishart | None
@@ -121,7 +121,7 @@ class Mixture(DensityMixin, BaseEstimator):
         return information_criteria(self._new_points(X), self._model, self._gaussians)["icl"]
 
     def sample(self, n_samples: int = 1) -> tuple[Doubles, Integers]:
-        """Random rows from the mixture, and the component of each."""
+        """Draw `n_samples` rows from the mixture. Returns them and the component of each."""
         check_is_fitted(self)
         require_count("n_samples", n_samples)
         rng = self._generators(1)[0]
@@ -167,7 +167,7 @@ class Mixture(DensityMixin, BaseEstimator):
         return matrix
 
     def _generators(self, count: int) -> list[np.random.Generator]:
-        """One for each task, so that results do not depend on how tasks are shared out."""
+        """A generator for each task, so that results do not depend on the number of workers."""
         seed = self.random_state
         if isinstance(seed, np.random.Generator):
             return seed.spawn(count)
@@ -176,7 +176,7 @@ class Mixture(DensityMixin, BaseEstimator):
         require_count("random_state", seed, least=0)
         return np.random.default_rng(seed).spawn(count)
 
-    def _adopt(self, model: CovarianceModel, gaussians: Gaussians) -> None:
+    def _set_fitted(self, model: CovarianceModel, gaussians: Gaussians) -> None:
         self._model, self._gaussians = model, gaussians
         self.weights_, self.means_ = gaussians.weights, gaussians.means
         self.n_components_ = len(gaussians.weights)

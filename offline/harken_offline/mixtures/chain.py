@@ -16,7 +16,7 @@ MOVES_PER_SWEEP = 2
 
 
 class Chain:
-    """Labels, with what the clusters share: a shape in some models, and the concentration.
+    """The points' labels, the CRP's concentration, and the covariance shape if one is shared.
 
     A concentration that is not given is sampled, under a gamma(1, 1) prior.
     """
@@ -50,6 +50,7 @@ class Chain:
         self.statistics = self.points.statistics(self.labels, len(used))
 
     def sweep(self) -> None:
+        """The Gibbs steps, followed by Metropolis-Hastings proposals to split or to merge."""
         self.reassign()
         for _ in range(MOVES_PER_SWEEP):
             if self.rng.random() < 0.5:
@@ -138,7 +139,7 @@ class Chain:
             self.merge([pair])
 
     def _sample_concentration(self) -> None:
-        """Escobar and West's auxiliary variable."""
+        """Draw it with the auxiliary variable of Escobar and West (1995)."""
         n_points, n_clusters = len(self.points), self.n_clusters
         rate = 1 - math.log(self.rng.beta(self.concentration + 1, n_points))
         more = self.rng.random() * (n_clusters + n_points * rate) < n_clusters

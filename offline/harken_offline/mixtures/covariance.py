@@ -1,8 +1,9 @@
 """The parsimonious covariance models, under mclust's names.
 
 A model has a form (spherical, diagonal or full) and says what the components share. Each form is
-a stack of inverse-Wishart blocks: one of size D, D of size 1, or a single one of size 1. That lets
-one piece of algebra serve them all, and maximum likelihood is the case of a prior with no weight.
+held as a stack of inverse-Wishart blocks: a full matrix is one block of size D, a diagonal is D
+blocks of size 1, and a sphere is one block of size 1. So the same algebra serves all three.
+Maximum likelihood is the case of a prior with no weight, which is called `flat`.
 """
 
 import math
@@ -38,9 +39,9 @@ _SHAPE_TOLERANCE = 1e-6
 Choose = Callable[[InverseWishart], Doubles]
 
 
-def _typical(belief: InverseWishart) -> Doubles:
+def _typical(posterior: InverseWishart) -> Doubles:
     """The inverse of the expected precision."""
-    return belief.scale / np.asarray(belief.dof)[..., None, None]
+    return posterior.scale / np.asarray(posterior.dof)[..., None, None]
 
 
 class CovarianceModel:
@@ -54,14 +55,17 @@ class CovarianceModel:
         self.form, self.shares = MODELS[name]
         self.diagonal = self.form != "full"
         self.flat = prior is None
-        self._points_worth = size if self.form == "spherical" else 1
+        # A sphere has one variance, of which each of a point's features is an observation.
+        self._observations_per_point = size if self.form == "spherical" else 1
         if prior is None:
             self.prior = NormalInverseWishart(np.zeros(size), 0.0, 0.0, np.zeros(size))
             self._shape_prior = self._volume_prior = InverseWishart(0.0, np.zeros((1, 1)))
         else:
             self.prior = prior
             scale = np.diag(prior.scale) if self.diagonal and prior.scale.ndim == 2 else prior.scale
-            self._shape_prior = InverseWishart(prior.dof, self._blocks(scale) / self._points_worth)
+            self._shape_prior = InverseWishart(
+                prior.dof, self._blocks(scale) / self._observations_per_point
+            )
             self._volume_prior = VOLUME_PRIOR
 
     def with_prior(self, prior: NormalInverseWishart) -> "CovarianceModel":
@@ -104,12 +108,12 @@ class CovarianceModel:
     def typical(
         self, statistics: Statistics, shapes: Shapes | None, *, hold_shape: bool = False
     ) -> Gaussians:
-        """Components from the middle of the posterior."""
+        """A point estimate: the posterior means of the components' means and precisions."""
         return self._estimate(statistics, shapes, _typical, hold_shape=hold_shape)
 
     def sample(self, statistics: Statistics, shapes: Shapes, rng: np.random.Generator) -> Gaussians:
         """A Gibbs draw of the volumes, the shapes, the means and the weights, in that order."""
-        gaussians = self._estimate(statistics, shapes, lambda belief: belief.sample(rng))
+        gaussians = self._estimate(statistics, shapes, lambda posterior: posterior.sample(rng))
         deviation = 1 / np.sqrt(statistics.count + self.prior.mean_weight)
         means = gaussians.means + gaussians.noise(rng) * deviation[:, None]
         return replace(gaussians, means=means, weights=rng.dirichlet(statistics.count))
@@ -118,8 +122,10 @@ class CovarianceModel:
         """The log density of each cluster's points, given only what the clusters share."""
         count, scatter = statistics.count, self.prior.update_mean(statistics).scatter
         if self.shares == "nothing":
-            worth = count[:, None] * self._points_worth
-            evidence = self._shape_prior.log_evidence(worth, self._blocks(scatter)).sum(axis=1)
+            n_observations = count[:, None] * self._observations_per_point
+            evidence = self._shape_prior.log_evidence(n_observations, self._blocks(scatter)).sum(
+                axis=1
+            )
         else:
             traces, n_values = shapes.traces(scatter), count * self.size
             if self.shares == "shape":
@@ -130,7 +136,7 @@ class CovarianceModel:
         return evidence + self.prior.log_mean_factor(count)
 
     def log_shape_prior(self, shapes: Shapes) -> float:
-        blocks = self._blocks(shapes.matrices) / self._points_worth
+        blocks = self._blocks(shapes.matrices) / self._observations_per_point
         return float(self._shape_prior.log_density(blocks).sum())
 
     def log_prior(self, gaussians: Gaussians) -> float:
@@ -170,8 +176,8 @@ class CovarianceModel:
         return Gaussians(statistics.count / statistics.count.sum(), pooled.mean, shapes, volumes)
 
     def _shapes(self, count: Doubles, scatter: Doubles, choose: Choose) -> Shapes:
-        worth = count[:, None] * self._points_worth
-        blocks = choose(self._shape_prior.updated(worth, self._blocks(scatter)))
+        n_observations = count[:, None] * self._observations_per_point
+        blocks = choose(self._shape_prior.updated(n_observations, self._blocks(scatter)))
         if self.form == "spherical":
             return Shapes(blocks[:, :, 0, 0].repeat(self.size, axis=1))
         return Shapes(blocks[:, :, 0, 0] if self.diagonal else blocks[:, 0])

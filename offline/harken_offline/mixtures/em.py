@@ -13,7 +13,7 @@ from harken_offline.mixtures.points import Points
 
 
 @dataclass(frozen=True)
-class Run:
+class EMRun:
     gaussians: Gaussians
     objectives: list[float]  # per point, before each iteration
     converged: bool
@@ -22,19 +22,19 @@ class Run:
 
 def run_em(
     points: Points, model: CovarianceModel, start: Statistics, *, max_iter: int, tol: float
-) -> Run:
+) -> EMRun:
     """Iterate from the statistics of a partition until the objective gains less than `tol`."""
-    statistics, gaussians, precision = start, model.mode(start), None
+    statistics, gaussians, arithmetic = start, model.mode(start), None
     allocate, converged = Responsibilities(), False
     objectives: list[float] = []
     while len(objectives) < max_iter and not converged:
         log_prior = model.log_prior(gaussians)
         estimate = partial(model.mode, shapes=gaussians.shapes)
-        statistics, gaussians, precision = points.refit(gaussians, allocate, estimate, precision)
+        statistics, gaussians, arithmetic = points.refit(gaussians, allocate, estimate, arithmetic)
         objectives.append((allocate.log_likelihood + log_prior) / len(points))
         converged = len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) < tol
     degenerate = model.flat and bool(statistics.count.min() < model.min_count - 0.5)
-    return Run(gaussians, objectives, converged, degenerate)
+    return EMRun(gaussians, objectives, converged, degenerate)
 
 
 def information_criteria(

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from harken.arrays import Integers
 from harken.clusters.components import NormalInverseWishart
-from harken_offline.mixtures.base import Mixture, MixtureError, require, require_count
+from harken_offline.mixtures.base import BaseMixture, MixtureError, require, require_count
 from harken_offline.mixtures.covariance import CovarianceModel
-from harken_offline.mixtures.em import Run, information_criteria, run_em
+from harken_offline.mixtures.em import EMRun, information_criteria, run_em
 from harken_offline.mixtures.parallel import run_all
 from harken_offline.mixtures.points import Points
 from harken_offline.mixtures.priors import fraley_raftery_prior
@@ -22,12 +22,50 @@ from harken_offline.mixtures.seeding import seed_statistics
 CRITERIA = ("icl", "bic", "aic")
 
 
-class FiniteMixture(Mixture):
-    """EM for maximum likelihood (`method="ml"`) or the posterior mode (`"map"`).
+class FiniteMixture(BaseMixture):
+    """A Gaussian mixture fitted by EM, for maximum likelihood or for the posterior mode.
 
-    `n_components` is a number, or several from which `criterion` chooses. Each gets `n_init`
-    starts, of which the highest objective wins. EM stops when the objective per point gains less
-    than `tol`. docs/methods/mixtures.md lists every setting and fitted attribute.
+    Parameters
+    ----------
+    n_components : int or sequence of int
+        The number of components, or several numbers from which `criterion` chooses.
+    covariance : str
+        One of mclust's EII, VII, EEI, VEI, EEE, VEE, VVV and VVI, or a name of scikit-learn's.
+    method : "ml" or "map"
+        Maximum likelihood, or the posterior mode.
+    criterion : "icl", "bic" or "aic"
+        The information criterion that chooses among several `n_components`.
+    max_iter, tol : int and float
+        EM stops after `max_iter` iterations, or when its objective per point gains under `tol`.
+    n_init : int
+        The number of starts for each number of components. The highest objective wins.
+    prior : NormalInverseWishart, optional
+        The prior for "map". The default is mclust's, which is scaled to the data.
+    reg_covar : float, optional
+        A variance that is added to every feature. The default is scaled to each feature.
+    n_jobs : int, optional
+        The number of cores for the starts. The default is as many as BLAS may use.
+    random_state : int, RandomState or Generator, optional
+        The seed. Results do not depend on `n_jobs`.
+
+    Attributes
+    ----------
+    n_components_, weights_, means_, covariances_, precisions_, prior_
+        The mixture. The matrices are shaped (n_components, n_features, n_features).
+    lower_bounds_, lower_bound_, n_iter_, converged_
+        The objective per point at each iteration, its last value, and how EM ended.
+    criteria_ : dict
+        The criterion for each number of components, if there were several.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, _ = make_blobs(600, centers=[(0, 0), (10, 0), (0, 10)], random_state=0)
+    >>> mixture = FiniteMixture(range(1, 6), "VEI", random_state=0).fit(X)
+    >>> mixture.n_components_
+    3
+    >>> mixture.predict_proba(X[:2]).shape
+    (2, 3)
     """
 
     def __init__(
@@ -69,6 +107,7 @@ class FiniteMixture(Mixture):
             partial(_restart, points, models[size], size, labels, rng, self.max_iter, self.tol)
             for size, rng in zip(starts, self._generators(len(starts)), strict=True)
         ]
+        # Only the order of magnitude matters: it decides whether workers are worth starting.
         estimate_s = sum(0.005 + 2e-9 * len(points) * model.n_parameters(k) for k in starts)
         runs = run_all(tasks, n_jobs=self.n_jobs, n_points=len(points), estimate_s=estimate_s)
 
@@ -83,8 +122,8 @@ class FiniteMixture(Mixture):
         self._keep(models[size], best[size])
         return self
 
-    def _keep(self, model: CovarianceModel, run: Run) -> None:
-        self._adopt(model, run.gaussians)
+    def _keep(self, model: CovarianceModel, run: EMRun) -> None:
+        self._set_fitted(model, run.gaussians)
         self.lower_bounds_, self.lower_bound_ = run.objectives, run.objectives[-1]
         self.n_iter_, self.converged_ = len(run.objectives), run.converged
         if self.tol > 0 and not run.converged:
@@ -135,7 +174,7 @@ def _restart(
     rng: np.random.Generator,
     max_iter: int,
     tol: float,
-) -> Run:
+) -> EMRun:
     start = (
         seed_statistics(points, size, rng) if labels is None else points.statistics(labels, size)
     )

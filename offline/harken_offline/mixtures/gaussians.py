@@ -68,9 +68,9 @@ class Gaussians:
     def log_peaks(self, ridge: Doubles) -> Doubles:
         """Each weighted log density at its mean, averaged over noise of variance `ridge`."""
         size = self.means.shape[1]
-        blur = self.shapes.precision_diagonals @ ridge / self.volumes
+        ridge_penalty = self.shapes.precision_diagonals @ ridge / self.volumes
         spread = self.shapes.log_roots + size / 2 * np.log(2 * math.pi * self.volumes)
-        return np.log(self.weights) - spread - blur / 2
+        return np.log(self.weights) - spread - ridge_penalty / 2
 
     def noise(self, rng: np.random.Generator) -> Doubles:
         """One draw [K, D] from each Gaussian, less its mean."""

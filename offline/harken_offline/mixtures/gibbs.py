@@ -8,11 +8,11 @@ import numpy as np
 
 from harken.arrays import Doubles, Integers
 from harken_offline.mixtures.allocation import Responsibilities
+from harken_offline.mixtures.burn_in import burn_in, first_chain, merge_greedily
 from harken_offline.mixtures.chain import Chain
 from harken_offline.mixtures.covariance import CovarianceModel
 from harken_offline.mixtures.gaussians import Gaussians
 from harken_offline.mixtures.points import Points
-from harken_offline.mixtures.search import burn_in, first_chain, merge_greedily
 
 _POLISH_ITERATIONS = 3
 
@@ -56,7 +56,7 @@ def run_chain(
 
 
 def _summarise(chain: Chain) -> Gaussians:
-    """A sample less its passing clusters and the noise of its draws."""
+    """Merge a sample's short-lived clusters away, and refine the rest with a few EM iterations."""
     while merge_greedily(chain):
         pass
     gaussians = chain.model.typical(chain.statistics, chain.shapes)

@@ -1,4 +1,4 @@
-"""Weighted k-means for small samples, on which scikit-learn's checks outlast the whole job."""
+"""Weighted k-means for small samples, for which scikit-learn's input checks cost the most time."""
 
 import math
 
@@ -17,10 +17,10 @@ def draw(weights: Doubles, count: int, rng: np.random.Generator) -> Integers:
 
 
 def k_means(rows: Doubles, n_clusters: int, rng: np.random.Generator, weights: Doubles) -> Integers:
-    """Labels for rows near the origin.
+    """The cluster of each row. Centre the rows first, or their distances lose precision.
 
     Lloyd's iterations cannot move a spare centre to a cluster that lacks one, so afterwards the
-    closest two clusters are merged and the loosest is split for as long as that pays.
+    closest two clusters are merged and the loosest is split while that lowers the sum of squares.
     """
     labels, centres = _lloyd(rows, weights, _seeds(rows, weights, n_clusters, rng), _MAX_ROUNDS)
     squares = weights * np.einsum("nd,nd->n", rows, rows)

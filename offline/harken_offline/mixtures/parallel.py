@@ -22,7 +22,7 @@ def _blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Products of a cache-sized block are too short for BLAS's own threads to pay."""
+    """The matrix products of one block are so short that BLAS's threads would slow them down."""
     with _blas().limit(limits=1):
         yield
 

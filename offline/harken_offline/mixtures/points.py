@@ -1,4 +1,4 @@
-"""One pass over the data, block by block, at the cheapest precision that is safe."""
+"""One pass over the data, block by block, in the cheapest arithmetic that is accurate enough."""
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -9,9 +9,9 @@ import numpy as np
 from harken.arrays import Doubles
 from harken.clusters.components import Statistics
 from harken_offline.mixtures.gaussians import Gaussians
-from harken_offline.mixtures.kernels import (
-    TermsKernel,
-    WhiteningKernel,
+from harken_offline.mixtures.scorers import (
+    QuadraticScorer,
+    WhiteningScorer,
     count_terms,
     quadratic_terms,
 )
@@ -19,14 +19,22 @@ from harken_offline.mixtures.kernels import (
 # Turns a block's log joint densities [K, B] into weights [K, B], and may overwrite them.
 Allocate = Callable[[np.ndarray, slice], np.ndarray]
 
-_BLOCK_VALUES = 450_000
+_BLOCK_VALUES = 450_000  # 1.8 MB of float32, so that a block stays in the processor's cache
 _MIN_BLOCK_POINTS, _MAX_BLOCK_POINTS = 112, 4080  # not powers of two, whose rows collide in cache
+# Work is counted in quadratic terms. Below this much, single precision saves too little to check.
 _MIN_SINGLE_PRECISION_WORK = 2e6
-_EXPONENTIAL_WORK = 30  # in quadratic terms
-_MIN_COUNT = 1e-30
+_EXPONENTIAL_WORK = 30
+_MIN_COUNT = 1e-30  # keeps the weight of an empty component positive
+# A log density is a sum of terms that cancel, so its error is about the largest term times 1e-7 in
+# single precision and 1e-16 in double. These are the largest terms that each is trusted with.
+_MAX_TERM_SINGLE, _MAX_TERM_SINGLE_WHITENED = 4e3, 1e5
+_MAX_TERM_DOUBLE, _MAX_TERM_DOUBLE_EXACT = 1e9, 1e6
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-class Precision(IntEnum):
+class Arithmetic(IntEnum):
+    """How a pass is computed, from the fastest to the most accurate."""
+
     SINGLE = 0
     DOUBLE = 1
     WHITENED = 2  # double, and never by quadratic terms
@@ -35,16 +43,17 @@ class Precision(IntEnum):
 def spread_sample(matrix: np.ndarray, size: int) -> Doubles:
     """About `size` rows from all over the matrix, spaced so as to follow no period in it."""
     if len(matrix) > size:
-        golden = np.arange(size) * 0.6180339887498949 % 1
+        golden = np.arange(size) * _GOLDEN_RATIO % 1
         matrix = matrix[(golden * len(matrix)).astype(np.intp)]
     return np.asarray(matrix, dtype=np.float64)
 
 
 class Points:
-    """A matrix [N, D], each row of which stands for a tiny cloud of variance `ridge` [D].
+    """A matrix [N, D], with a variance `ridge` [D] that regularises the covariances.
 
-    The cloud keeps duplicates and constant columns from making a covariance singular. It enters
-    the densities as well as the statistics, so EM and Gibbs sampling stay exact.
+    Each row is treated as a narrow Gaussian of that variance, so duplicates and constant columns
+    cannot make a covariance singular. The ridge enters the densities as well as the statistics,
+    which keeps EM and Gibbs sampling exact.
     """
 
     def __init__(
@@ -67,44 +76,46 @@ class Points:
         matrix = self.matrix[rows] if isinstance(rows, slice) else self.matrix.take(rows, axis=0)
         return Points(matrix, self.ridge, diagonal=self.diagonal, centre=centre)
 
-    def blurred(self, statistics: Statistics) -> Statistics:
+    def with_ridge(self, statistics: Statistics) -> Statistics:
         count = np.maximum(statistics.count, _MIN_COUNT)
-        cloud = self.ridge if self.diagonal else np.diag(self.ridge)
-        scatter = statistics.scatter + np.multiply.outer(count, cloud)
+        ridge = self.ridge if self.diagonal else np.diag(self.ridge)
+        scatter = statistics.scatter + np.multiply.outer(count, ridge)
         return Statistics(count, statistics.mean, scatter)
 
     def statistics(self, labels: np.ndarray, n_labels: int) -> Statistics:
         by_label = Statistics.by_label(self.matrix, labels, n_labels, diagonal=self.diagonal)
-        return self.blurred(by_label)
+        return self.with_ridge(by_label)
 
     def squared_distances(self) -> Doubles:
-        """Of each point from the centre."""
+        """The squared distance of each point from the centre."""
         offsets = (self.matrix[rows] - self.centre for rows in self._spans(_MAX_BLOCK_POINTS))
         return np.concatenate([np.einsum("nd,nd->n", block, block) for block in offsets])
 
-    def precision_for(self, gaussians: Gaussians, *, exact: bool = False) -> Precision:
-        """The cheapest precision at which rounding leaves the log densities all but unchanged."""
+    def arithmetic_for(self, gaussians: Gaussians, *, exact: bool = False) -> Arithmetic:
+        """The cheapest arithmetic whose rounding leaves the log densities almost unchanged."""
         shapes, volumes = gaussians.shapes, gaussians.volumes[:, None]
         deviations = np.sqrt(shapes.variances * volumes)
         span = np.abs(gaussians.means - self.centre) + deviations
         # The largest term that one feature adds to a log density, before the terms cancel.
         largest = (span * shapes.apply(np.abs(shapes.precisions), span) / volumes).max()
         work = len(self) * len(span) * (self._n_terms + _EXPONENTIAL_WORK)
+        is_whitened = self._whitening_is_faster(len(span))
         if (
             not exact
             and work > _MIN_SINGLE_PRECISION_WORK
-            and largest < (1e5 if self._whitening_is_faster(len(span)) else 4e3)
+            and largest < (_MAX_TERM_SINGLE_WHITENED if is_whitened else _MAX_TERM_SINGLE)
             and self._in_single_range(deviations.min(axis=0))
         ):
-            return Precision.SINGLE
-        return Precision.DOUBLE if largest < (1e6 if exact else 1e9) else Precision.WHITENED
+            return Arithmetic.SINGLE
+        limit = _MAX_TERM_DOUBLE_EXACT if exact else _MAX_TERM_DOUBLE
+        return Arithmetic.DOUBLE if largest < limit else Arithmetic.WHITENED
 
     def log_joint(
         self, gaussians: Gaussians, *, exact: bool = False
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """The log of weight times density [K, B], for each block of rows."""
-        kernel, blocks = self._prepare(gaussians, self.precision_for(gaussians, exact=exact))
-        return ((rows, kernel.log_joint(block)) for rows, block in blocks)
+        scorer, blocks = self._prepare(gaussians, self.arithmetic_for(gaussians, exact=exact))
+        return ((rows, scorer.log_joint(block)) for rows, block in blocks)
 
     def table(self, gaussians: Gaussians) -> np.ndarray:
         """All of `log_joint` at once, [K, N]."""
@@ -115,34 +126,35 @@ class Points:
         gaussians: Gaussians,
         allocate: Allocate,
         estimate: Callable[[Statistics], Gaussians],
-        precision: Precision | None = None,
-    ) -> tuple[Statistics, Gaussians, Precision]:
+        arithmetic: Arithmetic | None = None,
+    ) -> tuple[Statistics, Gaussians, Arithmetic]:
         """Share the points among the components, and estimate new components from the shares.
 
-        Also returns the precision that those need. If one of them has collapsed beyond what
-        the pass could resolve, the pass is repeated more precisely.
+        Also returns the arithmetic that the new components need. If one of them is too narrow
+        for the arithmetic of this pass, the pass is repeated more accurately.
         """
-        if precision is None:
-            precision = self.precision_for(gaussians)
-        kernel, blocks = self._prepare(gaussians, precision)
+        if arithmetic is None:
+            arithmetic = self.arithmetic_for(gaussians)
+        scorer, blocks = self._prepare(gaussians, arithmetic)
         for rows, block in blocks:
-            kernel.gather(allocate(kernel.log_joint(block), rows), block, self.matrix[rows])
-        statistics = self.blurred(kernel.statistics())
+            scorer.gather(allocate(scorer.log_joint(block), rows), block, self.matrix[rows])
+        statistics = self.with_ridge(scorer.statistics())
         try:
             estimated = estimate(statistics)
         except np.linalg.LinAlgError:
-            if precision == Precision.WHITENED:
+            if arithmetic == Arithmetic.WHITENED:
                 raise
         else:
-            if (needed := self.precision_for(estimated)) <= precision:
+            if (needed := self.arithmetic_for(estimated)) <= arithmetic:
                 return statistics, estimated, needed
-        return self.refit(gaussians, allocate, estimate, Precision(precision + 1))
+        return self.refit(gaussians, allocate, estimate, Arithmetic(arithmetic + 1))
 
     def _whitening_is_faster(self, n_components: int) -> bool:
-        """The number of quadratic terms pays for itself only over enough components."""
+        """Quadratic terms grow with the square of D, which only many components make up for."""
         return not self.diagonal and len(self.ridge) > min(20 + 2 * n_components, 64)
 
     def _in_single_range(self, deviations: Doubles) -> bool:
+        """Whether float32 can resolve these deviations, and hold the squares of the data."""
         if self._reach is None:
             columns = self._centred_columns(np.float32)
             self._reach = np.maximum(columns.max(axis=1), -columns.min(axis=1)).astype(np.float64)
@@ -162,15 +174,15 @@ class Points:
         return self._columns[dtype]
 
     def _prepare(
-        self, gaussians: Gaussians, precision: Precision
-    ) -> tuple[TermsKernel | WhiteningKernel, Iterator[tuple[slice, np.ndarray]]]:
-        dtype = np.float32 if precision == Precision.SINGLE else np.float64
+        self, gaussians: Gaussians, arithmetic: Arithmetic
+    ) -> tuple[QuadraticScorer | WhiteningScorer, Iterator[tuple[slice, np.ndarray]]]:
+        dtype = np.float32 if arithmetic == Arithmetic.SINGLE else np.float64
         setting = (gaussians, gaussians.log_peaks(self.ridge), self.centre, dtype)
-        if precision == Precision.WHITENED or self._whitening_is_faster(len(gaussians.means)):
+        if arithmetic == Arithmetic.WHITENED or self._whitening_is_faster(len(gaussians.means)):
             columns = self._centred_columns(dtype)
             spans = self._spans(_MAX_BLOCK_POINTS)
-            return WhiteningKernel(*setting), ((rows, columns[:, rows]) for rows in spans)
-        return TermsKernel(*setting), self._terms(dtype, len(gaussians.means))
+            return WhiteningScorer(*setting), ((rows, columns[:, rows]) for rows in spans)
+        return QuadraticScorer(*setting), self._terms(dtype, len(gaussians.means))
 
     def _spans(self, length: int) -> Iterator[slice]:
         return (slice(i, min(i + length, len(self))) for i in range(0, len(self), length))

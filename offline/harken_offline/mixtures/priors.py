@@ -10,6 +10,7 @@ from harken_offline.mixtures.points import spread_sample
 
 _RELATIVE_RIDGE = 1e-9
 _MAX_MEAN_WEIGHT = 0.3
+_MCLUST_MEAN_WEIGHT = 0.01  # the default `shrinkage` of mclust's prior
 
 
 def default_ridge(matrix: np.ndarray) -> Doubles:
@@ -25,27 +26,27 @@ def default_ridge(matrix: np.ndarray) -> Doubles:
 
 
 def fraley_raftery_prior(everything: Statistics, n_components: int) -> NormalInverseWishart:
-    """The weak prior of mclust, from the statistics of all the data."""
+    """mclust's weak prior (Fraley and Raftery, 2007), from the statistics of all the data."""
     size = len(everything.mean)
     covariance = everything.scatter / max(float(everything.count) - 1, 1)
     scale = covariance / n_components ** (2 / size)
-    return NormalInverseWishart(everything.mean, 0.01, size + 2.0, scale)
+    return NormalInverseWishart(everything.mean, _MCLUST_MEAN_WEIGHT, size + 2.0, scale)
 
 
 def _typical_covariance(statistics: Statistics) -> Doubles:
-    """The clusters' common shape at their median volume, which no wild cluster can sway."""
+    """The clusters' common shape at their median volume, which is robust to an odd cluster."""
     if (statistics.count > 1.5).any():
         statistics = statistics[statistics.count > 1.5]
-    size, freedom = statistics.mean.shape[1], np.maximum(statistics.count - 1, 1)
+    size, dof = statistics.mean.shape[1], np.maximum(statistics.count - 1, 1)
     scatter = statistics.scatter
-    variances = (scatter if statistics.diagonal else scatter.diagonal(0, 1, 2)) / freedom[:, None]
+    variances = (scatter if statistics.diagonal else scatter.diagonal(0, 1, 2)) / dof[:, None]
     volumes = (variances / np.median(variances, axis=0)).mean(axis=1)
-    pooled = np.tensordot(1 / volumes, scatter, axes=1) * np.median(volumes) / freedom.sum()
+    pooled = np.tensordot(1 / volumes, scatter, axes=1) * np.median(volumes) / dof.sum()
     if statistics.diagonal:
         return pooled
-    # Correlations from few points are mostly noise.
-    trust = freedom.sum() / (freedom.sum() + 2 * size)
-    return trust * pooled + (1 - trust) * np.diag(np.diag(pooled))
+    # Correlations from few points are mostly noise, so they are shrunk towards zero.
+    kept_share = dof.sum() / (dof.sum() + 2 * size)
+    return kept_share * pooled + (1 - kept_share) * np.diag(np.diag(pooled))
 
 
 def learn_prior(model: CovarianceModel, statistics: Statistics) -> CovarianceModel:
@@ -59,7 +60,7 @@ def learn_prior(model: CovarianceModel, statistics: Statistics) -> CovarianceMod
     shapes = Shapes(covariance[None])
     centre = np.median(statistics.mean, axis=0)
     white = shapes.apply(shapes.whiteners, statistics.mean - centre)
-    # Two imagined coordinates ten deviations out keep a few centres from looking crowded.
+    # With few centres the spread is underestimated, so two pseudo-values of ten deviations join it.
     spread = (float(np.square(white).sum()) + 2 * 10**2) / (white.size + 2)
     mean_weight = min(1 / spread, _MAX_MEAN_WEIGHT)
 

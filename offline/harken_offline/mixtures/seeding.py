@@ -52,4 +52,4 @@ def seed_statistics(points: Points, n_clusters: int, rng: np.random.Generator) -
         Statistics.of(sample.matrix[mine], weights[mine], diagonal=points.diagonal)[None]
         for mine in (labels == k for k in range(n_clusters))
     ]
-    return points.blurred(Statistics.concatenate(clusters))
+    return points.with_ridge(Statistics.concatenate(clusters))

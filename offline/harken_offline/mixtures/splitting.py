@@ -14,7 +14,7 @@ from harken_offline.mixtures.points import Points
 
 _EM_ITERATIONS = 3
 _MIN_SAMPLE, _MAX_SAMPLE = 512, 2048
-_CONCENTRIC_SHARE = 0.2
+_CONCENTRIC_SHARE = 0.2  # of the proposals start from a core and a rim, and the rest from 2-means
 
 
 def propose_halves(
@@ -34,21 +34,21 @@ def propose_halves(
         labels = radii > radii.mean()
     else:
         labels = halve(rows, np.ones(len(rows)), rng)[0]
-    halves, precision = estimate(members.statistics(labels, 2)), None
+    halves, arithmetic = estimate(members.statistics(labels, 2)), None
     for _ in range(_EM_ITERATIONS if len(members) > 4 * _EM_ITERATIONS else 0):
-        _, halves, precision = members.refit(halves, Responsibilities(), estimate, precision)
+        _, halves, arithmetic = members.refit(halves, Responsibilities(), estimate, arithmetic)
     return halves
 
 
 def log_odds(members: Points, halves: Gaussians) -> Doubles:
-    """Of each member belonging to the second half."""
+    """Each member's log odds of belonging to the second half."""
     table = members.table(halves)
     return np.subtract(table[1], table[0], dtype=np.float64)
 
 
 def log_proposal(odds: Doubles, second: Booleans) -> float:
     """The log probability that these odds give this cut, under either naming of its halves."""
-    doubt = np.log1p(np.exp(-np.abs(odds).clip(max=100))).sum()
+    log_normaliser = np.log1p(np.exp(-np.abs(odds).clip(max=100))).sum()
     against = np.where(second, -odds, odds)
     namings = np.logaddexp(-np.maximum(against, 0).sum(), np.minimum(against, 0).sum())
-    return float(namings - doubt)
+    return float(namings - log_normaliser)

@@ -1,4 +1,4 @@
-"""Ties in the data, each of which an infinite mixture would gladly make a cluster."""
+"""Ties in the data, which an infinite mixture would take for very narrow clusters."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _MIN_DISTINCT_ROWS = 20
 def rounding_variances(matrix: np.ndarray) -> Doubles:
     """For each column that was rounded to a step, the variance of the rounding; else 0.
 
-    A column of very few levels is taken to mean what it says.
+    A column with very few distinct values is taken to be categorical, and not rounded.
     """
     variances = np.zeros(matrix.shape[1])
     gaps = np.diff(np.sort(spread_sample(matrix, 2000), axis=0), axis=0)

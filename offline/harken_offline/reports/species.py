@@ -13,7 +13,7 @@ from harken.species.stage import AnySpecies
 from harken.store.labels import LabelNames
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.scoring import Evaluation
-from harken_offline.evaluation.summary import ClassResult, Summary
+from harken_offline.evaluation.summary import ClassResult, EvaluationSummary
 from harken_offline.reports.charts import Chart, Row, cell_ticks, colour_scale, heat_picture
 from harken_offline.reports.page import PAGE_NAME, write_page
 
@@ -29,7 +29,9 @@ def report_files(folder: Path) -> list[Path]:
     return [folder / PAGE_NAME, folder / SUMMARY_NAME]
 
 
-def write_report(folder: Path, evaluation: Evaluation, summary: Summary, *, title: str) -> None:
+def write_report(
+    folder: Path, evaluation: Evaluation, summary: EvaluationSummary, *, title: str
+) -> None:
     """Write the page, and its figures as `summary.json`."""
     dataset = evaluation.dataset
     confusions = metrics.confusions(dataset.targets(), evaluation.scores)
@@ -78,7 +80,7 @@ def _titles(evaluation: Evaluation) -> dict[str, str]:
     return titles
 
 
-def _plotted_classes(summary: Summary) -> list[ClassResult]:
+def _plotted_classes(summary: EvaluationSummary) -> list[ClassResult]:
     commonest = sorted(summary.classes, key=lambda result: -result.n_clips)[:MAX_PLOTTED_CLASSES]
     shown = [result for result in commonest if result.n_clips]
     return sorted(shown, key=lambda result: -(result.average_precision or 0))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harken.atomic import replacing
-from harken_offline.speech.mixing import Mixer
+from harken_offline.speech.mixing import SpeechMixer
 from harken_offline.speech.training import N_BATCHES, export_detector, fit_network, load_sounds
 
 
@@ -20,8 +20,8 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     rng = np.random.default_rng(arguments.seed)
-    training = Mixer(load_sounds(arguments.data, "training", rng), rng)
-    validation = Mixer(load_sounds(arguments.data, "validation", rng), rng)
+    training = SpeechMixer(load_sounds(arguments.data, "training", rng), rng)
+    validation = SpeechMixer(load_sounds(arguments.data, "validation", rng), rng)
     graph = export_detector(fit_network(training, rng, n_batches=arguments.batches), validation)
     with replacing(arguments.output) as file:
         file.write(graph.content)

@@ -1,4 +1,4 @@
-"""The recordings that the speech detector learns from, and which of them it must never hear."""
+"""The speech detector's recordings, divided into training, validation and test splits."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

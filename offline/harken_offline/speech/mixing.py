@@ -35,24 +35,25 @@ BACKGROUND_SHARES = {
     "hiss": 0.06,
 }
 _STEP = FRONT_END.step_samples
-_ACTIVE_POWER = 10**-2.5  # of the loudest frame of a clean voice
+_WINDOW = np.hanning(256).astype(np.float32)
+_ACTIVE_POWER = 10**-2.5  # a frame is active within 25 dB of the loudest frame of the clean sound
 _MIN_VOICE_FRAMES = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Mixture:
+class MixedClip:
     samples: Floats
     is_spoken: Floats  # for each frame step: 1 while someone speaks, and otherwise 0
 
 
-class Mixer:
+class SpeechMixer:
     """Voices and distractors are altered alike, so that no alteration gives speech away."""
 
     def __init__(self, sounds: Mapping[str, Sequence[Floats]], rng: np.random.Generator) -> None:
         self._sounds = sounds
         self._rng = rng
 
-    def mix(self, n_frames: int, *, with_voice: bool) -> Mixture:
+    def mix(self, n_frames: int, *, with_voice: bool) -> MixedClip:
         rng, n_samples = self._rng, n_frames * _STEP
         background = self._crop(BACKGROUND_SHARES, n_samples, speed=self._near_one(0.15))
         is_spoken = np.zeros(n_frames, np.float32)
@@ -64,7 +65,7 @@ class Mixer:
         if with_voice:
             voice, is_spoken = self._voice(n_samples)
             background = self._over(voice, background)
-        return Mixture(self._recorded(background), is_spoken)
+        return MixedClip(self._recorded(background), is_spoken)
 
     def _voice(self, n_samples: int) -> tuple[Floats, Floats]:
         while True:
@@ -120,7 +121,7 @@ class Mixer:
         return mixed / max(float(mixed.std()), 1e-9)
 
     def _distant(self, sound: Floats) -> Floats:
-        """Colour the sound, and in half of the cases add an echo."""
+        """Apply a random equaliser and, in half of the cases, reverberation."""
         rng, n_fft = self._rng, scipy.fft.next_fast_len(len(sound) + RATE_HZ, real=True)
         spectrum = scipy.fft.rfft(sound, n_fft)
         knots_db = rng.normal(0, 4, 7) + np.linspace(0, rng.uniform(-22, 14), 7)
@@ -160,6 +161,3 @@ def _cell_powers(sound: Floats) -> Floats:
     frames = sound[: len(sound) // 256 * 256].reshape(-1, 256) * _WINDOW
     powers = np.square(np.abs(scipy.fft.rfft(frames)[:, 4:116]))
     return powers.reshape(len(frames), -1, 4).sum(axis=2)
-
-
-_WINDOW = np.hanning(256).astype(np.float32)

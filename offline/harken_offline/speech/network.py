@@ -37,7 +37,7 @@ class SpeechNetwork(nn.Module):
         return self.smoothing(self.logit(steps[..., 0]).float())[:, 0]
 
 
-class Detector(nn.Module):
+class ThresholdedNetwork(nn.Module):
     """The network as it is shipped: from (frames, 2, bands) to each step's margin of speech.
 
     A short clip holds less evidence and has fewer chances of a false alarm, so the threshold

@@ -16,8 +16,8 @@ from harken_offline.export import export_module
 from harken_offline.progress import progress
 from harken_offline.recipes.field.noises import noise_signals
 from harken_offline.speech import corpus
-from harken_offline.speech.mixing import RATE_HZ, Mixer
-from harken_offline.speech.network import FRAMES_PER_STEP, Detector, SpeechNetwork
+from harken_offline.speech.mixing import RATE_HZ, SpeechMixer
+from harken_offline.speech.network import FRAMES_PER_STEP, SpeechNetwork, ThresholdedNetwork
 from harken_offline.speech.synthetic import espeak_voices, synthetic_calls
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ _MIN_THRESHOLD_STEPS = 10
 def load_sounds(
     data: Path, split: corpus.Split, rng: np.random.Generator
 ) -> dict[str, list[Floats]]:
-    """Every kind of recording that a `Mixer` draws. The prompts' four voices are in each split."""
+    """The sounds for a `SpeechMixer`. The four voices of the prompts are in every split."""
     files = {name: each.files(data, split) for name, each in corpus.NOT_SPEECH.items()}
     files["readers"] = corpus.READERS.files(data, split)
     files["prompts"] = corpus.in_split(corpus.prompt_files(), split)
@@ -51,7 +51,7 @@ def load_sounds(
     return sounds
 
 
-def fit_network(mixer: Mixer, rng: np.random.Generator, *, n_batches: int) -> SpeechNetwork:
+def fit_network(mixer: SpeechMixer, rng: np.random.Generator, *, n_batches: int) -> SpeechNetwork:
     torch.manual_seed(int(rng.integers(1 << 31)))
     network = SpeechNetwork()
     network.spectral.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -72,7 +72,7 @@ def fit_network(mixer: Mixer, rng: np.random.Generator, *, n_batches: int) -> Sp
 
 
 @torch.no_grad()
-def export_detector(network: SpeechNetwork, validation: Mixer) -> Graph:
+def export_detector(network: SpeechNetwork, validation: SpeechMixer) -> Graph:
     """The network as a graph whose output is above 0 for speech."""
     thresholds = []
     for n_frames in _VALIDATION_FRAMES:
@@ -85,11 +85,11 @@ def export_detector(network: SpeechNetwork, validation: Mixer) -> Graph:
     n_steps = np.array(_VALIDATION_FRAMES) // FRAMES_PER_STEP
     slope, intercept = np.polyfit(np.log(n_steps), thresholds, 1).tolist()
     step_range = (_MIN_THRESHOLD_STEPS, int(n_steps[-1]))
-    detector = Detector(network, intercept=intercept, slope=slope, step_range=step_range)
+    detector = ThresholdedNetwork(network, intercept=intercept, slope=slope, step_range=step_range)
     return export_module(detector, [features, features[:1], features[:37]], name="speech detector")
 
 
-def _batch(mixer: Mixer, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+def _batch(mixer: SpeechMixer, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Clips of one length, and for each step of each whether someone speaks."""
     n_frames = int(rng.choice(_CLIP_FRAMES))
     n_clips = min(64, _BATCH_FRAMES // n_frames)
@@ -103,11 +103,11 @@ def _batch(mixer: Mixer, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
 
 
 def _loss(logits: Tensor, is_spoken: Tensor) -> Tensor:
-    """A clip is judged by its highest step, as in the field. A loss on every step speeds it up."""
+    """The loss of each clip's highest logit, as in use, plus that of every step to learn faster."""
     of_clips = binary_cross_entropy_with_logits(logits.amax(1), is_spoken.amax(1))
     return of_clips + binary_cross_entropy_with_logits(logits, is_spoken)
 
 
 def _has_bfloat16() -> bool:
-    """Elsewhere it is emulated, which is slower than float32."""
+    """Whether the processor has bfloat16. Without it torch emulates it, slower than float32."""
     return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())

@@ -11,7 +11,7 @@ from harken_offline.encoders.autoencoder import train_autoencoder
 
 
 class PatchSampler:
-    """Draws patches, flat with frames outermost, from everywhere in the clips equally."""
+    """Draws patches uniformly from all the clips. Each is flattened, one frame after another."""
 
     def __init__(self, clips: Sequence[Floats], *, patch_frames: int, seed: int) -> None:
         clips = [at_least(mfcc, patch_frames) for mfcc in clips]
@@ -32,7 +32,7 @@ class PatchSampler:
 
 
 class PolarityConvolution(nn.Module):
-    """Equation 1: frames (T, coefficients) to steps (S, 2 x filters).
+    """The paper's equation 1: frames (T, coefficients) to steps (S, 2 x filters).
 
     The negated filter's response is the filter's own, negated, so one convolution serves both.
     Without `centre`, the level terms of the MFCCs would hold most filters at one polarity.

@@ -11,7 +11,7 @@ from harken_offline.export import check_graph, export_module, trace_module
 from harken_offline.recipes.paper.presence import Presence
 from harken_offline.recipes.paper.scale import FeatureScale
 
-# How much lower the last label scores than the first, for its place alone.
+# The share of a score that depends on the label's rank. The rest is its probability of presence.
 _RANK_WEIGHT = 0.1
 
 
@@ -66,5 +66,5 @@ class Ensemble(nn.Module):
 
 
 def _leads(values: Tensor) -> Tensor:
-    """Of each label over each other, shaped (windows, labels, labels)."""
+    """By how much each label's value exceeds each other's, shaped (windows, labels, labels)."""
     return values[:, :, None] - values[:, None]

@@ -1,6 +1,7 @@
 """How likely each class is to be there at all.
 
-The paper's learners only order labels, and even silence has a first label. Detections need this.
+The paper's learners only rank the labels, so even silence has a first one. A detection needs a
+probability as well.
 """
 
 import numpy as np

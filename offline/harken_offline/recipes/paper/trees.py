@@ -14,6 +14,7 @@ Indices = NDArray[np.int32]
 
 MAX_NODES = 50_000_000
 _TREES_PER_BATCH = 200
+_MAX_TRIES_PER_SPLIT = 16
 
 
 class RandomTrees(nn.Module):
@@ -97,7 +98,7 @@ def _grow(
             node, start, end, depth = pending.pop()
             size, middle = end - start, end
             # A drawn test may not part the clips, as when the feature is constant among them.
-            for _ in range(16 if size > leaf_size and depth < max_depth else 0):
+            for _ in range(_MAX_TRIES_PER_SPLIT if size > leaf_size and depth < max_depth else 0):
                 feature[node] = int(random.random() * n_features)
                 values = columns[feature[node]]
                 one = values[order[start + int(random.random() * size)]]

@@ -20,18 +20,18 @@ from harken_offline.mixtures.priors import learn_prior
 from harken_offline.mixtures.seeding import seed_labels
 from harken_offline.mixtures.splitting import log_odds, log_proposal
 
-_FIRST_STAGE_POINTS = 1500
+_FIRST_STAGE_POINTS = 1500  # at least; each later stage has `_GROWTH` times as many
 _FIRST_STAGE_SWEEPS = 40
 _GROWTH = 4
-_QUIET_ROUNDS = 2
-_MERGE_CANDIDATES = 2
+_QUIET_ROUNDS = 2  # the search has settled after so many rounds with no split or merge
+_MERGE_CANDIDATES = 2  # the nearest neighbours that each cluster is tried with
 _MAX_SEEDS = 32
-_OVERLAP_PER_POINT = 0.03  # nats
+_OVERLAP_PER_POINT = 0.03  # nats of label cost, above which the clusters count as overlapping
 
 NewChain = Callable[[Points, CovarianceModel, Integers], Chain]
 
 
-class _Cut(NamedTuple):
+class _Split(NamedTuple):
     gain: float
     cluster: int
     leaving: Integers
@@ -67,12 +67,13 @@ def first_chain(
             _settle(chain, _FIRST_STAGE_SWEEPS, learns_prior=model.flat)
         return chain
 
-    # Too many clusters at first: they show how wide a cluster is, and merging is the easier way.
+    # Start with too many clusters: they show how wide one is, and merging is easier than splitting.
     n_seeds = min(math.isqrt(len(first)), _MAX_SEEDS, max_clusters or _MAX_SEEDS)
     merged = settled(seed_labels(first, n_seeds, rng))
     if _total_label_cost(merged) < _OVERLAP_PER_POINT * len(first):
         return merged
-    # Clusters that overlap may be tiles of one, no two of which are worth merging alone.
+    # Overlapping clusters may be pieces of one Gaussian, although no two of them gain by merging.
+    # A second search, which starts from one cluster, finds that out.
     divided = settled(np.zeros(len(first), dtype=np.int64))
     return max(merged, divided, key=lambda chain: chain.log_posterior() + _total_label_cost(chain))
 
@@ -83,7 +84,7 @@ def burn_in(chain: Chain, points: Points, n_sweeps: int, *, learns_prior: bool) 
     share = max(n_sweeps // len(later), 1) if later else 0
     for size in later:
         chain.points = points if size == len(points) else points.subset(slice(size), points.centre)
-        # Read from row 0, every anchor is an old point, so the newcomers' labels are never used.
+        # With `first=0` every anchor is an old point, so the padded labels are drawn, never read.
         chain.labels = np.pad(chain.labels, (0, size - len(chain.labels)))
         chain.reassign(first=0)
         n_sweeps -= 1 + _settle(chain, share - 1, learns_prior=learns_prior)
@@ -108,17 +109,21 @@ def _settle(chain: Chain, max_sweeps: int, *, learns_prior: bool) -> int:
 
 
 def _label_cost(chain: Chain, members: Points, halves: Statistics, second: Booleans) -> float:
-    """What the posterior pays for naming each member's half, which summing out refunds."""
+    """Minus the log probability of the members' labels, given the two halves.
+
+    Adding it to the log posterior of a split estimates the evidence with the labels summed out.
+    """
     return -log_proposal(log_odds(members, chain.typical(halves)), second)
 
 
 def _total_label_cost(chain: Chain) -> float:
+    """Minus the log probability of all the labels, given the clusters."""
     table = chain.points.table(chain.typical(chain.statistics))
     own = table[chain.labels, np.arange(len(chain.labels))]
     return float((normalise(table) - own).sum())
 
 
-def _cuts(chain: Chain) -> Iterator[_Cut]:
+def _gainful_splits(chain: Chain) -> Iterator[_Split]:
     """One attempt to split each cluster; yields those that would raise the evidence."""
     for cluster in np.flatnonzero(chain.statistics.count >= 2).tolist():
         rows, members = chain.members([cluster])
@@ -127,55 +132,58 @@ def _cuts(chain: Chain) -> Iterator[_Cut]:
             halves = members.statistics(second, 2)
             gain = chain.log_split_gain(halves[:1], halves[1:])[0]
             if (gain := gain + _label_cost(chain, members, halves, second)) > 0:
-                yield _Cut(gain, cluster, rows[second], halves)
+                yield _Split(gain, cluster, rows[second], halves)
 
 
-def _joins(chain: Chain, max_loss: float) -> list[tuple[float, list[int]]]:
+def _merge_candidates(chain: Chain, max_loss: float) -> list[tuple[float, list[int]]]:
     """Disjoint pairs of neighbours whose merging loses less evidence than `max_loss`."""
     statistics, n_clusters = chain.statistics, chain.n_clusters
     if n_clusters < 2:
         return []
     centres = Points(statistics.mean, chain.points.ridge, diagonal=chain.points.diagonal)
-    welcome = centres.table(chain.typical(statistics))
-    np.fill_diagonal(welcome, -np.inf)
-    hosts = np.argsort(-welcome, axis=0)[: min(_MERGE_CANDIDATES, n_clusters - 1)]
-    guests = np.tile(np.arange(n_clusters), len(hosts))
-    pairs = np.unique(np.sort(np.column_stack([hosts.ravel(), guests]), axis=1), axis=0)
+    affinity = centres.table(chain.typical(statistics))
+    np.fill_diagonal(affinity, -np.inf)
+    neighbours = np.argsort(-affinity, axis=0)[: min(_MERGE_CANDIDATES, n_clusters - 1)]
+    clusters = np.tile(np.arange(n_clusters), len(neighbours))
+    pairs = np.unique(np.sort(np.column_stack([neighbours.ravel(), clusters]), axis=1), axis=0)
     least = chain.log_split_gain(statistics[pairs[:, 0]], statistics[pairs[:, 1]])
 
     def label_cost(pair: list[int]) -> float:
         rows, members = chain.members(pair)
         return _label_cost(chain, members, statistics[pair], chain.labels[rows] == pair[1])
 
-    hopeful = zip(least[least < max_loss], pairs[least < max_loss].tolist(), strict=True)
-    joins: list[tuple[float, list[int]]] = []
+    candidates = zip(least[least < max_loss], pairs[least < max_loss].tolist(), strict=True)
+    merges: list[tuple[float, list[int]]] = []
     taken: set[int] = set()
-    for total, pair in sorted((bound + label_cost(pair), pair) for bound, pair in hopeful):
+    for total, pair in sorted((bound + label_cost(pair), pair) for bound, pair in candidates):
         if total < max_loss and taken.isdisjoint(pair):
-            joins.append((total, pair))
+            merges.append((total, pair))
             taken.update(pair)
-    return joins
+    return merges
 
 
 def merge_greedily(chain: Chain) -> int:
-    pairs = [pair for _, pair in _joins(chain, 0)]
+    pairs = [pair for _, pair in _merge_candidates(chain, 0)]
     chain.merge(pairs)
     return len(pairs)
 
 
 def split_greedily(chain: Chain) -> int:
-    """Best first. At the limit on clusters, a split must pay for a merge elsewhere."""
-    cuts = sorted(_cuts(chain), key=lambda cut: -cut.gain)
-    room = int(min(chain.max_clusters - chain.n_clusters, len(cuts)))
-    accepted, waiting = cuts[:room], cuts[room:]
-    taken, pairs = {cut.cluster for cut in accepted}, []
-    for loss, pair in _joins(chain, waiting[0].gain) if waiting else []:
-        cut = next((cut for cut in waiting if cut.cluster not in {*taken, *pair}), None)
-        if cut and cut.gain > loss and taken.isdisjoint(pair):
-            accepted.append(cut)
+    """Make the splits that gain, the best first, and return their number.
+
+    At the limit on clusters, a split is made only if it gains more than a merge elsewhere loses.
+    """
+    splits = sorted(_gainful_splits(chain), key=lambda split: -split.gain)
+    room = int(min(chain.max_clusters - chain.n_clusters, len(splits)))
+    accepted, waiting = splits[:room], splits[room:]
+    taken, pairs = {split.cluster for split in accepted}, []
+    for loss, pair in _merge_candidates(chain, waiting[0].gain) if waiting else []:
+        split = next((split for split in waiting if split.cluster not in {*taken, *pair}), None)
+        if split and split.gain > loss and taken.isdisjoint(pair):
+            accepted.append(split)
             pairs.append(pair)
-            taken.update([cut.cluster, *pair])
-    for cut in accepted:
-        chain.split(cut.cluster, cut.leaving, cut.halves)
+            taken.update([split.cluster, *pair])
+    for split in accepted:
+        chain.split(split.cluster, split.leaving, split.halves)
     chain.merge(pairs)
     return len(accepted)

@@ -30,7 +30,11 @@ def quadratic_terms(columns: np.ndarray, out: np.ndarray, *, diagonal: bool) -> 
 
 @cache
 def _triangle(size: int) -> tuple[np.ndarray, Doubles, np.ndarray]:
-    """Each product's place in a flat matrix, its factor in a log density, and the way back."""
+    """Index tables between the products of `quadratic_terms` and a symmetric matrix.
+
+    They are each product's index in the flattened matrix, its factor in a log density, and the
+    product that belongs to each cell of the matrix.
+    """
     rows = np.concatenate([np.arange(size - offset) for offset in range(size)])
     columns = np.concatenate([np.arange(offset, size) for offset in range(size)])
     term = np.empty((size, size), dtype=np.intp)
@@ -38,7 +42,7 @@ def _triangle(size: int) -> tuple[np.ndarray, Doubles, np.ndarray]:
     return rows * size + columns, np.where(rows == columns, -0.5, -1.0), term
 
 
-class TermsKernel:
+class QuadraticScorer:
     """Two matrix products: log densities and statistics are both linear in the quadratic terms.
 
     This is the fast way. It cancels badly for a component that is narrow beside its distance
@@ -78,7 +82,7 @@ class TermsKernel:
         return Statistics(count, mean + self._centre, scatter)
 
 
-class WhiteningKernel:
+class WhiteningScorer:
     """Centres and whitens the points for each component in turn.
 
     Nothing cancels, and with many features it is also the faster way.
