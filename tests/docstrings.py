@@ -12,9 +12,12 @@ def assert_documented(subject):
     assert set(re.findall(r"\w+", " ".join(headings))) == set(inspect.signature(subject).parameters)
 
 
-def run_example(subject, names):
+def run_example(subject, names, replacements=None):
     """Run the docstring's example with these global `names`, and compare what it prints."""
-    example = doctest.DocTestParser().get_doctest(subject.__doc__, names, subject.__name__, None, 0)
+    text = subject.__doc__
+    for old, new in (replacements or {}).items():
+        text = text.replace(old, new)
+    example = doctest.DocTestParser().get_doctest(text, dict(names), subject.__name__, None, 0)
     report = []
     result = doctest.DocTestRunner(verbose=False).run(example, out=report.append)
     assert result.attempted and not result.failed, "".join(report)

@@ -10,8 +10,10 @@ import typing
 import msgspec
 import pytest
 
+import harken
 from harken import messages
 from harken.cli import COMMANDS
+from tests.docstrings import run_example
 from tests.support import REPOSITORY, command_parser
 
 PAGES = [
@@ -58,6 +60,7 @@ def test_a_sources_name_cannot_reach_into_another_topic():
 
 def test_the_subscribers_guide_runs(start_daemon, chorus_file, tmp_path):
     daemon = start_daemon("--demo")
+    run_example(harken.subscribe, {"harken": harken}, {messages.DEFAULT_ENDPOINT: daemon.endpoint})
     (tmp_path / "dawn.wav").symlink_to(chorus_file)
     examples = code_blocks((REPOSITORY / "docs/subscribing.md").read_text(), "python")
     assert examples

@@ -15,6 +15,7 @@ import soundfile
 
 import harken
 from harken.species.stage import score_signal
+from tests.docstrings import assert_documented, run_example
 from tests.support import REPOSITORY, json_lines, run_harken
 from tests.test_docs import code_blocks
 
@@ -162,6 +163,27 @@ def test_pandas_is_needed_only_for_a_frame(card):
     command = [sys.executable, "-c", f"{code}; print(rows.columns); rows.to_pandas()", card / NAME]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert "label" in result.stdout and "pip install pandas" in result.stderr
+
+
+PUBLIC = ["analyze", "embed", "search", "open_store", "load_model", "Pipeline", "subscribe", "Rows"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_docstring_names_every_parameter(name):
+    assert_documented(getattr(harken, name))
+
+
+def test_the_docstrings_examples_run(card, tmp_path, monkeypatch):
+    shutil.copytree(card, tmp_path / "card")
+    shutil.copy(card / NAME, tmp_path / "song.wav")
+    monkeypatch.chdir(tmp_path)
+    harken.analyze("card/", state="state", timezone="Europe/Paris")
+    samples, rate_hz = soundfile.read("song.wav")
+    for name in PUBLIC:
+        if name != "subscribe":  # it needs a daemon, which the subscriber's guide has
+            run_example(
+                getattr(harken, name), {"harken": harken, "samples": samples, "rate_hz": rate_hz}
+            )
 
 
 def test_the_manuals_examples_run(card, tmp_path, monkeypatch, capsys):

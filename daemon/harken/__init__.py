@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from harken.pipeline.stream import Pipeline as Pipeline
     from harken.subscriber import subscribe as subscribe
 
-# Loaded on first use, so that a subscriber never pays for NumPy or onnxruntime.
+# The module of each name. It is imported on first use, so a subscriber never loads NumPy.
 _HOMES = {
     "analyze": "api.analysis",
     "embed": "api.embedding",

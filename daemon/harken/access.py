@@ -19,6 +19,7 @@ _STATION_SECRET, _STATION_PUBLIC = "station.key_secret", "station.key"
 _SUBSCRIBER_SECRET, _SUBSCRIBER_PUBLIC = "subscriber.key_secret", "subscriber.key"
 _ZAP_DOMAIN = "harken"
 _CHECK_KEYS_EVERY_S = 1.0
+_MAX_REQUEST_BYTES = 4096  # a subscriber sends only subscriptions and short requests
 
 Socket = zmq.Socket[bytes]
 
@@ -115,7 +116,7 @@ class Gate:
             self._authenticator.configure_curve_callback(_ZAP_DOMAIN, self)
 
     def callback(self, domain: str, key: bytes) -> bool:
-        """Asked at each connection, so a key works, or stops working, without a restart."""
+        """pyzmq calls this for each connection, so changes to the keys need no restart."""
         if is_allowed := key in self._allowed_keys():
             self._admitted.add(key)
         return is_allowed
@@ -149,7 +150,7 @@ class Gate:
                 "`harken keys FOLDER NAME` and pass --keys FOLDER, or pass --allow-unencrypted"
             )
         socket = self._context.socket(kind)
-        for name, value in {"linger": 0, "maxmsgsize": 4096, **options}.items():
+        for name, value in {"linger": 0, "maxmsgsize": _MAX_REQUEST_BYTES, **options}.items():
             setattr(socket, name, value)
         socket.ipv6 = "[" in endpoint
         if self._secret_key:

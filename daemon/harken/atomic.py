@@ -42,7 +42,7 @@ def replacing(
 
 
 def _open_like(draft: Path, original: Path) -> BinaryIO:
-    """A new file with the mode and owner of `original`, if that exists. It is never more open."""
+    """A new file with the access of `original`, if that exists, and private until then."""
     if not original.exists():
         return draft.open("xb")
     file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -58,7 +58,10 @@ def copy_access(original: Path, path: Path) -> None:
 
 
 def copy_owner(like: os.stat_result, path: Path) -> None:
-    """What root writes for a station must stay the station's. Other users can set only a group."""
+    """Give `path` the owner of `like`, so that a station can read what root has written for it.
+
+    Users other than root can change only the group.
+    """
     if hasattr(os, "chown"):
         with suppress(OSError):
             os.chown(path, like.st_uid if os.geteuid() == 0 else -1, like.st_gid)

@@ -33,7 +33,7 @@ _Short = Annotated[str, Meta(max_length=1000)]
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of the configuration file."""
 
 
 class SourceConfig(Section, frozen=True, kw_only=True):
@@ -70,6 +70,10 @@ class SourceConfig(Section, frozen=True, kw_only=True):
         if lowered == "mic" or lowered.startswith("mic:"):
             return "microphone"
         return "stdin" if lowered == "-" else "demo" if lowered == "demo:" else "files"
+
+    @property
+    def reads_files(self) -> bool:
+        return self.kind in ("files", "watch")
 
 
 class Period(Section, frozen=True, kw_only=True):
@@ -138,8 +142,8 @@ class Config(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _place(self.latitude, self.longitude)
-        kinds = {each.kind for each in self.sources}
-        if self.time_expansion and kinds and not kinds & {"files", "watch"}:
+        is_all_live = self.sources and not any(each.reads_files for each in self.sources)
+        if self.time_expansion and is_all_live:
             raise ValueError("time expansion is for files and watched folders, not live audio")
 
     @property
@@ -191,7 +195,7 @@ def read_config(path: Path) -> Config:
     sources = [
         msgspec.structs.replace(
             each,
-            input=str(_beside(path, each.input)) if each.kind in ("files", "watch") else each.input,
+            input=str(_beside(path, each.input)) if each.reads_files else each.input,
             model=each.model and model(each.model),
         )
         for each in config.sources

@@ -15,7 +15,8 @@ from typing import IO, Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
-# Format 1 wrote these fields even where they held their default. Never add to this table.
+# Format 1 wrote these fields even where they held their default. Never add to this table. It goes
+# by the names of the classes, so those must not be renamed.
 _DEFAULTS_OF_FORMAT_1 = {
     "Model": "species clusters",
     "FrontEndSettings": (
@@ -78,7 +79,7 @@ class Stored(NamedTuple):
 
 
 def digest_of(content: bytes | Any) -> str:
-    """Of bytes, or of an open binary file."""
+    """The first 16 hexadecimal digits of the SHA-256 of bytes, or of an open binary file."""
     if isinstance(content, bytes):
         return hashlib.sha256(content).hexdigest()[:16]
     return hashlib.file_digest(content, "sha256").hexdigest()[:16]

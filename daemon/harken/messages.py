@@ -103,7 +103,7 @@ class ClusterChange(Sound, kw_only=True, tag="cluster_change"):
 
 
 class Level(Sound, kw_only=True, tag="level"):
-    """The mean square of a minute, or of a shorter rest, in dB. None is digital silence."""
+    """The mean square, in dB, of a minute or of a recording's end. None is digital silence."""
 
     bands_hz: list[float]
     levels_db: list[float | None]
@@ -192,7 +192,7 @@ def decode(payload: bytes) -> AnyMessage | None:
 
 
 def companion_endpoint(endpoint: str, name: str, port: int | str) -> str:
-    """Where the daemon at `endpoint` has another socket: on the same host, or in a like file."""
+    """The address of another socket of the daemon: a port of its host, or a file beside its own."""
     if endpoint.startswith("tcp"):
         return f"{endpoint.rpartition(':')[0]}:{port or '*'}"
     return f"{endpoint}.{name}"

@@ -23,11 +23,12 @@ WAY_ON = "choose another output, or move or delete this file"
 
 @dataclass
 class Coverage:
-    """The recordings that a result is made from, each by any text that tells it from others.
+    """The recordings that a result is made from, each named by any text that is unique to it.
 
-    `may_lose` says which recordings of the result being replaced the new one may lack. With "all
-    or none" it may lack them all, as the result of another job does, but not just some. A recording
-    that turns out to be damaged is added to `damaged`, and is lacking from then on.
+    `may_lose` says how many of an earlier result's recordings may be missing from the result that
+    replaces it. With "all or none", a result of quite other recordings may replace it, as that is
+    another job, but a result of just some of them may not. A recording that turns out to be
+    damaged is added to `damaged`, and then counts as missing.
     """
 
     recordings: set[str]
@@ -57,7 +58,7 @@ def check_replaceable(
 
 
 def check_unprotected(path: Path, *, inputs: Iterable[Path | str | None] = ()) -> None:
-    """The part of the rule that holds whoever wrote the file."""
+    """Refuse a folder, a read-only file or one of the inputs, even if harken wrote it."""
     if path.is_dir():
         raise HarkenError(f"{path}: is a folder; name a file")
     if not path.is_file():
@@ -95,7 +96,7 @@ def writing(
 
 @contextmanager
 def covering(paths: Iterable[Path], coverage: Coverage) -> Iterator[None]:
-    """Keep partial results from `paths`, which the block writes without knowing its `coverage`."""
+    """Check and note the `coverage` of `paths`, for a block that writes them without knowing it."""
     paths = list(paths)
     for path in paths:
         if receipt := valid_receipt(path):

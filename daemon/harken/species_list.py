@@ -61,7 +61,10 @@ def read_lines(path: Path) -> list[str]:
 
 
 def listed_places(classes: Sequence[Named], species: Sequence[str], *, owner: str) -> list[int]:
-    """Which classes a list names; all, if it is empty. `owner` names the classes in complaints."""
+    """The indices of the classes that a list names, or of all if it is empty.
+
+    `owner` is what messages call the holder of the classes, such as "the store".
+    """
     if not species:
         return list(range(len(classes)))
     named = _places_named(classes, species)
@@ -89,7 +92,7 @@ def class_keys(named: Named) -> set[str]:
 def chosen_places(
     classes: Sequence[Named], species: Sequence[str], exclude: Sequence[str], *, owner: str
 ) -> list[int]:
-    """The classes that `species` lists, or all, without those that `exclude` lists."""
+    """The indices of the classes that `species` lists, or of all, less those in `exclude`."""
     excluded = set().union(*places_by_name(classes, exclude, owner=owner).values())
     places = [at for at in listed_places(classes, species, owner=owner) if at not in excluded]
     if excluded and not places:
@@ -100,7 +103,7 @@ def chosen_places(
 def places_by_name(
     classes: Sequence[Named], names: Sequence[str], *, owner: str
 ) -> dict[str, set[int]]:
-    """The classes that each name stands for. Names that stand for none get one warning."""
+    """The indices of the classes that each name stands for. Unknown names get one warning."""
     places = _places_named(classes, names)
     _warn_of_unknown(places, classes, owner)
     return places

@@ -19,6 +19,7 @@ _OWN_NAMES = (
     MODELS_NOTE,
     NOTIFICATIONS_NOTE,
 )
+# These belong in a state folder too, but need not be made private one by one.
 _HARMLESS_NAMES = ("*.harken*", ".stream-*", "reload", LOCK_NAME, "web-token", "lost+found")
 
 

@@ -1,4 +1,4 @@
-"""A stream's URL as people type it, with the parts that must never be shown told from the rest."""
+"""Parse a stream's URL as people type it, and keep its password and tokens out of all output."""
 
 import re
 from dataclasses import dataclass, field

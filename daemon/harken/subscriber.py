@@ -46,9 +46,27 @@ def subscribe(
 ) -> Generator[AnyMessage, None, None]:
     """Yield the daemon's messages in order, through restarts and lost connections.
 
-    `topics` are prefixes such as "detection/". With `since` or `after`, stored events come first.
-    `keys` is a subscriber's folder from `harken keys`. After `timeout_s` without any message,
-    raises `TimeoutError`; a running daemon sends its status every few seconds.
+    Parameters
+    ----------
+    endpoint : str
+        The address on which the daemon publishes.
+    topics : str or several, optional
+        Yield only topics with these prefixes, such as "detection/". The default is all.
+    since : datetime with a time zone, optional
+        Start with the stored events from this time.
+    after : Position, optional
+        Start with the stored events after this message: `Position(message.run, message.seq)`.
+    keys : path, optional
+        This subscriber's folder from `harken keys`.
+    timeout_s : float, optional
+        Raise `TimeoutError` after this long with no message at all. A running daemon sends its
+        status every few seconds. The default is to wait for ever.
+
+    Examples
+    --------
+    >>> for message in harken.subscribe("tcp://127.0.0.1:5556", topics="ranking/"):
+    ...     best = message.species[0]
+    ...     break
     """
     if since and since.utcoffset() is None:
         raise HarkenError("`since` needs a time zone")
@@ -63,7 +81,7 @@ def subscribe(
 
 
 class _Follower:
-    """Takes every topic, so that any jump in `seq` is a loss, and asks the store for what fell."""
+    """Receives every topic, so that a jump in `seq` shows a loss, and fetches what was lost."""
 
     def __init__(self, context: zmq.Context[Socket], endpoint: str, keys: Path | None) -> None:
         self.position: Position | None = None
@@ -105,8 +123,11 @@ class _Follower:
                 raise HarkenError(f"{self._endpoint} is not a harken daemon") from error
 
     def _payloads(self, timeout_s: float | None) -> Iterator[bytes]:
-        """Silence gets a new socket: ZeroMQ never retries after a refused handshake, and waits
-        long on a connection whose other end has lost its power."""
+        """The raw messages. After a silence this connects with a new socket.
+
+        ZeroMQ never retries a refused handshake, and is slow to notice that the other end of a
+        connection has lost its power.
+        """
         waiting_since, warned = time.monotonic(), False
         while True:
             with connect(self._context, zmq.SUB, self._endpoint, keys=self._keys) as socket:

@@ -15,7 +15,10 @@ _LABEL_COLUMNS = ("label", "species", "scientific_name", "common_name", "name", 
 
 
 def read_thresholds(path: Path) -> Thresholds:
-    """In an order of their own, so that sorting the table changes nothing. Empty cells set none."""
+    """The table's pairs, sorted so that the order of its rows changes nothing.
+
+    A row whose threshold is empty is left out.
+    """
     table = read_table(path, known_by=_THRESHOLD_COLUMNS, max_bytes=MAX_LIST_BYTES)
     label, threshold = table.column(_LABEL_COLUMNS), table.column(_THRESHOLD_COLUMNS)
     if label is None:
@@ -42,7 +45,7 @@ def read_thresholds(path: Path) -> Thresholds:
 def thresholds_by_place(
     classes: Sequence[Named], thresholds: Thresholds, *, owner: str
 ) -> dict[int, float]:
-    """The threshold of each class that has one. A class's own label counts before its species."""
+    """By index of class. A row with the class's own label overrides one that names its species."""
     places = places_by_name(classes, [name for name, _ in thresholds], owner=owner)
     claims: dict[int, list[tuple[bool, str, float]]] = {}
     for name, value in thresholds:

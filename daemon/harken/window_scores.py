@@ -18,7 +18,7 @@ _CHANNEL_TYPE, _TIME_TYPE = np.dtype("<u2"), np.dtype("<f8")
 
 
 class WindowScores(msgspec.Struct, tag="scores", tag_field="type", gc=False):
-    """The classes that reach the floor, as places in the list of reported classes.
+    """The scores that reach the floor, with their classes as indices into the reported classes.
 
     `sketch` is one `harken.pipeline.sketches.RECORD`, which the store keeps apart for searches.
     """

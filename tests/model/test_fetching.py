@@ -79,7 +79,7 @@ def test_v3_is_fetched_once_then_used_by_name(zenodo, installed, tmp_path):
     }
     limits = "3 species are limited to 1 to 2, depending on the week (2 for undated audio); 1 other"
     assert limits in result.stderr
-    assert run_harken("models", "remove", "birdnet-3").returncode == 0
+    assert run_harken("models", "remove", "BirdNET-3").returncode == 0
     assert not list(installed.iterdir())
 
 

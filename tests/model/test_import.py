@@ -2,7 +2,9 @@
 
 import csv
 import json
+import os
 import signal
+import sys
 
 import numpy as np
 import onnx.parser
@@ -161,6 +163,13 @@ def test_an_onnx_network_with_overlapping_windows(level_meter, tmp_path, activat
 def test_an_onnx_import_says_what_it_lacks(level_meter, options, complaint):
     result = level_meter(*options)
     assert result.returncode == 1 and complaint in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_model_is_saved_under_a_name_that_is_not_unicode(level_meter, tmp_path):
+    path = tmp_path / os.fsdecode(b"for\xeat.harken")
+    assert level_meter("--window", 2, "--activation", "sigmoid", "-o", path).returncode == 0
+    assert harken.load_model(path).name == "for\ufffdt"
 
 
 def test_v3_as_its_makers_publish_it(tmp_path):

@@ -53,10 +53,10 @@ def analyze(
     Examples
     --------
     >>> detections = harken.analyze("card/", threshold=0.3, timezone="Europe/Paris").to_pandas()
-    >>> units = harken.analyze(samples, rate_hz=48_000, type="cluster")
+    >>> units = harken.analyze(samples, rate_hz=rate_hz, type="cluster")
     """
     loaded = options.pop("model") if isinstance(options.get("model"), Model) else None
-    options["workers"] = options.get("workers") or 1  # a notebook's process has threads
+    options["workers"] = options.get("workers") or 1  # a notebook is seldom safe to fork
     arguments = parse_options(
         command.add_arguments, options, required=["."], without=("paths", "format", "output")
     )

@@ -76,7 +76,7 @@ def embed(
     Examples
     --------
     >>> windows = harken.embed("card/", model="birds")
-    >>> labels = sklearn.cluster.KMeans(8).fit_predict(windows.vectors)
+    >>> closeness_to_first = windows.vectors @ windows.vectors[0]
     """
     loaded = options.pop("model") if isinstance(options.get("model"), Model) else None
     config = with_arguments(Config(), parse_options(add_analysis_arguments, options))
@@ -143,7 +143,7 @@ class _Channel:
         self._front_ends = [FrontEnd(each, source_rate_hz=rate_hz) for each in settings]
 
     def push(self, block: Floats | None) -> Iterator[_Window]:
-        """None ends the audio."""
+        """Yield the windows that a block completes. A block of None ends the audio."""
         recording, last = self._recording, block is None
         samples = np.empty(0, np.float32) if block is None else block[:, self._index]
         frames = {f.settings: f.finish() if last else f.push(samples) for f in self._front_ends}

@@ -32,9 +32,11 @@ def search(
     Parameters
     ----------
     examples : path, paths or array
-        Audio that holds the sound. An array needs its `rate_hz`.
+        Audio that holds the sound.
     paths : path or paths
         The files and folders to search. Give this or `state`.
+    rate_hz : int
+        The sample rate, if the example is an array.
     answers : DataFrame, rows or path, optional
         Earlier hits with an `answer`: True or "yes", False or "no", or nothing.
     **options
@@ -48,8 +50,8 @@ def search(
 
     Examples
     --------
-    >>> hits = harken.search("owl.wav", "card/", start=4.4, end=5.1, low=370, high=820)
-    >>> more = harken.search("owl.wav", state="state", top=200).to_pandas()
+    >>> hits = harken.search("song.wav", "card/", start=5, end=8, low=2000, high=8000)
+    >>> more = harken.search("song.wav", state="state", start=5, end=8, top=200).to_pandas()
     """
     model = options.pop("model") if isinstance(options.get("model"), Model) else None
     box = {name: options.pop(name, None) for name in command.BOX_OPTIONS}

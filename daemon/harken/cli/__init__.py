@@ -96,7 +96,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _log_refusal(cause: object) -> None:
-    """The user can put it right, so only `--verbose` says where it came from."""
+    """Log an error that the user can put right. Only `--verbose` adds its traceback."""
     log.error("%s", cause, exc_info=log.isEnabledFor(logging.DEBUG))
 
 
@@ -118,7 +118,7 @@ def _dispatch(argv: list[str]) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         if argv[:1] == [name]:
             if module_name.startswith("harken."):
-                # The daemon's products are tiny: more threads would only spin.
+                # The daemon's matrix products are so small that more threads would only spin.
                 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
             # torch's threads spin as they wait, which is slow on a machine with other work.
             os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -138,7 +138,7 @@ def choose_results(database: Database, arguments: argparse.Namespace, kind: type
 
 
 def _recorded_options(arguments: argparse.Namespace) -> dict[str, object]:
-    """Lists are given by their names, since their files may change."""
+    """The options for the record. It holds the names in a species list, as the file may change."""
     same = {name: getattr(arguments, name) for name in ("type", "since", "until", "reviews")}
     lists = {name: read_species(getattr(arguments, name) or ()) for name in ("species", "exclude")}
     return same | lists

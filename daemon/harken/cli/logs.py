@@ -27,7 +27,7 @@ def start_logging() -> None:
 
 
 def be_verbose() -> None:
-    """Only harken's own log: what libraries say for debugging may hold passwords."""
+    """Turn on harken's debug log. Libraries' debug logs stay off, as they may hold passwords."""
     import platform
 
     for handler in logging.getLogger().handlers:

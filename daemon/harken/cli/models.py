@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif action == "get":
         _get(name.lower(), arguments.source)
     elif action == "remove":
-        _remove(name)
+        _remove(name.lower())
     else:
         _upgrade(catalogue.model_path(name))
     return 0
@@ -78,7 +78,7 @@ def _get(name: str, source: str | None) -> None:
         load_model(path := folder / f"{name}{catalogue.SUFFIX}")
         log.info("%s is already in %s: use --model %s", name, path, name)
         return
-    if name == "birdnet":  # before the download, lest it be wasted for want of an extra
+    if name == "birdnet":  # find out before the download whether the extra is missing
         importlib.import_module("harken.model.importing.tflite.translation")
     log.info("%s. Its makers publish it at %s/records/%d", offer.summary, ZENODO, offer.record)
     log.info("its licence is %s. %s", offer.licence, offer.terms)

@@ -115,6 +115,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def given(**settings: Any) -> dict[str, Any]:
+    """The settings that the user gave. argparse has None or False for the others."""
     return {
         name: value for name, value in settings.items() if value is not None and value is not False
     }

@@ -94,7 +94,7 @@ def find(
     model: Model | None = None,
     form: str = "jsonl",
 ) -> tuple[Search, list[Hit]]:
-    """Also writes the output, if one is named."""
+    """Run the search, and write its hits to the output if one is named."""
     state, output, top = arguments.state, arguments.output, arguments.top or DEFAULT_TOP
     if bool(state) == bool(arguments.paths):
         raise HarkenError("say where to search: either files and folders (--in), or --state")

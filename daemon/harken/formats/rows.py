@@ -46,6 +46,12 @@ class Rows(list[Row]):
         Kept even when there is no row.
     problems : sentences
         What could not be read, as the command would report it.
+
+    Examples
+    --------
+    >>> rows = harken.Rows([{"label": "owl", "score": 0.9}], ["label", "score"])
+    >>> rows[0].score, rows.to_pandas().shape
+    (0.9, (1, 2))
     """
 
     def __init__(

@@ -57,7 +57,7 @@ def shipped() -> dict[str, Path]:
 
 
 def fetched() -> dict[str, Path]:
-    """The user's own come before the machine's."""
+    """The installed models by name. The user's own folder overrides the machine's."""
     found: dict[str, Path] = {}
     for folder in _folders():
         found = _models_in(folder) | found
@@ -65,7 +65,7 @@ def fetched() -> dict[str, Path]:
 
 
 def install_folder() -> Path:
-    """root fetches for the whole machine, since a service can read nobody's home."""
+    """Where a fetched model goes. For root it is the machine's folder, which a service can read."""
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0
     return _folders()[-1 if is_root and "XDG_DATA_HOME" not in os.environ else 0]
 

@@ -36,7 +36,7 @@ _NETWORKS = {kind.suffix: kind for kind in (Graph, LiteGraph, SplitGraph)}
 
 
 class Teacher(msgspec.Struct, frozen=True, kw_only=True):
-    """The model whose scores a species part learnt from."""
+    """Identifies the model from whose scores a species part was distilled."""
 
     name: str
     fingerprint: str
@@ -57,7 +57,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @functools.cached_property
     def derived(self) -> dict[str, Any]:
-        """What others have worked out from it. Kept here, that ends when the model is replaced."""
+        """A cache of values that are computed from this model, and are freed with it."""
         return {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,7 +71,7 @@ class _Manifest(msgspec.Struct, omit_defaults=True):
 
 
 def fingerprint(value: Any) -> str:
-    """A digest of a model, or of any piece of one, that changes with any weight or setting."""
+    """`identity.fingerprint`, which is computed only once for a whole model."""
     known = value.derived if isinstance(value, Model) else {}
     if "fingerprint" not in known:
         known["fingerprint"] = identity.fingerprint(value)
@@ -94,7 +94,10 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def check_replaceable(path: Path) -> None:
-    """The rule of `results` for a model, which needs no receipt: any copy shows who wrote it."""
+    """Raise `HarkenError` unless a model may be written to `path`.
+
+    This is the rule of `results`, but with no receipt: the zip file shows whether harken wrote it.
+    """
     check_unprotected(path)
     if not (path.is_file() and path.stat().st_size):
         return
@@ -119,7 +122,22 @@ def model_at(output: Path) -> Model | None:
 
 
 def load_model(model: str | Path = DEFAULT_MODEL, *, check: bool = True) -> Model:
-    """Read and check a model, given as a path or as the name of a shipped or fetched one."""
+    """Read a model. Raises `HarkenError` if it is missing, damaged or of a newer format.
+
+    Parameters
+    ----------
+    model : str or path
+        A model file, or the name of a shipped or fetched model, as `harken models` lists them.
+    check : bool
+        Run its species part once, to check that the networks fit their settings and labels.
+
+    Examples
+    --------
+    >>> model = harken.load_model("birds")
+    >>> model.name
+    'birds'
+    >>> detections = harken.analyze("card/", model=model)
+    """
     path = model_path(model)
     try:
         with zipfile.ZipFile(path) as archive:

@@ -1,8 +1,8 @@
 """Which model a station runs: the one that it is given, or what retraining has made of that one.
 
-A retrained model lies in the state folder under the fingerprint of the model that it stands in
-for, so it is found without a setting and never takes the place of another. Whatever analyses into
-the folder notes there what it has loaded, which is how `train` and `rollback` know.
+A retrained model is saved in the state folder, named by the fingerprint of the model that it
+replaces. So it is found without any setting, and never replaces a different model. Each command
+that analyses into the folder notes there which models it has loaded, for `train` and `rollback`.
 """
 
 import time
@@ -68,7 +68,7 @@ def load_station_model(name: str, state: Path | None, loaded: Model | None = Non
 def retraining_notices(
     models: Sequence[StationModel], state: Path, *, reported: Container[str]
 ) -> list[str]:
-    """What a station's owner should hear about its retraining. It reports only some labels."""
+    """Notices for a station's owner about its retraining. `reported` are the labels it reports."""
     said = [f"{each.problem}; {each.name} runs without it" for each in models if each.problem]
     said += [
         f"{each.running.name} runs in place of {each.name}" for each in models if each.is_retrained
@@ -113,7 +113,7 @@ def last_loaded(state: Path) -> LoadedModels | None:
 
 
 def _lasting_name(name: str, state: Path) -> str:
-    """The same model from any working folder, and in a copy of the state folder that holds it."""
+    """A name that finds the model from any working folder, and in a copy of the state folder."""
     if not (path := Path(name).absolute()).is_file():
         return name
     if path.is_relative_to(state.absolute()):

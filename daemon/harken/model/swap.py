@@ -20,9 +20,10 @@ def check_installable(path: Path) -> None:
 
 
 def install(candidate: Model, path: Path, *, base: Model, answers: str) -> None:
-    """What `path` held, or `base` if it is new, is kept for `roll_back`.
+    """Save `candidate` at `path`, and keep what was there, or else `base`, for `roll_back`.
 
-    After a retraining from the same answers, the way back still leads to the model before them.
+    A second retraining from the same `answers` leaves the kept model alone, so that a rollback
+    still undoes those answers.
     """
     check_installable(path)
     is_new = not path.exists()

@@ -24,7 +24,7 @@ class Output(ABC):
         """Deliver what can be delivered in the time."""
 
     def congested(self) -> bool:
-        """Whether files, which can wait, should wait for this output."""
+        """Whether it is so far behind that sources which can wait, such as files, should."""
         return False
 
     def busy(self) -> bool:

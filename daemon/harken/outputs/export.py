@@ -30,7 +30,7 @@ def write_results(
     *,
     labels: Container[str] | None = None,
 ) -> None:
-    """Of some `analyses` or of all, and of the detections only those with these `labels`."""
+    """Write the results of some `analyses`, or of all. `labels` limits the detections."""
 
     chosen = results.analyses() if analyses is None else analyses
     marks = [each.head.hex() if each.head else each.key for each in chosen]
@@ -50,7 +50,11 @@ def send_results(
     labels: Container[str] | None = None,
     interleaved: bool = False,
 ) -> None:
-    """One recording after another or, if `analyses` are all there are, `interleaved` as stored."""
+    """Give the sink one recording after another.
+
+    `interleaved` gives it the events in their stored order instead, which is faster. For that,
+    `analyses` must be all that `results` has.
+    """
 
     def batches(events: Iterator[Sound]) -> Iterator[list[Sound]]:
         if labels is not None:

@@ -15,7 +15,8 @@ from harken.store.database import open_for_reading
 from harken.store.events import events_after
 
 PAGE_EVENTS = 1000
-# ZeroMQ learns late that an answer has left, so a very low limit drops answers to a polite asker.
+# ZeroMQ learns late that an answer has left, so with a very low limit it would drop answers even
+# to a subscriber who waits for each one.
 _MAX_QUEUED_ANSWERS = 32
 
 
@@ -59,7 +60,7 @@ class HistoryServer:
                     database, request.after, since=request.since, limit=PAGE_EVENTS
                 )
         if pending and request.after and request.after.run == pending[0].run:
-            # This run may not have reached the database yet, which then takes it for unknown.
+            # A run that the database does not have yet is unknown to it, so it gives older events.
             events = [event for event in events if event.run == request.after.run]
         last = events[-1] if events else request.after
         return events + [

@@ -29,7 +29,7 @@ class Topics:
 def discovery(
     config: MqttConfig, station: str, sources: Iterable[str], *, expire_after_s: int
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The topic and content of each entity's configuration. Templates hold no one's text."""
+    """The topic and content of each entity's configuration. No user's text goes in a template."""
     topics, node = Topics(config, station), f"harken_{slug(station)}"
 
     def entity(component: str, key: str, name: str, **fields: Any) -> tuple[str, dict[str, Any]]:

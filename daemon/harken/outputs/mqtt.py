@@ -54,7 +54,7 @@ class Mqtt(Output):
         client.reconnect_delay_set(1, 15)
         client.username_pw_set(config.username, config.password)
         try:
-            config.host.encode("idna")  # paho's thread would die of it
+            config.host.encode("idna")  # an invalid name would end paho's thread
             if config.tls or config.ca_file:
                 client.tls_set(str(config.ca_file) if config.ca_file else None)
         except (OSError, UnicodeError) as error:
@@ -96,7 +96,7 @@ class Mqtt(Output):
             self.notice(f"{self._n_waiting} messages did not reach the broker")
 
     def _is_news(self, unit: Cluster) -> bool:
-        """A song is many units, and an automation wants to hear of it once."""
+        """Whether to send a unit. A song has many, so a name is sent only every few seconds."""
         if not unit.name:
             return False
         key = (unit.source, unit.name)
@@ -115,7 +115,7 @@ class Mqtt(Output):
         health = (status.state, [(each.state, each.problem) for each in status.sources])
         if connected and (health != self._health or now >= self._next_status):
             self._health, self._next_status = health, now + _STATUS_EVERY_S
-            # Again, in case the will of a run that lost its power has come late.
+            # Repeated, since the broker may send an earlier run's last will after we connect.
             self._publish(self._topics.availability, b"online", retain=True)
             self._publish(self._topics.status, encode(status))
             for source in status.sources:

@@ -33,11 +33,35 @@ def float_samples(samples: np.ndarray) -> Floats:
 class Pipeline:
     """Push NumPy blocks of any size through a model, and get the daemon's messages back.
 
-    `start_time` is that of the first sample and needs a zone. To keep learning the same clusters
-    over several recordings, give each pipeline the `clusterer` of the one before.
+    Parameters
+    ----------
+    model : Model
+        From `harken.load_model`.
+    rate_hz, channels : int
+        The sample rate and the number of channels of the blocks.
+    source : str
+        The name that the messages give the audio.
+    start_time : datetime with a time zone, optional
+        The time of the first sample.
+    top : int
+        The number of species in each ranking.
+    species : names, optional
+        Report only the classes with these labels or names.
+    threshold : float, optional
+        The least score of a detection. The default is the model's own for each class.
+    clusterer : optional
+        An earlier pipeline's `clusterer`, to go on with the clusters that it has learnt.
+    batch_s : float
+        Gather this many seconds of audio before analysing them, up to 600. Ten or more make small
+        blocks about as fast as one large one. By default a result comes as soon as its audio has.
 
-    A result comes from the push that completes its audio. With `batch_s`, blocks wait until that
-    much audio has gathered, which for ten seconds or more is as fast as pushing all in one block.
+    Examples
+    --------
+    >>> pipeline = harken.Pipeline(harken.load_model("birds"), rate_hz=rate_hz)
+    >>> messages = pipeline.push(samples) + pipeline.finish()
+    >>> rankings = [each for each in messages if isinstance(each, harken.Ranking)]
+    >>> len(rankings[0].species)
+    5
     """
 
     def __init__(

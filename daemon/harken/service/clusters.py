@@ -24,8 +24,8 @@ class Clusterers:
     ) -> list[Sound]:
         """The messages of some findings. The CRP's state goes into `batch` when it is due.
 
-        That is at once for a file, which a restart goes on with, and whenever a number is given
-        out, so that a crash cannot give it out again.
+        It is due at once for a file, since a restart resumes the file from there. It is also due
+        whenever a cluster gets a number, so that the number cannot be reused after a crash.
         """
         if not (clusterer := self._clusterer(model, batch)):
             return [each for each in findings if isinstance(each, Sound)]

@@ -172,7 +172,7 @@ class Daemon:
                     live=settings.kind in ("microphone", "stream"),
                     stop=self._stop,
                     on_due=partial(self._tasks.put, partial(self._work, name)),
-                    congested=partial(self._must_wait, settings.kind in ("files", "watch")),
+                    congested=partial(self._must_wait, settings.reads_files),
                 ),
                 models[name],
                 stamp=self._numbering.stamp,
@@ -183,7 +183,7 @@ class Daemon:
                 firsts=firsts,
             )
             listener.sensitivity_db = config.sensitivity_of(settings)
-            if self._store and settings.kind not in ("files", "watch"):
+            if self._store and not settings.reads_files:
                 site = Site(
                     name, *settings.place or (config.latitude, config.longitude), config.timezone
                 )
@@ -247,7 +247,8 @@ class Daemon:
 
     def _loop(self, publisher: Publisher) -> None:
         while not (self._stop.is_set() or self._stop_requested):
-            if publisher.has_newcomer():  # greeted soon, but a crowd cannot cause a flood
+            if publisher.has_newcomer():
+                # The status comes sooner for a new subscriber, but not once for each of many.
                 self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
             self._spectrograms.publisher.has_newcomer()  # keeps its subscriptions up to date
             if self._store and take_reload_request(self._store.state):
@@ -340,7 +341,8 @@ class Daemon:
         }
         names = dict.fromkeys(name for name, _ in uses.values())
         found = {name: load_station_model(name, config.state) for name in names}
-        for old in self._models:  # audio under way keeps an unchanged model, so hold no second copy
+        # Audio under way keeps the old object, so reuse it if the model has not changed.
+        for old in self._models:
             if (new := found.get(old.name)) and new.running_id == old.running_id:
                 found[old.name] = dataclasses.replace(new, running=old.running)
         loaded = {}
@@ -350,7 +352,7 @@ class Daemon:
         return {source: loaded[use] for source, use in uses.items()}, list(found.values())
 
     def _note_models(self, *, refusal: str | None = None) -> None:
-        """Tell `train` and `rollback` what runs, and the owner what has become of a retraining."""
+        """Note the running models for `train` and `rollback`, and announce any retraining."""
         if self._store:
             note_loaded(self._store.state, self._models, refusal=refusal)
             reported = {

@@ -149,7 +149,7 @@ def _free_endpoint() -> str:
 
 
 def _for_trial(source: SourceConfig) -> SourceConfig:
-    return replace(source, settle_s=0, realtime=source.kind in ("files", "watch"))
+    return replace(source, settle_s=0, realtime=source.reads_files)
 
 
 def _listen_briefly(config: Config) -> tuple[Status, int]:

@@ -1,4 +1,4 @@
-"""A source is `listening` only on recent evidence of a signal, whatever it says of itself."""
+"""A source's state for the status. It is `listening` only if its recent audio held a signal."""
 
 import logging
 import math
@@ -8,7 +8,7 @@ from harken.audio.signal_meter import NO_SIGNAL_AFTER_S, SignalMeter
 from harken.audio.sources.feed import Feed
 from harken.messages import SourceState
 
-# Counted from when the audio for the next result was due.
+# How long a source still counts as listening after the audio for its next result was due.
 _EVIDENCE_LASTS_S = 5.0
 # Recognising a long file can take a while, and a source that knows it is stalled says so sooner.
 STALLED_AFTER_S = 30.0
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class SourceHealth:
-    """Outlives each capture and file, so that opening a dead input again does not revive it."""
+    """It lasts across captures and files, so reopening a dead input does not hide the fault."""
 
     def __init__(self, feed: Feed) -> None:
         self.refusal: str | None = None  # why the model cannot use the present recording

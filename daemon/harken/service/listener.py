@@ -53,7 +53,7 @@ class FileTask(NamedTuple):
 
 @dataclass
 class _Run:
-    """An unbroken run of one recording through one model."""
+    """The state of one unbroken part of a recording as it goes through one model."""
 
     recording: Recording
     loaded: LoadedModel
@@ -167,7 +167,7 @@ class Listener:
         self._status.lag_s = block.age_s()
 
     def _run_for(self, block: Block) -> _Run:
-        """The present run if `block` continues it, or else a new one."""
+        """The present session if `block` continues it, or else a new one."""
         recording, first_sample = block.recording, block.first_sample
         if run := self._run:
             same_model = self._file or run.loaded.settings.key == self.loaded.settings.key

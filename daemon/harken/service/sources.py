@@ -40,7 +40,7 @@ def with_site_table(config: Config, table: SiteTable) -> Config:
     """Give each live source the position and calibration of the row that has its name."""
     sources = list(config.sources)
     for at, (name, source) in enumerate(named_sources(config).items() if sources else ()):
-        if source.kind not in ("files", "watch") and (row := table.row_of(name)):
+        if not source.reads_files and (row := table.row_of(name)):
             latitude, longitude = row.place or (source.latitude, source.longitude)
             sensitivity = source.sensitivity if row.sensitivity_db is None else row.sensitivity_db
             sources[at] = replace(

@@ -25,7 +25,7 @@ _PAUSE_S = 2.0
 
 
 class _Painter:
-    """One unbroken stretch of one channel."""
+    """Computes the spectrogram of some unbroken audio of one channel."""
 
     def __init__(self, block: Block, channel: int, band_hz: tuple[float, float]) -> None:
         rate_hz = block.recording.rate_hz
@@ -60,8 +60,8 @@ class _Painter:
 class _SpeechScreen:
     """Blanks the pictures of one channel in which someone speaks.
 
-    They are fine enough to make the words audible again. Each waits for the audio after it, so
-    that it is judged as a clip is.
+    A picture has enough detail to rebuild the words from it. Each is held until the audio after it
+    has come, so that the detector has the same context as for a clip.
     """
 
     def __init__(self, block: Block) -> None:
@@ -95,7 +95,7 @@ class _SpeechScreen:
 
 
 class Spectrograms:
-    """They have their own socket and numbering, so a subscriber to everything else gets none."""
+    """Publishes spectrograms, on a socket of their own so that other subscribers get none."""
 
     def __init__(self, publisher: Publisher, *, run: str) -> None:
         self.publisher = publisher

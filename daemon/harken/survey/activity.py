@@ -21,7 +21,7 @@ class Activity:
     hours_listened: Doubles
     detections: dict[str, Doubles]  # of the labels that were asked for
     site_hours: dict[str, Doubles]  # listened, on each day
-    first_days: dict[str, dict[str, int]]  # by site and species: a place in `days`
+    first_days: dict[str, dict[str, int]]  # by site and species: an index into `days`
 
     def accumulation(self, site: str | None = None) -> tuple[Doubles, Doubles]:
         """The hours listened, and the species detected, by the end of each day that listened."""

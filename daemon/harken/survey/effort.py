@@ -46,7 +46,7 @@ class SurveyEffort:
 
     @cached_property
     def days(self) -> list[date]:
-        """In order. A gap of over `MAX_LISTED_GAP_DAYS` in all listening has none."""
+        """The dates in order, except those in a gap of over `MAX_LISTED_GAP_DAYS` at all sites."""
         spans = sorted(
             (_local_day(site, starts_ms.min()), _local_day(site, ends_ms.max() - 1))
             for site in self.sites
@@ -61,7 +61,7 @@ class SurveyEffort:
         return days
 
     def calendars(self, site: Site) -> Iterator[tuple[Integers, Calendar]]:
-        """Runs of places in `days`, each with its calendar at a site."""
+        """Runs of consecutive indices into `days`, each with the site's calendar for those days."""
         ordinals = np.array([day.toordinal() for day in self.days])
         breaks = np.flatnonzero((np.diff(ordinals) > 1) | (ordinals[1:] % _DAYS_AT_A_TIME == 0)) + 1
         for days in np.split(np.arange(len(ordinals)), breaks):
@@ -73,7 +73,7 @@ class SurveyEffort:
         return 1000 * np.array([int(datetime.combine(d, time(), zone).timestamp()) for d in days])
 
     def minutes(self, site: Site) -> Doubles:
-        """For each day."""
+        """The minutes for which a site listened on each day."""
         edges_ms, spans = self.day_edges_ms(site), self._listening.get(site.name, ())
         return sum((e.ms_between(edges_ms) for e in spans), np.zeros(len(self.days))) / _MINUTE_MS
 
@@ -93,14 +93,14 @@ class SurveyEffort:
         return heard_ms / _MINUTE_MS
 
     def reportable_labels(self) -> set[str]:
-        """Those that some site listened for."""
+        """The labels that some site listened for."""
         used = {each.settings for spans in self._listening.values() for each in spans}
         lists = {id(self.settings[at].classes): self.settings[at].classes for at in used}
         return {named.label for classes in lists.values() for named in classes}
 
 
 def _could_report(settings: Settings, classes: Sequence[int], times_ms: Integers) -> Booleans:
-    """Shaped (classes, times)."""
+    """Whether the range model allowed each class at each time, shaped (classes, times)."""
     if settings.expected is None:
         return np.ones((len(classes), len(times_ms)), np.bool_)
     from harken.species.range import unpack_expected, week_of  # loads the model's libraries

@@ -36,7 +36,10 @@ def export_survey(
     record: Record,
     attribution: Attribution,
 ) -> None:
-    """Of all `labels` or of some, which `are_listed` if the user has asked for them by name."""
+    """Write the survey table or the Darwin Core archive.
+
+    `labels` limits the classes, and `are_listed` says that the user has named them.
+    """
     effort = SurveyEffort(database, query)  # first, since it explains an empty store
     if query.types != ("detection",) or query.reviews == "all":
         raise HarkenError(

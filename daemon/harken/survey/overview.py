@@ -8,7 +8,7 @@ from harken.store.site_effort import SiteEffort, read_site_effort
 from harken.store.sites import Site, read_sites
 
 _DAY_S = 86_400
-# A site that fell silent this long before the last one, in days and as a share of the survey.
+# A site is flagged if it stopped this long before the last, in days and as a share of the survey.
 _EARLY_DAYS, _EARLY_SHARE = 3, 0.25
 
 
@@ -21,7 +21,7 @@ class SiteOverview:
 
 
 def site_overviews(database: Database) -> list[SiteOverview]:
-    """Of everything in the store, by name."""
+    """An overview of each site in the store, in order of name."""
     totals, listening = site_totals(database), read_site_effort(database)
     overviews = [
         SiteOverview(site, listening.get(name, SiteEffort()), totals.get(name, {}))

@@ -22,7 +22,7 @@ RECORD_SUFFIX = ".record.json"
 _NAME_IN_FOLDER = f"harken{RECORD_SUFFIX}"
 _MAX_STEM_BYTES = 240  # file systems allow 255
 
-# Of a class of the model with this id.
+# From a class and its model's id to the threshold that was used.
 _ThresholdOf = Callable[[ReportedClass, str], float]
 
 
@@ -81,7 +81,7 @@ def store_record(
     notes: list[str],
     analyses: Iterable[CountedAnalysis] | None = None,
 ) -> Record:
-    """For a table of some `analyses`, or of all that the query reaches."""
+    """The record of a table of some `analyses`, or of all that the query reaches."""
     applied = Results(database, query).applied_thresholds
 
     def threshold_of(each: ReportedClass, model_id: str) -> float:

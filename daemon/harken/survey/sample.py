@@ -31,9 +31,10 @@ def sample_order(scores: Doubles, random: np.random.Generator) -> list[int]:
 
 
 def _stretched(scores: Doubles) -> Doubles:
-    """Scores that crowd under 1, with their odds divided so that the least is `_USUAL_LEAST`.
+    """Divide the scores' odds, if need be, so that the least score is at most `_USUAL_LEAST`.
 
-    Equal bands of such scores would put nearly all the differences that matter in the highest.
+    Some models' scores all lie just under 1. Strata of equal width would then put nearly all the
+    differences that matter in the highest one.
     """
     least = min(float(scores.min()), 0.9999)
     factor = max(1, least / (1 - least) * (1 - _USUAL_LEAST) / _USUAL_LEAST)
@@ -41,7 +42,7 @@ def _stretched(scores: Doubles) -> Doubles:
 
 
 def _spread(members: Sequence[int], random: np.random.Generator) -> list[int]:
-    """Steps of the golden ratio from a random start leave no large gap, wherever they stop."""
+    """The members in an order whose every beginning is spread evenly (a golden-ratio sequence)."""
     n_steps = 3 * min(len(members), MAX_SAMPLE)  # enough to reach every one of a few members
     places = (random.random() + _GOLDEN_RATIO * np.arange(n_steps)) % 1 * len(members)
     return [members[place] for place in dict.fromkeys(places.astype(int).tolist())]

@@ -40,7 +40,7 @@ def write_survey(
     labels: set[str] | None,
     are_listed: bool,
 ) -> None:
-    """Of all `labels` or of some. If they `are_listed` by name, each one has rows."""
+    """`labels` limits the classes. If the user has named them (`are_listed`), each one has rows."""
     counts = _count_detections(database, query, effort)
     shown = {label for site in counts.values() for label, days in site.items() if days.any()}
     if len(reportable := effort.reportable_labels()) <= MAX_UNDETECTED_CLASSES:
@@ -142,7 +142,7 @@ def _add_redetected(
 def _tallied(
     database: Database, site: Site, effort: SurveyEffort
 ) -> Iterator[tuple[str, Integers, Integers]]:
-    """A label, some places in `effort.days`, and its detections on them before any answer."""
+    """Yield a label, indices into `effort.days`, and its detections on them before any review."""
     for days, calendar in effort.calendars(site):
         rows, by_hour = calendar.read(database, "label", site.name)
         by_day = by_hour.reshape(len(rows), len(days), 24).sum(axis=2)
@@ -150,7 +150,7 @@ def _tallied(
 
 
 def _divided_days(query: Query, day_edges: list[np.ndarray]) -> list[Query]:
-    """Ranges that hold every site's part of the days in which the query starts and ends."""
+    """Queries for the incomplete days at the start and end of the range, which no tally covers."""
     earliest, latest = query.bounds
     inside = [each[(earliest <= each) & (each <= latest)] for each in day_edges]
     if not all(map(len, inside)):

@@ -42,7 +42,7 @@ class _Port(NamedTuple):
 def birdnet_part(
     network: Network, classes: tuple[SoundClass, ...], given: Settings
 ) -> WaveformPart:
-    """Either version, or a custom classifier on one. The length of its input tells them apart."""
+    """BirdNET V2.4 or V3.0, or a custom classifier on one. The input's length tells the version."""
     length = _ports(network)[0].shape[-1]
     rate_hz = given.rate_hz or (length // _BIRDNET_WINDOW_S if length else _V3_RATE_HZ)
     if not given.rate_hz and rate_hz not in (V2_RATE_HZ, _V3_RATE_HZ):
@@ -59,7 +59,7 @@ def birdnet_part(
 def waveform_part(
     network: Network, classes: tuple[SoundClass, ...], given: Settings
 ) -> WaveformPart:
-    """Without an activation, it gets a sigmoid unless its scores are already from 0 to 1."""
+    """Wrap any network. Its default activation is a sigmoid, or none if its scores are 0 to 1."""
     (source, *outputs), rate_hz = _ports(network), given.rate_hz
     assert rate_hz
     if not (window_samples := round((given.window_s or 0) * rate_hz) or source.shape[-1]):
@@ -126,7 +126,11 @@ def _ports(network: Network) -> list[_Port]:
 
 
 def _choose_outputs(outputs: list[_Port], n_labels: int, given: Settings) -> tuple[int, int | None]:
-    """The scores have a value for each label. The embedding is called so, or is what remains."""
+    """The indices of the outputs that hold the scores and the embedding.
+
+    Unless the user has named them, the scores are the output with a value for each label, and the
+    embedding is the one that is named so, or else the only other one.
+    """
     names, scores, embedding = [each.name for each in outputs], given.scores, given.embedding
     if unknown := {scores, embedding} - {None, NO_EMBEDDING, *names} or {scores} - {None, *names}:
         raise ValueError(f"it has no output {unknown.pop()!r}, only {', '.join(names)}")

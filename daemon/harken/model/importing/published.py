@@ -12,6 +12,7 @@ from harken.model.importing.networks import Settings
 from harken.model.importing.ranges import read_range_model
 from harken.species.stage import AnySpecies
 
+# Of BirdNET V2.4's FP32 network for TensorFlow Lite.
 _V2_NETWORK_SHA256 = "55f3e4055b1a13bfa9a2452731d0d34f6a02d6b775a334362665892794165e4c"
 # The network, labels and range model: by their names on Zenodo, then by any other that they have.
 _PATTERNS = {

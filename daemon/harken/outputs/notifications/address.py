@@ -9,10 +9,10 @@ import apprise
 from harken.config import NotifyConfig
 from harken.errors import HarkenError
 
-# Apprise gives up after 4 s. A slow service would then be sent again what it already has.
+# Apprise's own limit is 4 s, after which we would send a slow service the same message again.
 _ANSWER_TIMEOUT_S = 60.0
 
-# Its log names hosts, paths and tokens.
+# Apprise's log names hosts, paths and tokens.
 logging.getLogger("apprise").propagate = False
 
 

@@ -1,4 +1,4 @@
-"""What has been told and what is still to be sent, kept across restarts in the state folder."""
+"""What has been sent and what is still to be sent, kept across restarts in the state folder."""
 
 from pathlib import Path
 from typing import Literal
@@ -9,21 +9,21 @@ from harken.atomic import replacing
 
 
 class Note(msgspec.Struct, frozen=True):
-    """One piece of news. `text` says all that `title` does."""
+    """Several may be sent as one message under one title, so `text` repeats what `title` says."""
 
     title: str
     text: str
 
 
 class Outbox(msgspec.Struct):
-    """The notes for one address. Those that are being sent are `unanswered`."""
+    """The notifications for one address. Those that are being sent are `unanswered`."""
 
     waiting: list[Note] = []
     unanswered: list[Note] = []
 
 
 class Told(msgspec.Struct):
-    """Unix times of the last note about a species: of its detection, and of the note itself."""
+    """The Unix times at which a species' last notification was heard, and at which it was made."""
 
     heard_time: float
     time: float

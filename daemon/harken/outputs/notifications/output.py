@@ -48,7 +48,7 @@ class _Courier:
 
 
 class Notifications(Output):
-    """`sources` are those whose deafness is news."""
+    """`sources` are the names of those for which a loss of signal is notified."""
 
     def __init__(self, config: NotifyConfig, store: Store, sources: Collection[str]) -> None:
         super().__init__("notify")
@@ -82,7 +82,7 @@ class Notifications(Output):
             with self._mutex:
                 if note := self._species.of(message, time.time()):
                     self._post(note)
-                    self._store.hurry()  # or after a kill, the next one would be a first too
+                    self._store.hurry()  # unsaved, it would be a first again after a crash
         elif isinstance(message, Status) and message.state != "stopped":
             before, self._last_status = self._last_status, time.monotonic()
             with self._mutex:
@@ -115,7 +115,7 @@ class Notifications(Output):
             self.notice(f"{self._path} cannot be read, so what it held is forgotten: {error}")
         new = [each for each in addresses if each.key not in memory.outboxes]
         outboxes = {each.key: memory.outboxes.pop(each.key, Outbox()) for each in addresses}
-        # An address that has gone was most likely corrected, so its successor takes over.
+        # An address that has gone was most likely corrected, so new addresses inherit its outbox.
         orphans = dict.fromkeys(note for box in memory.outboxes.values() for note in box.waiting)
         for each in new:
             outboxes[each.key].waiting += orphans
@@ -127,7 +127,7 @@ class Notifications(Output):
         return memory
 
     def _warn_of_unanswered(self, address: Address, outbox: Outbox) -> None:
-        """The service most likely has them, and to send them again would tell people twice."""
+        """Log and drop what was being sent. It most likely arrived, and must not come twice."""
         if texts := " ".join(each.text for each in outbox.unanswered):
             self.notice(f"{address.name} had not yet confirmed this when harken stopped: {texts}")
         outbox.unanswered = []

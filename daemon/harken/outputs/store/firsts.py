@@ -21,8 +21,9 @@ _MAX_REMEMBERED_DAYS = 100_000
 class FirstMarker:
     """A detection is a first if the store knows no other of its species, site and period.
 
-    "No other" and not "none earlier": so each mark is given once, in whatever order two channels,
-    files or cards are analysed. The store is read once for each species, site and day.
+    The rule is "no other", and not "none earlier", so that each mark is given once in whatever
+    order channels, files or cards are analysed. The store is read once for each species, site and
+    day.
     """
 
     def __init__(self, store: Store) -> None:
@@ -72,7 +73,7 @@ def _names(detection: Detection) -> LabelNames:
 
 
 def _slots_of(detection: Detection, events: Iterable[Sound]) -> list[int]:
-    """When those of the events came that are of the same site and species."""
+    """The time slots of the events that have the same site and species as `detection`."""
     species = _names(detection).species
     return [
         slot_of(each.time.timestamp() if each.time else None)

@@ -31,7 +31,7 @@ MAX_PENDING_AUDIO_BYTES = 16 << 20
 _CONGESTED_AUDIO_BYTES = 8 << 20
 _CONGESTED_ENTRIES = 2_000
 _COMMIT_EVERY_S = 1.0
-_EFFORT_EVERY_S = 10.0  # with nothing heard, spare the memory card
+_EFFORT_EVERY_S = 10.0  # with no event to save, commit less often to spare a memory card
 _CHECK_EVERY_S = 6 * 3600.0
 _FAILURES = (sqlite3.Error, OSError)
 
@@ -43,7 +43,10 @@ def _zones_of(sites: Iterable[Site]) -> dict[str, tzinfo]:
 
 
 class Store(Output):
-    """`saved_clusters` is None until the database could be read."""
+    """Saves batches in its own thread, and keeps up with the edits that people make.
+
+    `saved_clusters` is None until the database could be read.
+    """
 
     def __init__(self, state: Path, *, run: str, clip_quota_bytes: int) -> None:
         super().__init__("store")
@@ -100,10 +103,11 @@ class Store(Output):
             self._wake.set()
 
     def hurry(self) -> None:
+        """Save now, and not at the next regular commit."""
         self._wake.set()
 
     def report_failure(self, error: Exception) -> None:
-        """For those who read the database, and may meet damage that writing has not."""
+        """Report an error from reading the database. If it shows damage, the store is salvaged."""
         if db.is_damage(error):
             self._damage = error
 

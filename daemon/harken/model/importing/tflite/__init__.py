@@ -1,1 +1,1 @@
-"""Translate BirdNET V2.4's TensorFlow Lite graphs to ONNX. Importing alone needs this package."""
+"""Translate BirdNET V2.4's TensorFlow Lite graphs to ONNX. Only importing a model needs this."""

@@ -28,7 +28,7 @@ _PADDINGS = ("SAME_UPPER", "VALID")  # by the source's code
 _FUSED_RELU = 1
 _CHANNELS_FIRST = [0, 3, 1, 2]
 # onnxruntime's fast kernels take channels in blocks of up to 16, and it leaves their layout to pool
-# any other number. So narrower layers are filled up to this width with channels of zeros.
+# any other number. So narrower layers are padded to this width with channels of zeros.
 _MIN_CHANNELS = 32
 
 
@@ -40,7 +40,7 @@ class Translation:
         self._writer = writer
         self._node = writer.node
         self._names = dict(given)
-        self._is_real: dict[int, Booleans] = {}  # for each channel of a tensor that was filled up
+        self._is_real: dict[int, Booleans] = {}  # which channels of a padded tensor are its own
 
     def name_of(self, wanted: int) -> str:
         for operator in self._source.between(self._names, wanted):

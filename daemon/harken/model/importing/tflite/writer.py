@@ -43,7 +43,7 @@ class GraphWriter:
         return output
 
     def shape(self, name: str) -> list[int]:
-        """With 0 for the number of rows."""
+        """The inferred shape of a tensor, with 0 for the number of rows."""
         return [each.dim_value for each in self._types[name].tensor_type.shape.dim]
 
     def constant(self, values: NDArray[Any]) -> str:
