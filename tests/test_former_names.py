@@ -3,7 +3,7 @@ import pytest
 from harken.former_names import current_key
 from harken.names import name_key
 from harken.species import SoundClass
-from harken.species_list import chosen_places, listed_places
+from harken.species_list import chosen_indices, listed_indices
 from harken_offline.datasets.label_table import read_classes
 
 
@@ -12,16 +12,16 @@ def test_every_name_that_birds_once_gave_still_chooses_its_class(birds, shared_d
     for place, former in enumerate(read_classes(shared_data / "nips4b/classes.csv")):
         assert classes[place].label == former.label
         for name in (former.scientific_name, former.common_name.upper()):
-            assert place in listed_places(classes, [name], owner="birds")
-            assert place not in chosen_places(classes, [], [name], owner="birds")
+            assert place in listed_indices(classes, [name], owner="birds")
+            assert place not in chosen_indices(classes, [], [name], owner="birds")
 
 
 def test_a_former_name_that_another_species_now_bears_chooses_that_one():
     wrens = [
         SoundClass(label=name[0], common_name=name) for name in ("Eurasian Wren", "Winter Wren")
     ]
-    assert listed_places(wrens, ["Winter Wren"], owner="") == [1]
-    assert listed_places(wrens[:1], ["Winter Wren"], owner="") == [0]
+    assert listed_indices(wrens, ["Winter Wren"], owner="") == [1]
+    assert listed_indices(wrens[:1], ["Winter Wren"], owner="") == [0]
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from harken.errors import HarkenError
 from harken.former_names import current_key
 from harken.names import name_key
 from harken.species import SoundClass
-from harken.species_list import listed_places
+from harken.species_list import listed_indices
 from harken.store.database import open_for_writing
 from harken.store.labels import Labels
 from harken_offline.datasets.spelling import settle_spellings
@@ -29,7 +29,7 @@ from harken_offline.datasets.spelling import settle_spellings
 def test_either_name_finds_the_other_and_labels_are_merged(names):
     for typed, known in (names, names[::-1]):
         classes = [SoundClass(label="Parus major"), SoundClass(label=known)]
-        assert listed_places(classes, [typed], owner="") == [1]
+        assert listed_indices(classes, [typed], owner="") == [1]
         assert settle_spellings(Counter({known: 2, typed: 1}))[0][typed] == known
 
 
@@ -46,8 +46,8 @@ def test_no_species_of_birdnet_is_taken_for_another(birdnet_files):
 def test_a_near_miss_gets_a_suggestion(birds, typed, caplog):
     suggestion = r"did you mean '(Erithacus rubecula|European Robin)'"
     with pytest.raises(HarkenError, match=suggestion):
-        listed_places(birds.species.classes, [typed], owner="birds")
-    listed_places(birds.species.classes, [typed, "Great Tit", "Kakapo"], owner="birds")
+        listed_indices(birds.species.classes, [typed], owner="birds")
+    listed_indices(birds.species.classes, [typed, "Great Tit", "Kakapo"], owner="birds")
     assert caplog.text.count("did you mean") == 1
 
 

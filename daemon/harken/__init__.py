@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from harken.subscriber import subscribe as subscribe
 
 # The module of each name. It is imported on first use, so a subscriber never loads NumPy.
-_HOMES = {
+_MODULES = {
     "analyze": "api.analysis",
     "embed": "api.embedding",
     "open_store": "api.store",
@@ -49,7 +49,7 @@ _HOMES = {
     "Pipeline": "pipeline.stream",
     "subscribe": "subscriber",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __dir__() -> list[str]:
@@ -57,6 +57,6 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'harken' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"harken.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"harken.{_MODULES[name]}"), name)

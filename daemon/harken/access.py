@@ -41,10 +41,10 @@ def add_subscribers(folder: Path, names: Sequence[str]) -> list[Path]:
 
     No key is ever replaced, and nothing is made unless every name can have one.
     """
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):
             raise HarkenError(f"{name!r}: a subscriber's name has only letters, digits, . _ and -")
-        if name in names[:place]:
+        if name in names[:index]:
             raise HarkenError(f"{name} is named twice")
         for taken in (folder / _SUBSCRIBERS / name, folder / _ALLOWED / f"{name}.key"):
             if taken.exists():
@@ -95,7 +95,7 @@ def present_key(socket: Socket, folder: Path) -> None:
     socket.curve_publickey, socket.curve_secretkey = _keys(folder / _SUBSCRIBER_SECRET)
 
 
-class Gate:
+class AccessControl:
     """Binds the daemon's sockets, behind CURVE and the list of allowed keys if there are keys."""
 
     def __init__(self, *, keys: Path | None, allow_unencrypted: bool) -> None:

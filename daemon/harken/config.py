@@ -32,11 +32,11 @@ _Address = Annotated[str, Meta(min_length=1, max_length=4000)]
 _Short = Annotated[str, Meta(max_length=1000)]
 
 
-class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ConfigTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of the configuration file."""
 
 
-class SourceConfig(Section, frozen=True, kw_only=True):
+class SourceConfig(ConfigTable, frozen=True, kw_only=True):
     """`input` is `mic`, `mic:NAME`, a URL, `-` for standard input, `demo:`, a file or a folder."""
 
     input: Annotated[str, Meta(min_length=1)]
@@ -76,12 +76,12 @@ class SourceConfig(Section, frozen=True, kw_only=True):
         return self.kind in ("files", "watch")
 
 
-class Period(Section, frozen=True, kw_only=True):
+class SchedulePeriod(ConfigTable, frozen=True, kw_only=True):
     start: str
     end: str
 
 
-class MqttConfig(Section, frozen=True, kw_only=True):
+class MqttConfig(ConfigTable, frozen=True, kw_only=True):
     host: Annotated[str, Meta(min_length=1, max_length=253)]
     port: Port | None = None
     username: _Short | None = None
@@ -99,7 +99,7 @@ class MqttConfig(Section, frozen=True, kw_only=True):
             raise ValueError("an MQTT topic cannot be empty, or hold + or #")
 
 
-class NotifyConfig(Section, frozen=True, kw_only=True):
+class NotifyConfig(ConfigTable, frozen=True, kw_only=True):
     addresses: Annotated[tuple[_Address, ...], Meta(min_length=1, max_length=20)]
     firsts: Literal["ever", "year", "day", "none"] = "year"
     species: tuple[str, ...] = ()
@@ -108,7 +108,7 @@ class NotifyConfig(Section, frozen=True, kw_only=True):
     no_files_hours: _Duration = 24.0
 
 
-class Config(Section, frozen=True, kw_only=True):
+class Config(ConfigTable, frozen=True, kw_only=True):
     """systemd/harken.toml explains every key."""
 
     model: str = "birds"
@@ -136,7 +136,7 @@ class Config(Section, frozen=True, kw_only=True):
     latitude: _Latitude | None = None
     longitude: _Longitude | None = None
     sources: Annotated[tuple[SourceConfig, ...], Meta(max_length=MAX_SOURCES)] = ()
-    schedule: tuple[Period, ...] = ()
+    schedule: tuple[SchedulePeriod, ...] = ()
     mqtt: MqttConfig | None = None
     notify: NotifyConfig | None = None
 
@@ -229,7 +229,7 @@ def _beside(config_path: Path, text: str) -> Path:
     return config_path.parent / Path(text).expanduser()
 
 
-def _check_keys(table: Any, section: type[Section]) -> None:
+def _check_keys(table: Any, section: type[ConfigTable]) -> None:
     """Refuse an unknown key by naming the nearest known one, at any depth."""
     known = typing.get_type_hints(section)
     for key, value in table.items() if isinstance(table, dict) else ():
@@ -239,7 +239,7 @@ def _check_keys(table: Any, section: type[Section]) -> None:
                 hint = "; it belongs at the top of the file, above the first [heading]"
             raise ValueError(f"unknown key {key!r}{hint}")
         for inner in typing.get_args(known[key]):
-            if isinstance(inner, type) and issubclass(inner, Section):
+            if isinstance(inner, type) and issubclass(inner, ConfigTable):
                 for each in value if isinstance(value, list) else [value]:
                     _check_keys(each, inner)
 

@@ -18,7 +18,7 @@ from harken.atomic import replacing
 from harken.errors import HarkenError
 from harken.receipts import Receipt, issue_receipt, receipts_of, recording_ids, valid_receipt
 
-WAY_ON = "choose another output, or move or delete this file"
+REFUSAL_ADVICE = "choose another output, or move or delete this file"
 
 
 @dataclass
@@ -52,8 +52,10 @@ def check_replaceable(
         return
     if not (receipt := valid_receipt(path)):
         if receipts_of(path):
-            raise HarkenError(f"{path}: has been changed since harken wrote it; {WAY_ON}")
-        raise HarkenError(f"{path}: exists, and harken has no record of writing it; {WAY_ON}")
+            raise HarkenError(f"{path}: has been changed since harken wrote it; {REFUSAL_ADVICE}")
+        raise HarkenError(
+            f"{path}: exists, and harken has no record of writing it; {REFUSAL_ADVICE}"
+        )
     _check_coverage(path, receipt, coverage)
 
 
@@ -66,7 +68,7 @@ def check_unprotected(path: Path, *, inputs: Iterable[Path | str | None] = ()) -
     if any(each and os.path.isfile(each) and path.samefile(each) for each in inputs):  # noqa: PTH113
         raise HarkenError(f"{path}: is one of the inputs; choose another output")
     if not path.stat().st_mode & stat.S_IWUSR:
-        raise HarkenError(f"{path}: is read-only; {WAY_ON}")
+        raise HarkenError(f"{path}: is read-only; {REFUSAL_ADVICE}")
 
 
 @contextmanager
@@ -118,7 +120,7 @@ def _check_coverage(path: Path, receipt: Receipt, coverage: Coverage | None) -> 
             if len(held) > 1
             else "it holds the results of a recording that this run lacks, or cannot read whole"
         )
-        raise HarkenError(f"{path}: is kept, since {cause}; {WAY_ON}")
+        raise HarkenError(f"{path}: is kept, since {cause}; {REFUSAL_ADVICE}")
 
 
 def _free_name(path: Path) -> Path:

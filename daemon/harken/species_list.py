@@ -60,20 +60,20 @@ def read_lines(path: Path) -> list[str]:
     return [line.strip() for line in lines if line.strip()]
 
 
-def listed_places(classes: Sequence[Named], species: Sequence[str], *, owner: str) -> list[int]:
+def listed_indices(classes: Sequence[Named], species: Sequence[str], *, owner: str) -> list[int]:
     """The indices of the classes that a list names, or of all if it is empty.
 
     `owner` is what messages call the holder of the classes, such as "the store".
     """
     if not species:
         return list(range(len(classes)))
-    named = _places_named(classes, species)
-    if not (places := sorted(set().union(*named.values()))):
+    named = _indices_named(classes, species)
+    if not (indices := sorted(set().union(*named.values()))):
         raise HarkenError(
             f"{owner} knows none of the listed species: {_examples(species, classes)}"
         )
     _warn_of_unknown(named, classes, owner)
-    return places
+    return indices
 
 
 def name_keys(line: str) -> set[str]:
@@ -89,42 +89,42 @@ def class_keys(named: Named) -> set[str]:
     }
 
 
-def chosen_places(
+def chosen_indices(
     classes: Sequence[Named], species: Sequence[str], exclude: Sequence[str], *, owner: str
 ) -> list[int]:
     """The indices of the classes that `species` lists, or of all, less those in `exclude`."""
-    excluded = set().union(*places_by_name(classes, exclude, owner=owner).values())
-    places = [at for at in listed_places(classes, species, owner=owner) if at not in excluded]
-    if excluded and not places:
+    excluded = set().union(*indices_by_name(classes, exclude, owner=owner).values())
+    indices = [at for at in listed_indices(classes, species, owner=owner) if at not in excluded]
+    if excluded and not indices:
         raise HarkenError(f"the exclusions leave none of the classes of {owner}")
-    return places
+    return indices
 
 
-def places_by_name(
+def indices_by_name(
     classes: Sequence[Named], names: Sequence[str], *, owner: str
 ) -> dict[str, set[int]]:
     """The indices of the classes that each name stands for. Unknown names get one warning."""
-    places = _places_named(classes, names)
-    _warn_of_unknown(places, classes, owner)
-    return places
+    indices = _indices_named(classes, names)
+    _warn_of_unknown(indices, classes, owner)
+    return indices
 
 
-def _places_named(classes: Sequence[Named], names: Sequence[str]) -> dict[str, set[int]]:
+def _indices_named(classes: Sequence[Named], names: Sequence[str]) -> dict[str, set[int]]:
     known: dict[str, set[int]] = {}
-    for place, each in enumerate(classes if names else ()):
+    for index, each in enumerate(classes if names else ()):
         for key in class_keys(each):
-            known.setdefault(key, set()).add(place)
+            known.setdefault(key, set()).add(index)
 
-    def places(keys: set[str]) -> set[int]:
+    def indices(keys: set[str]) -> set[int]:
         # On a line with two names, one that is known settles which species the other means.
         present = keys & known.keys() or {current_key(key, known) for key in keys}
         return set().union(*(known.get(key, ()) for key in present))
 
-    return {name: places(name_keys(name)) for name in names}
+    return {name: indices(name_keys(name)) for name in names}
 
 
-def _warn_of_unknown(places: dict[str, set[int]], classes: Sequence[Named], owner: str) -> None:
-    if unknown := [name for name in places if not places[name]]:
+def _warn_of_unknown(indices: dict[str, set[int]], classes: Sequence[Named], owner: str) -> None:
+    if unknown := [name for name in indices if not indices[name]]:
         examples = _examples(unknown, classes)
         log.warning("%s does not know %d listed name(s): %s", owner, len(unknown), examples)
 

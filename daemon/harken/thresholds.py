@@ -6,7 +6,7 @@ from pathlib import Path
 from harken.errors import HarkenError
 from harken.formats.delimited import NumberReader, read_table
 from harken.names import name_key
-from harken.species_list import MAX_LIST_BYTES, Named, places_by_name
+from harken.species_list import MAX_LIST_BYTES, Named, indices_by_name
 
 Thresholds = tuple[tuple[str, float], ...]  # pairs of a label or name, and its threshold
 
@@ -42,24 +42,24 @@ def read_thresholds(path: Path) -> Thresholds:
     return tuple(sorted(pairs))
 
 
-def thresholds_by_place(
+def thresholds_by_index(
     classes: Sequence[Named], thresholds: Thresholds, *, owner: str
 ) -> dict[int, float]:
     """By index of class. A row with the class's own label overrides one that names its species."""
-    places = places_by_name(classes, [name for name, _ in thresholds], owner=owner)
+    indices = indices_by_name(classes, [name for name, _ in thresholds], owner=owner)
     claims: dict[int, list[tuple[bool, str, float]]] = {}
     for name, value in thresholds:
-        for place in places[name]:
-            is_own = name_key(name) == name_key(classes[place].label)
-            claims.setdefault(place, []).append((is_own, name, value))
+        for index in indices[name]:
+            is_own = name_key(name) == name_key(classes[index].label)
+            claims.setdefault(index, []).append((is_own, name, value))
     chosen = {}
-    for place, (best, *others) in ((at, sorted(each, reverse=True)) for at, each in claims.items()):
+    for index, (best, *others) in ((at, sorted(each, reverse=True)) for at, each in claims.items()):
         if rival := next(
             (each for each in others if each[0] == best[0] and each[2] != best[2]), None
         ):
             raise HarkenError(
-                f"{classes[place].label} has two thresholds: "
+                f"{classes[index].label} has two thresholds: "
                 f"{best[2]} as {best[1]!r} and {rival[2]} as {rival[1]!r}"
             )
-        chosen[place] = best[2]
+        chosen[index] = best[2]
     return chosen

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harken.store.database import reading
-from harken.survey.soundscape import PERCENTS, read_soundscape, read_tracks
+from harken.survey.soundscape import PERCENTS, read_site_levels, read_soundscape
 from harken_offline.reports.survey import write_report
 from tests.levels.planted import plant_levels
 from tests.levels.test_levels import write_hum
@@ -34,7 +34,7 @@ def test_every_period_gives_what_its_minutes_do(planted, n_minutes, per_column):
     state, levels_db = planted
     start, minutes_db = START.timestamp() + 3600, levels_db[60 : 60 + n_minutes, 1:]
     with reading(state) as database:
-        (track,) = read_tracks(database)
+        (track,) = read_site_levels(database)
         found = read_soundscape(database, track, (start, start + 60 * n_minutes))
         assert read_soundscape(database, track, (0, 1)) is None
     assert (found.column_s, found.measured_s) == (60 * per_column, 60 * n_minutes)
@@ -53,7 +53,7 @@ def test_a_duty_cycle_is_not_drawn_as_stripes(tmp_path):
         write_hum(tmp_path / f"card/{moment:%Y%m%d_%H%M%S}Z.wav", 2, amplitudes=(0.1 + n / 100,))
     assert analyse(tmp_path / "card", state=tmp_path / "state", model="humpback", levels=True)
     with reading(tmp_path / "state") as database:
-        found = read_soundscape(database, read_tracks(database)[0])
+        found = read_soundscape(database, read_site_levels(database)[0])
     assert found.column_s == 900 and np.isfinite(found.spectrogram_db).any(axis=1).all()
 
 
@@ -65,7 +65,7 @@ def test_undated_and_uncalibrated_levels_are_kept_apart_and_reported(tmp_path):
     later = write_hum(card / "20270501_050000Z.wav", 6)
     assert analyse(later, state=state, model="humpback", levels=True, sensitivity=100)
     with reading(state) as database:
-        found = {each.title: read_soundscape(database, each) for each in read_tracks(database)}
+        found = {each.title: read_soundscape(database, each) for each in read_site_levels(database)}
     assert {title: round(each.broadband_mean_db) for title, each in found.items()} == {
         "card": 77,
         "card, uncalibrated": -43,

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from harken import HarkenError, load_model
 from harken.model.file import Model, fingerprint, save_model
 from harken.model.importing.assembly import imported_part, needs_litert, upgraded
-from harken.model.importing.labels import Labels, read_labels
-from harken.model.importing.networks import Settings
+from harken.model.importing.labels import LabelFile, read_labels
+from harken.model.importing.networks import NetworkOptions
 from harken.pipeline.selection import Selection
 from harken.runtime.graph import Graph
 from harken.runtime.lite_graph import LiteGraph
@@ -28,7 +28,7 @@ from tests.model.stand_ins import network
 from tests.support import run_harken
 
 OPERATOR, TYPE = schema.BuiltinOperator, schema.TensorType
-TWO_LABELS = Labels((SoundClass(label="a"), SoundClass(label="b")), [], {})
+TWO_LABELS = LabelFile((SoundClass(label="a"), SoundClass(label="b")), [], {})
 
 
 class Editor:
@@ -77,7 +77,7 @@ class Editor:
         builder = flatbuffers.Builder(60 << 20)
         builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
         path.write_bytes(builder.Output())
-        return imported_part("birdnet", path, labels, Settings(), None)
+        return imported_part("birdnet", path, labels, NetworkOptions(), None)
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +139,7 @@ def test_a_v3_classifier_runs_in_litert_at_32_khz_with_one_sigmoid(tmp_path):
 
 def test_an_earlier_import_is_upgraded_with_its_heads(birdnet_files, birds, windows, tmp_path):
     labels = read_labels(birdnet_files["labels"])
-    base = imported_part("birdnet", birdnet_files["network"], labels, Settings(), None)
+    base = imported_part("birdnet", birdnet_files["network"], labels, NetworkOptions(), None)
     base = replace(base, range_model=LiteGraph(birdnet_files["range"].read_bytes()))
     text = "head (float[n, 1024] x) => (float[n, 1] y) { z = MatMul(x, w) y = Sigmoid(z) }"
     head = Head(labels=("mine",), graph=Graph(network(text, w=np.full((1024, 1), 0.002))))

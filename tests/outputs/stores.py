@@ -9,7 +9,7 @@ from harken.audio.fingerprint import Fingerprint
 from harken.audio.recent import RecentAudio
 from harken.audio.recording import Recording
 from harken.messages import Cluster, ClusterChange, Detection, Numbering, new_run
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.store.entries import (
     Analysis,
     Batch,
@@ -106,7 +106,7 @@ def writing(state, start_time, *, quota_bytes=10**9, **recording):
     """One run of a daemon."""
     numbering = Numbering()
     state.mkdir(exist_ok=True)
-    scribe = Scribe(Store(state, run=numbering.run, clip_quota_bytes=quota_bytes), numbering)
+    scribe = Scribe(StoreWriter(state, run=numbering.run, clip_quota_bytes=quota_bytes), numbering)
     scribe.begin(start_time, **recording)
     try:
         yield scribe

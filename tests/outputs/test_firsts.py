@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harken.audio.recording import Recording
 from harken.messages import Detection, Numbering, new_run
 from harken.outputs.store.firsts import FirstMarker
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.store import edits
 from harken.store.database import open_for_notes, reading
 from harken.store.entries import Analysis, Batch, ReportedClass, Saved, Settings
@@ -52,7 +52,7 @@ def detection(when, label="Parmaj_song", *, site="wood", channel=1, score=0.9):
 class Station:
     def __init__(self, state):
         self._numbering = Numbering()
-        self.store = Store(state, run=self._numbering.run, clip_quota_bytes=0)
+        self.store = StoreWriter(state, run=self._numbering.run, clip_quota_bytes=0)
         self._marker = FirstMarker(self.store)
 
     def publish(self, *detections):

@@ -69,7 +69,7 @@ def broker(tmp_path):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(mqtt, "_PATIENCE_S", 0.2)
+    monkeypatch.setattr(mqtt, "_ANSWER_TIMEOUT_S", 0.2)
 
 
 def output_to(port):

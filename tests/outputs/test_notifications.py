@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from harken.config import NotifyConfig
 from harken.messages import SourceStatus, Status
 from harken.outputs.notifications import output
-from harken.outputs.notifications.memory import Memory
-from harken.outputs.notifications.news import HealthNews, SpeciesNews
+from harken.outputs.notifications.rules import HealthRules, SpeciesRules
+from harken.outputs.notifications.state import NotificationState
 from tests.outputs.test_firsts import detection, running
 from tests.store.rigs import RATE_HZ, write_song
 from tests.support import run_harken, wait_until
@@ -163,7 +163,7 @@ def test_a_damaged_memory_is_reported_and_stops_nothing(service, hasty, tmp_path
 
 
 def test_the_cool_down_holds_by_the_clock_and_by_the_audio():
-    news = SpeciesNews(NotifyConfig(addresses=("",)), Memory(), lambda _: UTC)
+    news = SpeciesRules(NotifyConfig(addresses=("",)), NotificationState(), lambda _: UTC)
     news.chosen = {"Parmaj_song", "Parmaj_call"}
 
     def is_told(heard, now=None, kind=None, label="Parmaj_song", **fields):
@@ -195,7 +195,11 @@ def test_the_cool_down_holds_by_the_clock_and_by_the_audio():
 )
 def test_deafness_must_last(states, titles):
     config = NotifyConfig(addresses=("",), no_files_hours=1)
-    news, notes, analysed_s = HealthNews(config, Memory(), lambda _: UTC, ["mic"]), [], 0
+    news, notes, analysed_s = (
+        HealthRules(config, NotificationState(), lambda _: UTC, ["mic"]),
+        [],
+        0,
+    )
     for state in states.split():
         analysed_s += state in ("listening", "no_signal")
         sources = [SourceStatus(source="mic", state=state, analysed_s=analysed_s)]

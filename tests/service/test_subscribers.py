@@ -12,11 +12,11 @@ import pytest
 import zmq
 
 import harken
-from harken.access import Gate, is_local
+from harken.access import AccessControl, is_local
 from harken.messages import Cluster, Numbering, Position, Ranking, Score, Status, encode
 from harken.outputs.history import PAGE_EVENTS, HistoryServer
 from harken.outputs.publisher import Publisher
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.store.entries import Batch, Saved
 from harken.subscriber import BEGINNING
 from tests.outputs.stores import Scribe
@@ -90,9 +90,9 @@ def test_the_command_resumes_through_its_own_and_the_daemons_restart(start_daemo
 
 
 def test_a_stuck_subscriber_blocks_nothing_and_catches_up(tmp_path):
-    gate, numbering = Gate(keys=None, allow_unencrypted=False), Numbering()
+    gate, numbering = AccessControl(keys=None, allow_unencrypted=False), Numbering()
     publisher = Publisher(gate, f"tcp://127.0.0.1:{free_port()}")
-    store = Store(tmp_path, run=numbering.run, clip_quota_bytes=0)
+    store = StoreWriter(tmp_path, run=numbering.run, clip_quota_bytes=0)
     history = HistoryServer(gate, publisher.endpoint, store, port=0)
     scribe = Scribe(store, numbering)
     scribe.begin(None, source="s")

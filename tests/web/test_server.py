@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
 
-from harken.access import Gate
+from harken.access import AccessControl
 from harken.audio.recording import Recording
 from harken.audio.sources.feed import Block
 from harken.messages import Numbering, Status
@@ -104,7 +104,7 @@ def test_a_port_in_use_is_named(dashboard):
 
 @pytest.fixture
 def publishers():
-    gate = Gate(keys=None, allow_unencrypted=False)
+    gate = AccessControl(keys=None, allow_unencrypted=False)
     pair = [Publisher(gate, "tcp://127.0.0.1:*") for _ in range(2)]
     yield pair
     for publisher in pair:
@@ -114,9 +114,9 @@ def publishers():
 
 def test_nothing_is_drawn_for_a_channel_that_nobody_watches(publishers, monkeypatch):
     publisher, made = publishers[0], []
-    painter = spectrograms._Painter
+    painter = spectrograms._ChannelSpectrogram
     monkeypatch.setattr(
-        spectrograms, "_Painter", lambda *given: made.append(given[1]) or painter(*given)
+        spectrograms, "_ChannelSpectrogram", lambda *given: made.append(given[1]) or painter(*given)
     )
     drawer = spectrograms.Spectrograms(publisher, run="run")
     block = Block(
@@ -142,7 +142,7 @@ def test_the_dashboard_subscribes_only_while_a_page_is_open(publishers, start_da
         )
         numbering.stamp(status)
         main.send(status)
-        pictures.has_newcomer()
+        pictures.has_new_subscriber()
         return {each for each in pictures.subscriptions if each.startswith(b"spectrogram")}
 
     wait_until(lambda: not subscriptions() and dashboard.get("station")["state"] == "ok")
@@ -156,7 +156,7 @@ def test_the_dashboard_subscribes_only_while_a_page_is_open(publishers, start_da
 def test_any_rate_and_band_can_be_drawn(rate_hz, band_hz):
     samples = np.random.default_rng(0).normal(size=(rate_hz + 40_000, 1)).astype(np.float32)
     block = Block(Recording(source="a", rate_hz=rate_hz), 0, samples[: 10 * rate_hz])
-    picture = spectrograms._Painter(block, 1, band_hz).paint(block, "m")
+    picture = spectrograms._ChannelSpectrogram(block, 1, band_hz).push(block, "m")
     assert any(picture.levels) and picture.bands_hz[-1] < rate_hz / 2
 
 

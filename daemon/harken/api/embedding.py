@@ -114,14 +114,14 @@ def _embed_recording(
     assert model.species
     if warning := band_warning(model, recording):
         log.warning("%s: %s", recording.name, warning)
-    channels: list[_Channel] = []
+    channels: list[_ChannelEmbedder] = []
     expected = None
     try:
         for first_sample, block in blocks:
             if first_sample != expected:  # the start, or a triggered recording skipped some quiet
                 rows.add(window for each in channels for window in each.push(None))
                 channels = [
-                    _Channel(model.species, recording, index, first_sample)
+                    _ChannelEmbedder(model.species, recording, index, first_sample)
                     for index in range(recording.channels)
                 ]
             expected = first_sample + len(block)
@@ -130,7 +130,7 @@ def _embed_recording(
         rows.add(window for each in channels for window in each.push(None))
 
 
-class _Channel:
+class _ChannelEmbedder:
     """The windows of one channel of some unbroken audio."""
 
     def __init__(

@@ -18,7 +18,7 @@ from harken.model.file import Model, fingerprint
 from harken.results import check_replaceable, covering
 from harken.store.database import Database
 from harken.store.results import Query, Results
-from harken.survey.record import Record, make_record, store_record
+from harken.survey.record import ExportRecord, make_record, store_record
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def run_record(
     options: Mapping[str, object],
     database: Database | None,
     problems: list[str],
-) -> Record:
+) -> ExportRecord:
     """The record of a finished run. Its model is the whole one, even if only a part has run."""
     if database:
         analyses = Results(database, Query()).analyses([each.key for each in plan.recordings])

@@ -50,7 +50,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # Python's own is 700
 log = logging.getLogger("harken")
 
 
-class _DiscreetParser(argparse.ArgumentParser):
+class _RedactingParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(without_secrets(message))
 
@@ -111,7 +111,7 @@ def _hide_secrets_from_process_list(argv: list[str]) -> None:
 
 
 def _dispatch(argv: list[str]) -> int:
-    parser = _DiscreetParser(prog="harken", description="Acoustic wildlife monitoring.")
+    parser = _RedactingParser(prog="harken", description="Acoustic wildlife monitoring.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, (module_name, summary) in COMMANDS.items():

@@ -13,7 +13,7 @@ from harken.formats.destination import format_of, is_folder
 from harken.formats.tables import FORMATS, Csv, JsonLines, Table, chosen_types, level_table
 from harken.outputs.export import write_effort, write_results
 from harken.results import check_unprotected
-from harken.species_list import chosen_places, read_species
+from harken.species_list import chosen_indices, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels
 from harken.store.levels import has_levels
@@ -21,7 +21,7 @@ from harken.store.results import Query, Results, Rethreshold, omissions
 from harken.survey.attribution import Attribution
 from harken.survey.export import SURVEY_FORMATS, export_clips, export_survey, prepare_folder
 from harken.survey.record import recorded, store_record
-from harken.thresholds import read_thresholds, thresholds_by_place
+from harken.thresholds import read_thresholds, thresholds_by_index
 
 _OWNER = "the store"
 
@@ -64,30 +64,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     is_zip = (output or "").lower().endswith(".zip")
-    form = arguments.format or ("dwc" if is_zip else format_of(output))
-    kind = level_table(form) if arguments.type == "level" else FORMATS.get(form, Csv)
+    format_name = arguments.format or ("dwc" if is_zip else format_of(output))
+    kind = level_table(format_name) if arguments.type == "level" else FORMATS.get(format_name, Csv)
     if arguments.type == "level" and arguments.clips:
         raise HarkenError("sound levels have no clips")
     attribution = Attribution(*(getattr(arguments, name) for name in Attribution._fields))
-    if form != "dwc" and (stated := [name for name, text in attribution._asdict().items() if text]):
+    if format_name != "dwc" and (
+        stated := [name for name, text in attribution._asdict().items() if text]
+    ):
         raise HarkenError(f"--{stated[0]} is for --format dwc")
     if output and not is_folder(output):
         lists = [*(arguments.species or ()), *(arguments.exclude or ()), arguments.thresholds]
         check_unprotected(Path(output), inputs=lists)
     with reading(arguments.state) as database:
         query, results, labels, notes = choose_results(database, arguments, kind)
-        options = _recorded_options(arguments) | {"format": form}
+        options = _recorded_options(arguments) | {"format": format_name}
         record = cache(lambda: store_record(database, query, "export", options, notes=notes))
-        if arguments.type == "effort" and (form not in ("jsonl", "csv") or arguments.clips):
+        if arguments.type == "effort" and (format_name not in ("jsonl", "csv") or arguments.clips):
             raise HarkenError("effort comes as jsonl or csv, and has no clips")
         if arguments.clips:
             prepare_folder(arguments.clips, output)
-        if form in SURVEY_FORMATS:
+        if format_name in SURVEY_FORMATS:
             are_listed = bool(arguments.species)
             export_survey(
                 database,
                 query,
-                form,
+                format_name,
                 output,
                 labels=labels,
                 are_listed=are_listed,
@@ -97,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             with recorded(output, record):
                 if arguments.type == "effort":
-                    write_effort(results.effort(), form, output)
+                    write_effort(results.effort(), format_name, output)
                 else:
                     write_results(results, kind, output, labels=labels)
         if arguments.clips:
@@ -149,15 +151,15 @@ def _chosen_labels(database: Database, arguments: argparse.Namespace) -> set[str
         return None
     known = Labels(database).known()
     species, exclude = (read_species(each or ()) for each in (arguments.species, arguments.exclude))
-    return {known[at].label for at in chosen_places(known, species, exclude, owner=_OWNER)}
+    return {known[at].label for at in chosen_indices(known, species, exclude, owner=_OWNER)}
 
 
 def _rethreshold(database: Database, arguments: argparse.Namespace) -> Rethreshold | None:
     own: dict[str, float] = {}
     if arguments.thresholds:
         known, table = Labels(database).known(), read_thresholds(arguments.thresholds)
-        by_place = thresholds_by_place(known, table, owner=_OWNER)
-        own = {known[at].label: threshold for at, threshold in by_place.items()}
+        by_index = thresholds_by_index(known, table, owner=_OWNER)
+        own = {known[at].label: threshold for at, threshold in by_index.items()}
     if not (own or arguments.threshold):
         return None
     return lambda each: own.get(each.label, arguments.threshold)

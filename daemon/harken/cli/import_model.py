@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from harken.model.catalogue import OFFERS
+    from harken.model.catalogue import PUBLISHED_MODELS
     from harken.model.file import (
         Model,
-        check_replaceable,
+        check_model_replaceable,
         load_model,
         model_at,
         model_name,
@@ -44,11 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
     )
     from harken.model.importing.assembly import imported_part, upgraded
     from harken.model.importing.labels import read_labels
-    from harken.model.importing.networks import V2_RATE_HZ, Settings
+    from harken.model.importing.networks import V2_RATE_HZ, NetworkOptions
     from harken.model.importing.ranges import read_range_model
 
     path, output = arguments.network, arguments.output
-    check_replaceable(output)
+    check_model_replaceable(output)
     if arguments.range_labels and not arguments.range_model:
         raise HarkenError("--range-labels needs --range-model")
     labels = read_labels(arguments.labels)
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         clusters = (model_at(output) or load_model()).clusters
     names = ("rate", "window", "hop", "activation", "scores", "embedding")
-    given = Settings._make(getattr(arguments, name) for name in names)
+    given = NetworkOptions._make(getattr(arguments, name) for name in names)
     ranges = None
     if arguments.range_model:
         ranges = read_range_model(arguments.range_model, labels, arguments.range_labels)
@@ -73,14 +73,14 @@ def run(arguments: argparse.Namespace) -> int:
         )
     except (ValueError, RuntimeError) as error:
         raise HarkenError(f"{path}: {error}") from error
-    offer = None
+    published = None
     if arguments.kind == "birdnet":
-        offer = OFFERS["birdnet" if original.rate_hz == V2_RATE_HZ else "birdnet-3"]
-    licence = offer.licence if offer else None
+        published = PUBLISHED_MODELS["birdnet" if original.rate_hz == V2_RATE_HZ else "birdnet-3"]
+    licence = published.licence if published else None
     save_model(
         Model(name=model_name(output), species=part, clusters=clusters, licence=licence), output
     )
     log.info("wrote %s: %d classes at %d Hz", output, len(part.classes), original.rate_hz)
-    if offer:
-        log.info("BirdNET's licence is %s. %s", offer.licence, offer.terms)
+    if published:
+        log.info("BirdNET's licence is %s. %s", published.licence, published.terms)
     return 0

@@ -12,14 +12,14 @@ _VERBOSE_FORMAT = "%(asctime)s %(levelname)s %(name)s [%(threadName)s]: %(messag
 log = logging.getLogger("harken")
 
 
-class _DiscreetFormatter(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return without_secrets(super().format(record))
 
 
 def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_DiscreetFormatter("harken: %(message)s"))
+    handler.setFormatter(_RedactingFormatter("harken: %(message)s"))
     logging.basicConfig(handlers=[handler])
     for package in _PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
@@ -31,8 +31,8 @@ def be_verbose() -> None:
     import platform
 
     for handler in logging.getLogger().handlers:
-        if isinstance(handler.formatter, _DiscreetFormatter):
-            handler.setFormatter(_DiscreetFormatter(_VERBOSE_FORMAT))
+        if isinstance(handler.formatter, _RedactingFormatter):
+            handler.setFormatter(_RedactingFormatter(_VERBOSE_FORMAT))
     for package in _PACKAGES:
         logging.getLogger(package).setLevel(logging.DEBUG)
     python = platform.python_version()

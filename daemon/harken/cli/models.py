@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harken.errors import HarkenError
 from harken.model import catalogue
-from harken.model.catalogue import OFFERS
+from harken.model.catalogue import PUBLISHED_MODELS
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,12 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("action", nargs="?", choices=["list", "get", "remove", "upgrade"], default="list")
-    add("name", nargs="?", metavar="NAME", help=f"{', '.join(OFFERS)}; to upgrade, a model file")
+    add(
+        "name",
+        nargs="?",
+        metavar="NAME",
+        help=f"{', '.join(PUBLISHED_MODELS)}; to upgrade, a model file",
+    )
     add("--from", dest="source", metavar="DIR|URL", help="get: the makers' files, or a mirror")
 
 
@@ -46,10 +51,10 @@ def _list() -> None:
         summary = catalogue.SHIPPED_SUMMARIES.get(name, "")
         rows.append((name, "shipped", _size(path), f"see {name}.md", summary))
     fetched = catalogue.fetched()
-    for name, offer in OFFERS.items():
+    for name, published in PUBLISHED_MODELS.items():
         path_of = fetched.get(name)
-        state = ("fetched", _size(path_of)) if path_of else ("available", offer.download)
-        rows.append((name, *state, offer.licence, offer.summary))
+        state = ("fetched", _size(path_of)) if path_of else ("available", published.download)
+        rows.append((name, *state, published.licence, published.summary))
     listed = {row[0] for row in rows}
     rows += [
         (name, "added", _size(at), "", "") for name, at in fetched.items() if name not in listed
@@ -71,8 +76,10 @@ def _get(name: str, source: str | None) -> None:
     if name in catalogue.shipped():
         log.info("%s comes with harken: use --model %s", name, name)
         return
-    if not (offer := OFFERS.get(name)):
-        raise HarkenError(f"{name}: no such model to fetch; there are {', '.join(OFFERS)}")
+    if not (published := PUBLISHED_MODELS.get(name)):
+        raise HarkenError(
+            f"{name}: no such model to fetch; there are {', '.join(PUBLISHED_MODELS)}"
+        )
     folder = catalogue.install_folder()
     with suppress(HarkenError):  # one that is absent or damaged is fetched
         load_model(path := folder / f"{name}{catalogue.SUFFIX}")
@@ -80,8 +87,10 @@ def _get(name: str, source: str | None) -> None:
         return
     if name == "birdnet":  # find out before the download whether the extra is missing
         importlib.import_module("harken.model.importing.tflite.translation")
-    log.info("%s. Its makers publish it at %s/records/%d", offer.summary, ZENODO, offer.record)
-    log.info("its licence is %s. %s", offer.licence, offer.terms)
+    log.info(
+        "%s. Its makers publish it at %s/records/%d", published.summary, ZENODO, published.record
+    )
+    log.info("its licence is %s. %s", published.licence, published.terms)
     os.umask(0o022)  # a service runs as another user
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the downloads are removed
     try:
@@ -94,7 +103,7 @@ def _get(name: str, source: str | None) -> None:
 
 
 def _remove(name: str) -> None:
-    if name not in OFFERS or not (path := catalogue.fetched().get(name)):
+    if name not in PUBLISHED_MODELS or not (path := catalogue.fetched().get(name)):
         raise HarkenError(f"{name}: is not a model that has been fetched")
     path.unlink()
     log.info("removed %s", path)
@@ -103,7 +112,7 @@ def _remove(name: str) -> None:
 def _upgrade(path: Path) -> None:
     from msgspec.structs import replace
 
-    from harken.model.file import check_replaceable, fingerprint, load_model, save_model
+    from harken.model.file import check_model_replaceable, fingerprint, load_model, save_model
     from harken.model.importing.assembly import upgraded
 
     model = load_model(path)
@@ -114,6 +123,6 @@ def _upgrade(path: Path) -> None:
     if fingerprint(species) == fingerprint(model.species):
         log.info("%s: has nothing to upgrade", path)
         return
-    check_replaceable(path)
+    check_model_replaceable(path)
     save_model(replace(model, species=species), path)
     log.info("upgraded %s", path)

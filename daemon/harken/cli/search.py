@@ -58,14 +58,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths, output = arguments.examples, arguments.output
-    form = arguments.format or format_of(output and str(output))
-    if form not in HIT_FORMATS:
+    format_name = arguments.format or format_of(output and str(output))
+    if format_name not in HIT_FORMATS:
         raise HarkenError(f"{output}: hits come only as {', '.join(HIT_FORMATS)}; give --format")
     examples = read_examples(paths, arguments)
     answers = read_answers(arguments.answers) if arguments.answers else []
-    search, hits = find(arguments, examples, answers, form=form)
+    search, hits = find(arguments, examples, answers, format_name=format_name)
     if not output:
-        sys.stdout.buffer.write(hits_table(hits, form, search.durations_s))
+        sys.stdout.buffer.write(hits_table(hits, format_name, search.durations_s))
     return 1 if search.problems else 0
 
 
@@ -92,7 +92,7 @@ def find(
     answers: Sequence[Answer],
     *,
     model: Model | None = None,
-    form: str = "jsonl",
+    format_name: str = "jsonl",
 ) -> tuple[Search, list[Hit]]:
     """Run the search, and write its hits to the output if one is named."""
     state, output, top = arguments.state, arguments.output, arguments.top or DEFAULT_TOP
@@ -127,5 +127,5 @@ def find(
         for problem in search.problems:
             log.error("%s", problem)
         if file:
-            file.write(hits_table(hits, form, search.durations_s))
+            file.write(hits_table(hits, format_name, search.durations_s))
     return search, hits

@@ -17,7 +17,7 @@ SHIPPED_SUMMARIES = {
 }
 
 
-class Offer(NamedTuple):
+class PublishedModel(NamedTuple):
     """A model that its makers publish on Zenodo."""
 
     summary: str
@@ -28,8 +28,8 @@ class Offer(NamedTuple):
     download: str
 
 
-OFFERS = {
-    "birdnet": Offer(
+PUBLISHED_MODELS = {
+    "birdnet": PublishedModel(
         summary="BirdNET V2.4: 6,522 classes, worldwide",
         licence="CC BY-NC-SA 4.0",
         terms="It allows no commercial use, and applies to any model that you build on it.",
@@ -37,7 +37,7 @@ OFFERS = {
         files=("BirdNET_v2.4_tflite.zip",),
         download="77 MB",
     ),
-    "birdnet-3": Offer(
+    "birdnet-3": PublishedModel(
         summary="BirdNET V3.0: 11,725 classes, at ten times the arithmetic",
         licence="Apache 2.0",
         terms="Its makers' Zenodo record has their terms of use.",
@@ -79,11 +79,11 @@ def model_path(model: str | Path) -> Path:
     named, name = fetched() | shipped(), str(model).lower()
     if path := named.get(str(model)) or named.get(name):
         return path
-    if name in OFFERS:
+    if name in PUBLISHED_MODELS:
         is_service = "INVOCATION_ID" in os.environ and FOLDER_VARIABLE not in os.environ
         command = f"{'sudo ' if is_service else ''}harken models get {name}"
         raise HarkenError(f"{name} has not been fetched; run: {command}")
-    names = ", ".join(dict.fromkeys([*shipped(), *named, *OFFERS]))
+    names = ", ".join(dict.fromkeys([*shipped(), *named, *PUBLISHED_MODELS]))
     raise HarkenError(f"{model}: no such model file; the named models are {names}")
 
 

@@ -18,7 +18,7 @@ from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
 from harken.identity import array_bytes, array_from_bytes, digest_of, stored
 from harken.model.catalogue import model_path as model_path
-from harken.results import WAY_ON, check_unprotected
+from harken.results import REFUSAL_ADVICE, check_unprotected
 from harken.runtime.graph import Graph
 from harken.runtime.lite_graph import LiteGraph
 from harken.runtime.network import Network
@@ -35,7 +35,7 @@ _LARGE_BYTES = 8 << 20
 _NETWORKS = {kind.suffix: kind for kind in (Graph, LiteGraph, SplitGraph)}
 
 
-class Teacher(msgspec.Struct, frozen=True, kw_only=True):
+class TeacherId(msgspec.Struct, frozen=True, kw_only=True):
     """Identifies the model from whose scores a species part was distilled."""
 
     name: str
@@ -49,7 +49,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     species: AnySpecies | None = None
     clusters: ClusterPart | None = None
     licence: str | None = None  # of imported weights or of a teacher, where it is known
-    teacher: Teacher | None = None
+    teacher: TeacherId | None = None
 
     def __post_init__(self) -> None:
         if self.species is None and self.clusters is None:
@@ -93,7 +93,7 @@ def save_model(model: Model, path: Path) -> None:
             archive.writestr(zipfile.ZipInfo(name), content)
 
 
-def check_replaceable(path: Path) -> None:
+def check_model_replaceable(path: Path) -> None:
     """Raise `HarkenError` unless a model may be written to `path`.
 
     This is the rule of `results`, but with no receipt: the zip file shows whether harken wrote it.
@@ -105,10 +105,10 @@ def check_replaceable(path: Path) -> None:
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         members = {member.filename: member for member in archive.infolist()}
     if _MANIFEST not in members:
-        raise HarkenError(f"{path}: exists, and is not a harken model; {WAY_ON}")
+        raise HarkenError(f"{path}: exists, and is not a harken model; {REFUSAL_ADVICE}")
     # `save_model` leaves its members undated, and every zip tool dates what it changes.
     if any(member.date_time != zipfile.ZipInfo().date_time for member in members.values()):
-        raise HarkenError(f"{path}: has been changed since harken wrote it; {WAY_ON}")
+        raise HarkenError(f"{path}: has been changed since harken wrote it; {REFUSAL_ADVICE}")
 
 
 def model_name(path: Path) -> str:

@@ -69,8 +69,8 @@ def retraining_notices(
     models: Sequence[StationModel], state: Path, *, reported: Container[str]
 ) -> list[str]:
     """Notices for a station's owner about its retraining. `reported` are the labels it reports."""
-    said = [f"{each.problem}; {each.name} runs without it" for each in models if each.problem]
-    said += [
+    notices = [f"{each.problem}; {each.name} runs without it" for each in models if each.problem]
+    notices += [
         f"{each.running.name} runs in place of {each.name}" for each in models if each.is_retrained
     ]
     parts = [each.running.species for each in models if each.running.species]
@@ -79,14 +79,14 @@ def retraining_notices(
     }
     added = learnt.difference(each.label for part in parts for each in part.base.classes)
     if hidden := sorted(label for label in added if label not in reported):
-        said.append(f"the species list leaves out what retraining added: {', '.join(hidden)}")
+        notices.append(f"the species list leaves out what retraining added: {', '.join(hidden)}")
     paths = set(retrained_paths(state))
     if paths and not (learnt or paths & {retrained_path(state, each.given_id) for each in models}):
-        said.append(
+        notices.append(
             f"the retraining in {state} was of another model; to teach this one, "
             f"run: harken train {state}"
         )
-    return said
+    return notices
 
 
 def note_loaded(state: Path, models: Iterable[StationModel], *, refusal: str | None = None) -> None:

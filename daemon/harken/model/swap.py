@@ -9,14 +9,14 @@ from pathlib import Path
 
 from harken.atomic import copy_access, copy_owner, replacing
 from harken.errors import HarkenError
-from harken.model.file import Model, check_replaceable, load_model, model_at, save_model
+from harken.model.file import Model, check_model_replaceable, load_model, model_at, save_model
 
 _PREVIOUS, _ROLLED_BACK, _ANSWERS = "previous", "rolled-back", "answers"
 
 
 def check_installable(path: Path) -> None:
     for each in (path, _beside(path, _PREVIOUS)):
-        check_replaceable(each)
+        check_model_replaceable(each)
 
 
 def install(candidate: Model, path: Path, *, base: Model, answers: str) -> None:
@@ -63,7 +63,7 @@ def roll_back(path: Path) -> None:
             f"{path}: no retraining has replaced it, so there is nothing to go back to"
         )
     load_model(previous)  # never put a damaged file in a working one's place
-    check_replaceable(rolled_back_path(path))
+    check_model_replaceable(rolled_back_path(path))
     if path.is_file():
         with replacing(rolled_back_path(path)) as file:
             file.write(path.read_bytes())

@@ -75,16 +75,16 @@ def send_results(
         sink.end(analysis.duration_s)
 
 
-def write_effort(spans: Iterable[Effort], form: str, output: str | None) -> None:
-    """`form` is jsonl or csv."""
+def write_effort(spans: Iterable[Effort], format_name: str, output: str | None) -> None:
+    """`format_name` is jsonl or csv."""
     path = Path(output) if output else None
     if path and output:
         if is_folder(output):
             path.mkdir(parents=True, exist_ok=True)
-            path /= f"effort.{form}"
+            path /= f"effort.{format_name}"
         check_not_audio(path)
     with writing(path) if path else nullcontext(sys.stdout.buffer) as out:
-        if form == "jsonl":
+        if format_name == "jsonl":
             out.writelines(encode(span) + b"\n" for span in spans)
         else:
             rows = ([getattr(span, column) for column in EFFORT_COLUMNS] for span in spans)

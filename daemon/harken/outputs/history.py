@@ -7,10 +7,10 @@ from contextlib import closing
 import msgspec
 import zmq
 
-from harken.access import Gate
+from harken.access import AccessControl
 from harken.errors import HarkenError
 from harken.messages import Event, HistoryReply, HistoryRequest, companion_endpoint, encode
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.store.database import open_for_reading
 from harken.store.events import events_after
 
@@ -23,11 +23,13 @@ _MAX_QUEUED_ANSWERS = 32
 class HistoryServer:
     """A REP socket beside the publisher, served by its own thread. Port 0 is any free one."""
 
-    def __init__(self, gate: Gate, publisher_endpoint: str, store: Store, *, port: int) -> None:
+    def __init__(
+        self, access: AccessControl, publisher_endpoint: str, store: StoreWriter, *, port: int
+    ) -> None:
         endpoint = companion_endpoint(publisher_endpoint, "history", port)
-        self._gate = gate
+        self._access = access
         self._store = store
-        self._socket = gate.bind(zmq.REP, endpoint, sndhwm=_MAX_QUEUED_ANSWERS)
+        self._socket = access.bind(zmq.REP, endpoint, sndhwm=_MAX_QUEUED_ANSWERS)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         threading.Thread(target=self._serve, name="history", daemon=True).start()
 
@@ -41,7 +43,7 @@ class HistoryServer:
                 return
 
     def _answer(self, request: zmq.Frame) -> list[bytes]:
-        if not self._gate.still_admits(request):
+        if not self._access.still_admits(request):
             return [encode(HistoryReply(problem="this key has been revoked"))]
         try:
             events = self._events(msgspec.json.decode(request.bytes, type=HistoryRequest))

@@ -21,7 +21,7 @@ from harken.outputs.home_assistant import Topics, discovery
 MAX_WAITING_MESSAGES = 5_000
 _CONGESTED_MESSAGES = 1_000
 _KEEP_ALIVE_S = 15
-_PATIENCE_S = 3.0
+_ANSWER_TIMEOUT_S = 3.0
 _STATUS_EVERY_S = 30.0
 _SAME_SOUND_EVERY_S = 10.0
 
@@ -67,7 +67,7 @@ class Mqtt(Output):
         if isinstance(message, Status):
             self._send_status(message)
         elif isinstance(message, Detection | Level) or (
-            isinstance(message, Cluster) and self._is_news(message)
+            isinstance(message, Cluster) and self._is_due(message)
         ):
             if self._n_waiting >= MAX_WAITING_MESSAGES:
                 self.status.dropped += 1
@@ -80,7 +80,7 @@ class Mqtt(Output):
         return self._n_waiting > _CONGESTED_MESSAGES and self.busy()
 
     def busy(self) -> bool:
-        return self._n_waiting > 0 and time.monotonic() - self._last_answer < _PATIENCE_S
+        return self._n_waiting > 0 and time.monotonic() - self._last_answer < _ANSWER_TIMEOUT_S
 
     def close(self, timeout_s: float) -> None:
         deadline = time.monotonic() + min(timeout_s, 1.0)
@@ -95,7 +95,7 @@ class Mqtt(Output):
         if self._n_waiting:
             self.notice(f"{self._n_waiting} messages did not reach the broker")
 
-    def _is_news(self, unit: Cluster) -> bool:
+    def _is_due(self, unit: Cluster) -> bool:
         """Whether to send a unit. A song has many, so a name is sent only every few seconds."""
         if not unit.name:
             return False
@@ -108,7 +108,7 @@ class Mqtt(Output):
 
     def _send_status(self, status: Status) -> None:
         now, connected = time.monotonic(), self._client.is_connected()
-        if (self._n_waiting or not connected) and now - self._last_answer > _PATIENCE_S:
+        if (self._n_waiting or not connected) and now - self._last_answer > _ANSWER_TIMEOUT_S:
             silence = f"no answer from {self._config.host}:{self._port}"
             return self._report(self._refusal or silence)
         self._report(None)

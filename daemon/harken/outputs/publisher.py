@@ -4,7 +4,7 @@ import time
 
 import zmq
 
-from harken.access import Gate
+from harken.access import AccessControl
 from harken.messages import Message, encode
 from harken.outputs.base import Output
 
@@ -18,12 +18,14 @@ _READABLE = int(zmq.POLLIN)
 class Publisher(Output):
     """An XPUB socket: to subscribers a PUB, but it sees them arrive. For one thread only."""
 
-    def __init__(self, gate: Gate, endpoint: str, *, max_queued: int = MAX_QUEUED_MESSAGES) -> None:
+    def __init__(
+        self, access: AccessControl, endpoint: str, *, max_queued: int = MAX_QUEUED_MESSAGES
+    ) -> None:
         super().__init__("zeromq")
-        self._socket = gate.bind(zmq.XPUB, endpoint, sndhwm=max_queued, xpub_verbose=1)
+        self._socket = access.bind(zmq.XPUB, endpoint, sndhwm=max_queued, xpub_verbose=1)
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         self.subscriptions: set[bytes] = set()
-        self._gate = gate
+        self._access = access
         self._n_revocations = 0
         self._is_bound = True
 
@@ -31,22 +33,22 @@ class Publisher(Output):
         self._socket.send(message.topic.encode(), zmq.SNDMORE)
         self._socket.send(encode(message))
 
-    def has_newcomer(self) -> bool:
+    def has_new_subscriber(self) -> bool:
         """Whether anyone has subscribed since the last call. Call it often, to enforce keys."""
         self._drop_revoked()
-        newcomer = False
+        is_new = False
         while int(self._socket.getsockopt(zmq.EVENTS)) & _READABLE:
             notice = self._socket.recv()
             if notice[:1] == b"\1":
-                newcomer = True
+                is_new = True
                 self.subscriptions.add(notice[1:])
             else:
                 self.subscriptions.discard(notice[1:])
-        return newcomer
+        return is_new
 
     def _drop_revoked(self) -> None:
         """ZeroMQ cannot end one connection, so all are ended. Those who may, come straight back."""
-        if self._is_bound and self._n_revocations != (count := self._gate.n_revocations()):
+        if self._is_bound and self._n_revocations != (count := self._access.n_revocations()):
             self._n_revocations, self._is_bound = count, False
             self._socket.unbind(self.endpoint)
             time.sleep(_UNBIND_S)

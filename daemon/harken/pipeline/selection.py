@@ -20,8 +20,8 @@ from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.detections import window_threshold
 from harken.species.range import NOT_COVERED
-from harken.species_list import chosen_places, read_common_names, read_species
-from harken.thresholds import Thresholds, read_thresholds, thresholds_by_place
+from harken.species_list import chosen_indices, read_common_names, read_species
+from harken.thresholds import Thresholds, read_thresholds, thresholds_by_index
 
 DEFAULT_TOP = 5
 Place = tuple[float, float]  # latitude and longitude
@@ -107,8 +107,8 @@ class Selection:
 
     def _build(self, model: Model) -> Catalogue:
         classes, owner = model.species.classes if model.species else (), f"the model {model.name}"
-        columns = chosen_places(classes, self.species, self.exclude, owner=owner)
-        own = thresholds_by_place(classes, self.thresholds, owner=owner)
+        columns = chosen_indices(classes, self.species, self.exclude, owner=owner)
+        own = thresholds_by_index(classes, self.thresholds, owner=owner)
         chosen = []
         for at in columns:
             usual = classes[at].threshold

@@ -4,7 +4,7 @@ import time
 
 from harken.messages import Cluster, ClusterChange, Sound
 from harken.model.file import Model
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.pipeline.analysis import Finding
 from harken.pipeline.clusterer import Clusterer, mixture_id
 from harken.store.crp_state import SavedClusters
@@ -14,7 +14,7 @@ _CHECKPOINT_EVERY_S = 60.0
 
 
 class Clusterers:
-    def __init__(self, store: Store | None) -> None:
+    def __init__(self, store: StoreWriter | None) -> None:
         self._store = store
         self._clusterers: dict[str, Clusterer] = {}
         self._unsaved_since: dict[str, float] = {}

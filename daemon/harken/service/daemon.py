@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
-from harken.access import Gate
+from harken.access import AccessControl
 from harken.audio.sources.feed import Feed, Source
 from harken.config import Config
 from harken.errors import HarkenError
@@ -23,7 +23,7 @@ from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
 from harken.outputs.store.firsts import FirstMarker
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.outputs.systemd import Notifier
 from harken.pipeline.analysis import model_needs
 from harken.pipeline.selection import Selection
@@ -74,7 +74,7 @@ class Daemon:
         self._stop_requested = False
         self._listeners: dict[str, Listener] = {}
         self._threads: list[threading.Thread] = []
-        self._store: Store | None = None
+        self._store: StoreWriter | None = None
         self._notifications: Notifications | None = None
         self._history: str | None = None
         self._spectrograms: Spectrograms
@@ -120,19 +120,23 @@ class Daemon:
     def _open_outputs(self, config: Config, cleanup: ExitStack) -> Publisher:
         if config.state:
             cleanup.enter_context(lock_state(config.state))
-        gate = Gate(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
-        cleanup.callback(gate.close)
+        access = AccessControl(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
+        cleanup.callback(access.close)
         cleanup.callback(self._close_outputs)
-        publisher = Publisher(gate, config.bind)
+        publisher = Publisher(access, config.bind)
         self._outputs.insert(0, publisher)
         if config.state:
             quota_bytes = round(config.clip_quota_mb * 1e6)
-            self._store = Store(config.state, run=self._numbering.run, clip_quota_bytes=quota_bytes)
+            self._store = StoreWriter(
+                config.state, run=self._numbering.run, clip_quota_bytes=quota_bytes
+            )
             self._outputs.insert(0, self._store)
-            server = HistoryServer(gate, publisher.endpoint, self._store, port=config.history_port)
+            server = HistoryServer(
+                access, publisher.endpoint, self._store, port=config.history_port
+            )
             self._history = server.endpoint
         endpoint = companion_endpoint(publisher.endpoint, "spectrograms", 0)
-        pictures = Publisher(gate, endpoint, max_queued=_MAX_QUEUED_SPECTROGRAMS)
+        pictures = Publisher(access, endpoint, max_queued=_MAX_QUEUED_SPECTROGRAMS)
         cleanup.callback(pictures.close, 0)
         self._spectrograms = Spectrograms(pictures, run=self._numbering.run)
         if config.mqtt:
@@ -247,10 +251,10 @@ class Daemon:
 
     def _loop(self, publisher: Publisher) -> None:
         while not (self._stop.is_set() or self._stop_requested):
-            if publisher.has_newcomer():
+            if publisher.has_new_subscriber():
                 # The status comes sooner for a new subscriber, but not once for each of many.
                 self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
-            self._spectrograms.publisher.has_newcomer()  # keeps its subscriptions up to date
+            self._spectrograms.publisher.has_new_subscriber()  # keeps its subscriptions up to date
             if self._store and take_reload_request(self._store.state):
                 self._reload()
             if time.monotonic() >= self._next_status:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harken.access import Gate
+from harken.access import AccessControl
 from harken.audio.signal_meter import NO_SIGNAL_AFTER_S
 from harken.config import Config, NotifyConfig, SourceConfig
 from harken.errors import HarkenError
@@ -29,7 +29,7 @@ from harken.store.results import Query, Results
 from harken.subscriber import subscribe
 
 _ENOUGH_AUDIO_S = NO_SIGNAL_AFTER_S + 1
-_PATIENCE_S = 25.0
+_TIMEOUT_S = 25.0
 _LOW_DISK_BYTES = 100 << 20
 _EARLIEST_PLAUSIBLE = datetime(2027, 1, 1, tzinfo=UTC)
 _ADVICE = {
@@ -41,72 +41,76 @@ _ADVICE = {
 }
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     part: str
     ok: bool
     detail: str
 
 
-def examine(config: Config) -> Iterator[Verdict]:
+def examine(config: Config) -> Iterator[CheckResult]:
     """The station's own store is only read: the trial writes to a scratch folder beside it."""
     now = datetime.now(UTC)
     plausible = now >= _EARLIEST_PLAUSIBLE
     advice = "" if plausible else "; set the clock, and fit a clock battery"
-    yield Verdict("clock", plausible, f"{now:%Y-%m-%d %H:%M} UTC{advice}")
+    yield CheckResult("clock", plausible, f"{now:%Y-%m-%d %H:%M} UTC{advice}")
     if config.schedule:
         awake = any(
             make_schedule(config, each).is_awake() for each in named_sources(config).values()
         )
-        yield Verdict("schedule", True, "listening hours" if awake else "outside listening hours")
-    yield _endpoint(config)
+        yield CheckResult(
+            "schedule", True, "listening hours" if awake else "outside listening hours"
+        )
+    yield _check_endpoint(config)
     if config.notify:
-        yield _notify(config.notify, has_state=bool(config.state))
+        yield _check_notify(config.notify, has_state=bool(config.state))
     usable_state = None
     if config.state:
-        verdict = _state(config.state)
-        usable_state = config.state if verdict.ok else None
-        yield verdict
+        checked = _check_state(config.state)
+        usable_state = config.state if checked.ok else None
+        yield checked
     with tempfile.TemporaryDirectory(prefix=".doctor-", dir=usable_state) as scratch:
         yield from _trial(config, Path(scratch))
 
 
-def _endpoint(config: Config) -> Verdict:
+def _check_endpoint(config: Config) -> CheckResult:
     try:
-        with closing(Gate(keys=config.keys, allow_unencrypted=config.allow_unencrypted)) as gate:
-            Publisher(gate, config.bind).close(0)
+        with closing(
+            AccessControl(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
+        ) as access:
+            Publisher(access, config.bind).close(0)
     except HarkenError as error:
-        return Verdict("endpoint", False, str(error))
-    return Verdict("endpoint", True, config.bind + (" with keys" if config.keys else ""))
+        return CheckResult("endpoint", False, str(error))
+    return CheckResult("endpoint", True, config.bind + (" with keys" if config.keys else ""))
 
 
-def _notify(config: NotifyConfig, *, has_state: bool) -> Verdict:
+def _check_notify(config: NotifyConfig, *, has_state: bool) -> CheckResult:
     from harken.outputs.notifications.address import addresses_of
 
     try:
         names = ", ".join(each.name for each in addresses_of(config))
     except HarkenError as error:
-        return Verdict("notify", False, str(error).removeprefix("notify: "))
+        return CheckResult("notify", False, str(error).removeprefix("notify: "))
     advice = "`harken notify` sends a test" if has_state else "they need a state folder"
-    return Verdict("notify", has_state, f"{names}; {advice}")
+    return CheckResult("notify", has_state, f"{names}; {advice}")
 
 
-def _state(state: Path) -> Verdict:
+def _check_state(state: Path) -> CheckResult:
     try:
         lock_state(state).close()
         db.check_intact(state)
         tempfile.TemporaryFile(dir=state).close()
     except HarkenError as error:
-        return Verdict("state", False, f"{error}; stop it first")
+        return CheckResult("state", False, f"{error}; stop it first")
     except (OSError, sqlite3.Error) as error:
-        return Verdict("state", False, f"{state}: {error}")
+        return CheckResult("state", False, f"{state}: {error}")
     free_bytes = shutil.disk_usage(state).free
     roomy = free_bytes >= _LOW_DISK_BYTES
-    return Verdict(
+    return CheckResult(
         "state", roomy, f"{free_bytes / 1e9:.1f} GB free{'' if roomy else '; free some'}"
     )
 
 
-def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
+def _trial(config: Config, scratch: Path) -> Iterator[CheckResult]:
     sources = tuple(map(_for_trial, named_sources(config).values()))
     with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
         bind = f"ipc://{sockets}/trial" if hasattr(socket, "AF_UNIX") else _free_endpoint()
@@ -123,13 +127,15 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
         try:
             status, n_results = _listen_briefly(trial)
         except HarkenError as error:
-            yield Verdict("start", False, str(error))
+            yield CheckResult("start", False, str(error))
             return
-    yield from map(_source, status.sources)
+    yield from map(_check_source, status.sources)
     models = ", ".join(dict.fromkeys(each.model for each in status.sources))
     # A model with no species part may rightly have nothing to say.
     analysed = any(each.analysed_s for each in status.sources)
-    yield Verdict("model", analysed, f"{models}: {'ran' if analysed else 'had no audio to run on'}")
+    yield CheckResult(
+        "model", analysed, f"{models}: {'ran' if analysed else 'had no audio to run on'}"
+    )
     stored_s = 0.0
     with suppress(sqlite3.Error):
         if database := db.open_for_reading(scratch):
@@ -139,8 +145,10 @@ def _trial(config: Config, scratch: Path) -> Iterator[Verdict]:
     problem = "".join(f"; {each.problem}" for each in status.outputs if each.problem)
     if stored_s or problem or not all(each.problem for each in status.sources):
         # When no source gave a signal there was nothing to store, which is not the store's fault.
-        yield Verdict("store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}")
-    yield Verdict("socket", True, f"a subscriber received status and {n_results} results")
+        yield CheckResult(
+            "store", stored_s > 0, f"read back {stored_s:.1f} s of listening{problem}"
+        )
+    yield CheckResult("socket", True, f"a subscriber received status and {n_results} results")
 
 
 def _free_endpoint() -> str:
@@ -176,7 +184,7 @@ def _listen_briefly(config: Config) -> tuple[Status, int]:
 
 
 def _is_conclusive(status: Status, waited_s: float) -> bool:
-    return waited_s > _PATIENCE_S or all(
+    return waited_s > _TIMEOUT_S or all(
         each.analysed_s >= _ENOUGH_AUDIO_S
         or each.state == "finished"
         or (each.state not in ("starting", "listening") and waited_s > _ENOUGH_AUDIO_S)
@@ -184,13 +192,13 @@ def _is_conclusive(status: Status, waited_s: float) -> bool:
     )
 
 
-def _source(source: SourceStatus) -> Verdict:
+def _check_source(source: SourceStatus) -> CheckResult:
     if source.problem or not source.analysed_s:
         advice = _ADVICE.get(source.state, "")
         detail = "; ".join(filter(None, [source.problem or "no audio came", advice]))
-        return Verdict(source.source, False, detail)
+        return CheckResult(source.source, False, detail)
     if source.dropped_s or source.lag_s > _ENOUGH_AUDIO_S:
-        return Verdict(source.source, False, "the analysis cannot keep up; use a smaller model")
+        return CheckResult(source.source, False, "the analysis cannot keep up; use a smaller model")
     facts = [f"{source.channels} channel(s) at {source.rate_hz} Hz"]
     facts += [f"level {source.level_db} dBFS"] if source.level_db is not None else []
-    return Verdict(source.source, True, ", ".join(filter(None, [*facts, source.warning])))
+    return CheckResult(source.source, True, ", ".join(filter(None, [*facts, source.warning])))

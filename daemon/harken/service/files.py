@@ -13,7 +13,7 @@ from harken.audio.sources.feed import Begin, Feed
 from harken.audio.sources.playback import arrived_ns, play_file
 from harken.config import SourceConfig
 from harken.errors import AudioError
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.service.listener import FileTask, Listener
 from harken.store.entries import Batch, Entry, SiteSpeech
 from harken.store.ledger import Ledger, StillSavingError
@@ -32,7 +32,7 @@ class FilePlayer:
         source: SourceConfig,
         listener: Listener,
         ledger: Ledger,
-        store: Store | None,
+        store: StoreWriter | None,
         *,
         site: str | None,
     ) -> None:

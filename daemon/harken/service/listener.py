@@ -13,7 +13,7 @@ from harken.errors import AudioError
 from harken.messages import Detection, Event, Message, Sound, SourceStatus, new_run
 from harken.model.file import Model
 from harken.outputs.store.firsts import FirstMarker
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.pipeline.analysis import Analyser, Finding, band_warning
 from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
@@ -52,7 +52,7 @@ class FileTask(NamedTuple):
 
 
 @dataclass
-class _Run:
+class _Session:
     """The state of one unbroken part of a recording as it goes through one model."""
 
     recording: Recording
@@ -75,7 +75,7 @@ class Listener:
         *,
         stamp: Callable[[Message], None],
         send: Callable[[Message], None],
-        store: Store | None,
+        store: StoreWriter | None,
         clusterers: Clusterers,
         spectrograms: Spectrograms,
         firsts: FirstMarker | None = None,
@@ -90,7 +90,7 @@ class Listener:
         self._clusterers = clusterers
         self._spectrograms = spectrograms
         self._firsts = firsts
-        self._run: _Run | None = None
+        self._session: _Session | None = None
         self._file: tuple[Intake, LoadedModel] | None = None
         self._status = SourceStatus(source=feed.name)
         self._health = SourceHealth(feed)
@@ -100,28 +100,33 @@ class Listener:
 
     def check_model(self, loaded: LoadedModel) -> None:
         """Raise if `loaded` could not use this source."""
-        run = self._run
-        if run and run.analyser and not run.analyser.refusal and not run.recording.file:
-            band_warning(loaded.model, run.recording)
+        session = self._session
+        if (
+            session
+            and session.analyser
+            and not session.analyser.refusal
+            and not session.recording.file
+        ):
+            band_warning(loaded.model, session.recording)
 
     def work(self) -> None:
         """Analyse whatever the feed holds."""
         for item in self.feed.take():
             if isinstance(item, Block):
-                self._hear(item)
+                self._analyse(item)
             elif isinstance(item, Begin):
                 self._begin_file(item.task)
             else:
                 self._end(item)
-        analyser = self._run and self._run.analyser
+        analyser = self._session and self._session.analyser
         self.feed.wanted_s = analyser.seconds_to_next_hop() if analyser else 0.0
 
     def close(self) -> None:
-        if self._run:
-            self._end(End(self._run.recording, complete=False))
+        if self._session:
+            self._end(End(self._session.recording, complete=False))
 
     def status(self) -> SourceStatus:
-        feed, run, status = self.feed, self._run, self._status
+        feed, session, status = self.feed, self._session, self._status
         state, problem = self._health.state()
         return SourceStatus(
             source=feed.name,
@@ -131,8 +136,8 @@ class Listener:
             model=self.loaded.model.name,
             rate_hz=status.rate_hz,
             channels=status.channels,
-            level_db=run.meter.level_db if run else None,
-            lag_s=round(max(status.lag_s if run else 0.0, feed.lag_s()), 3),
+            level_db=session.meter.level_db if session else None,
+            lag_s=round(max(status.lag_s if session else 0.0, feed.lag_s()), 3),
             analysed_s=round(status.analysed_s, 3),
             dropped_s=round(feed.dropped_s, 3),
         )
@@ -144,39 +149,41 @@ class Listener:
         self._file_arrived_ns, self._file_has_signal = task.arrived_ns, False
         self._save(batch)
 
-    def _hear(self, block: Block) -> None:
-        run = self._run_for(block)
-        run.next_sample = block.end_sample
-        if run.analyser is None:
+    def _analyse(self, block: Block) -> None:
+        session = self._session_for(block)
+        session.next_sample = block.end_sample
+        if session.analyser is None:
             return
-        if block.recording.start_time != run.recording.start_time:
-            run.corrected_s = block.first_sample / run.recording.rate_hz
-        run.recording = run.analyser.recording = block.recording
-        if run.audio:
-            run.audio.add(block.first_sample, block.samples, held_s=run.analyser.open_peaks_s())
-        heard_s = [] if run.analyser.refusal else run.meter.measure(block.samples)
-        self._emit(run, run.analyser.push(block.samples), heard_s)
-        self._health.hear(run.meter, duration_s=block.duration_s, has_signal=bool(heard_s))
+        if block.recording.start_time != session.recording.start_time:
+            session.corrected_s = block.first_sample / session.recording.rate_hz
+        session.recording = session.analyser.recording = block.recording
+        if session.audio:
+            session.audio.add(
+                block.first_sample, block.samples, held_s=session.analyser.open_peaks_s()
+            )
+        heard_s = [] if session.analyser.refusal else session.meter.measure(block.samples)
+        self._emit(session, session.analyser.push(block.samples), heard_s)
+        self._health.hear(session.meter, duration_s=block.duration_s, has_signal=bool(heard_s))
         self._file_has_signal |= bool(heard_s)
-        self.feed.constant_s = min(run.meter.constant_s)
-        settings = run.loaded.settings
+        self.feed.constant_s = min(session.meter.constant_s)
+        settings = session.loaded.settings
         self._spectrograms.draw(
             block, model=settings.model, band_hz=settings.band_hz, keep_speech=self.keep_speech
         )
         self._status.analysed_s += block.duration_s
         self._status.lag_s = block.age_s()
 
-    def _run_for(self, block: Block) -> _Run:
+    def _session_for(self, block: Block) -> _Session:
         """The present session if `block` continues it, or else a new one."""
         recording, first_sample = block.recording, block.first_sample
-        if run := self._run:
-            same_model = self._file or run.loaded.settings.key == self.loaded.settings.key
-            same_channels = recording.channels == run.recording.channels
-            if first_sample == run.next_sample and same_model and same_channels:
-                return run
-            self._finish(run)
+        if session := self._session:
+            same_model = self._file or session.loaded.settings.key == self.loaded.settings.key
+            same_channels = recording.channels == session.recording.channels
+            if first_sample == session.next_sample and same_model and same_channels:
+                return session
+            self._finish(session)
             if not self._file:
-                self._end_recording(run.intake, run, End(run.recording))
+                self._end_recording(session.intake, session, End(session.recording))
         # The stretches of a triggered file are one recording.
         intake, loaded = self._file or (self._capture(recording), self.loaded)
         analyser, self._health.refusal = None, None
@@ -202,27 +209,27 @@ class Listener:
         if self._store:
             audio = RecentAudio(rate_hz=rate_hz, keep_s=MAX_CLIP_S, context_s=CONTEXT_S)
         meter = SignalMeter(rate_hz=rate_hz, channels=channels, first_sample=first_sample)
-        self._run = _Run(recording, loaded, intake, analyser, audio, meter, first_sample)
-        return self._run
+        self._session = _Session(recording, loaded, intake, analyser, audio, meter, first_sample)
+        return self._session
 
     def _capture(self, recording: Recording) -> Intake:
         key = next(self._capture_keys)
         return Intake(Analysis(key=key, recording=recording, settings=self.loaded.settings))
 
     def _end(self, end: End) -> None:
-        (run, self._run), (file, self._file) = (self._run, None), (self._file, None)
+        (session, self._session), (file, self._file) = (self._session, None), (self._file, None)
         if file and self._store and not end.complete:
             return  # the next daemon goes on with this file, so nothing is cut short here
-        if run:
-            self._finish(run)
-        if intake := file[0] if file else run and run.intake:
-            self._end_recording(intake, run, end)
+        if session:
+            self._finish(session)
+        if intake := file[0] if file else session and session.intake:
+            self._end_recording(intake, session, end)
 
-    def _end_recording(self, intake: Intake, run: _Run | None, end: End) -> None:
-        was_analysed = bool(run and run.analyser and not run.analyser.refusal)
+    def _end_recording(self, intake: Intake, session: _Session | None, end: End) -> None:
+        was_analysed = bool(session and session.analyser and not session.analyser.refusal)
         problem = intake.finish(
             batch := Batch(),
-            duration_s=run.next_sample / run.recording.rate_hz if run else 0.0,
+            duration_s=session.next_sample / session.recording.rate_hz if session else 0.0,
             samples=end.fingerprint if was_analysed else None,
             read_whole=end.whole and end.complete,
         )
@@ -234,18 +241,18 @@ class Listener:
             self.feed.note_file(self._file_arrived_ns, None if self._file_has_signal else cause)
             self._health.end_file()
 
-    def _finish(self, run: _Run) -> None:
-        if run.analyser:
-            self._emit(run, run.analyser.finish(), run.meter.finish())
+    def _finish(self, session: _Session) -> None:
+        if session.analyser:
+            self._emit(session, session.analyser.finish(), session.meter.finish())
 
-    def _emit(self, run: _Run, findings: list[Finding], heard_s: list[Span]) -> None:
-        batch, start_time, intake = Batch(), unix_time(run.recording), run.intake
-        spans = [(max(start_s, run.corrected_s), end_s) for start_s, end_s in heard_s]
+    def _emit(self, session: _Session, findings: list[Finding], heard_s: list[Span]) -> None:
+        batch, start_time, intake = Batch(), unix_time(session.recording), session.intake
+        spans = [(max(start_s, session.corrected_s), end_s) for start_s, end_s in heard_s]
         intake.hear(spans, start_time, batch)
         messages: list[Sound] = []
         if news := intake.take(findings, start_time, batch):
-            is_file = bool(run.recording.file)
-            messages = self._clusterers.resolve(run.loaded.model, news, batch, is_file=is_file)
+            is_file = bool(session.recording.file)
+            messages = self._clusterers.resolve(session.loaded.model, news, batch, is_file=is_file)
         if applied := self._store and self._store.thresholds.get(intake.analysis.settings.model_id):
             messages = [
                 each
@@ -258,7 +265,9 @@ class Listener:
             self._stamp(message)
             if self._store and isinstance(message, Event):
                 excerpt = (
-                    run.audio.excerpt(message) if run.audio and self._store.wants_clips else None
+                    session.audio.excerpt(message)
+                    if session.audio and self._store.wants_clips
+                    else None
                 )
                 batch.entries.append(Saved(intake.analysis, message, excerpt))
         self._save(batch)  # first, so that a subscriber who asks the store misses nothing

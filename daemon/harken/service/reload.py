@@ -7,7 +7,7 @@ from harken.model.file import Model, fingerprint
 from harken.model.station import last_loaded
 from harken.store.folder import reload_daemon
 
-_PATIENCE_S = 30.0
+_TIMEOUT_S = 30.0
 
 
 def reload_station(state: Path, expected: Model) -> str:
@@ -15,7 +15,7 @@ def reload_station(state: Path, expected: Model) -> str:
     before = last_loaded(state)
     if not reload_daemon(state):
         return f"no daemon is running on {state}; the next one starts with {expected.name}"
-    deadline = time.monotonic() + (_PATIENCE_S if before else 0)
+    deadline = time.monotonic() + (_TIMEOUT_S if before else 0)
     while (note := last_loaded(state)) == before and time.monotonic() < deadline:
         time.sleep(0.05)
     if note is None or note == before:

@@ -24,7 +24,7 @@ _BURST_S = 30.0
 _PAUSE_S = 2.0
 
 
-class _Painter:
+class _ChannelSpectrogram:
     """Computes the spectrogram of some unbroken audio of one channel."""
 
     def __init__(self, block: Block, channel: int, band_hz: tuple[float, float]) -> None:
@@ -35,7 +35,7 @@ class _Painter:
         self._front_end = FrontEnd(self._settings, source_rate_hz=rate_hz)
         self._bands_hz = band_centres_hz(self._settings).round(1).tolist()
 
-    def paint(self, block: Block, model: str) -> Spectrogram | None:
+    def push(self, block: Block, model: str) -> Spectrogram | None:
         recording, settings = block.recording, self._settings
         frames = self._front_end.push(block.samples[:, self._channel - 1])
         if not len(frames):
@@ -100,29 +100,32 @@ class Spectrograms:
     def __init__(self, publisher: Publisher, *, run: str) -> None:
         self.publisher = publisher
         self._numbering = Numbering(run)
-        self._painters: dict[str, dict[int, tuple[_Painter, _SpeechScreen | None]]] = {}
+        self._channels: dict[str, dict[int, tuple[_ChannelSpectrogram, _SpeechScreen | None]]] = {}
         self._allowance: dict[str, tuple[float, float]] = {}
 
     def restart(self, source: str) -> None:
         """The next block of this source does not continue the last, so send what is held back."""
-        for _, screen in self._painters.pop(source, {}).values():
+        for _, screen in self._channels.pop(source, {}).values():
             self._send(screen.release() if screen else [])
 
     def draw(
         self, block: Block, *, model: str, band_hz: tuple[float, float], keep_speech: bool = False
     ) -> None:
         source = block.recording.source
-        earlier = self._painters.pop(source, {})
+        earlier = self._channels.pop(source, {})
         if not (self.publisher.subscriptions and self._may_draw(source, block.duration_s)):
             return
-        painters = self._painters[source] = {}
+        channels = self._channels[source] = {}
         prefixes, topic = tuple(self.publisher.subscriptions), source_topic("spectrogram", source)
         for channel in range(1, block.recording.channels + 1):
             if f"{topic}{channel}/".encode().startswith(prefixes):
-                painter, screen = earlier.get(channel) or (_Painter(block, channel, band_hz), None)
+                spectrogram, screen = earlier.get(channel) or (
+                    _ChannelSpectrogram(block, channel, band_hz),
+                    None,
+                )
                 screen = None if keep_speech else screen or _SpeechScreen(block)
-                painters[channel] = painter, screen
-                picture = painter.paint(block, model)
+                channels[channel] = spectrogram, screen
+                picture = spectrogram.push(block, model)
                 if screen:
                     self._send(screen.push(block.samples[:, channel - 1], picture))
                 elif picture:

@@ -14,7 +14,7 @@ from harken.survey.effort import SurveyEffort
 
 
 @dataclass
-class Activity:
+class SurveyActivity:
     """Grids are shaped (days, hours), and sum each site's own local time."""
 
     days: list[date]
@@ -34,10 +34,12 @@ class Activity:
         return hours.cumsum()[hours > 0], found.cumsum()[hours > 0].astype(float)
 
 
-def read_activity(database: Database, effort: SurveyEffort, labels: Sequence[str]) -> Activity:
+def read_activity(
+    database: Database, effort: SurveyEffort, labels: Sequence[str]
+) -> SurveyActivity:
     shape, names = (len(effort.days), 24), Labels(database).names
     grids = {label: np.zeros(shape) for label in labels}
-    activity = Activity(effort.days, np.zeros(shape), grids, {}, {})
+    activity = SurveyActivity(effort.days, np.zeros(shape), grids, {}, {})
     for site in effort.sites:
         site_hours = activity.site_hours[site.name] = np.zeros(len(effort.days))
         first_days = activity.first_days[site.name] = {}

@@ -18,7 +18,7 @@ from harken.messages import Detection
 from harken.store.results import CountedAnalysis, ReviewedDetection
 from harken.survey.attribution import Attribution
 from harken.survey.effort import SurveyEffort
-from harken.survey.record import Record, encode_record
+from harken.survey.record import ExportRecord, encode_record
 
 TERMS = "http://rs.tdwg.org/dwc/terms/"
 EVENT_TERMS = (
@@ -39,7 +39,7 @@ def write_archive(
     out: BinaryIO,
     effort: SurveyEffort,
     detections: Iterable[tuple[CountedAnalysis, Detection]],
-    record: Record,
+    record: ExportRecord,
     attribution: Attribution,
 ) -> list[str]:
     """Detections of unknown time are passed over. Returns warnings."""
@@ -140,7 +140,7 @@ def _descriptor() -> bytes:
     return _document(root)
 
 
-def _metadata(effort: SurveyEffort, record: Record, attribution: Attribution) -> bytes:
+def _metadata(effort: SurveyEffort, record: ExportRecord, attribution: Attribution) -> bytes:
     """In the Ecological Metadata Language 2.2.0, whose schema fixes the order of elements."""
     first, last = effort.days[0].isoformat(), effort.days[-1].isoformat()
     digest = hashlib.sha256(encode_record(record)).hexdigest()

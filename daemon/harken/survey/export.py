@@ -16,7 +16,7 @@ from harken.store.listening import recording_marks
 from harken.store.results import CountedAnalysis, Query, Results
 from harken.survey.attribution import Attribution
 from harken.survey.effort import SurveyEffort
-from harken.survey.record import Record, recorded
+from harken.survey.record import ExportRecord, recorded
 
 # The name of each format's file, when the output is a folder.
 SURVEY_FORMATS = {"survey": "survey.csv", "dwc": "dwc.zip"}
@@ -28,12 +28,12 @@ log = logging.getLogger(__name__)
 def export_survey(
     database: Database,
     query: Query,
-    form: str,
+    format_name: str,
     output: str | None,
     *,
     labels: set[str] | None,
     are_listed: bool,
-    record: Record,
+    record: ExportRecord,
     attribution: Attribution,
 ) -> None:
     """Write the survey table or the Darwin Core archive.
@@ -43,19 +43,19 @@ def export_survey(
     effort = SurveyEffort(database, query)  # first, since it explains an empty store
     if query.types != ("detection",) or query.reviews == "all":
         raise HarkenError(
-            f"--format {form} counts species' detections that nobody has rejected, so it needs "
-            "a model with species, and takes no other --type and not --reviews all"
+            f"--format {format_name} counts species' detections that nobody has rejected, so it "
+            "needs a model with species, and takes no other --type and not --reviews all"
         )
-    if form == "dwc" and output is None and sys.stdout.isatty():
+    if format_name == "dwc" and output is None and sys.stdout.isatty():
         raise HarkenError("a Darwin Core archive is a zip file: give -o FILE.zip")
     record.notes += effort.notes
     for note in effort.notes:
         log.warning("%s", note)
     if output and is_folder(output):
         Path(output).mkdir(parents=True, exist_ok=True)
-        output = str(Path(output, SURVEY_FORMATS[form]))
+        output = str(Path(output, SURVEY_FORMATS[format_name]))
     coverage = Coverage(recording_marks(database) if output else set())
-    if form == "survey":
+    if format_name == "survey":
         from harken.survey.table import write_survey
 
         with recorded(output, lambda: record), _opened(output, coverage) as out:
@@ -87,7 +87,7 @@ def export_clips(
     folder: Path,
     *,
     labels: set[str] | None,
-    record: Record,
+    record: ExportRecord,
 ) -> None:
     from harken.store.sounds import Sounds  # loads the speech detector's libraries
     from harken.survey.clips import write_clips

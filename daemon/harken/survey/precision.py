@@ -101,8 +101,8 @@ class PrecisionFit:
 
     def spaced_thresholds(self, count: int) -> list[float]:
         """At most so many, from the first to the last, for drawing a curve."""
-        places = np.linspace(0, len(self.thresholds) - 1, count).round().astype(int)
-        return self.thresholds[np.unique(places)].tolist()
+        indices = np.linspace(0, len(self.thresholds) - 1, count).round().astype(int)
+        return self.thresholds[np.unique(indices)].tolist()
 
     def _columns(self, scores: Doubles) -> Integers:
         return np.clip(score_bins(scores) - self._first_bin, 0, len(self.thresholds) - 1)

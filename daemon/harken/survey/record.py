@@ -39,7 +39,7 @@ class AnalysisRecord(msgspec.Struct, kw_only=True):
     limited_by_range: bool
 
 
-class Record(msgspec.Struct, kw_only=True):
+class ExportRecord(msgspec.Struct, kw_only=True):
     """docs/survey-tables.md has the fields. It holds no date, so equal work gives equal bytes."""
 
     version: int = 1
@@ -58,12 +58,12 @@ def make_record(
     *,
     threshold_of: _ThresholdOf = lambda each, model_id: each.threshold,
     notes: list[str],
-) -> Record:
+) -> ExportRecord:
     """`n_recordings` is by site and settings."""
     sites_of: dict[Settings, dict[str, int]] = defaultdict(dict)
     for site, settings in sorted(n_recordings, key=lambda each: (each[0], each[1].key)):
         sites_of[settings][site] = n_recordings[site, settings]
-    return Record(
+    return ExportRecord(
         harken=__version__,
         command=command,
         options={name: value for name, value in options.items() if value},
@@ -80,7 +80,7 @@ def store_record(
     *,
     notes: list[str],
     analyses: Iterable[CountedAnalysis] | None = None,
-) -> Record:
+) -> ExportRecord:
     """The record of a table of some `analyses`, or of all that the query reaches."""
     applied = Results(database, query).applied_thresholds
 
@@ -99,12 +99,12 @@ def store_record(
     return record
 
 
-def encode_record(record: Record) -> bytes:
+def encode_record(record: ExportRecord) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 
 
 @contextmanager
-def recorded(output: str | None, record: Callable[[], Record]) -> Iterator[None]:
+def recorded(output: str | None, record: Callable[[], ExportRecord]) -> Iterator[None]:
     """Write the record beside an `output` once the block has written that. A pipe gets none."""
     if path := record_path(output) if output else None:
         check_replaceable(path)

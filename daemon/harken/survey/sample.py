@@ -9,7 +9,7 @@ from harken.arrays import Doubles
 
 N_STRATA = 5
 MAX_SAMPLE = 400
-_USUAL_LEAST = 0.1
+_USUAL_LEAST_SCORE = 0.1
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -31,18 +31,18 @@ def sample_order(scores: Doubles, random: np.random.Generator) -> list[int]:
 
 
 def _stretched(scores: Doubles) -> Doubles:
-    """Divide the scores' odds, if need be, so that the least score is at most `_USUAL_LEAST`.
+    """Divide the scores' odds, if need be, so that the least score is at most `_USUAL_LEAST_SCORE`.
 
     Some models' scores all lie just under 1. Strata of equal width would then put nearly all the
     differences that matter in the highest one.
     """
     least = min(float(scores.min()), 0.9999)
-    factor = max(1, least / (1 - least) * (1 - _USUAL_LEAST) / _USUAL_LEAST)
+    factor = max(1, least / (1 - least) * (1 - _USUAL_LEAST_SCORE) / _USUAL_LEAST_SCORE)
     return scores / (scores + factor * (1 - scores))
 
 
 def _spread(members: Sequence[int], random: np.random.Generator) -> list[int]:
     """The members in an order whose every beginning is spread evenly (a golden-ratio sequence)."""
     n_steps = 3 * min(len(members), MAX_SAMPLE)  # enough to reach every one of a few members
-    places = (random.random() + _GOLDEN_RATIO * np.arange(n_steps)) % 1 * len(members)
-    return [members[place] for place in dict.fromkeys(places.astype(int).tolist())]
+    indices = (random.random() + _GOLDEN_RATIO * np.arange(n_steps)) % 1 * len(members)
+    return [members[index] for index in dict.fromkeys(indices.astype(int).tolist())]

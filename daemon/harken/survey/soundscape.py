@@ -25,7 +25,7 @@ _SCALE_PERCENTS = (1, 99.8)
 _MIN_SCALE_DB = 20
 
 
-class Track(NamedTuple):
+class SiteLevels(NamedTuple):
     """The levels of one site and channel. `span` is in Unix time, or None for undated audio."""
 
     site: str
@@ -67,18 +67,20 @@ class Soundscape(NamedTuple):
         return math.floor(low), math.ceil(max(high, low + _MIN_SCALE_DB))
 
 
-def read_tracks(database: Database) -> list[Track]:
+def read_site_levels(database: Database) -> list[SiteLevels]:
     """By site and channel; the dated and the calibrated come first."""
     names = summaries.site_names(database)
     spans = [*summaries.dated_series(database).items()]
-    tracks = [Track(names[series.site], series, span) for series, span in spans]
-    tracks += [Track(names[each.site], each, None) for each in summaries.undated_series(database)]
-    return sorted(tracks, key=lambda t: (t.site, not t.span, not t.series.calibrated, t.series))
+    found = [SiteLevels(names[series.site], series, span) for series, span in spans]
+    found += [
+        SiteLevels(names[each.site], each, None) for each in summaries.undated_series(database)
+    ]
+    return sorted(found, key=lambda t: (t.site, not t.span, not t.series.calibrated, t.series))
 
 
 def read_soundscape(
     database: Database,
-    track: Track,
+    levels: SiteLevels,
     within: tuple[float, float] = (-math.inf, math.inf),
     *,
     max_columns: int = MAX_COLUMNS,
@@ -87,17 +89,17 @@ def read_soundscape(
 
     Ask for no more columns than the picture has pixels, or a lone one may not be drawn.
     """
-    if track.span:
-        start, end = max(within[0], track.span[0]), min(within[1], track.span[1])
+    if levels.span:
+        start, end = max(within[0], levels.span[0]), min(within[1], levels.span[1])
         if start >= end:
             return None
         sums = _empty_sums(start, end, max_columns)
-        summaries.add_span(database, track.series, start, end, sums)
+        summaries.add_span(database, levels.series, start, end, sums)
         if cycle_s := _duty_cycle_s(sums):  # narrower columns would be mere stripes
             sums = _empty_sums(start, end, max_columns, least_s=cycle_s)
-            summaries.add_span(database, track.series, start, end, sums)
+            summaries.add_span(database, levels.series, start, end, sums)
     else:
-        minutes = summaries.undated_minutes(database, track.series)
+        minutes = summaries.undated_minutes(database, levels.series)
         sums = _empty_sums(0, minutes[-1][0] + minutes[-1][1], max_columns)
         sums.add_minutes(minutes)
     if not len(measured := np.flatnonzero(sums.seconds[:, 1:].any(axis=0))):
@@ -114,7 +116,7 @@ def read_soundscape(
         mean_db[bands],
         percentiles_db[:, 0],
         float(mean_db[0]),
-        _detections(database, track.site, sums) if track.span else {},
+        _detections(database, levels.site, sums) if levels.span else {},
     )
 
 

@@ -16,8 +16,8 @@ from harken.survey.soundscape import (
     MAX_MARKED_SPECIES,
     PERCENTS,
     Soundscape,
+    read_site_levels,
     read_soundscape,
-    read_tracks,
 )
 from harken.web.periods import Period, choose_calendar
 
@@ -30,7 +30,7 @@ class LevelFilter(Period, kw_only=True):
 
 
 def levels_page(database: Database, wanted: LevelFilter) -> dict[str, Any]:
-    if not (tracks := read_tracks(database)):
+    if not (tracks := read_site_levels(database)):
         return {"tracks": []}
     track = max(tracks, key=lambda each: (each.title == wanted.track, each.site == wanted.source))
     if wanted.track not in ("", track.title):

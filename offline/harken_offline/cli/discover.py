@@ -104,7 +104,7 @@ def _check_report(
     args: argparse.Namespace, tracks: "Sequence[Track]"
 ) -> AbstractContextManager[None]:
     """Refuse a report that may not replace what is there. Write it within the returned context."""
-    from harken.results import Coverage, check_replaceable, covering
+    from harken.results import Coverage, check_model_replaceable, covering
     from harken_offline.reports import cluster_tables as tables
     from harken_offline.reports.page import PAGE_NAME
 
@@ -112,14 +112,14 @@ def _check_report(
     whole = [args.report / name for name in (PAGE_NAME, tables.UNITS_NAME, tables.TRANSITIONS_NAME)]
     labels = tables.label_files(args.report, [each.name for each in tracks])
     for path in itertools.chain(whole, *labels.values()):
-        check_replaceable(path, coverage, inputs=[args.events])
+        check_model_replaceable(path, coverage, inputs=[args.events])
     return covering(whole, coverage)
 
 
 def _check(args: argparse.Namespace) -> None:
     """Refuse now what would otherwise fail after the work is done."""
     from harken.audio.scanning import is_audio_name
-    from harken.model.file import check_replaceable
+    from harken.model.file import check_model_replaceable
 
     if args.clusters and args.method == "gibbs":
         raise HarkenError(
@@ -132,7 +132,7 @@ def _check(args: argparse.Namespace) -> None:
     is_events = args.events and args.events.resolve() == args.output.resolve()
     if is_events or is_audio_name(args.output.name):
         raise HarkenError(f"{args.output}: -o names the model to write, such as sounds.harken")
-    check_replaceable(args.output)
+    check_model_replaceable(args.output)
     for folder in filter(None, (args.output.parent, args.report)):
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -44,7 +44,7 @@ def distil(args: argparse.Namespace) -> int:
     from harken.identity import fingerprint
     from harken.model.file import (
         Model,
-        Teacher,
+        TeacherId,
         load_model,
         model_at,
         model_name,
@@ -73,7 +73,7 @@ def distil(args: argparse.Namespace) -> int:
         species=species,
         place=None if args.latitude is None else (args.latitude, args.longitude),
     )
-    origin = Teacher(name=teacher.name, fingerprint=fingerprint(teacher))
+    origin = TeacherId(name=teacher.name, fingerprint=fingerprint(teacher))
     model = Model(
         name=model_name(args.output),
         species=student.part,

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from harken.model.file import check_replaceable
+    from harken.model.file import check_model_replaceable
     from harken.state_folder import DATABASE_NAME
 
     check_teacher_options(args)
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     if args.check and not is_state:
         return 1 if read_data(args).problems else 0
     if args.output:
-        check_replaceable(args.output)
+        check_model_replaceable(args.output)
     elif args.teacher or not is_state:
         raise HarkenError("name the model to write with -o MODEL")
     if args.teacher:

@@ -13,8 +13,8 @@ from harken.store.sites import Site
 from harken.survey.soundscape import (
     MAX_MARKED_SPECIES,
     PERCENTS,
+    SiteLevels,
     Soundscape,
-    Track,
     read_soundscape,
 )
 from harken_offline.reports.charts import (
@@ -42,14 +42,14 @@ _DAY_S = 86_400
 class LevelCharts(NamedTuple):
     """The charts are None past `MAX_CHARTED_TRACKS`."""
 
-    track: Track
+    track: SiteLevels
     soundscape: Soundscape
     spectrogram: Chart | None
     spectra: Chart | None
 
 
 def level_charts(
-    database: Database, tracks: list[Track], sites: Mapping[str, Site]
+    database: Database, tracks: list[SiteLevels], sites: Mapping[str, Site]
 ) -> Iterator[LevelCharts]:
     labels = Labels(database)
     for number, track in enumerate(tracks):

@@ -23,7 +23,7 @@ from harken.survey.effort import SurveyEffort
 from harken.survey.overview import site_overviews
 from harken.survey.precision import Estimate
 from harken.survey.record import AnalysisRecord, store_record
-from harken.survey.soundscape import read_tracks
+from harken.survey.soundscape import read_site_levels
 from harken.survey.validation import read_validation
 from harken_offline.reports.charts import Chart
 from harken_offline.reports.cluster_examples import Example, rendered_example
@@ -110,7 +110,7 @@ class _Report:
             "n_answers": sum(1 for _ in reviewed_scores(database)),
             "examples": lambda label: self._examples(best_detections(database, label, _N_EXAMPLES)),
             "clusters": self._clusters(),
-            "levels": list(level_charts(database, read_tracks(database), self._sites)),
+            "levels": list(level_charts(database, read_site_levels(database), self._sites)),
             "record": record,
             "model_sentences": dict.fromkeys(map(_model_sentence, record.analyses)),
             "counted": _counted,

@@ -8,7 +8,7 @@ import numpy as np
 
 from harken.arrays import Doubles
 from harken.store.calendar import hardly_listened_h
-from harken.survey.activity import Activity
+from harken.survey.activity import SurveyActivity
 from harken.survey.precision import PrecisionFit
 from harken_offline.reports.charts import (
     Chart,
@@ -36,7 +36,7 @@ _MINUTES, _RATE = "min listened", "detections an hour"
 class Charts:
     """A long gap in all listening is drawn as a line, so that distant visits stay readable."""
 
-    def __init__(self, activity: Activity) -> None:
+    def __init__(self, activity: SurveyActivity) -> None:
         self._activity = activity
         heard = np.flatnonzero(activity.hours_listened.any(axis=1))
         gaps = np.diff([activity.days[each].toordinal() for each in heard]) - 1

@@ -11,8 +11,8 @@ from harken.arrays import Floats
 from harken.audio.files import AudioFile, read_span
 from harken.errors import HarkenError
 from harken.model.importing.files import read_network
-from harken.model.importing.labels import Labels
-from harken.model.importing.networks import Settings, birdnet_part, waveform_part
+from harken.model.importing.labels import LabelFile
+from harken.model.importing.networks import NetworkOptions, birdnet_part, waveform_part
 from harken.runtime.lite_graph import LiteGraph
 from harken.species.range import RangeModel
 from harken.species.stage import AnySpecies, with_heads
@@ -20,14 +20,14 @@ from harken.species.translations import Translations
 from harken.species.waveform import WaveformPart
 
 Kind = Literal["birdnet", "perch", "onnx"]
-_PERCH = Settings(rate_hz=32_000, window_s=5, activation="softmax")
+_PERCH = NetworkOptions(rate_hz=32_000, window_s=5, activation="softmax")
 
 
 def imported_part(
-    kind: Kind, path: Path, labels: Labels, given: Settings, ranges: RangeModel | None
+    kind: Kind, path: Path, labels: LabelFile, given: NetworkOptions, ranges: RangeModel | None
 ) -> WaveformPart:
     if kind == "perch":
-        given = Settings._make(own or usual for own, usual in zip(given, _PERCH, strict=True))
+        given = NetworkOptions._make(own or usual for own, usual in zip(given, _PERCH, strict=True))
     if kind != "birdnet" and not (given.rate_hz and given.activation):
         raise HarkenError("an ONNX file does not say these itself: give --rate and --activation")
     build = birdnet_part if kind == "birdnet" else waveform_part

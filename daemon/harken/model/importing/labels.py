@@ -16,7 +16,7 @@ _LANGUAGE_PREFIX = "common_name_"
 _BINOMIAL = re.compile(r"[A-Z][a-z]+( [a-z-]+)+")
 
 
-class Labels(NamedTuple):
+class LabelFile(NamedTuple):
     """Each list has an entry for each output. A table may give ids and names by language."""
 
     classes: tuple[SoundClass, ...]
@@ -24,7 +24,7 @@ class Labels(NamedTuple):
     translations: dict[str, list[str]]
 
 
-def read_labels(path: Path) -> Labels:
+def read_labels(path: Path) -> LabelFile:
     lines = read_lines(path)
     if table := find_table(path, "\n".join(lines), known_by=_SCIENTIFIC_COLUMNS):
         return _from_table(table)
@@ -42,10 +42,10 @@ def read_labels(path: Path) -> Labels:
         if is_perch and _BINOMIAL.fullmatch(label):
             scientific = label
         classes.append(_sound_class(label, scientific, common))
-    return Labels(tuple(classes), [], {})
+    return LabelFile(tuple(classes), [], {})
 
 
-def read_translations(folder: Path, labels: Labels) -> dict[str, list[str]]:
+def read_translations(folder: Path, labels: LabelFile) -> dict[str, list[str]]:
     """From V2.4's files, such as `fr.txt` or `..._Labels_fr.txt`, which have the labels' order."""
     translations = {}
     for path in sorted(folder.glob("*.txt")):
@@ -60,12 +60,12 @@ def read_translations(folder: Path, labels: Labels) -> dict[str, list[str]]:
     return translations
 
 
-def _from_table(table: Table) -> Labels:
+def _from_table(table: Table) -> LabelFile:
     rows = table.rows
-    if (place := table.column(["ix", "idx"])) is not None:  # a spreadsheet may have sorted them
-        if not all(row[place].isdecimal() for row in rows):
-            raise HarkenError(f"{table.path}: {table.header[place]} must hold whole numbers")
-        rows = sorted(rows, key=lambda row: int(row[place]))
+    if (index := table.column(["ix", "idx"])) is not None:  # a spreadsheet may have sorted them
+        if not all(row[index].isdecimal() for row in rows):
+            raise HarkenError(f"{table.path}: {table.header[index]} must hold whole numbers")
+        rows = sorted(rows, key=lambda row: int(row[index]))
 
     def cells(*names: str) -> list[str]:
         column = table.column(names)
@@ -83,7 +83,7 @@ def _from_table(table: Table) -> Labels:
     if translations:
         translations.setdefault("en", [common for _, common in names])
     ids = cells("birdnet_id")
-    return Labels(classes, ids if any(ids) else [], translations)
+    return LabelFile(classes, ids if any(ids) else [], translations)
 
 
 def _sound_class(label: str, scientific: str, common: str) -> SoundClass:

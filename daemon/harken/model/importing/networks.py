@@ -23,7 +23,7 @@ _RANGE_MODEL_INPUTS = 3
 log = logging.getLogger(__name__)
 
 
-class Settings(NamedTuple):
+class NetworkOptions(NamedTuple):
     """What the user says of a network. What is None is worked out, where it can be."""
 
     rate_hz: int | None = None
@@ -40,7 +40,7 @@ class _Port(NamedTuple):
 
 
 def birdnet_part(
-    network: Network, classes: tuple[SoundClass, ...], given: Settings
+    network: Network, classes: tuple[SoundClass, ...], given: NetworkOptions
 ) -> WaveformPart:
     """BirdNET V2.4 or V3.0, or a custom classifier on one. The input's length tells the version."""
     length = _ports(network)[0].shape[-1]
@@ -57,7 +57,7 @@ def birdnet_part(
 
 
 def waveform_part(
-    network: Network, classes: tuple[SoundClass, ...], given: Settings
+    network: Network, classes: tuple[SoundClass, ...], given: NetworkOptions
 ) -> WaveformPart:
     """Wrap any network. Its default activation is a sigmoid, or none if its scores are 0 to 1."""
     (source, *outputs), rate_hz = _ports(network), given.rate_hz
@@ -125,7 +125,9 @@ def _ports(network: Network) -> list[_Port]:
     ]
 
 
-def _choose_outputs(outputs: list[_Port], n_labels: int, given: Settings) -> tuple[int, int | None]:
+def _choose_outputs(
+    outputs: list[_Port], n_labels: int, given: NetworkOptions
+) -> tuple[int, int | None]:
     """The indices of the outputs that hold the scores and the embedding.
 
     Unless the user has named them, the scores are the output with a value for each label, and the

@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken.model.catalogue import OFFERS
+from harken.model.catalogue import PUBLISHED_MODELS
 from harken.model.importing.assembly import imported_part, upgraded
 from harken.model.importing.files import find, unpack
 from harken.model.importing.labels import read_labels, read_translations
-from harken.model.importing.networks import Settings
+from harken.model.importing.networks import NetworkOptions
 from harken.model.importing.ranges import read_range_model
 from harken.species.stage import AnySpecies
 
@@ -31,14 +31,14 @@ _PATTERNS = {
 
 def published_part(name: str, folder: Path, scratch: Path) -> AnySpecies:
     """`folder` holds the files as they were downloaded, or unpacked."""
-    if name == "birdnet" and (packed := find([folder], *OFFERS[name].files)):
+    if name == "birdnet" and (packed := find([folder], *PUBLISHED_MODELS[name].files)):
         unpack(packed, scratch)
     found = [find([scratch, folder], *patterns) for patterns in _PATTERNS[name]]
     network, labels_path, range_model = found
     if not (network and labels_path and range_model):
         missing = _PATTERNS[name][found.index(None)][0]
         raise HarkenError(
-            f"found no {missing}; {name} is made from {', '.join(OFFERS[name].files)}"
+            f"found no {missing}; {name} is made from {', '.join(PUBLISHED_MODELS[name].files)}"
         )
     labels = read_labels(labels_path)
     if name == "birdnet":
@@ -47,6 +47,6 @@ def published_part(name: str, folder: Path, scratch: Path) -> AnySpecies:
         labels = labels._replace(translations=read_translations(labels_path.parent, labels))
     try:
         ranges = read_range_model(range_model, labels)
-        return upgraded(imported_part("birdnet", network, labels, Settings(), ranges))
+        return upgraded(imported_part("birdnet", network, labels, NetworkOptions(), ranges))
     except ValueError as error:
         raise HarkenError(f"{network.name}: {error}") from error

@@ -8,7 +8,7 @@ import numpy as np
 from harken.errors import HarkenError
 from harken.former_names import current_key
 from harken.model.importing.files import find, read_network, unpack
-from harken.model.importing.labels import Labels, read_labels
+from harken.model.importing.labels import LabelFile, read_labels
 from harken.names import name_key
 from harken.runtime.network import running
 from harken.species.range import NOT_COVERED, RangeModel
@@ -16,7 +16,7 @@ from harken.species.range import NOT_COVERED, RangeModel
 _V2_CLASSES = 6522
 
 
-def read_range_model(path: Path, labels: Labels, own_labels: Path | None = None) -> RangeModel:
+def read_range_model(path: Path, labels: LabelFile, own_labels: Path | None = None) -> RangeModel:
     """`path` is a network, or the zip in which V3.0's comes with its labels."""
     if path.suffix.lower() == ".zip":
         with TemporaryDirectory() as name:
@@ -47,10 +47,10 @@ def read_range_model(path: Path, labels: Labels, own_labels: Path | None = None)
     return RangeModel(network=network, outputs=np.array(outputs, np.int32))
 
 
-def _outputs(labels: Labels, covered: Labels) -> list[int]:
+def _outputs(labels: LabelFile, covered: LabelFile) -> list[int]:
     """Joined by BirdNET's ids where both have them, and otherwise by scientific name."""
 
-    def keys(side: Labels) -> list[str]:
+    def keys(side: LabelFile) -> list[str]:
         if labels.ids and covered.ids:
             return side.ids
         return [name_key(each.scientific_name or each.label) for each in side.classes]

@@ -41,10 +41,10 @@ class Address:
         with self._apprise.notify(text, title, body_format=apprise.NotifyFormat.TEXT) as result:
             if result:
                 return None
-            said = " ".join(each.message for each in result.logs())
-        if status := re.search(r"error=(\d{3})\b", said):
+            log_text = " ".join(each.message for each in result.logs())
+        if status := re.search(r"error=(\d{3})\b", log_text):
             return f"the service answers with HTTP status {status[1]}"
-        is_unreachable = "connection error" in said.lower()
+        is_unreachable = "connection error" in log_text.lower()
         return "the service cannot be reached" if is_unreachable else "the service did not take it"
 
 

@@ -13,26 +13,32 @@ from harken.errors import HarkenError
 from harken.messages import Detection, Message, Status
 from harken.outputs.base import Output
 from harken.outputs.notifications.address import Address, addresses_of
-from harken.outputs.notifications.memory import Memory, Note, Outbox, read_memory, write_memory
-from harken.outputs.notifications.news import HealthNews, SpeciesNews
-from harken.outputs.store.writer import Store
-from harken.species_list import Named, listed_places, read_species
+from harken.outputs.notifications.rules import HealthRules, SpeciesRules
+from harken.outputs.notifications.state import (
+    Notification,
+    NotificationState,
+    Outbox,
+    read_state,
+    write_state,
+)
+from harken.outputs.store.writer import StoreWriter
+from harken.species_list import Named, listed_indices, read_species
 from harken.state_folder import NOTIFICATIONS_NOTE
 
-MAX_WAITING_NOTES = 500  # for each address
-_MAX_NOTES_IN_MESSAGE = 30
+MAX_WAITING_NOTIFICATIONS = 500  # for each address
+_MAX_NOTIFICATIONS_IN_MESSAGE = 30
 # Notes that come together leave as one message, so a new station's first dawn is not a flood.
 _GATHER_S = 2.0
 _BETWEEN_MESSAGES_S = 10.0
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 900.0
 # How long the end of a run waits for an answer: after the last file, and then after any stop.
-_PATIENCE_S, _CLOSING_S = 5.0, 1.5
+_LAST_ANSWER_WAIT_S, _CLOSING_S = 5.0, 1.5
 _POLL_S = 0.02
 
 log = logging.getLogger(__name__)
 
 
-class _Courier:
+class _Sender:
     """The state of one address's thread."""
 
     def __init__(self, address: Address, outbox: Outbox) -> None:
@@ -43,55 +49,55 @@ class _Courier:
         self.sending_since = inf
 
     def is_busy(self) -> bool:
-        is_slow = time.monotonic() - self.sending_since > _PATIENCE_S
+        is_slow = time.monotonic() - self.sending_since > _LAST_ANSWER_WAIT_S
         return bool(self.outbox.waiting or self.outbox.unanswered) and not (self.problem or is_slow)
 
 
 class Notifications(Output):
     """`sources` are the names of those for which a loss of signal is notified."""
 
-    def __init__(self, config: NotifyConfig, store: Store, sources: Collection[str]) -> None:
+    def __init__(self, config: NotifyConfig, store: StoreWriter, sources: Collection[str]) -> None:
         super().__init__("notify")
         addresses = addresses_of(config)
         self._chosen_names = read_species(config.species)
         self._store = store
         self._path = store.state / NOTIFICATIONS_NOTE
-        self._memory = memory = self._recall(addresses)
-        self._species = SpeciesNews(config, memory, store.zone_of)
-        self._health = HealthNews(config, memory, store.zone_of, sources)
-        self._couriers = [_Courier(each, memory.outboxes[each.key]) for each in addresses]
+        self._saved = saved = self._load_state(addresses)
+        self._species = SpeciesRules(config, saved, store.zone_of)
+        self._health = HealthRules(config, saved, store.zone_of, sources)
+        self._senders = [_Sender(each, saved.outboxes[each.key]) for each in addresses]
         self._mutex = threading.Lock()  # for the memory; never held while waiting
         self._saving = threading.Lock()
         self._save_problem: str | None = None
         self._has_changed, self._hurry = threading.Event(), threading.Event()
         self._is_closed = False
         self._last_status = time.monotonic()
-        self._keeper = threading.Thread(target=self._keep, name="notify", daemon=True)
-        self._keeper.start()
-        for each in self._couriers:
+        self._saver = threading.Thread(target=self._save_on_change, name="notify", daemon=True)
+        self._saver.start()
+        for each in self._senders:
             threading.Thread(target=self._deliver, args=[each], name="notify", daemon=True).start()
 
     def choose_among(self, classes: Sequence[Named]) -> None:
         """Find the chosen species among the classes that the station reports."""
         if names := self._chosen_names:
-            places = listed_places(classes, names, owner="notify: this station")
-            self._species.chosen = {classes[place].label for place in places}
+            indices = listed_indices(classes, names, owner="notify: this station")
+            self._species.chosen = {classes[index].label for index in indices}
 
     def send(self, message: Message) -> None:
         if isinstance(message, Detection):
             with self._mutex:
-                if note := self._species.of(message, time.time()):
-                    self._post(note)
+                if notification := self._species.of(message, time.time()):
+                    self._post(notification)
                     self._store.hurry()  # unsaved, it would be a first again after a crash
         elif isinstance(message, Status) and message.state != "stopped":
             before, self._last_status = self._last_status, time.monotonic()
             with self._mutex:
-                for note in self._health.of(message, self._last_status - before):
-                    self._post(note)
+                for notification in self._health.of(message, self._last_status - before):
+                    self._post(notification)
 
     def busy(self) -> bool:
         self._hurry.set()
-        return any(each.is_busy() for each in self._couriers)
+        return any(each.is_busy() for each in self._senders)
 
     def close(self, timeout_s: float) -> None:
         started = time.monotonic()
@@ -99,32 +105,34 @@ class Notifications(Output):
             time.sleep(_POLL_S)
         with self._mutex:
             self._is_closed = True
-            for each in self._couriers:
+            for each in self._senders:
                 each.has_work.set()
                 if n := len(each.outbox.waiting):
                     log.warning("notify: %d for %s wait for the next start", n, each.address.name)
                 self._warn_of_unanswered(each.address, each.outbox)
         self._has_changed.set()
-        self._keeper.join(timeout_s / 2)
+        self._saver.join(timeout_s / 2)
 
-    def _recall(self, addresses: list[Address]) -> Memory:
+    def _load_state(self, addresses: list[Address]) -> NotificationState:
         try:
-            memory = read_memory(self._path)
+            saved = read_state(self._path)
         except (OSError, ValueError, msgspec.MsgspecError) as error:
-            memory = Memory()
+            saved = NotificationState()
             self.notice(f"{self._path} cannot be read, so what it held is forgotten: {error}")
-        new = [each for each in addresses if each.key not in memory.outboxes]
-        outboxes = {each.key: memory.outboxes.pop(each.key, Outbox()) for each in addresses}
+        new = [each for each in addresses if each.key not in saved.outboxes]
+        outboxes = {each.key: saved.outboxes.pop(each.key, Outbox()) for each in addresses}
         # An address that has gone was most likely corrected, so new addresses inherit its outbox.
-        orphans = dict.fromkeys(note for box in memory.outboxes.values() for note in box.waiting)
+        orphans = dict.fromkeys(
+            notification for box in saved.outboxes.values() for notification in box.waiting
+        )
         for each in new:
             outboxes[each.key].waiting += orphans
         if orphans and not new:
             self.notice(f"{len(orphans)} for an address that has been removed are dropped")
         for each in addresses:
             self._warn_of_unanswered(each, outboxes[each.key])
-        memory.outboxes = outboxes
-        return memory
+        saved.outboxes = outboxes
+        return saved
 
     def _warn_of_unanswered(self, address: Address, outbox: Outbox) -> None:
         """Log and drop what was being sent. It most likely arrived, and must not come twice."""
@@ -132,16 +140,16 @@ class Notifications(Output):
             self.notice(f"{address.name} had not yet confirmed this when harken stopped: {texts}")
         outbox.unanswered = []
 
-    def _post(self, note: Note) -> None:
-        for each in self._couriers:
-            each.outbox.waiting.append(note)
-            if len(each.outbox.waiting) > MAX_WAITING_NOTES:
+    def _post(self, notification: Notification) -> None:
+        for each in self._senders:
+            each.outbox.waiting.append(notification)
+            if len(each.outbox.waiting) > MAX_WAITING_NOTIFICATIONS:
                 self.status.dropped += 1
                 self.notice(f"dropped for {each.address.name}: {each.outbox.waiting.pop(0).text}")
             each.has_work.set()
         self._has_changed.set()
 
-    def _keep(self) -> None:
+    def _save_on_change(self) -> None:
         is_last = False
         while not is_last:
             self._has_changed.wait(_FIRST_RETRY_S if self._save_problem else None)
@@ -152,54 +160,60 @@ class Notifications(Output):
     def _save(self) -> None:
         with self._saving:
             with self._mutex:
-                content = msgspec.json.encode(self._memory)
+                content = msgspec.json.encode(self._saved)
             try:
-                write_memory(self._path, content)
+                write_state(self._path, content)
                 self._save_problem = None
             except (OSError, HarkenError) as error:
                 self._save_problem = f"cannot note what has been sent: {error}"
-            problems = [*(each.problem for each in self._couriers), self._save_problem]
+            problems = [*(each.problem for each in self._senders), self._save_problem]
             self._report("; ".join(filter(None, problems)) or None)
 
-    def _deliver(self, courier: _Courier) -> None:
+    def _deliver(self, sender: _Sender) -> None:
         retry_s = _FIRST_RETRY_S
         while not self._is_closed:
-            if not courier.outbox.waiting:
-                courier.has_work.wait()
-                courier.has_work.clear()
-                self._hurry.wait(_GATHER_S if courier.outbox.waiting else 0)
-            elif self._send_next(courier):
+            if not sender.outbox.waiting:
+                sender.has_work.wait()
+                sender.has_work.clear()
+                self._hurry.wait(_GATHER_S if sender.outbox.waiting else 0)
+            elif self._send_next(sender):
                 retry_s = _FIRST_RETRY_S
                 self._hurry.wait(_BETWEEN_MESSAGES_S)
             else:
                 time.sleep(retry_s)
                 retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
 
-    def _send_next(self, courier: _Courier) -> bool:
-        address, outbox = courier.address, courier.outbox
+    def _send_next(self, sender: _Sender) -> bool:
+        address, outbox = sender.address, sender.outbox
         with self._mutex:
             if self._is_closed:
                 return False
-            notes = outbox.unanswered = _next_message(outbox.waiting, address.max_characters)
-            del outbox.waiting[: len(notes)]
+            notifications = outbox.unanswered = _next_message(
+                outbox.waiting, address.max_characters
+            )
+            del outbox.waiting[: len(notifications)]
         self._save()  # first, so that a kill from now on cannot have them sent twice
-        title = notes[0].title + (f", and {len(notes) - 1} more" if notes[1:] else "")
-        courier.sending_since = time.monotonic()
-        failure = address.send(title, "\n".join(each.text for each in notes))
+        title = notifications[0].title + (
+            f", and {len(notifications) - 1} more" if notifications[1:] else ""
+        )
+        sender.sending_since = time.monotonic()
+        failure = address.send(title, "\n".join(each.text for each in notifications))
         log.debug("%s: %s: %s", address.name, title, failure or "sent")
         with self._mutex:
             if failure:
                 outbox.waiting[:0] = outbox.unanswered
-            outbox.unanswered, courier.sending_since = [], inf
-            courier.problem = failure and f"{address.name}: {failure}; trying again"
+            outbox.unanswered, sender.sending_since = [], inf
+            sender.problem = failure and f"{address.name}: {failure}; trying again"
         self._has_changed.set()
         return not failure
 
 
-def _next_message(waiting: list[Note], max_characters: int) -> list[Note]:
+def _next_message(waiting: list[Notification], max_characters: int) -> list[Notification]:
     """The oldest note, and as many more as the service takes in one message."""
-    notes = waiting[:_MAX_NOTES_IN_MESSAGE]
-    room = max_characters - 2 * len(notes[0].title)  # some services put the title in the text
-    while notes[1:] and sum(len(each.text) + 1 for each in notes) > room:
-        notes.pop()
-    return notes
+    notifications = waiting[:_MAX_NOTIFICATIONS_IN_MESSAGE]
+    room = max_characters - 2 * len(
+        notifications[0].title
+    )  # some services put the title in the text
+    while notifications[1:] and sum(len(each.text) + 1 for each in notifications) > room:
+        notifications.pop()
+    return notifications

@@ -7,7 +7,7 @@ from datetime import date, tzinfo
 
 from harken.errors import HarkenError
 from harken.messages import Detection, First, Sound
-from harken.outputs.store.writer import Store
+from harken.outputs.store.writer import StoreWriter
 from harken.store.database import begin_snapshot, open_for_reading
 from harken.store.firsts import ALL_TIME, periods_of, site_histories, species_key
 from harken.store.labels import LabelNames
@@ -26,7 +26,7 @@ class FirstMarker:
     day.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: StoreWriter) -> None:
         self._store = store
         self._heard: set[_Day] = set()
         self._n_edits = store.n_edits

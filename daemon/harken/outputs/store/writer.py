@@ -42,7 +42,7 @@ def _zones_of(sites: Iterable[Site]) -> dict[str, tzinfo]:
     return {each.name: zone for each in sites if (zone := each.known_zone)}
 
 
-class Store(Output):
+class StoreWriter(Output):
     """Saves batches in its own thread, and keeps up with the edits that people make.
 
     `saved_clusters` is None until the database could be read.

@@ -10,7 +10,7 @@ from harken.errors import HarkenError
 from harken.former_names import current_key
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies
-from harken.species_list import class_keys, listed_places
+from harken.species_list import class_keys, listed_indices
 from harken_offline.recipes.distillation.scoring import ScoredAudio
 
 MAX_CLASSES = 1000
@@ -64,7 +64,7 @@ def choose_classes(
     thresholds = np.array([each.threshold for each in teacher.classes], np.float32)
     counts = np.bincount(cells.col[cells.data >= thresholds[cells.col]], minlength=len(offered))
     is_labelled = np.isin(range(len(offered)), [matches[label] for label in labels])
-    is_wanted = np.isin(range(len(offered)), listed_places(offered, species, owner="the teacher"))
+    is_wanted = np.isin(range(len(offered)), listed_indices(offered, species, owner="the teacher"))
     if place and not species:
         is_wanted[: len(teacher.classes)] = _expected(teacher, place)
         is_wanted |= is_labelled

@@ -61,9 +61,9 @@ class Translation:
         first = self._operand(inputs[0], is_image)
         if kind == "RESHAPE":
             # A mean that becomes an image again; flattening it would cost two changes of layout.
-            maker = source.maker(inputs[0])
-            if is_image and maker and maker.kind == "MEAN":
-                return node("GlobalAveragePool", self._names[maker.inputs[0]])
+            producer = source.producer(inputs[0])
+            if is_image and producer and producer.kind == "MEAN":
+                return node("GlobalAveragePool", self._names[producer.inputs[0]])
             raise UnrecognisedError("the operator RESHAPE")
         if kind == "CONCATENATION":
             if is_image:
@@ -94,9 +94,9 @@ class Translation:
         weights, bias = map(self._source.constant, constants)
         settings = _sliding(options, weights.shape[1:3])
         settings["dilations"] = [options.dilationHFactor, options.dilationWFactor]
-        maker = self._source.maker(image)
-        if maker and maker.kind == "PAD" and settings["auto_pad"] == "VALID":
-            image, edges = maker.inputs[0], self._source.constant(maker.inputs[1])[1:3]
+        producer = self._source.producer(image)
+        if producer and producer.kind == "PAD" and settings["auto_pad"] == "VALID":
+            image, edges = producer.inputs[0], self._source.constant(producer.inputs[1])[1:3]
             settings |= {"auto_pad": "NOTSET", "pads": edges.T.ravel().tolist()}
         is_real = self._channels(image)
         _, _, height, width = self._writer.shape(self._names[image])

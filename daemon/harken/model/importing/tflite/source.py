@@ -40,33 +40,33 @@ class SourceGraph:
         self.input = int(graph.inputs[0])
         self.outputs = [int(each) for each in graph.outputs]
         self.operators: list[Operator] = []
-        self._makers: dict[int, Operator] = {}
+        self._producers: dict[int, Operator] = {}
         for each in graph.operators:
             code = self._model.operatorCodes[each.opcodeIndex]
             kind = _KINDS.get(max(code.builtinCode, code.deprecatedBuiltinCode), "unknown")
             inputs = [int(tensor) for tensor in each.inputs if tensor >= 0]
             self.operators.append(Operator(kind, inputs, int(each.outputs[0]), each.builtinOptions))
-            self._makers |= dict.fromkeys(map(int, each.outputs), self.operators[-1])
+            self._producers |= dict.fromkeys(map(int, each.outputs), self.operators[-1])
 
     def shape(self, tensor: int) -> list[int]:
         """Only the rank and the last axis can be trusted: others may be set when it runs."""
         shape = self._graph.tensors[tensor].shape
         return [] if shape is None else [int(size) for size in shape]
 
-    def maker(self, tensor: int) -> Operator | None:
-        return self._makers.get(tensor)
+    def producer(self, tensor: int) -> Operator | None:
+        return self._producers.get(tensor)
 
     def is_constant(self, tensor: int) -> bool:
-        if maker := self.maker(tensor):
-            return maker.kind == "DEQUANTIZE" and self.is_constant(maker.inputs[0])
+        if producer := self.producer(tensor):
+            return producer.kind == "DEQUANTIZE" and self.is_constant(producer.inputs[0])
         return tensor != self.input
 
     def constant(self, tensor: int) -> NDArray[Any]:
         """Its values, with 16-bit floats widened."""
         if not self.is_constant(tensor):
             raise UnrecognisedError("a weight that is not constant")
-        if maker := self.maker(tensor):
-            return self.constant(maker.inputs[0]).astype(np.float32)
+        if producer := self.producer(tensor):
+            return self.constant(producer.inputs[0]).astype(np.float32)
         described = self._graph.tensors[tensor]
         data = self._model.buffers[described.buffer].data
         if described.type not in _DTYPES or data is None:

@@ -22,7 +22,7 @@ _SPECTROGRAM = "MUL RFFT2D CAST FULLY_CONNECTED MUL POW REVERSE_V2 TRANSPOSE"
 _OTHER_FRONT_END = "another front end than V2.4's"
 
 
-class _Spectrogram(NamedTuple):
+class _SpectrogramLayer(NamedTuple):
     """|(frames * window) @ basis| ** exponent"""
 
     window: Floats
@@ -47,25 +47,27 @@ def write_spectrograms(source: SourceGraph, writer: GraphWriter) -> dict[int, st
     return {each: _write(writer, signal, _recognise(source, each)) for each in join.inputs}
 
 
-def _recognise(source: SourceGraph, tensor: int) -> _Spectrogram:
+def _recognise(source: SourceGraph, tensor: int) -> _SpectrogramLayer:
     path: list[Operator] = []
-    while (maker := source.maker(tensor)) and maker.kind != "GATHER":  # which cuts the frames
-        tensor = next(each for each in maker.inputs if not source.is_constant(each))
-        if maker.kind not in ("RESHAPE", "EXPAND_DIMS", "SQUEEZE"):
-            path.insert(0, maker)
+    while (
+        producer := source.producer(tensor)
+    ) and producer.kind != "GATHER":  # which cuts the frames
+        tensor = next(each for each in producer.inputs if not source.is_constant(each))
+        if producer.kind not in ("RESHAPE", "EXPAND_DIMS", "SQUEEZE"):
+            path.insert(0, producer)
     if " ".join(each.kind for each in path).replace("SQUARE", "MUL") != _SPECTROGRAM:
         raise UnrecognisedError(_OTHER_FRONT_END)
     window, mel, power = (source.constant(path[at].inputs[1]) for at in (0, 3, 5))
     if window.size not in _STEP_SAMPLES or power.size != 1:
         raise UnrecognisedError(_OTHER_FRONT_END)
     phases = np.outer(np.arange(window.size), np.arange(mel.shape[1])) * (2 * np.pi / window.size)
-    return _Spectrogram(window.ravel(), np.cos(phases) @ mel[::-1].T, 2 * power.item())
+    return _SpectrogramLayer(window.ravel(), np.cos(phases) @ mel[::-1].T, 2 * power.item())
 
 
 def _range_epsilon(source: SourceGraph) -> float:
     """What it adds to a window's range before it divides by that. The FP16 file has it rounded."""
     division = next((each for each in source.operators if each.kind == "DIV"), None)
-    addition = source.maker(division.inputs[1]) if division else None
+    addition = source.producer(division.inputs[1]) if division else None
     if not addition or addition.kind != "ADD":
         raise UnrecognisedError(_OTHER_FRONT_END)
     return source.constant(addition.inputs[1]).item()
@@ -85,7 +87,7 @@ def _write_scaling(writer: GraphWriter, epsilon: float) -> _Signal:
     return _Signal(silence, sound)
 
 
-def _write(writer: GraphWriter, signal: _Signal, spectrogram: _Spectrogram) -> str:
+def _write(writer: GraphWriter, signal: _Signal, spectrogram: _SpectrogramLayer) -> str:
     node, (window, basis, exponent) = writer.node, spectrogram
     basis = 2 * basis  # the signal is at half scale
     bands = _write_product(writer, signal.sound, window[:, None] * basis)

@@ -8,7 +8,7 @@ from math import inf
 from harken.config import NotifyConfig
 from harken.formats.lines import FIRST_PHRASES, printable
 from harken.messages import Detection, SourceStatus, Status
-from harken.outputs.notifications.memory import Memory, Note, Told
+from harken.outputs.notifications.state import LastNotified, Notification, NotificationState
 from harken.species.detections import MAX_STRETCH_S
 from harken.store.firsts import species_key
 from harken.store.labels import LabelNames
@@ -24,27 +24,30 @@ _MAX_AGE_OF_DAYS_FIRST_S = 86_400
 _MAX_TITLE, _MAX_TEXT = 100, 500
 
 
-def _note(title: str, text: str) -> Note:
-    return Note(printable(title)[:_MAX_TITLE], printable(text)[:_MAX_TEXT])
+def _notification(title: str, text: str) -> Notification:
+    return Notification(printable(title)[:_MAX_TITLE], printable(text)[:_MAX_TEXT])
 
 
 def _moment(time: datetime, zone: tzinfo | None) -> str:
     return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"
 
 
-class SpeciesNews:
+class SpeciesRules:
     """`chosen` holds the labels of the species that are wanted whenever they are heard."""
 
     def __init__(
-        self, config: NotifyConfig, memory: Memory, zone_of: Callable[[str], tzinfo | None]
+        self,
+        config: NotifyConfig,
+        saved: NotificationState,
+        zone_of: Callable[[str], tzinfo | None],
     ) -> None:
         self.chosen: set[str] = set()
         self._firsts = _WANTED_FIRSTS[config.firsts]
         self._cooldown_s = 60 * config.cooldown_minutes
-        self._told = memory.told
+        self._told = saved.told
         self._zone_of = zone_of
 
-    def of(self, detection: Detection, now: float) -> Note | None:
+    def of(self, detection: Detection, now: float) -> Notification | None:
         """`now` is a Unix time."""
         first = detection.first if detection.first in self._firsts else None
         if not first and detection.label not in self.chosen:
@@ -52,9 +55,9 @@ class SpeciesNews:
         names = LabelNames(detection.label, detection.scientific_name, detection.common_name)
         told = self._told.setdefault(detection.site, {})
         species = species_key(names, told)
-        last = told.get(species, Told(-inf, -inf))
+        last = told.get(species, LastNotified(-inf, -inf))
         if last.time > now:  # the clock has been set back, so those times mean nothing now
-            last = Told(-inf, -inf)
+            last = LastNotified(-inf, -inf)
         # A recorder whose clock is years ahead must not silence the species for years.
         heard_time = min(detection.time.timestamp(), now) if detection.time else now
         later_s = heard_time - last.heard_time
@@ -68,42 +71,42 @@ class SpeciesNews:
         # After a kill, or with another model, the same sound is found again at about its old time.
         if not is_wanted or (detection.file and detection.time and abs(later_s) < MAX_STRETCH_S):
             return None
-        told[species] = Told(max(heard_time, last.heard_time), now)
+        told[species] = LastNotified(max(heard_time, last.heard_time), now)
         return self._describe(detection, names)
 
-    def _describe(self, detection: Detection, names: LabelNames) -> Note:
+    def _describe(self, detection: Detection, names: LabelNames) -> Notification:
         news = FIRST_PHRASES[detection.first] if detection.first else "heard"
         latin = f", {names.scientific_name}" if names.common_name and names.scientific_name else ""
         when = "time unknown"
         if detection.time:
             when = _moment(detection.time, self._zone_of(detection.site))
-        return _note(
+        return _notification(
             f"{names.common_name or names.label}: {news} at {detection.site}",
             f"{names.title}{latin}: {news} at {detection.site}, {when}, "
             f"score {detection.score:.2f}.",
         )
 
 
-class HealthNews:
+class HealthRules:
     """One note when one of `sources` has been deaf for long enough, and one when it hears again."""
 
     def __init__(
         self,
         config: NotifyConfig,
-        memory: Memory,
+        saved: NotificationState,
         zone_of: Callable[[str], tzinfo | None],
         sources: Collection[str],
     ) -> None:
         self._config = config
         self._sources = sources
         self._zone_of = zone_of
-        self._deaf = memory.deaf_sources
+        self._deaf = saved.deaf_sources
         self._deaf.intersection_update(sources)
         self._deaf_s: dict[str, float] = defaultdict(float)
         self._waited_s: dict[str, float] = defaultdict(float)
         self._analysed_s: dict[str, float] = {}
 
-    def of(self, status: Status, elapsed_s: float) -> Iterator[Note]:
+    def of(self, status: Status, elapsed_s: float) -> Iterator[Notification]:
         """`elapsed_s` has passed since the last status."""
         for source in status.sources:
             if (name := source.source) not in self._sources:
@@ -113,10 +116,12 @@ class HealthNews:
                 self._deaf_s[name] = self._waited_s[name] = 0
                 if name in self._deaf:
                     self._deaf.remove(name)
-                    yield _note(f"{name} hears again", f"{name} hears again, {when}.")
+                    yield _notification(f"{name} hears again", f"{name} hears again, {when}.")
             elif (cause := self._cause_if_deaf(source, elapsed_s)) and name not in self._deaf:
                 self._deaf.add(name)
-                yield _note(f"{name} has gone deaf", f"{name} has gone deaf, {when}: {cause}.")
+                yield _notification(
+                    f"{name} has gone deaf", f"{name} has gone deaf, {when}: {cause}."
+                )
 
     def _has_heard(self, source: SourceStatus) -> bool:
         """A watched file may come and go between two statuses."""

@@ -8,7 +8,7 @@ import msgspec
 from harken.atomic import replacing
 
 
-class Note(msgspec.Struct, frozen=True):
+class Notification(msgspec.Struct, frozen=True):
     """Several may be sent as one message under one title, so `text` repeats what `title` says."""
 
     title: str
@@ -18,28 +18,32 @@ class Note(msgspec.Struct, frozen=True):
 class Outbox(msgspec.Struct):
     """The notifications for one address. Those that are being sent are `unanswered`."""
 
-    waiting: list[Note] = []
-    unanswered: list[Note] = []
+    waiting: list[Notification] = []
+    unanswered: list[Notification] = []
 
 
-class Told(msgspec.Struct):
+class LastNotified(msgspec.Struct):
     """The Unix times at which a species' last notification was heard, and at which it was made."""
 
     heard_time: float
     time: float
 
 
-class Memory(msgspec.Struct):
+class NotificationState(msgspec.Struct):
     version: Literal[1] = 1
     outboxes: dict[str, Outbox] = {}  # by the key of the address
-    told: dict[str, dict[str, Told]] = {}  # by site and species
+    told: dict[str, dict[str, LastNotified]] = {}  # by site and species
     deaf_sources: set[str] = set()
 
 
-def read_memory(path: Path) -> Memory:
-    return msgspec.json.decode(path.read_bytes(), type=Memory) if path.exists() else Memory()
+def read_state(path: Path) -> NotificationState:
+    return (
+        msgspec.json.decode(path.read_bytes(), type=NotificationState)
+        if path.exists()
+        else NotificationState()
+    )
 
 
-def write_memory(path: Path, content: bytes) -> None:
+def write_state(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
