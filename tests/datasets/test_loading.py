@@ -13,8 +13,8 @@ from harken_offline.datasets.audio import Probe
 from harken_offline.datasets.cutting import cut_recording
 from harken_offline.datasets.label_table import read_classes
 from harken_offline.datasets.layouts import Layout
+from harken_offline.datasets.profile import profile_audio
 from harken_offline.datasets.records import LabelledFile
-from harken_offline.datasets.survey import survey
 from tests.labelled_audio import write_sound
 
 
@@ -170,7 +170,7 @@ def test_the_challenges_own_sheets_agree_with_the_clean_tables(shared_data):
 def test_the_survey_finds_the_band_of_any_taxon(tmp_path, rate_hz, pitch_hz):
     for seed in range(3):
         write_sound(tmp_path / f"call/{seed}.wav", [pitch_hz], rate_hz=rate_hz, seed=seed)
-    found = survey(load_dataset(tmp_path).clips)
+    found = profile_audio(load_dataset(tmp_path).clips)
     assert found.rate_hz == rate_hz
     assert found.low_hz < pitch_hz < found.high_hz <= rate_hz / 2
     assert found.high_hz / found.low_hz < 9

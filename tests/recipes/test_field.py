@@ -11,7 +11,7 @@ from harken.features.mel import filterbank
 from harken.model.file import fingerprint
 from harken.species import WindowPool
 from harken_offline.datasets import Event, clip_frames, load_dataset
-from harken_offline.datasets.survey import Survey
+from harken_offline.datasets.profile import Survey
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.heads.linear import Moments
 from harken_offline.recipes.field import FieldRecipe

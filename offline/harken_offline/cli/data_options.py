@@ -13,7 +13,7 @@ from harken.results import Coverage
 
 if TYPE_CHECKING:
     from harken_offline.datasets import Dataset
-    from harken_offline.recipes import Recipe
+    from harken_offline.recipe_base import Recipe
 
 RECIPE_HELP = "field (the default), supervised, paper, or a TOML file of settings"
 

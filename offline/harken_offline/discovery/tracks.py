@@ -22,7 +22,7 @@ from harken.paths import distinguishing_paths
 from harken_offline.datasets.audio import probe
 from harken_offline.datasets.events import read_annotations
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
-from harken_offline.datasets.survey import common_rate_hz
+from harken_offline.datasets.profile import common_rate_hz
 
 log = logging.getLogger(__name__)
 

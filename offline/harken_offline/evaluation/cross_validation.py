@@ -17,7 +17,7 @@ from harken_offline.datasets import Dataset
 from harken_offline.evaluation.events import EventCounts
 from harken_offline.evaluation.folds import fold_name, whole_recordings
 from harken_offline.evaluation.scoring import Evaluation, score_clips
-from harken_offline.recipes import Recipe
+from harken_offline.recipe_base import Recipe
 
 
 def in_order(folds: Collection[str]) -> list[str]:

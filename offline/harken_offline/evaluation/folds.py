@@ -13,8 +13,8 @@ from harken.errors import HarkenError
 from harken.features import FrontEndSettings
 from harken.formats.delimited import column_key
 from harken_offline.datasets import Clip, Dataset, clip_frames
+from harken_offline.datasets.profile import common_rate_hz
 from harken_offline.datasets.records import LabelledFile
-from harken_offline.datasets.survey import common_rate_hz
 from harken_offline.progress import progress
 
 MAX_FOLDS = 100

@@ -13,8 +13,8 @@ from harken.species.embedder import Space
 from harken.species.extended import ExtendedPart, Head
 from harken.species.stage import AnySpecies, Scored, score_signal
 from harken_offline.datasets import Clip, clip_samples
+from harken_offline.datasets.noises import noise_signals
 from harken_offline.extension.space import Block
-from harken_offline.recipes.field.noises import noise_signals
 
 _N_NOISES = 24
 _NOISE_S = 6

@@ -23,7 +23,7 @@ from harken_offline.extension.examples import (
 )
 from harken_offline.extension.heads import HeadFitter, support_windows
 from harken_offline.progress import progress
-from harken_offline.recipes import Recipe
+from harken_offline.recipe_base import Recipe
 
 _MIN_RECORDINGS_TO_GROUP = 4
 

@@ -9,7 +9,7 @@ import msgspec
 
 from harken.errors import HarkenError
 from harken.text import read_text
-from harken_offline.recipes.base import Recipe, Settings, Trainer
+from harken_offline.recipe_base import Recipe, Settings, Trainer
 
 __all__ = ["DEFAULT_RECIPE", "Recipe", "Trainer", "load_recipe", "load_settings"]
 

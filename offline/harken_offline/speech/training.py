@@ -11,10 +11,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, max_pool1d
 from harken.arrays import Floats
 from harken.runtime.graph import Graph
 from harken.speech.features import detector_input
+from harken_offline.datasets.noises import noise_signals
 from harken_offline.encoders.optimiser import Optimiser
 from harken_offline.export import export_module
 from harken_offline.progress import progress
-from harken_offline.recipes.field.noises import noise_signals
 from harken_offline.speech import corpus
 from harken_offline.speech.mixing import RATE_HZ, SpeechMixer
 from harken_offline.speech.network import FRAMES_PER_STEP, SpeechNetwork, ThresholdedNetwork

@@ -7,12 +7,12 @@ import numpy as np
 from harken.arrays import Booleans, Doubles, Integers
 from harken.species import SoundClass, SpeciesPart
 from harken.species.stage import score_signal
+from harken_offline.datasets.noises import noise_peaks
 from harken_offline.evaluation.metrics import average_precisions
 from harken_offline.heads.thresholds import choose_thresholds
 from harken_offline.progress import progress
 from harken_offline.recipes.distillation.choice import StudentTargets
 from harken_offline.recipes.distillation.scoring import FAINT, ScoredAudio
-from harken_offline.recipes.field.noises import noise_peaks
 
 # A class with this many held-out detections is left out if its average precision is under this.
 _ENOUGH_DETECTIONS, _LEAST_PRECISION = 4, 0.2

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harken.arrays import Booleans, Floats, Integers
 from harken.features import FrontEndSettings, signal_frames
+from harken_offline.datasets.noises import noise_signals
 from harken_offline.encoders.autoencoder import training_device
 from harken_offline.encoders.field import STRIDE_FRAMES
 from harken_offline.encoders.supervised import crop_frames, foreground_frames
@@ -17,7 +18,6 @@ from harken_offline.recipes.distillation.alter import WaveformMixer
 from harken_offline.recipes.distillation.choice import StudentTargets
 from harken_offline.recipes.distillation.scoring import FAINT, ScoredAudio, WindowScorer
 from harken_offline.recipes.distillation.workspace import Arrays, Workspace
-from harken_offline.recipes.field.noises import noise_signals
 from harken_offline.recipes.field.space import Projection
 from harken_offline.recipes.supervised.training import BATCH_SIZE, TrainingBatch
 

@@ -16,10 +16,10 @@ from harken.identity import digest_of, fingerprint
 from harken.model.file import Model
 from harken.species import SoundClass, SpeciesPart
 from harken_offline.datasets import Clip
-from harken_offline.datasets.survey import Survey
+from harken_offline.datasets.profile import AudioProfile
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.heads.thresholds import with_class_thresholds
-from harken_offline.recipes.base import Count, Settings
+from harken_offline.recipe_base import Count, Settings
 from harken_offline.recipes.distillation.agreement import Agreement
 from harken_offline.recipes.distillation.choice import choose_classes, hold_out
 from harken_offline.recipes.distillation.examples import TeacherBatches
@@ -143,6 +143,6 @@ def _front_end(model: Model, clips: Sequence[Clip]) -> FrontEndSettings:
     (low_hz, high_hz), rate_hz = model.species.needs.band_hz, model.species.needs.rate_hz
     if (settings := usable_front_end(model)) and 0.75 < settings.high_hz / high_hz < 1.5:
         return settings
-    band = Survey(rate_hz, max(low_hz, high_hz / 100), high_hz, sound_s=None, clip_s=PIECE_S)
+    band = AudioProfile(rate_hz, max(low_hz, high_hz / 100), high_hz, sound_s=None, clip_s=PIECE_S)
     settings = choose_front_end(band, rate_hz=None, low_hz=None, high_hz=None, frame_rate_hz=None)
     return with_floor_depth(settings, clips)

@@ -12,8 +12,8 @@ from harken.arrays import Doubles, Floats, Integers
 from harken.errors import HarkenError
 from harken.features import Frames, FrontEndSettings
 from harken_offline.datasets import Clip, clip_frames
+from harken_offline.datasets.noises import N_NOISE_HOPS, N_NOISES, noise_frames, white_frames
 from harken_offline.progress import progress
-from harken_offline.recipes.field.noises import N_NOISE_HOPS, N_NOISES, noise_frames, white_frames
 
 MAX_FRAMES = 51_500_000  # birds have a hundred a second
 

@@ -13,9 +13,9 @@ from harken.features import FrontEndSettings, band_edges_hz
 from harken.features.noise_floor import LOUD_BANDS_QUANTILE
 from harken.model.file import Model, load_model
 from harken_offline.datasets import Clip, clip_frames
-from harken_offline.datasets.survey import Survey, survey
+from harken_offline.datasets.profile import AudioProfile, profile_audio
 from harken_offline.encoders.field import N_BANDS, STRIDE_FRAMES
-from harken_offline.recipes.base import Recipe
+from harken_offline.recipe_base import Recipe
 
 # Recorders and resamplers roll off differently above this share of the rate.
 _USABLE_SHARE = 0.41
@@ -46,7 +46,7 @@ class FrontEndRecipe(Recipe, frozen=True, kw_only=True):
 
     def front_end_and_window(self, clips: Sequence[Clip]) -> tuple[FrontEndSettings, int]:
         """The window is counted in hops."""
-        found = survey(clips)
+        found = profile_audio(clips)
         settings = self._borrowed_front_end() or with_floor_depth(
             choose_front_end(
                 found,
@@ -81,14 +81,14 @@ def usable_front_end(model: Model) -> FrontEndSettings | None:
 
 
 def choose_front_end(
-    found: Survey,
+    found: AudioProfile,
     *,
     rate_hz: int | None,
     low_hz: float | None,
     high_hz: float | None,
     frame_rate_hz: float | None,
 ) -> FrontEndSettings:
-    """Settings that are None come from the survey."""
+    """Settings that are None come from a profile of the audio."""
     top_hz = high_hz or min(found.high_hz, round(_USABLE_SHARE * (rate_hz or found.rate_hz)))
     low_hz = min(found.low_hz, top_hz / 4) if low_hz is None else low_hz
     if rate_hz is None:
@@ -124,7 +124,7 @@ def choose_front_end(
         raise HarkenError(f"the band is too narrow for this rate: {error}") from error
 
 
-def _frame_rate_hz(centre_hz: float, found: Survey) -> float:
+def _frame_rate_hz(centre_hz: float, found: AudioProfile) -> float:
     """Higher voices move faster. A timed sound should last 8 to 50 frames, and a clip 150."""
     wanted_hz = 2.3 * math.sqrt(centre_hz)
     wanted_hz = max(wanted_hz, min(_LEAST_CLIP_FRAMES / found.clip_s, centre_hz / 8))
@@ -150,7 +150,9 @@ def with_floor_depth(settings: FrontEndSettings, clips: Sequence[Clip]) -> Front
     return msgspec.structs.replace(settings, floor_depth=depth)
 
 
-def choose_window_hops(found: Survey, clips: Sequence[Clip], settings: FrontEndSettings) -> int:
+def choose_window_hops(
+    found: AudioProfile, clips: Sequence[Clip], settings: FrontEndSettings
+) -> int:
     """As long as most clips, within limits; as long as a sound, where sounds leave no gaps."""
     timed_s = sum(event.end_s - event.start_s for clip in clips for event in clip.events)
     is_crowded = timed_s > 0.8 * sum(clip.duration_s for clip in clips)

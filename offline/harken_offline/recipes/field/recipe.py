@@ -11,8 +11,9 @@ from harken.arrays import Integers
 from harken.features import FrontEndSettings
 from harken.species import WindowPool
 from harken_offline.datasets import Clip, Dataset, clip_frames
+from harken_offline.datasets.noises import N_NOISES, white_frames
 from harken_offline.encoders.field import SPAN_FRAMES, FieldEncoder, pooling_part
-from harken_offline.recipes.base import Count
+from harken_offline.recipe_base import Count
 from harken_offline.recipes.field.corpus import (
     FrameCorpus,
     corpus_of_clips,
@@ -21,7 +22,6 @@ from harken_offline.recipes.field.corpus import (
 )
 from harken_offline.recipes.field.examples import choose_anchors, encode_crops, encode_windows
 from harken_offline.recipes.field.front_end import FrontEndRecipe, are_close_cut
-from harken_offline.recipes.field.noises import N_NOISES, white_frames
 from harken_offline.recipes.field.pretraining import pretrain
 from harken_offline.recipes.field.space import fit_spectrum_projection, spectrum_shape
 from harken_offline.recipes.field.trainer import FieldTrainer

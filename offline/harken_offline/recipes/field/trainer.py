@@ -11,6 +11,7 @@ from harken.arrays import Booleans, Doubles, Floats, Integers
 from harken.errors import HarkenError
 from harken.species import SpeciesPart
 from harken_offline.datasets import Clip, ClipKey, Dataset
+from harken_offline.datasets.noises import N_NOISES, NOISE_KINDS
 from harken_offline.evaluation.folds import MAX_GROUPED_RECORDINGS, automatic_folds
 from harken_offline.export import export_module
 from harken_offline.heads.kernel import KernelRidge, choose_support
@@ -29,7 +30,6 @@ from harken_offline.recipes.field.classifier import (
     kernel_rows,
 )
 from harken_offline.recipes.field.examples import EncodedSpans, weigh_crops
-from harken_offline.recipes.field.noises import N_NOISES, NOISE_KINDS
 from harken_offline.recipes.field.space import Projection
 
 N_INNER_FOLDS = 8

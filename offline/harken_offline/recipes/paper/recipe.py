@@ -16,10 +16,10 @@ from harken.features import NIPS4B, FrontEndSettings
 from harken.runtime.graph import Graph
 from harken.species import SpeciesPart
 from harken_offline.datasets import Clip, ClipKey, Dataset, clip_frames
-from harken_offline.datasets.survey import common_rate_hz
+from harken_offline.datasets.profile import common_rate_hz
 from harken_offline.export import export_module
 from harken_offline.progress import progress
-from harken_offline.recipes.base import Count, Positive, Recipe, Share
+from harken_offline.recipe_base import Count, Positive, Recipe, Share
 from harken_offline.recipes.paper.encoder import (
     FourierConvolution,
     RawWindows,

@@ -11,6 +11,7 @@ from harken.arrays import Integers
 from harken.features import FrontEndSettings
 from harken.species import SpeciesPart, WindowPool
 from harken_offline.datasets import Clip, clip_frames
+from harken_offline.datasets.noises import white_frames
 from harken_offline.encoders.field import N_BANDS, pooling_part
 from harken_offline.encoders.supervised import (
     N_CHANNELS,
@@ -20,7 +21,6 @@ from harken_offline.encoders.supervised import (
 )
 from harken_offline.export import export_module
 from harken_offline.recipes.field.classifier import MAX_REFERENCES, EmbeddingLayer
-from harken_offline.recipes.field.noises import white_frames
 from harken_offline.recipes.field.space import (
     fit_sound_projection,
     fit_spectrum_projection,

@@ -10,11 +10,11 @@ from harken.errors import HarkenError
 from harken.features import FrontEndSettings
 from harken.species import SpeciesPart
 from harken_offline.datasets import Clip, ClipKey, Dataset
+from harken_offline.datasets.noises import N_NOISES
 from harken_offline.encoders.supervised import foreground_frames
-from harken_offline.recipes.base import Count
+from harken_offline.recipe_base import Count
 from harken_offline.recipes.field.corpus import FrameCorpus, corpus_of_clips
 from harken_offline.recipes.field.front_end import FrontEndRecipe
-from harken_offline.recipes.field.noises import N_NOISES
 from harken_offline.recipes.supervised.mixing import CropMixer
 from harken_offline.recipes.supervised.part import build_part
 from harken_offline.recipes.supervised.taxa import Taxa

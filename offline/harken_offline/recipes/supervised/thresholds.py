@@ -10,9 +10,9 @@ from harken.arrays import Booleans, Doubles, Floats, Integers
 from harken.species import SpeciesPart
 from harken.species.stage import score_signal
 from harken_offline.datasets import Clip, clip_samples
+from harken_offline.datasets.noises import noise_peaks
 from harken_offline.heads.thresholds import with_class_thresholds
 from harken_offline.progress import progress
-from harken_offline.recipes.field.noises import noise_peaks
 from harken_offline.recipes.supervised.taxa import Taxa
 
 _EVERY_BACKGROUND_GROUP, _EVERY_LABELLED_GROUP = 3, 10

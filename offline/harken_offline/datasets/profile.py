@@ -9,7 +9,7 @@ from harken.arrays import Doubles
 from harken_offline.datasets.audio import clip_samples
 from harken_offline.datasets.records import Clip
 
-MAX_SURVEYED_CLIPS = 200
+MAX_PROFILED_CLIPS = 200
 _BANDS_PER_OCTAVE = 3
 _LOWEST_HZ = 10.0
 _MIN_BAND_RATIO = 8.0  # the band spans three octaves or more
@@ -18,7 +18,7 @@ _MOST_SOUND_LOST = 0.2  # the share of the activity that may lie above the chose
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class AudioProfile:
     """The rate, band and time scale of some audio. The band lies below half of `rate_hz`."""
 
     rate_hz: int
@@ -28,7 +28,7 @@ class Survey:
     clip_s: float  # the median clip
 
 
-def survey(clips: Sequence[Clip]) -> Survey:
+def profile_audio(clips: Sequence[Clip]) -> AudioProfile:
     """Uses no labels. The band is that of the events' boxes, or else where the level varies."""
     rate_hz = _rate_hz(clips)
     events = [event for clip in clips for event in clip.events]
@@ -42,7 +42,7 @@ def survey(clips: Sequence[Clip]) -> Survey:
     high_hz = min(max(_BAND_MARGIN * float(high_hz), _LOWEST_HZ * _MIN_BAND_RATIO), rate_hz / 2)
     low_hz = min(max(float(low_hz) / _BAND_MARGIN, _LOWEST_HZ), high_hz / _MIN_BAND_RATIO)
     lengths_s = [event.end_s - event.start_s for event in events if event.end_s > event.start_s]
-    return Survey(
+    return AudioProfile(
         rate_hz=rate_hz,
         low_hz=round(low_hz),
         high_hz=int(high_hz),
@@ -74,7 +74,7 @@ def _band_activity(clips: Sequence[Clip], rate_hz: int) -> tuple[Doubles, Double
     """The edges of narrow bands, and how much stands out in each."""
     n_edges = max(2, int(_BANDS_PER_OCTAVE * np.log2(rate_hz / 2 / _LOWEST_HZ)) + 1)
     edges_hz = np.geomspace(_LOWEST_HZ, rate_hz / 2, n_edges)
-    chosen = clips[:: -(-len(clips) // MAX_SURVEYED_CLIPS)]
+    chosen = clips[:: -(-len(clips) // MAX_PROFILED_CLIPS)]
     return edges_hz, np.sum([_activity(clip, edges_hz) for clip in chosen], axis=0)
 
 
