@@ -1,4 +1,4 @@
-"""Every other command as a whole process, on a tiny input and on a large one.
+"""The commands that `speed` leaves out, as whole processes, on a tiny input and on a large one.
 
 python -m benchmarks.commands [listen] [export] [reports] [models] [python]
 """

@@ -23,17 +23,17 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
     """SIGKILL at random moments while a watched folder is processed."""
     (scratch / "in").mkdir()
     song = soundfile.read(write_audio(scratch / "song.wav", duration_s=2800), dtype="int16")[0]
-    chance, files = random.Random(0), []
+    rng, files = random.Random(0), []
 
     for index in range(40):
-        n_samples = chance.randrange(5, 240) * 44_100
-        first = chance.randrange(len(song) - n_samples)
+        n_samples = rng.randrange(5, 240) * 44_100
+        first = rng.randrange(len(song) - n_samples)
         soundfile.write(scratch / f"{index}.wav", song[first : first + n_samples], 44_100)
 
     def add_file() -> None:
         # Each has a time of its own, or the same audio would be one recording.
         files.append(scratch / f"in/{2000 + len(files) // 12}{len(files) % 12 + 1:02}01_060000.wav")
-        files[-1].symlink_to(scratch / f"{chance.randrange(40)}.wav")
+        files[-1].symlink_to(scratch / f"{rng.randrange(40)}.wav")
 
     def start(state: str) -> RunningDaemon:
         source = '[[sources]]\ninput = "in"\nwatch = true\nsettle_s = 0'
@@ -45,9 +45,9 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
         while len(files) < n_finished + 12:  # never let it run out of work
             add_file()
         with start("killed") as daemon:
-            if chance.random() < 0.9:  # the rest die while starting
+            if rng.random() < 0.9:  # the rest die while starting
                 wait_until(daemon.seq)
-            let_run(daemon.process, chance.uniform(0, 0.4))
+            let_run(daemon.process, rng.uniform(0, 0.4))
         n_at_work += bool(daemon.messages("ranking"))
         if (path := scratch / "killed/harken.sqlite").exists():
             # A copy, so that the next daemon finds the store just as the kill left it.

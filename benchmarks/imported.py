@@ -3,7 +3,6 @@
 python -m benchmarks.imported [speed] [gap] [accuracy] [heads]
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 import soxr
 
 from benchmarks.birdnet_peer import RATE_HZ, WINDOW_S, birdnet_cpu_s_per_audio_s, birdnet_file
-from benchmarks.workloads import DATA, HARKEN, cost_of, write_audio
+from benchmarks.workloads import DATA, HARKEN, chosen, cost_of, write_audio
 from harken.audio.files import read_audio
 from harken.audio.scanning import find_audio
 from harken.model.file import load_model
@@ -28,9 +27,9 @@ def speed(model: Path) -> None:
         "detections alone": (model, 1200, ["--type", "detection"]),
         "--hop 1": (imported(model.with_name("hop.harken"), "--hop", 1), 3598, []),
     }
-    for name, (chosen, n_windows, options) in runs.items():
+    for name, (used, n_windows, options) in runs.items():
         before_s = birdnet_cpu_s_per_audio_s()
-        cost = cost_of([*HARKEN, "analyze", path, "--model", chosen, "--workers", 1, *options])
+        cost = cost_of([*HARKEN, "analyze", path, "--model", used, "--workers", 1, *options])
         bare_ms = 1000 * WINDOW_S * (before_s + birdnet_cpu_s_per_audio_s()) / 2
         own_ms = 1000 * cost.cpu_s / n_windows
         print(
@@ -91,10 +90,7 @@ def imported(path: Path, *options: object) -> Path:
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as folder:
         model = imported(Path(folder, "birdnet.harken"))
-        for benchmark in (speed, gap, accuracy, heads):
-            if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-                print(f"\n{benchmark.__doc__}")
-                benchmark(model)
+        for benchmark in chosen(speed, gap, accuracy, heads):
+            benchmark(model)

@@ -15,14 +15,13 @@ import numpy as np
 import soundfile
 from scipy.signal import welch
 
-from benchmarks.workloads import HARKEN, cost_of, run_chosen, write_audio
+from benchmarks.workloads import DATA, HARKEN, cost_of, run_chosen, write_audio
 from harken.levels.bands import EDGES_HZ, NOMINAL_HZ, n_bands_at
 from harken.levels.meter import LevelMeter
 from tests.levels.planted import plant_levels
-from tests.support import REPOSITORY
 from tests.web.rigs import RunningDashboard
 
-SOUNDTRAP = REPOSITORY.parent / "shared/data/recorders/67416073.210610033655.flac"
+SOUNDTRAP = DATA / "recorders/67416073.210610033655.flac"
 
 
 def harken_bands(samples: np.ndarray, rate_hz: int) -> np.ndarray:

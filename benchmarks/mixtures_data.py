@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.workloads import DATA
 from harken.audio.scanning import find_audio
 from harken.features import file_frames, speech_features
 
-HUMPBACK_UNITS = Path(__file__).parents[2] / "shared" / "data" / "humpback-units"
+HUMPBACK_UNITS = DATA / "humpback-units"
 RATE_HZ = 16_000
 
 

@@ -3,7 +3,6 @@
 python -m benchmarks.online [accuracy] [season] [noise] [calls] [speed]
 """
 
-import sys
 import time
 from collections import Counter
 from dataclasses import replace
@@ -13,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.units import FINCHES, MIN_EXAMPLES, ari, match, read_spans
-from benchmarks.workloads import DATA
+from benchmarks.workloads import DATA, chosen
 from harken.audio.files import read_audio
 from harken.clusters import OnlineCRP, UnitCutter
 from harken.features import FrontEnd
@@ -71,6 +70,7 @@ def first_fifth(name):
 
 
 def accuracy():
+    """One online pass against the offline fit, and how soon a withheld type opens a cluster."""
     for name in FINCHES:
         truth, first, rest = bird(name)
         offline = {
@@ -134,6 +134,7 @@ def season():
 
 
 def noise():
+    """Steady noise should give few messages and open no cluster."""
     whales = open_tracks([DATA / "humpback-song"])
     parts = {
         "finch units": first_fifth(FINCHES[0]).part,
@@ -193,7 +194,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (accuracy, season, noise, calls, speed)}
     with threadpool_limits(1):
-        for chosen in sys.argv[1:] or parts:
-            parts[chosen]()
+        for benchmark in chosen(accuracy, season, noise, calls, speed):
+            benchmark()

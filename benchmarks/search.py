@@ -180,32 +180,32 @@ def plain_cosine(embedded: dict, example_file: Path, centre_s: float, files: lis
         yield np.full(len(scores), source), times_s, scores
 
 
-def average_precision(scores: np.ndarray, places: np.ndarray, is_right: np.ndarray) -> float:
-    """`places` has each score's item, or -1. Ties are broken at random."""
+def average_precision(scores: np.ndarray, item_of: np.ndarray, is_right: np.ndarray) -> float:
+    """`item_of` has each score's item, or -1. Ties are broken at random."""
     best = np.full(len(is_right) + 1, -1e9)
-    np.maximum.at(best, places, scores)
+    np.maximum.at(best, item_of, scores)
     shuffled = np.random.default_rng(0).permutation(len(is_right))
     ranked = is_right[shuffled[np.argsort(-best[shuffled], stable=True)]]
     return float((ranked.cumsum() / np.arange(1, len(ranked) + 1))[ranked].mean())
 
 
-def places_of(items: list[Item], files: list[Path], sources, times_s) -> np.ndarray:
+def items_of(items: list[Item], files: list[Path], sources, times_s) -> np.ndarray:
     """The item of each hit. `sources` are in order."""
-    places, numbers = np.full(len(sources), -1), {file: at for at, file in enumerate(files)}
+    item_of, numbers = np.full(len(sources), -1), {file: at for at, file in enumerate(files)}
     for place, item in enumerate(items):
         own = slice(*np.searchsorted(sources, [numbers[item.file], numbers[item.file] + 1]))
-        places[own][(item.start_s <= times_s[own]) & (times_s[own] < item.end_s)] = place
-    return places
+        item_of[own][(item.start_s <= times_s[own]) & (times_s[own] < item.end_s)] = place
+    return item_of
 
 
-def answer_ten(ask, places: np.ndarray, is_right: np.ndarray) -> dict[int, bool]:
+def answer_ten(ask, item_of: np.ndarray, is_right: np.ndarray) -> dict[int, bool]:
     """A person answers for the first hit that `ask` gives in an unanswered item, ten times."""
     answers: dict[int, bool] = {}
     for _ in range(10):
-        done = {-1, *places[list(answers)]}
-        row = next((row for row, _ in ask(answers) if places[row] not in done), None)
+        done = {-1, *item_of[list(answers)]}
+        row = next((row for row, _ in ask(answers) if item_of[row] not in done), None)
         if row is not None:
-            answers[row] = bool(is_right[places[row]])
+            answers[row] = bool(is_right[item_of[row]])
     return answers
 
 
@@ -226,17 +226,17 @@ def quality(name: str, species, birdnet) -> None:
         for source, file in enumerate(files):
             pool.add(query.scan(*audio(file), source=source, channel=1))
         ranker = Ranker(query, pool.kept())
-        places = places_of(items, files, ranker.candidates.source, ranker.candidates.centre_s)
-        answers = [answer_ten(ask, places, is_right) for ask in (ranker.questions, ranker.best)]
-        row = [average_precision(ranker.scores(a), places, is_right) for a in ({}, *answers)]
+        item_of = items_of(items, files, ranker.candidates.source, ranker.candidates.centre_s)
+        answers = [answer_ten(ask, item_of, is_right) for ask in (ranker.questions, ranker.best)]
+        row = [average_precision(ranker.scores(a), item_of, is_right) for a in ({}, *answers)]
         start_s, end_s = (example.offset_s + each for each in example.box[:2])
         box = example.box._replace(start_s=start_s, end_s=end_s)
         peers = [plain_box(example_file, box, files)] if birdnet else []
         peers += [plain_cosine(embedded, example_file, box.centre_s, files)] if embedded else []
         for peer in peers:
             sources, times_s, scores = map(np.concatenate, zip(*peer, strict=True))
-            places = places_of(items, files, sources, times_s)
-            row.append(average_precision(scores, places, is_right))
+            item_of = items_of(items, files, sources, times_s)
+            row.append(average_precision(scores, item_of, is_right))
         results.append(row)
     print(f"| {name} | {len(results)} |", *(f"{each:.3f} |" for each in np.mean(results, axis=0)))
     for cached in (audio, plain_spectrogram):

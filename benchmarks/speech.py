@@ -107,7 +107,7 @@ def loudest(voice, length_s):
     return voice[first : first + n_samples]
 
 
-class Judges:
+class Detectors:
     def __init__(self):
         import silero_vad  # after harken, which turns off onnxruntime's telemetry
 
@@ -117,7 +117,7 @@ class Judges:
             samples = soxr.resample(clip, rate_hz, 16_000)
             return bool(silero_vad.get_speech_timestamps_sequence(samples, model))
 
-        self._judges = {"harken": holds_speech, "Silero": silero}
+        self._detectors = {"harken": holds_speech, "Silero": silero}
         self.cpu_s, self.audio_s = Counter(), 0
 
     def row(self, name, clips):
@@ -126,17 +126,17 @@ class Judges:
         for clip in clips:
             clip = (0.5 * clip / np.abs(clip).max()).astype(np.float32)
             self.audio_s += len(clip) / RATE_HZ
-            for judge, has_speech in self._judges.items():
+            for detector, has_speech in self._detectors.items():
                 started = time.process_time()
-                found[judge] += has_speech(clip, RATE_HZ)
-                self.cpu_s[judge] += time.process_time() - started
-        shares = " | ".join(f"{found[judge] / len(clips):.1%}" for judge in self._judges)
+                found[detector] += has_speech(clip, RATE_HZ)
+                self.cpu_s[detector] += time.process_time() - started
+        shares = " | ".join(f"{found[detector] / len(clips):.1%}" for detector in self._detectors)
         print(f"| {name} | {len(clips)} | {shares} |", flush=True)
 
 
 def main():
     split = "validation" if "--validation" in sys.argv else "test"
-    judges, spoken, files = Judges(), voices(split), other_sounds(split)
+    detectors, spoken, files = Detectors(), voices(split), other_sounds(split)
     clips = {name: clips_of(paths) for name, paths in files.items()}
     song = clips["xeno-canto"] + clips["forest-day"] if split == "test" else clips["birds"]
     backgrounds = [clip for clip in song if len(clip) == CLIP and clip[: CLIP // 20].std() > 1e-7]
@@ -150,24 +150,26 @@ def main():
     print("| Speech over birdsong | Clips | harken | Silero |")
     for name, recordings in spoken.items():
         for snr_db in (0, -10):
-            judges.row(f"{name}, {snr_db} dB", over_birds(recordings, snr_db))
+            detectors.row(f"{name}, {snr_db} dB", over_birds(recordings, snr_db))
     readers = spoken["English readers"]
-    judges.row("Readers, -20 dB", over_birds(readers, -20))
-    judges.row("Echoing, 0 dB", over_birds(list(map(echoing, readers)), 0))
-    judges.row("Echoing, -10 dB", over_birds(list(map(echoing, readers)), -10))
+    detectors.row("Readers, -20 dB", over_birds(readers, -20))
+    detectors.row("Echoing, 0 dB", over_birds(list(map(echoing, readers)), 0))
+    detectors.row("Echoing, -10 dB", over_birds(list(map(echoing, readers)), -10))
     raised = [soxr.resample(voice, 1.4 * RATE_HZ, RATE_HZ) for voice in readers]
-    judges.row("Sped up 1.4 times, 0 dB", over_birds(raised, 0))
-    judges.row("1 s of speech in 5 s, 0 dB", over_birds([loudest(v, 1) for v in readers], 0))
+    detectors.row("Sped up 1.4 times, 0 dB", over_birds(raised, 0))
+    detectors.row("1 s of speech in 5 s, 0 dB", over_birds([loudest(v, 1) for v in readers], 0))
     words = [loudest(voice, 0.3) for voice in readers]
-    judges.row("Clips of 0.3 s, 0 dB", over_birds(words, 0, n_samples=len(words[0])))
+    detectors.row("Clips of 0.3 s, 0 dB", over_birds(words, 0, n_samples=len(words[0])))
 
     print("| No speech | Clips | harken | Silero |")
     for name, pieces in clips.items():
-        judges.row(name, pieces)
+        detectors.row(name, pieces)
     for name in ("birds", "humpbacks"):
-        judges.row(f"{name}, clips of 0.3 s", [loudest(clip, 0.3) for clip in clips[name]])
-    for judge, cpu_s in judges.cpu_s.items():
-        print(f"{judge}: {1000 * cpu_s / judges.audio_s:.2f} ms of CPU for a second at 48 kHz")
+        detectors.row(f"{name}, clips of 0.3 s", [loudest(clip, 0.3) for clip in clips[name]])
+    for detector, cpu_s in detectors.cpu_s.items():
+        print(
+            f"{detector}: {1000 * cpu_s / detectors.audio_s:.2f} ms of CPU for a second at 48 kHz"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The daemon's speed through each door, beside BirdNET in the same run.
+"""The daemon's speed through each interface, beside BirdNET in the same run.
 
 python -m benchmarks.speed [analyze] [start] [microphone] [streams] [birdnet_streams]
     [api] [unusual]
@@ -136,7 +136,9 @@ def _latency(scratch: Path, path: Path) -> None:
         client.connect(daemon.endpoint)
         daemon.wait_for("status")
         written, delays_s = [], []
-        for block in samples[: len(samples) // 882 * 882].reshape(-1, block_samples):
+        for block in samples[: len(samples) // block_samples * block_samples].reshape(
+            -1, block_samples
+        ):
             daemon.process.stdin.write(block.tobytes())
             daemon.process.stdin.flush()
             written.append(time.perf_counter())

@@ -83,7 +83,7 @@ def rerun(scratch: Path, n_files: int = 50_000) -> None:
 
 def kills(scratch: Path, n_kills: int = 200) -> None:
     """SIGKILL at random moments of `analyze --state`."""
-    song, chance = write_audio(scratch / "song.wav", duration_s=900), random.Random(0)
+    song, rng = write_audio(scratch / "song.wav", duration_s=900), random.Random(0)
     # It commits ten times as often as usual, so that runs this short make progress.
     eager = "import sys, harken.cli, harken.archive.storing as s; s._COMMIT_EVERY_S = 0.1; "
     command = [sys.executable, "-c", eager + "sys.exit(harken.cli.main())", "analyze"]
@@ -95,10 +95,10 @@ def kills(scratch: Path, n_kills: int = 200) -> None:
         while n_files < _count(scratch / "killed", "analyses WHERE finished") + 40:
             start = datetime(2027, 5, 1, tzinfo=UTC) + timedelta(hours=(n_files := n_files + 1))
             (scratch / f"cards/{start:%Y%m%d_%H%M%S}.wav").symlink_to(
-                song if n_files % 30 == 0 else chance.choice(sources[1:])
+                song if n_files % 30 == 0 else rng.choice(sources[1:])
             )
         with subprocess.Popen([*command, scratch / "killed"], stderr=subprocess.DEVNULL) as run:
-            let_run(run, chance.uniform(0.3, 1.7))
+            let_run(run, rng.uniform(0.3, 1.7))
             run.kill()
         n_inside += _count(scratch / "killed", "analyses WHERE NOT finished") > 0
     assert n_inside > n_kills / 20, "too few kills fell inside a file to show anything"

@@ -1,4 +1,4 @@
-"""Repeat the cross-validation rows of the bird paper's Table 1, and print them as Markdown.
+"""Repeat the cross-validation rows of Table 1 in Loza Mencía, Nam and Lee (2013), as Markdown.
 
     python -m benchmarks.table1 [NIPS4B_FOLDER]
 
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from benchmarks.workloads import DATA
 from harken_offline.datasets import load_dataset
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.folds import column_folds
@@ -22,7 +23,7 @@ from harken_offline.recipes.paper import PaperRecipe
 from harken_offline.recipes.paper.ensemble import mean_rank
 from harken_offline.recipes.paper.scale import FeatureScale
 
-NIPS4B = Path(__file__).parents[2] / "shared" / "data" / "nips4b"
+NIPS4B = DATA / "nips4b"
 # For each set of features: its recipe, and its rows with the paper's AUC where it gives one.
 FEATURE_SETS = {
     "raw": (PaperRecipe(features="raw"), {("svm",): "0.899"}),

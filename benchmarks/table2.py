@@ -1,4 +1,4 @@
-"""Table 2 of the whale paper, on a random sample of the frames of a folder of humpback song.
+"""Table 2 of Bartcus et al., on a random sample of the frames of a folder of humpback song.
 
 The paper's own protocol, on every frame, takes some hours of one core:
 python -m benchmarks.table2 --frames 0 --runs 10 --k-step 1

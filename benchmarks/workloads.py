@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def write_audio(
 
 
 def cost_of(command: list[object], *, show: bool = False) -> Cost:
-    """Run a command to its end. GNU time starts it, lest it inherit this process's peak memory."""
+    """Run a command to its end. GNU time starts it, so that its peak memory is its own."""
     with tempfile.NamedTemporaryFile("r") as report:
         timed = ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *map(str, command)]
         started = time.perf_counter()
@@ -80,11 +80,19 @@ def resident_mib(pid: int, field: str = "VmRSS") -> float:
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
 
-def run_chosen(*benchmarks: Callable[[Path], None]) -> None:
-    """Run those that the command line names, or else all, each in a scratch folder of its own."""
+def chosen(*benchmarks: Callable) -> Iterator[Callable]:
+    """Those that the command line names, or else all. Each is announced by its docstring."""
     sys.stdout.reconfigure(line_buffering=True)
-    for benchmark in benchmarks:
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"\n{benchmark.__doc__ or benchmark.__name__}")
-            with tempfile.TemporaryDirectory() as folder:
-                benchmark(Path(folder))
+    by_name = {each.__name__: each for each in benchmarks}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        raise SystemExit(f"no benchmark {min(unknown)!r}; there are {', '.join(by_name)}")
+    for name in sys.argv[1:] or by_name:
+        print(f"\n{by_name[name].__doc__ or name}")
+        yield by_name[name]
+
+
+def run_chosen(*benchmarks: Callable[[Path], None]) -> None:
+    """Run the chosen benchmarks, each in a scratch folder of its own."""
+    for benchmark in chosen(*benchmarks):
+        with tempfile.TemporaryDirectory() as folder:
+            benchmark(Path(folder))
