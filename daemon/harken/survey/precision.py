@@ -20,7 +20,7 @@ SCORE_EDGES = (
 MIN_ANSWERS = 30
 INTERVAL = 0.95
 _N_CURVES = 24_000
-# The two values below and those of `_prior` were tuned on simulated surveys, whose coverage is in
+# The values below and those of `_prior` were tuned on simulated surveys, whose coverage is in
 # docs/figures/survey.md.
 # The power of the likelihood. Real curves are not quite logistic, so answers count for less,
 # and for half of that once there are so many that the misfit outweighs their noise.

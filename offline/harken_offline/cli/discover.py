@@ -104,7 +104,7 @@ def _check_report(
     args: argparse.Namespace, tracks: "Sequence[Track]"
 ) -> AbstractContextManager[None]:
     """Refuse a report that may not replace what is there. Write it within the returned context."""
-    from harken.results import Coverage, check_model_replaceable, covering
+    from harken.results import Coverage, check_replaceable, covering
     from harken_offline.reports import cluster_tables as tables
     from harken_offline.reports.page import PAGE_NAME
 
@@ -112,7 +112,7 @@ def _check_report(
     whole = [args.report / name for name in (PAGE_NAME, tables.UNITS_NAME, tables.TRANSITIONS_NAME)]
     labels = tables.label_files(args.report, [each.name for each in tracks])
     for path in itertools.chain(whole, *labels.values()):
-        check_model_replaceable(path, coverage, inputs=[args.events])
+        check_replaceable(path, coverage, inputs=[args.events])
     return covering(whole, coverage)
 
 
