@@ -29,6 +29,7 @@ class Service(BaseHTTPRequestHandler):
         status = server.status
         (server.received if status == 200 else server.refused).append(message)
         if "slow" in self.path:
+            server.n_hanging += not server.may_answer.is_set()
             server.may_answer.wait()
         self.send_response(status)
         self.end_headers()
@@ -41,7 +42,7 @@ class Service(BaseHTTPRequestHandler):
 def service():
     with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
         server.status, server.received, server.refused = 200, [], []
-        server.may_answer = threading.Event()
+        server.may_answer, server.n_hanging = threading.Event(), 0
         server.handle_error = lambda *_: None  # a daemon that has stopped reads no answer
         server.address = f"json://me:{SECRET}@127.0.0.1:{server.server_port}/{SECRET}"
         server.lines = lambda: [n for each in server.received for n in each["message"].split("\n")]
@@ -139,6 +140,33 @@ def test_what_fails_is_kept_across_a_restart_and_sent_once(service, hasty, tmp_p
         for label in ("Parmaj_song", "Turmer_song")
     ]
     assert SECRET not in caplog.text
+
+
+def test_a_stop_during_a_retry_loses_nothing(service, hasty, tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "_CLOSING_S", 0.05)
+    service.status = 503
+    service.may_answer.set()
+    with notifying(tmp_path, f"{service.address}/slow") as notifications:
+        notifications.send(first())
+        wait_until(lambda: notifications.status.problem)
+        service.may_answer.clear()
+        wait_until(lambda: service.n_hanging)
+    service.status = 200
+    with notifying(tmp_path, service.address) as notifications:
+        wait_until(lambda: not notifications.busy())
+        assert not notifications.notices
+        assert len(wait_until(service.lines)) == 1
+
+
+def test_a_retry_that_succeeds_is_not_sent_again(service, hasty, tmp_path):
+    service.status = 503
+    with notifying(tmp_path, service.address) as notifications:
+        notifications.send(first())
+        wait_until(lambda: notifications.status.problem)
+        service.status = 200
+        wait_until(lambda: not notifications.status.problem)
+    assert len(service.lines()) == 1
+    assert '"waiting":[]' in (tmp_path / "notifications.json").read_text()
 
 
 def test_one_slow_address_holds_up_no_other_and_text_stays_text(service, hasty, tmp_path):

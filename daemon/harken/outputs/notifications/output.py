@@ -101,7 +101,9 @@ class Notifications(Output):
 
     def close(self, timeout_s: float) -> None:
         started = time.monotonic()
-        while self.busy() and time.monotonic() - started < min(timeout_s / 2, _CLOSING_S):
+        while time.monotonic() - started < min(timeout_s / 2, _CLOSING_S) and (
+            self.busy() or any(each.sending_since < inf for each in self._senders)
+        ):
             time.sleep(_POLL_S)
         with self._mutex:
             self._is_closed = True
@@ -188,20 +190,22 @@ class Notifications(Output):
         with self._mutex:
             if self._is_closed:
                 return False
-            notifications = outbox.unanswered = _next_message(
-                outbox.waiting, address.max_characters
-            )
-            del outbox.waiting[: len(notifications)]
+            batch = _next_message(outbox.waiting, address.max_characters)
+            # A retry will most likely fail again, so it stays waiting until it has succeeded.
+            if not sender.problem:
+                outbox.unanswered = batch
+                del outbox.waiting[: len(batch)]
+            sender.sending_since = time.monotonic()
         self._save()  # first, so that a kill from now on cannot have them sent twice
-        title = notifications[0].title + (
-            f", and {len(notifications) - 1} more" if notifications[1:] else ""
-        )
-        sender.sending_since = time.monotonic()
-        failure = address.send(title, "\n".join(each.text for each in notifications))
+        title = batch[0].title + (f", and {len(batch) - 1} more" if batch[1:] else "")
+        failure = address.send(title, "\n".join(each.text for each in batch))
         log.debug("%s: %s: %s", address.name, title, failure or "sent")
         with self._mutex:
             if failure:
                 outbox.waiting[:0] = outbox.unanswered
+            elif sender.problem:
+                sent = set(map(id, batch))  # a full outbox may have dropped some meanwhile
+                outbox.waiting = [each for each in outbox.waiting if id(each) not in sent]
             outbox.unanswered, sender.sending_since = [], inf
             sender.problem = failure and f"{address.name}: {failure}; trying again"
         self._has_changed.set()
