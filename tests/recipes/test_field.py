@@ -11,7 +11,7 @@ from harken.features.mel import filterbank
 from harken.model.file import fingerprint
 from harken.species import WindowPool
 from harken_offline.datasets import Event, clip_frames, load_dataset
-from harken_offline.datasets.profile import Survey
+from harken_offline.datasets.profile import AudioProfile
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.heads.linear import Moments
 from harken_offline.recipes.field import FieldRecipe
@@ -129,12 +129,12 @@ def test_taking_crops_out_of_the_moments_equals_never_adding_them():
 @pytest.mark.parametrize(
     ("found", "rate_hz", "frame_rate_hz"),
     [
-        (Survey(44_100, 166, 21_827, 0.09, 5), 44_100, 100),  # birds
-        (Survey(16_000, 87, 8000, 1.5, 5), 16_000, 40),  # humpback whales
-        (Survey(48_000, 10, 100, 12.0, 60), 375, 5),  # blue whales
-        (Survey(384_000, 15_000, 120_000, 0.005, 3), 384_000, 400),  # bats
-        (Survey(22_050, 300, 4000, None, 3), 11_025, 60),  # frogs, untimed
-        (Survey(48_000, 32, 8585, None, 5), 24_000, 100),  # birds in wind
+        (AudioProfile(44_100, 166, 21_827, 0.09, 5), 44_100, 100),  # birds
+        (AudioProfile(16_000, 87, 8000, 1.5, 5), 16_000, 40),  # humpback whales
+        (AudioProfile(48_000, 10, 100, 12.0, 60), 375, 5),  # blue whales
+        (AudioProfile(384_000, 15_000, 120_000, 0.005, 3), 384_000, 400),  # bats
+        (AudioProfile(22_050, 300, 4000, None, 3), 11_025, 60),  # frogs, untimed
+        (AudioProfile(48_000, 32, 8585, None, 5), 24_000, 100),  # birds in wind
     ],
 )
 def test_the_front_end_suits_the_taxon(found, rate_hz, frame_rate_hz):
@@ -145,7 +145,7 @@ def test_the_front_end_suits_the_taxon(found, rate_hz, frame_rate_hz):
 
 
 def test_settings_win_over_the_survey_and_impossible_ones_are_named():
-    found = Survey(44_100, 166, 21_827, None, 5)
+    found = AudioProfile(44_100, 166, 21_827, None, 5)
     settings = choose_front_end(found, rate_hz=8000, low_hz=50, high_hz=4000, frame_rate_hz=40)
     assert (settings.low_hz, settings.high_hz, settings.step_samples) == (50, 4000, 200)
     for changes in ({"high_hz": 30_000}, {"low_hz": 900, "high_hz": 800}):
