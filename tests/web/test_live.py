@@ -178,7 +178,7 @@ def test_a_view_too_many_is_told_why(page, announcer, dashboard):
 
 def test_firsts_are_on_the_opening_page(page, dashboard):
     page.goto(dashboard.url)
-    expect(page.locator(".headline")).to_contain_text("Common Blackbird (song) (first ever at")
+    expect(page.locator(".headline")).to_contain_text("first ever at meadow: Common Blackbird")
     rows = page.locator(".firsts li")
     expect(rows).to_contain_text(["Blackbird (song) ★ First ever", "Great Tit (song) ★ First ever"])
     expect(rows.last).to_contain_text("1 May 2027, 04:00:10 UTC · meadow, channel 1")

@@ -39,7 +39,8 @@ def stored_span(database: Database, box: DrawnBox, sounds: Sounds) -> dict[str, 
     query = "SELECT id FROM recordings WHERE source = ? AND file IS ? ORDER BY id DESC LIMIT ?"
     for (recording,) in database.execute(query, (box.source, box.file, _LATEST_RECORDINGS)):
         if _is_same_start(sounds.recording_at(recording, box.start_s).start_time, box):
-            span = Span(recording, box.channel, box.start_s, box.end_s, box.low_hz, box.high_hz)
+            span_s = round(box.start_s, 4), round(box.end_s, 4)
+            span = Span(recording, box.channel, *span_s, box.low_hz, box.high_hz)
             refusal = span_clip(span, sounds).refusal()
             if not refusal:
                 return {"span": span}

@@ -24,8 +24,9 @@ export function firstsPanel({ choices, remember, refresh, station }) {
     const rare = page.of_day?.filter((each) => each.first !== "day") ?? [];
     const when = page.day && (isToday ? "today" : `on ${format.period([page.day])}`);
     [card.hidden, headline.hidden] = [!page.day && !page.problem, !rare.length];
-    fill(headline, h("strong", `New ${when}: `),
-      rare.slice(0, NAMED_IN_HEADLINE).map((each) => `${each.title} (first ${each.first === "ever" ? "ever" : "of the year"} at ${each.site})`).join(", "),
+    const named = Map.groupBy(rare.slice(0, NAMED_IN_HEADLINE), ({ first, site }) => `first ${first === "ever" ? "ever" : "of the year"} at ${site}`);
+    fill(headline, h("strong", `New ${when}, `),
+      [...named].map(([kind, rows]) => `${kind}: ${rows.map((each) => each.title).join(", ")}`).join("; "),
       rare.length > NAMED_IN_HEADLINE ? " and more. " : ". ",
       h("button.link", { "data-key": "to firsts", onclick: () => card.scrollIntoView() }, "Listen"));
     if (!page.day) return fill(card, h("h2", "Firsts"), h("p.problem", page.problem));

@@ -12,6 +12,7 @@ const FRAME_MS = 33;
 const TICK_S = 5;
 const GUESS_SCORE = 0.5;
 const WITHHELD = "Withheld: someone may be speaking";
+const AXIS_WIDTH = 50; // other labels keep clear of the frequencies
 const LANES = 3;
 const LANE_HEIGHT = 22;
 const TOP = LANES * LANE_HEIGHT + 6;
@@ -176,7 +177,7 @@ export class Scope {
     const bars = placed.filter(([mark, , right]) => mark.label && right > -width);
     for (const bar of bars.sort(([a], [b]) => b.score - a.score)) drawBar(pen, ...bar, lanes);
     for (const { hz } of frequencyTicks(this.#bandsHz)) drawLabel(pen, frequency(hz), 0, y(hz));
-    let labelledTo = 50; // clear of the frequencies
+    let labelledTo = AXIS_WIDTH;
     for (const { where, startS } of this.#shown.pieces) {
       if (!where.withheld || x(startS) < labelledTo) continue;
       drawLabel(pen, WITHHELD, x(startS), (TOP + height) / 2);
@@ -214,7 +215,9 @@ function drawTimes(pen, [firstS, lastS, piece], x, height) {
   }
   for (let tick = TICK_S * Math.ceil(firstTime / TICK_S); tick < firstTime + lastS - firstS - 1; tick += TICK_S) {
     const left = x(firstS + tick - firstTime);
-    if (left > 50) drawLabel(pen, time ? timeOfDay(tick, site) : position(tick), left, height - 10);
+    if (left < AXIS_WIDTH) continue;
+    drawLabel(pen, time ? timeOfDay(tick, site) : position(tick), left, height - 10);
+    pen.fillRect(left, height - 18, 1, 18);
   }
 }
 
