@@ -78,7 +78,7 @@ def test_make_demo_on_a_fresh_clone(clone):
     assert not list(clone.glob(".venv/lib/*/site-packages/torch"))
 
     with socket.create_server(("127.0.0.1", port)):
-        result = run("make", "demo", python, *settings, cwd=clone)
+        result = run(*command, "DEMO_SECONDS=120", cwd=clone)
     assert result.returncode and f"make demo DEMO_PORT={port + 1}" in result.stderr
 
 

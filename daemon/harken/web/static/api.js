@@ -1,6 +1,6 @@
 // Talking to `harken web`.
 
-const UNREACHABLE = 0;
+export const UNREACHABLE = 0;
 export const BAD_REQUEST = 400;
 export const NEEDS_TOKEN = 401;
 export const NOTHING_STORED = 409;

@@ -1,6 +1,6 @@
 // What every page is built on: its address, the loading of its data, and the guard on its actions.
 
-import { BAD_REQUEST, NOTHING_STORED } from "./api.js";
+import { BAD_REQUEST, NOTHING_STORED, UNREACHABLE } from "./api.js";
 import { isPlaying } from "./clip.js";
 import { empty, fill, h, keepingFocus } from "./dom.js";
 import * as format from "./format.js";
@@ -112,6 +112,7 @@ export class View {
   async #load({ isQuiet }) {
     const [number, startMs] = [++this.#nLoads, performance.now()];
     const isWanted = () => number === this.#nLoads && !this.signal.aborted;
+    let factor = KEEP_UP_FACTOR;
     this.#isLoading = true;
     try {
       const data = await this.#page.load();
@@ -123,12 +124,13 @@ export class View {
       sayStale();
     } catch (error) {
       if (!isWanted()) return;
+      if (error.status === UNREACHABLE) factor = 1; // the time may have gone on a dead connection
       if (isQuiet && !this.#hasFailed) sayStale(this.#shown.time, error.message);
       else this.#fail(error);
     } finally {
       if (isWanted()) {
         this.#isLoading = false;
-        this.#dueMs = performance.now() + Math.max(KEEP_UP_MS, KEEP_UP_FACTOR * Math.min(performance.now() - startMs, 1500));
+        this.#dueMs = performance.now() + Math.max(KEEP_UP_MS, factor * (performance.now() - startMs));
       }
     }
   }
