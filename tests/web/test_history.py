@@ -143,19 +143,16 @@ def test_days_are_typed_and_a_bookmark_keeps_them(page, url):
     expect(page.get_by_text("meadow · 3 Mar 2026 · ").first).to_be_visible()
 
 
-@pytest.mark.parametrize(
-    ("address", "message"),
-    [
+def test_a_bad_bookmark_gets_a_plain_message(page, url):
+    for address, message in [
         ("history?days=many", "The address gives “many” for “days”, which is not possible."),
         ("history?until=2025-13-45", "The address gives “2025-13-45” for “until”"),
         ("history?source=moon", "There is no site called “moon”."),
         ("history?view=stars", "History has no such view."),
         ("story", "The dashboard has no page at this address."),
-    ],
-)
-def test_a_bad_bookmark_gets_a_plain_message(page, url, address, message):
-    page.goto(f"{url}#{address}")
-    expect(page.locator("main")).to_contain_text(message)
+    ]:
+        page.goto(f"{url}#{address}")
+        expect(page.locator("main")).to_contain_text(message)
 
 
 def test_late_and_failed_answers_never_stand_under_new_choices(page, url):
