@@ -59,7 +59,8 @@ def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: 
     return f"{n_yes} yes and {len(answered.answers) - n_yes} no; "
 
 
-def run(label: str, scratch: Path, n_answers: int, base: str) -> None:
+def run(label: str, scratch: Path, n_answers: int, base: str) -> np.ndarray:
+    """Counts: installed; unheard clips found, and all; other clips found, and all."""
     scenario, model, state = Scenario(DATA, label), scratch / "m.harken", scratch / "state"
     save_model(lacking := without_class(load_model(base), label), model)
     options = ("--model", model, "--state", state, "--json", "--bind", "tcp://127.0.0.1:*")
@@ -76,22 +77,22 @@ def run(label: str, scratch: Path, n_answers: int, base: str) -> None:
     started = time.perf_counter()
     result = run_harken("train", state, "-o", model)
     took_s = time.perf_counter() - started
-    if result.returncode:
-        return print(
-            f"{label}: {answers}refused; {(result.stdout or result.stderr).splitlines()[-2:]}"
-        )
-
     others, labels = scenario.unheard_others[::3], [each.label for each in lacking.species.classes]
+    if result.returncode:
+        print(f"{label}: {answers}refused; {(result.stdout or result.stderr).splitlines()[-2:]}")
+        return np.array([0, 0, len(scenario.unheard), 0, len(others)])
+
     retrained = load_model(model).species
     hits = score_clips(retrained, scenario.unheard)[1][:, -1]
     scores, detected = score_clips(retrained, others)
     targets = np.array([[each in clip.labels for each in labels] for clip in others])
     change = auc(targets, scores[:, :-1]) - auc(targets, score_clips(lacking.species, others)[0])
-    return print(
+    print(
         f"{label}: {answers}detected in {hits.sum()} of {len(hits)} unheard clips and in "
         f"{detected[:, -1].sum()} of {len(others)} others; other classes' AUC {change:+.3f}; "
         f"{took_s:.0f} s"
     )
+    return np.array([1, hits.sum(), len(hits), detected[:, -1].sum(), len(others)])
 
 
 if __name__ == "__main__":
@@ -101,6 +102,8 @@ if __name__ == "__main__":
     parser.add_argument("--answers", type=int, default=30)
     parser.add_argument("--model", default="birds")
     arguments = parser.parse_args()
+    totals = np.zeros(5, int)
     for each in arguments.labels or commonest_labels():
         with tempfile.TemporaryDirectory() as folder:
-            run(each, Path(folder), arguments.answers, arguments.model)
+            totals += run(each, Path(folder), arguments.answers, arguments.model)
+    print("{} installed; found in {} of {} unheard clips, and {} of {} others".format(*totals))

@@ -60,7 +60,8 @@ def test_five_examples_add_a_class_beside_birdnets_own(few, birdnet, shared_data
 def test_joined_features_do_not_depend_on_block_size(few, birdnet, tmp_path):
     model = train(few, tmp_path / "joined.harken", "--base", birdnet, "--join", "birds")
     assert [each.label for each in model.species.classes] == ["cicada", "zit"]
-    samples = np.concatenate([clip_samples(few[1][name][0]) for name in ("zit", *["cicada"] * 3)])
+    longest = (max(few[1][name], key=lambda each: each.duration_s) for name in FOLDERS.values())
+    samples = np.concatenate(list(map(clip_samples, longest)))
     whole = score_signal(model.species, samples, rate_hz=44_100)
     rankings = only(harken.Ranking, hear(model, samples, cuts=range(0, len(samples), 9000)))
     np.testing.assert_allclose(
@@ -72,22 +73,17 @@ def test_joined_features_do_not_depend_on_block_size(few, birdnet, tmp_path):
 def test_our_own_model_is_a_base_too_and_noise_stays_quiet(few, birds, tmp_path):
     model = train(few, tmp_path / "own.harken", "--base", "birds", "--keep-base")
     assert model.species.classes[:-2] == birds.species.classes
-    assert share_detected(model.species, few[1]["zit"], "zit") >= 0.6
+    for name in FOLDERS.values():
+        assert share_detected(model.species, few[1][name], name) >= 0.6
+        assert share_detected(model.species, few[1]["noise"], name) <= 0.2
     noise = np.random.default_rng(5).normal(0, 0.01, 441_000)
     soundfile.write(tmp_path / "noise.wav", np.append(noise, 0 * noise), 44_100)
     result = run_harken("analyze", tmp_path / "noise.wav", "--model", tmp_path / "own.harken")
     assert json_lines(result.stdout, "ranking") and not json_lines(result.stdout, "detection")
 
 
-def test_evaluate_cross_validates_a_base(few, shared_data, tmp_path):
-    """With a finch for the cicada, whose steady song lies in the floor that `--base` leaves out."""
-    for name in ("zit", "noise"):
-        (tmp_path / name).symlink_to(few[0] / name)
-    (tmp_path / "finch").mkdir()
-    clips = load_dataset(shared_data / "nips4b/labels.csv").clips
-    for clip in [each for each in clips if "Serser_song" in each.labels][:5]:
-        (tmp_path / "finch" / clip.path.name).symlink_to(clip.path)
-    result = run_harken("evaluate", tmp_path, "--base", "birds", "--n-folds", 3, "--json")
+def test_evaluate_cross_validates_a_base(few):
+    result = run_harken("evaluate", few[0], "--base", "birds", "--n-folds", 3, "--json")
     assert json_lines(result.stdout.replace("{", '{"type":"summary",', 1))[0]["auc"] > 0.85
 
 

@@ -15,6 +15,7 @@ from harken.model.station import load_station_model, retrained_paths
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster
 from harken_offline.extension import station
+from harken_offline.extension.fitting import Fitted
 from tests.support import json_lines, run_harken
 
 RATE_HZ, NAME = 44_100, "Siren"
@@ -100,8 +101,9 @@ def test_a_candidate_that_never_finds_its_new_class_is_refused(run, monkeypatch,
     fit = station.fit_heads
 
     def fit_too_strictly(*arguments, **options):
-        *old, new = (part := fit(*arguments, **options)).classes
-        return replace(part, classes=(*old, replace(new, threshold=1.0)))
+        part, useless = fit(*arguments, **options)
+        *old, new = part.classes
+        return Fitted(replace(part, classes=(*old, replace(new, threshold=1.0))), useless)
 
     monkeypatch.setattr(station, "fit_heads", fit_too_strictly)
     assert f"finds {NAME!r} in no held-out clip" in run("train state", status=3)

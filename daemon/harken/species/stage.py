@@ -21,6 +21,11 @@ def with_heads(part: AnySpecies) -> ExtendedPart:
     return ExtendedPart(classes=part.classes, base=part.base, heads=part.heads, joined=part.joined)
 
 
+def without_heads(part: AnySpecies) -> ExtendedPart:
+    """It gives the features and scores that the part's heads take."""
+    return ExtendedPart(classes=part.base.classes, base=part.base, heads=(), joined=part.joined)
+
+
 def open_stage(
     part: AnySpecies, *, source_rate_hz: int, embed: bool = False, wanted_s: Span = ALWAYS
 ) -> Stage:

@@ -80,12 +80,13 @@ def taught_counts(database: Connection) -> list[tuple[str, int, int]]:
 
 
 def taught_clips(state: Path) -> list[StoredClip]:
-    """Each answer as a detection of its label that was confirmed or rejected."""
     with reading(state) as database:
-        sounds = Sounds(database, state)
-        return [
-            _clip(row, sounds) for row in database.execute("SELECT * FROM examples ORDER BY id")
-        ]
+        return answered_spans(database, Sounds(database, state))
+
+
+def answered_spans(database: Connection, sounds: Sounds) -> list[StoredClip]:
+    """Each answer as a detection of its label that was confirmed or rejected."""
+    return [_clip(row, sounds) for row in database.execute("SELECT * FROM examples ORDER BY id")]
 
 
 def _clip(row: Row, sounds: Sounds) -> StoredClip:

@@ -53,6 +53,9 @@ CREATE TABLE examples (
     start_s REAL NOT NULL, end_s REAL NOT NULL, low_hz REAL NOT NULL, high_hz REAL NOT NULL,
     label TEXT NOT NULL, is_match INTEGER NOT NULL, clip INTEGER
 );
+CREATE TABLE embeddings (
+    clip TEXT NOT NULL, embedder TEXT NOT NULL, windows BLOB NOT NULL, UNIQUE (embedder, clip)
+);
 CREATE TABLE events (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, analysis INTEGER NOT NULL,
     recording INTEGER NOT NULL, counted INTEGER NOT NULL, archived INTEGER NOT NULL,

@@ -74,6 +74,11 @@ class StoredClip:
     new_label: str | None  # with `relabelled`
 
     @property
+    def is_checked(self) -> bool:
+        """Whether a person has judged it, or marked its cluster."""
+        return bool(self.verdict or self.name or self.noise)
+
+    @property
     def place(self) -> tuple[float, float, int]:
         """The start, end and channel (from 0) of the clip in `path`."""
         start_s, channel = (self.offset_s, self.channel - 1) if self.is_original else (0.0, 0)

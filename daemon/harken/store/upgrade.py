@@ -4,7 +4,7 @@ from sqlite3 import Connection
 
 from harken.store import schema
 
-_NEW = ("edits", "edits_by_time")  # tables and indexes
+_NEW = ("edits", "edits_by_time", "embeddings")  # tables and indexes
 _REBUILT_TABLES = ("thresholds", "samples")
 # Format 2 applied a threshold to every model, so each that has the label keeps it and no count
 # changes. A sample goes to the model of its first clip, and its scores are counted again because

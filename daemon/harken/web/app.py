@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta
 from prometheus_client import CollectorRegistry, generate_latest
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -42,6 +43,7 @@ from harken.web import (
 )
 from harken.web.access import SIGN_IN_PATH, Guard, Token
 from harken.web.changes import Id
+from harken.web.embeddings import EmbeddingKeeper
 from harken.web.metrics import StationCollector
 from harken.web.station import Station
 from harken.web.zones import describe_zone, station_zone
@@ -92,6 +94,7 @@ class Dashboard:
         self._zone = zone
         self._token = token
         self._searches = search.Searches(state)
+        self._embeddings = EmbeddingKeeper(state)
         self._registry = CollectorRegistry()
         self._registry.register(StationCollector(station))
 
@@ -152,7 +155,10 @@ class Dashboard:
 
         def reply(wanted: T) -> Response:
             with self._database(open_database) as database:
-                return _json(ask(database, wanted, self._sounds(database)))
+                response = _json(ask(database, wanted, self._sounds(database)))
+            if open_database is open_for_notes:
+                response.background = BackgroundTask(self._embeddings.catch_up)
+            return response
 
         async def answer(request: Request) -> Response:
             return await run_in_threadpool(reply, await _body(request, body))

@@ -144,8 +144,7 @@ class Searches:
         clips = clips[:1] if wanted.box else clips
         examples = [_example(each, wanted) for each in clips]
         with self._one_at_a_time:
-            note = self._state and last_loaded(self._state)
-            query = Query(examples, _species(self._state, note and note.written_ns))
+            query = Query(examples, station_species(self._state))
             ranker = search_store(query, database, sounds, top=DEFAULT_TOP).ranker
         shown, box, offset_s = clips[0], examples[0].box, examples[0].offset_s
         description = {
@@ -194,6 +193,11 @@ def span_clip(span: Span, sounds: Sounds) -> StoredClip:
     high_hz = min(_SHOWN_BAND[1] * span.high_hz, recording.rate_hz / 2)
     band_hz = (max(_SHOWN_BAND[0] * span.low_hz, high_hz / 200), high_hz)
     return replace(clip, band_hz=band_hz, low_hz=span.low_hz, high_hz=span.high_hz)
+
+
+def station_species(state: Path | None) -> AnySpecies | None:
+    note = state and last_loaded(state)
+    return _species(state, note and note.written_ns)
 
 
 @lru_cache(maxsize=1)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harken.species.stage import AnySpecies, score_signal
-from harken_offline.datasets import clip_samples
-from harken_offline.extension.examples import LabelledClip
+from harken.species.extended import ExtendedPart
+from harken_offline.extension.examples import EmbeddingCache, LabelledClip
 
 HELD_OUT_SHARE = 0.25
 
@@ -76,19 +75,23 @@ def count_examples(examples: Sequence[LabelledClip]) -> Counter[str]:
     return Counter(label for each in examples for label in each.clip.labels)
 
 
-def count_mistakes(part: AnySpecies, examples: Sequence[LabelledClip]) -> Mistakes:
+def count_mistakes(
+    cache: EmbeddingCache, part: ExtendedPart, examples: Sequence[LabelledClip]
+) -> Mistakes:
     """A checked clip is taken to hold its label and nothing else."""
     thresholds = np.array([each.threshold for each in part.classes], np.float32)
     mistakes = Mistakes(Counter(), Counter())
     for clip in (each.clip for each in examples):
-        scores = score_signal(part, clip_samples(clip), rate_hz=clip.rate_hz).scores
-        detected = {part.classes[at].label for at in np.flatnonzero((scores >= thresholds).any(0))}
+        is_detected = (cache.scores(part, clip) >= thresholds).any(axis=0)
+        detected = {part.classes[at].label for at in np.flatnonzero(is_detected)}
         mistakes.missed.update(set(clip.labels) - detected)
         mistakes.false.update(detected - set(clip.labels))
     return mistakes
 
 
-def finds(part: AnySpecies, label: str, examples: Sequence[LabelledClip]) -> bool:
+def finds(
+    cache: EmbeddingCache, part: ExtendedPart, label: str, examples: Sequence[LabelledClip]
+) -> bool:
     """Whether it detects the label in any of the examples that hold it."""
     own = [each for each in examples if label in each.clip.labels]
-    return count_mistakes(part, own).missed[label] < len(own)
+    return count_mistakes(cache, part, own).missed[label] < len(own)

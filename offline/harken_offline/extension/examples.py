@@ -1,20 +1,22 @@
 """Clips with what is known of them, and their windows as the base model embeds them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
-from msgspec.structs import replace
 
 from harken.arrays import Booleans, Floats, Integers
 from harken.species import SpeciesPart
 from harken.species.embedder import Space
 from harken.species.extended import ExtendedPart, Head
-from harken.species.stage import AnySpecies, Scored, score_signal
+from harken.species.stage import AnySpecies, Scored, score_signal, without_heads
 from harken_offline.datasets import Clip, clip_samples
 from harken_offline.datasets.noises import noise_signals
-from harken_offline.extension.space import Block
+from harken_offline.datasets.records import ClipKey
+from harken_offline.extension.space import Block, Kind
 
 _N_NOISES = 24
 _NOISE_S = 6
@@ -63,31 +65,41 @@ class LabelledWindows:
 
 
 class EmbeddingCache:
-    """Runs each clip once through a base model and any heads that it is to keep."""
+    """Runs each clip once through a base model. `embedded` has those that need no audio."""
 
-    def __init__(self, part: ExtendedPart) -> None:
+    def __init__(
+        self, part: ExtendedPart, embedded: Mapping[ClipKey, Scored] | None = None
+    ) -> None:
         self.part = part
-        self._embedded: dict[object, Scored] = {}
-        rate_hz = part.needs.rate_hz
-        signals = noise_signals(rate_hz, _NOISE_S * rate_hz, seed=0)
-        self._noises = [
-            self._embed(samples, rate_hz)
-            for samples, _ in zip(signals, range(_N_NOISES), strict=False)
-        ]
+        self._embedded = dict(embedded or {})
 
     def blocks(self) -> list[Block]:
-        """The base's background is left out: it would tie a class to the places it was taught."""
         base, joined = self.part.base.space, self.part.joined
-        return _blocks(base, 0)[:1] + (_blocks(joined.space, base.width) if joined else [])
+        if joined:
+            return _blocks(base, 0)[:1] + _blocks(joined.space, base.width, "joined background")
+        return _blocks(base, 0)
 
     def embed(self, clip: Clip) -> Scored:
+        """With the scores of the base alone."""
         if clip.key not in self._embedded:
             self._embedded[clip.key] = self._embed(clip_samples(clip), clip.rate_hz)
         return self._embedded[clip.key]
 
+    def scores(self, part: ExtendedPart, clip: Clip) -> Floats:
+        """Shaped (windows, classes), for any part that has the same base."""
+        _, scores, features = self.embed(clip)
+        return part.all_scores(features, scores)[:, part.columns()]
+
+    @cached_property
+    def _noises(self) -> list[Scored]:
+        rate_hz = self.part.needs.rate_hz
+        signals = islice(noise_signals(rate_hz, _NOISE_S * rate_hz, seed=0), _N_NOISES)
+        return [self._with_heads(self._embed(samples, rate_hz)) for samples in signals]
+
     def _embed(self, samples: Floats, rate_hz: int) -> Scored:
-        bare = replace(self.part, classes=self.part.base.classes, heads=())
-        scored = score_signal(bare, samples, rate_hz=rate_hz)
+        return score_signal(without_heads(self.part), samples, rate_hz=rate_hz)
+
+    def _with_heads(self, scored: Scored) -> Scored:
         return scored._replace(scores=self.part.all_scores(scored.features, scored.scores))
 
     def windows(self, examples: Sequence[LabelledClip], labels: Sequence[str]) -> LabelledWindows:
@@ -96,7 +108,7 @@ class EmbeddingCache:
         }
         parts = []
         for number, example in enumerate(examples):
-            scored = self.embed(example.clip)
+            scored = self._with_heads(self.embed(example.clip))
             rows, present = _labelled_windows(scored.spans_s, example, labels)
             known = present | [example.is_complete or label in example.absent for label in labels]
             facts = (number, groups[example.group], example.is_checked, False)
@@ -125,12 +137,13 @@ def extended(
     return ExtendedPart(classes=classes, base=part.base, heads=heads, joined=part.joined or joined)
 
 
-def _blocks(space: Space, start: int) -> list[Block]:
+def _blocks(space: Space, start: int, background: Kind = "background") -> list[Block]:
     stop = start + space.width
     if not space.is_prepared:
         return [Block(slice(start, stop), "raw")]
     middle = stop - space.background_width
-    return [Block(slice(start, middle), "prepared"), Block(slice(middle, stop), "background")]
+    blocks = [Block(slice(start, middle), "prepared"), Block(slice(middle, stop), background)]
+    return blocks[: 1 + bool(space.background_width)]
 
 
 def _labelled_windows(

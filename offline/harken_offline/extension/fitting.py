@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,6 +29,11 @@ from harken_offline.recipe_base import Recipe
 _MIN_RECORDINGS_TO_GROUP = 4
 
 
+class Fitted(NamedTuple):
+    part: ExtendedPart
+    useless: set[str]  # new classes from searches, that cannot tell their yes from their no
+
+
 def fit_heads(
     cache: EmbeddingCache,
     examples: Sequence[LabelledClip],
@@ -36,19 +42,24 @@ def fit_heads(
     keep_base: bool,
     seed: int = 0,
     taught_by: tuple[str, ...] = (),
-) -> ExtendedPart:
+) -> Fitted:
     """Add the classes that the model lacks. Those that it keeps are corrected where they err."""
     part = cache.part
     kept = {each.label: each for each in part.classes} if keep_base else {}
     labels = [each.label for each in classes]
     windows = cache.windows(examples, labels)
     windows = support_windows(windows, np.random.default_rng(seed))
-    fitter, heads, added = HeadFitter(windows, cache.blocks()), list(part.heads), []
+    fitter = HeadFitter(windows, cache.blocks())
+    heads, added, useless = list(part.heads), [], set()
 
     if new := [column for column, label in enumerate(labels) if label not in kept]:
         hints = np.array([_same_species(classes[column], part.base.classes) for column in new])
         is_searched = np.isin([labels[column] for column in new], list(searched_labels(examples)))
-        graph, thresholds = fitter.new_classes(np.array(new), hints, is_searched)
+        # What a station cuts out, or a search finds, stands above the floor and so is not steady.
+        graph, thresholds, works = fitter.new_classes(
+            np.array(new), hints, is_searched, may_be_steady=not taught_by
+        )
+        useless = {labels[new[at]] for at in np.flatnonzero(~works)}
         added = [
             replace(classes[column], threshold=threshold)
             for column, threshold in zip(new, thresholds.tolist(), strict=True)
@@ -68,7 +79,7 @@ def fit_heads(
             np.array([kept[name].threshold for name in names]),
         )
         heads.append(Head(labels=names, graph=graph, taught_by=taught_by))
-    return replace(part, classes=(*kept.values(), *added), heads=tuple(heads))
+    return Fitted(replace(part, classes=(*kept.values(), *added), heads=tuple(heads)), useless)
 
 
 def _errs(windows: LabelledWindows, column: int, place: int, threshold: float) -> bool:
@@ -140,4 +151,4 @@ class BaseTrainer:
         settings = self.recipe
         return fit_heads(
             self.cache, examples, dataset.classes, keep_base=settings.keep_base, seed=settings.seed
-        )
+        ).part

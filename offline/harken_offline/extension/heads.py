@@ -3,21 +3,23 @@
 Far from every example a head gives nothing, so what it was not trained on stays as it was.
 """
 
+import math
 from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor, nn
 
 from harken.arrays import Booleans, Doubles, Integers
 from harken.runtime.graph import Graph
 from harken_offline.export import export_module
+from harken_offline.extension.calibration import KNEE, USUAL_CALIBRATION, calibrate, judge_searched
 from harken_offline.extension.examples import LabelledWindows
 from harken_offline.extension.space import Block, FeatureSpace
-from harken_offline.heads.kernel import KernelHead, KernelRidge, choose_support
-from harken_offline.heads.thresholds import choose_thresholds
+from harken_offline.heads.kernel import Factor, KernelHead, KernelRidge, choose_support
 
 MAX_SUPPORT = 2500
 _RIDGE = 0.25
@@ -25,16 +27,18 @@ _UNCHECKED_RIDGE = 4.0
 # A sound that nobody has checked may well be of the new class; past this it is left out.
 # In the whitened space of our own models, two sounds of one class are less alike.
 _SUSPECT_REGRESSION, _WHITENED_SUSPECT_REGRESSION = 0.25, 0.12
-# Evidence is linear in the regression below this and logarithmic above.
-_KNEE = 0.1
 # The base's own score for the same species counts from about this probability up.
 _HINT_FLOOR, _HINT_WEIGHT = 0.0025, 0.25
-# The prior slope and bias of the log odds on the evidence: a regression of 0.4 is even odds.
-_USUAL_CALIBRATION = np.array([3.3, -7.0])
-_CALIBRATION_SD = np.array([1.0, 3.0])
-# A search's few dozen answers say little of all else that sounds, so its class needs this much.
-_SEARCHED_REGRESSION = 0.4
-_FEW_GROUPS, _MANY_OTHERS, _MARGIN = 8, 100, 0.1
+# A class is steady if, as shares of the held-out error with the usual kernel, its errors with the
+# background alone and with the steady kernel are under these. The first keeps out a class that
+# merely had all its examples at one place.
+_STEADY_ERRORS = (1.15, 0.95)
+
+
+class NewClasses(NamedTuple):
+    graph: Graph
+    thresholds: Doubles
+    works: Booleans  # false for a class from a search that cannot tell its yes from its no
 
 
 def support_windows(windows: LabelledWindows, rng: np.random.Generator) -> LabelledWindows:
@@ -53,11 +57,11 @@ class _NewClasses(nn.Module):
         self.regression = regression
         self._hint_columns = torch.tensor(n_features + hints.clip(min=0))
         self._hint_weights = torch.tensor(_HINT_WEIGHT * (hints >= 0)).float()
-        self.slope, self.bias = _USUAL_CALIBRATION.tolist()
+        self.slope, self.bias = USUAL_CALIBRATION.tolist()
 
     def evidence(self, regression: Tensor, inputs: Tensor) -> Tensor:
         hinted = (inputs[:, self._hint_columns] / _HINT_FLOOR + 1).log()
-        scaled = regression / _KNEE
+        scaled = regression / KNEE
         # The exporter lacks `asinh`.
         return (scaled + (scaled.square() + 1).sqrt()).log() + self._hint_weights * hinted
 
@@ -77,43 +81,97 @@ class _Corrections(nn.Module):
         return (inputs[:, self._columns] + self.regression(inputs)).clamp(0, 1)
 
 
+class _Kernel(NamedTuple):
+    ridge: KernelRidge
+    held_out: Tensor
+    serves: Tensor  # for each class
+
+
+class _Sum(nn.Module):
+    def __init__(self, heads: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.heads = nn.ModuleList(heads)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return reduce(torch.add, (head(inputs) for head in self.heads))
+
+
 class HeadFitter:
     def __init__(self, windows: LabelledWindows, blocks: Sequence[Block]) -> None:
         self._windows, self._n_features = windows, windows.features.shape[1]
         self._inputs = torch.from_numpy(np.hstack([windows.features, windows.scores]))
         self._space = FeatureSpace(self._inputs, blocks)
+        self._has_background = blocks[-1].kind == "background"
         is_whitened = blocks[0].kind == "prepared"
         self._suspect_regression = (
             _WHITENED_SUSPECT_REGRESSION if is_whitened else _SUSPECT_REGRESSION
         )
-        ridge = torch.tensor(np.where(windows.is_checked, _RIDGE, _UNCHECKED_RIDGE))
-        self._ridge = KernelRidge(self._space(self._inputs), self._space.factors(), ridge)
+        self._ridges = torch.tensor(np.where(windows.is_checked, _RIDGE, _UNCHECKED_RIDGE))
+        self._ridge = self._ridge_on(self._space.factors())
 
     def new_classes(
-        self, columns: Integers, hints: Integers, is_searched: Booleans
-    ) -> tuple[Graph, Doubles]:
-        """A graph for these columns of the targets, and its thresholds.
+        self, columns: Integers, hints: Integers, is_searched: Booleans, *, may_be_steady: bool
+    ) -> NewClasses:
+        """For these columns of the targets.
 
         `hints` gives, for each, the base's score for the same species, or -1.
         """
-        windows, targets = self._windows, self._windows.present[:, columns]
-        rows = np.arange(len(targets))
+        regression, held_out, rows = self._regress(self._windows.present[:, columns], may_be_steady)
+        module = _NewClasses(regression, hints, self._n_features)
+        evidence, windows = module.evidence(held_out, self._inputs).numpy(), self._windows[rows]
+        slope, bias, thresholds = calibrate(evidence[rows], windows.present[:, columns], windows)
+        module.slope, module.bias, works = slope, bias, np.ones(len(columns), np.bool_)
+        for at in np.flatnonzero(is_searched):
+            least, works[at] = judge_searched(evidence[:, at], self._windows, columns[at])
+            thresholds[at] = round(min(expit(slope * least + bias), 0.999), 3)
+        return NewClasses(self._export(module), thresholds, works)
+
+    def _regress(
+        self, targets: Booleans, may_be_steady: bool
+    ) -> tuple[nn.Module, Tensor, Integers]:
+        """Also each window's regression without its group, and the windows that it learnt from."""
+        windows = self._windows
         # A singer is seldom wholly silent, or wholly marked, in the rest of its clip.
         _, firsts, clip_of = np.unique(windows.clip, return_index=True, return_inverse=True)
         wanted = torch.tensor(0.5 * targets + 0.5 * np.maximum.reduceat(targets, firsts)[clip_of])
-        head, held_out = self._ridge.fit_and_hold_out(wanted, windows.group)
-        is_suspect = ~windows.is_checked & (held_out.amax(1).numpy() > self._suspect_regression)
-        if is_suspect.any():
-            rows = np.flatnonzero(~is_suspect)
-            head, held_out = self._ridge.fit_and_hold_out(wanted, windows.group, rows)
+        fits = self._kernels_for(wanted, may_be_steady)
+        first_guess = reduce(torch.add, (each.held_out * each.serves for each in fits))
+        is_suspect = ~windows.is_checked & (first_guess.amax(1).numpy() > self._suspect_regression)
+        rows, heads, held_out = np.flatnonzero(~is_suspect), [], torch.zeros_like(wanted)
+        for ridge, _, serves in fits:
+            head, own = ridge.fit_and_hold_out(wanted * serves, windows.group, rows)
+            heads.append(head)
+            held_out[rows] += own
+        regression = nn.Sequential(self._space, _Sum(heads))
+        suspects = np.flatnonzero(is_suspect)
+        held_out[suspects] = regression(self._inputs[suspects]).double()
+        return regression, held_out, rows
 
-        module = _NewClasses(nn.Sequential(self._space, head), hints, self._n_features)
-        evidence = module.evidence(held_out, self._inputs[rows]).numpy()
-        module.slope, module.bias, thresholds = _calibrate(evidence, targets[rows], windows[rows])
-        least = expit(module.slope * np.arcsinh(_SEARCHED_REGRESSION / _KNEE) + module.bias)
-        return self._export(module), np.maximum(
-            thresholds, is_searched * round(min(least, 0.999), 3)
-        )
+    def _kernels_for(self, wanted: Tensor, may_be_steady: bool) -> list[_Kernel]:
+        """The usual kernel and that for steady song, if each serves some class."""
+
+        def hold_out(ridge: KernelRidge) -> tuple[Tensor, Tensor]:
+            held_out = ridge.fit_and_hold_out(wanted, self._windows.group)[1]
+            return held_out, (held_out - wanted).square().sum(0)
+
+        held_out, errors = hold_out(self._ridge)
+        is_steady, steady = torch.zeros(len(errors), dtype=torch.bool), []
+        if may_be_steady and self._has_background:
+            factors = self._space.steady_factors()
+            alone = self._ridge_on([factors[-1]._replace(offset=0)])
+            is_steady = hold_out(alone)[1] < _STEADY_ERRORS[0] * errors
+            if is_steady.any():
+                both = self._ridge_on(factors)
+                steady_held_out, steady_errors = hold_out(both)
+                is_steady &= steady_errors < _STEADY_ERRORS[1] * errors
+                steady = [_Kernel(both, steady_held_out, is_steady)]
+        kernels = [_Kernel(self._ridge, held_out, ~is_steady), *steady]
+        return [each for each in kernels if each.serves.any()]
+
+    def _ridge_on(self, factors: Sequence[Factor]) -> KernelRidge:
+        # With the base's own background, the ridges are shares of the kernel's highest value.
+        peak = math.prod(1 + each.offset for each in factors) if self._has_background else 1
+        return KernelRidge(self._space(self._inputs), factors, peak * self._ridges)
 
     def corrections(self, columns: Integers, places: Integers, thresholds: Doubles) -> Graph:
         """A graph that moves the scores at `places` towards what is known of these columns."""
@@ -131,38 +189,3 @@ class HeadFitter:
     def _export(self, module: nn.Module) -> Graph:
         inputs = self._inputs[:: len(self._inputs) // 50 + 1].numpy()
         return export_module(module, [inputs, inputs[[0, -1]]], name="head", tolerance=0.01)
-
-
-def _calibrate(
-    evidence: Doubles, targets: Booleans, windows: LabelledWindows
-) -> tuple[float, float, Doubles]:
-    """Slope, bias and thresholds from held-out evidence, judging each clip by its best window."""
-    firsts = np.unique(windows.clip, return_index=True)[1]
-    evidence, targets = np.maximum.reduceat(evidence, firsts), np.maximum.reduceat(targets, firsts)
-    groups, is_noise = windows.group[firsts], windows.is_noise[firsts]
-    # A class heard in one group only was unknown to the fit that left this group out.
-    was_learnt = np.array([len(set(groups[column])) > 1 for column in targets.T])
-    counts = was_learnt | ~targets
-
-    def cost(line: Doubles) -> float:
-        odds = line[0] * evidence + line[1]
-        loss = ((np.logaddexp(0, odds) - targets * odds) * counts).sum() * was_learnt.any()
-        return loss + np.square((line - _USUAL_CALIBRATION) / _CALIBRATION_SD).sum() / 2
-
-    slope, bias = minimize(cost, _USUAL_CALIBRATION, bounds=[(0.5, None), (None, -2)]).x
-    scores = expit(slope * evidence + bias)
-    thresholds = choose_thresholds(
-        scores[~is_noise],
-        (targets & counts)[~is_noise],
-        is_empty=(windows.is_checked[firsts] & ~targets.any(axis=1))[~is_noise],
-        noise_scores=np.vstack([scores[is_noise], np.full(len(was_learnt), expit(bias))]),
-    )
-    # So few examples say little of where a class ends, but many other sounds say where they do.
-    n_groups = np.array([len(set(groups[column])) for column in targets.T])
-    is_scarce = (n_groups < _FEW_GROUPS) & ((~targets).sum(axis=0) >= _MANY_OTHERS)
-    over_others = expit(slope * (np.where(targets, 0, evidence).max(axis=0) + _MARGIN) + bias)
-    return (
-        float(slope),
-        float(bias),
-        np.where(is_scarce, np.minimum(thresholds, over_others.round(3)), thresholds),
-    )

@@ -11,15 +11,20 @@ from harken_offline.heads.kernel import Factor
 
 _SOUND_DECAY = 1.5
 _BACKGROUND_DECAY = 2.0
-# A window at an unknown place still counts this much of one at the same place.
-_ELSEWHERE = 0.3
+# What a window at an unknown place counts, beside 1 more for one at the same place. The base's own
+# background only tips the balance, or it would tie a class to the places where it was taught.
+_ELSEWHERE = {"background": 3.0, "joined background": 0.3}
+# Steady song is in the background, whatever else sounds over it.
+_STEADY_DECAY, _STEADY_ELSEWHERE, _STEADY_OTHER_SOUND = 1.0, 0.1, 0.5
+
+Kind = Literal["raw", "prepared", "background", "joined background"]
 
 
 class Block(NamedTuple):
     """Columns of the features. A `prepared` sound is already centred on the base's own data."""
 
     columns: slice
-    kind: Literal["raw", "prepared", "background"]
+    kind: Kind
 
 
 class FeatureSpace(nn.Module):
@@ -41,23 +46,33 @@ class FeatureSpace(nn.Module):
         parts = zip(self._blocks, self._values(features), self._centres, strict=True)
         return torch.cat(
             [
-                values if block.kind == "background" else functional.normalize(values - centre)
+                values if block.kind in _ELSEWHERE else functional.normalize(values - centre)
                 for block, values, centre in parts
             ],
             dim=1,
         )
 
     def factors(self) -> list[Factor]:
-        """A kernel on this space: 1 for the same sound, falling with the angle."""
-        n_sounds = sum(each.kind != "background" for each in self._blocks)
+        """A kernel on this space: highest for the same sound, and falling with the angle."""
+        n_sounds = sum(each.kind not in _ELSEWHERE for each in self._blocks)
         factors, start = [], 0
         for block, centre in zip(self._blocks, self._centres, strict=True):
             columns = slice(start, start := start + len(centre))
-            if block.kind == "background":
-                factors.append(Factor(columns, "euclidean", _BACKGROUND_DECAY, _ELSEWHERE))
+            if block.kind in _ELSEWHERE:
+                factors.append(
+                    Factor(columns, "euclidean", _BACKGROUND_DECAY, _ELSEWHERE[block.kind])
+                )
             else:
                 factors.append(Factor(columns, "cosine", _SOUND_DECAY / n_sounds))
         return factors
+
+    def steady_factors(self) -> list[Factor]:
+        """For one sound and a background: a kernel in which either can make windows alike."""
+        sound, background = self.factors()
+        return [
+            sound._replace(offset=_STEADY_OTHER_SOUND),
+            background._replace(decay=_STEADY_DECAY, offset=_STEADY_ELSEWHERE),
+        ]
 
     def _values(self, features: Tensor) -> list[Tensor]:
         return [

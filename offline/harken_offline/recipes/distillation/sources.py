@@ -21,7 +21,7 @@ from harken_offline.datasets import Clip, load_dataset
 from harken_offline.datasets.layouts import has_label_table
 from harken_offline.discovery.tracks import Track, open_tracks
 from harken_offline.extension.examples import LabelledClip
-from harken_offline.extension.station import checked_clips
+from harken_offline.extension.stored import checked_clips
 
 PIECE_S = 30.0
 MAX_FILES = 20_000  # of more, a random sample is opened

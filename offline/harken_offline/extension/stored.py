@@ -1,0 +1,143 @@
+"""The names, reviews and taught answers of state folders, as labelled clips."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.errors import AudioError, HarkenError
+from harken.species import SoundClass
+from harken.species.stage import AnySpecies, Scored
+from harken.store.embeddings import MAX_UNCHECKED_CLIPS, EmbeddedClip, read_embeddings, sample_of
+from harken.store.examples import taught_clips
+from harken.store.labels import LabelNames, NameMatcher
+from harken.store.sounds import OUT_OF_REACH, StoredClip, training_clips
+from harken_offline.datasets import Clip, Event
+from harken_offline.datasets.records import ClipKey
+from harken_offline.extension.examples import LabelledClip
+
+# Clips this close in one recording share audio, so they are held out together.
+GROUP_S = 20
+
+log = logging.getLogger(__name__)
+
+
+class StoredExamples(NamedTuple):
+    examples: list[LabelledClip]  # every checked clip, and a sample of the rest
+    embedded: dict[ClipKey, Scored]  # of those whose embeddings are stored
+    without_audio: set[ClipKey]
+    names: set[str]  # of all clips that could be learnt from, as a head's `taught_by` has them
+
+
+def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
+    embeddings = read_embeddings(states, part)
+    clips = _usable_clips(states, embeddings)
+    spellings = _spellings(part.classes, clips)
+    found = StoredExamples([], {}, set(), set(map(_clip_name, clips)))
+    for stored in [each for each in clips if each.is_checked] + sample_of(_unrelated(clips)):
+        embedded = embeddings.get(stored.key)
+        if example := _labelled(stored, spellings, embedded):
+            found.examples.append(example)
+            if embedded:
+                found.embedded[example.clip.key] = embedded.windows
+            if not stored.path:
+                found.without_audio.add(example.clip.key)
+    return found
+
+
+def checked_clips(states: Sequence[Path], classes: Sequence[SoundClass]) -> list[LabelledClip]:
+    """Every clip that a person has named or reviewed, and whose audio is there."""
+    clips = [each for each in _usable_clips(states, {}) if each.is_checked]
+    spellings = _spellings(classes, clips)
+    return list(filter(None, (_labelled(each, spellings, None) for each in clips)))
+
+
+def _usable_clips(states: Sequence[Path], embedded: Mapping[str, object]) -> list[StoredClip]:
+    found = (
+        training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught_clips(state)
+        for state in states
+    )
+    clips = {each.key: each for some in found for each in some}.values()
+    checked = (each for each in clips if each.verdict or each.name)
+    reasons = Counter(None if each.key in embedded else _why_missing(each) for each in checked)
+    if reasons and all(reasons):
+        raise HarkenError(f"no checked clip can be heard. {reasons.most_common(1)[0][0]}.")
+    for reason, n in reasons.items():
+        if reason:
+            log.warning("%d checked clip(s) are left out. %s.", n, reason)
+    return [each for each in clips if each.path or each.key in embedded]
+
+
+def _why_missing(clip: StoredClip) -> str | None:
+    if clip.missing == OUT_OF_REACH:
+        return f"{OUT_OF_REACH}, and no embedding by this model is stored; put the file back"
+    return clip.missing
+
+
+def _clip_name(stored: StoredClip) -> str:
+    return stored.path.name if stored.path and not stored.is_original else stored.key
+
+
+def _spellings(classes: Sequence[SoundClass], stored: Sequence[StoredClip]) -> dict[str, str]:
+    """The label for each name that people typed: one name in two spellings is one class.
+
+    A store knows only the classes that its station listened for, so a name that was new to it may
+    still be one of the model's species.
+    """
+    typed = dict.fromkeys(name for each in stored for name in (each.new_label, each.name) if name)
+    known = (LabelNames(each.label, each.scientific_name, each.common_name) for each in classes)
+    matcher = NameMatcher(known, given=reversed(typed))  # the first spelling stands
+    return {name: matcher.match(name).label for name in typed}
+
+
+def _unrelated(clips: Sequence[StoredClip]) -> list[StoredClip]:
+    """The unchecked clips, without those near a checked sound, which may hold it too."""
+    places: dict[tuple[str, int], list[float]] = {}
+    for each in clips:
+        if each.is_checked:
+            place = (each.recording, each.channel)
+            places.setdefault(place, []).append(each.offset_s + each.start_s)
+
+    def is_apart(clip: StoredClip) -> bool:
+        times_s = np.array(places.get((clip.recording, clip.channel), []))
+        return not (np.abs(times_s - clip.offset_s - clip.start_s) < GROUP_S / 4).any()
+
+    return [each for each in clips if not each.is_checked and is_apart(each)]
+
+
+def _labelled(
+    stored: StoredClip, spellings: dict[str, str], embedded: EmbeddedClip | None
+) -> LabelledClip | None:
+    sound_s, rate_hz = (stored.start_s, stored.end_s), stored.rate_hz
+    if embedded:
+        _, duration_s, sound_s = embedded
+    else:
+        try:
+            samples, rate_hz = stored.read(keep_speech=True)
+        except AudioError as error:
+            log.warning("left out: %s", error)
+            return None
+        duration_s = len(samples) / rate_hz
+    proposed = stored.label or spellings.get(stored.name or "")
+    label, absent = proposed if stored.name or stored.verdict else None, set()
+    if stored.verdict in ("rejected", "relabelled"):
+        label = spellings.get(stored.new_label or "")
+        absent = {proposed} - {label, None}
+    start_s, _, channel = stored.place
+    clip = Clip(
+        stored.path or Path(stored.key),
+        _clip_name(stored),
+        rate_hz,
+        start_s,
+        start_s + duration_s,
+        channel,
+        labels=(label,) if label else (),
+        events=(Event(*sound_s, label or ""),),
+    )
+    # Without the file's folder, so that moving an archive does not change what is held out.
+    group = f"{Path(stored.recording).name} {(stored.offset_s + stored.start_s) // GROUP_S}"
+    is_noise = stored.noise and not stored.verdict
+    return LabelledClip(clip, group, is_complete=is_noise, absent=frozenset(filter(None, absent)))
