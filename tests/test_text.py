@@ -8,7 +8,7 @@ from harken.errors import HarkenError
 from harken.species_list import read_species
 from harken.store.site_table import read_site_table
 from harken.text import read_text
-from harken.thresholds import read_thresholds
+from harken.thresholds import read_threshold_table
 from tests.support import run_harken
 
 SAVED_AS = [("utf-8", "\n"), ("utf-8-sig", "\r"), ("utf-16", "\r\n"), ("cp1252", "\r\n")]
@@ -23,7 +23,7 @@ def test_every_reader_takes_what_notepad_and_excel_save(tmp_path, encoding, newl
     (tmp_path / "Étang").mkdir()
     assert read_species([str(saved("s.txt", "Mésange\nGrünspecht\n"))]) == ("Mésange", "Grünspecht")
     assert read_config(saved("h.toml", 'top = 3\nspecies = ["Pinçon"]\n')).species == ("Pinçon",)
-    assert read_thresholds(saved("t.csv", "label;threshold\nGrèbe;0,8\n")) == (("Grèbe", 0.8),)
+    assert read_threshold_table(saved("t.csv", "label;threshold\nGrèbe;0,8\n")) == (("Grèbe", 0.8),)
     [site] = read_site_table(saved("sites.csv", "folder,lat,lon\nÉtang,48°N,2°W\n")).sites.values()
     assert (site.name, site.latitude, site.longitude) == ("Étang", 48, -2)
 

@@ -14,7 +14,7 @@ _THRESHOLD_COLUMNS = ("threshold", "thresholds", "min_conf", "min_confidence")
 _LABEL_COLUMNS = ("label", "species", "scientific_name", "common_name", "name", "class")
 
 
-def read_thresholds(path: Path) -> Thresholds:
+def read_threshold_table(path: Path) -> Thresholds:
     """The table's pairs, sorted so that the order of its rows changes nothing.
 
     A row whose threshold is empty is left out.

@@ -132,3 +132,9 @@ def test_check_lists_problems_and_trains_nothing(data, tmp_path, capsys):
     assert harken("train", tmp_path, "--audio", data, "--check") == 1
     assert "problem: labels.csv: gone.wav: no such audio file" in capsys.readouterr().err
     assert harken("train", data, "--check") == 0
+
+
+def test_retraining_refuses_an_option_that_it_would_not_use(tmp_path, caplog):
+    (tmp_path / "harken.sqlite").touch()
+    assert harken("train", tmp_path, "--min-examples", 20) == 1
+    assert "not --min-examples" in caplog.text

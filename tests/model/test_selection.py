@@ -7,7 +7,7 @@ import soundfile
 from harken import HarkenError, load_model
 from harken.config import read_config
 from harken.pipeline.selection import Selection
-from harken.thresholds import read_thresholds
+from harken.thresholds import read_threshold_table
 from tests.model.stand_ins import GEOMODEL, V3, write_v3
 from tests.support import json_lines, run_harken
 
@@ -84,7 +84,7 @@ def test_the_options_change_what_is_detected(chorus_file, tmp_path):
 )
 def test_a_table_of_thresholds_as_people_save_it(tmp_path, text):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")
-    assert read_thresholds(tmp_path / "t.csv") == (("Dog", 0.8), ("Great Tit", 0.25))
+    assert read_threshold_table(tmp_path / "t.csv") == (("Dog", 0.8), ("Great Tit", 0.25))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_table_of_thresholds_as_people_save_it(tmp_path, text):
 def test_a_doubtful_threshold_is_refused(birds, tmp_path, rows, complaint):
     (tmp_path / "t.csv").write_text(f"label,threshold\n{rows}\n")
     with pytest.raises(HarkenError, match=complaint):
-        Selection(thresholds=read_thresholds(tmp_path / "t.csv")).catalogue(birds)
+        Selection(thresholds=read_threshold_table(tmp_path / "t.csv")).catalogue(birds)
 
 
 def test_each_source_has_its_own_position(start_daemon, tmp_path):

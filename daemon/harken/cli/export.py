@@ -21,7 +21,7 @@ from harken.store.results import Query, Results, Rethreshold, omissions
 from harken.survey.attribution import Attribution
 from harken.survey.export import SURVEY_FORMATS, export_clips, export_survey, prepare_folder
 from harken.survey.record import recorded, store_record
-from harken.thresholds import read_thresholds, thresholds_by_index
+from harken.thresholds import read_threshold_table, thresholds_by_index
 
 _OWNER = "the store"
 
@@ -157,7 +157,7 @@ def _chosen_labels(database: Database, arguments: argparse.Namespace) -> set[str
 def _rethreshold(database: Database, arguments: argparse.Namespace) -> Rethreshold | None:
     own: dict[str, float] = {}
     if arguments.thresholds:
-        known, table = Labels(database).known(), read_thresholds(arguments.thresholds)
+        known, table = Labels(database).known(), read_threshold_table(arguments.thresholds)
         by_index = thresholds_by_index(known, table, owner=_OWNER)
         own = {known[at].label: threshold for at, threshold in by_index.items()}
     if not (own or arguments.threshold):

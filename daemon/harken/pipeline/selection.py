@@ -21,7 +21,7 @@ from harken.species import SoundClass
 from harken.species.detections import window_threshold
 from harken.species.range import NOT_COVERED
 from harken.species_list import chosen_indices, read_common_names, read_species
-from harken.thresholds import Thresholds, read_thresholds, thresholds_by_index
+from harken.thresholds import Thresholds, read_threshold_table, thresholds_by_index
 
 DEFAULT_TOP = 5
 Place = tuple[float, float]  # latitude and longitude
@@ -78,7 +78,7 @@ class Selection:
             species=read_species(config.species),
             exclude=read_species(config.exclude),
             threshold=config.threshold,
-            thresholds=read_thresholds(config.thresholds) if config.thresholds else (),
+            thresholds=read_threshold_table(config.thresholds) if config.thresholds else (),
             place=None if config.ignore_range else config.place,
             ignore_range=config.ignore_range,
             week=config.week,

@@ -1,6 +1,5 @@
 """The daemon's loop: analyse what is due, publish status, obey signals."""
 
-import dataclasses
 import logging
 import queue
 import sys
@@ -18,7 +17,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.lines import status_text
 from harken.messages import Message, Numbering, Status, companion_endpoint
-from harken.model.station import StationModel, load_station_model, note_loaded, retraining_notices
+from harken.model.station import StationModel, note_loaded, retraining_notices
 from harken.outputs.base import Output
 from harken.outputs.history import HistoryServer
 from harken.outputs.publisher import Publisher
@@ -29,7 +28,8 @@ from harken.pipeline.analysis import model_needs
 from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.files import FilePlayer
-from harken.service.listener import Listener, LoadedModel
+from harken.service.listener import Listener
+from harken.service.models import LoadedModel, load_models
 from harken.service.sources import make_source, named_sources, with_site_table
 from harken.service.spectrograms import Spectrograms
 from harken.store.entries import Batch, SiteSpeech
@@ -164,7 +164,7 @@ class Daemon:
 
     def _make_listeners(self, config: Config, clusterers: Clusterers) -> None:
         self._selection = Selection.of(config)
-        models, self._models = self._load_models(config)
+        models, self._models = load_models(config, self._selection, self._models)
         self._choose_notified_species(models)
         places = {name: each.place for name, each in named_sources(config).items() if each.place}
         ledger = Ledger(config, places=places, site_table=self._site_table)
@@ -286,7 +286,7 @@ class Daemon:
         refusal = None
         try:
             config = with_site_table(self._read_config(), self._site_table)
-            models, found = self._load_models(config)
+            models, found = load_models(config, self._selection, self._models)
             if problem := next((each.problem for each in found if each.problem), None):
                 raise HarkenError(problem)
             if models.keys() != self._listeners.keys():
@@ -336,24 +336,6 @@ class Daemon:
             history=self._history,
             spectrograms=self._spectrograms.publisher.endpoint,
         )
-
-    def _load_models(self, config: Config) -> tuple[dict[str, LoadedModel], list[StationModel]]:
-        """The model of each source, and each model once. Sources that name the same share it."""
-        sources = named_sources(config)
-        uses = {
-            source: (each.model or config.model, each.place) for source, each in sources.items()
-        }
-        names = dict.fromkeys(name for name, _ in uses.values())
-        found = {name: load_station_model(name, config.state) for name in names}
-        # Audio under way keeps the old object, so reuse it if the model has not changed.
-        for old in self._models:
-            if (new := found.get(old.name)) and new.running_id == old.running_id:
-                found[old.name] = dataclasses.replace(new, running=old.running)
-        loaded = {}
-        for name, place in dict.fromkeys(uses.values()):
-            model = found[name].running
-            loaded[name, place] = LoadedModel.of(model, selection=self._selection.at(place, model))
-        return {source: loaded[use] for source, use in uses.items()}, list(found.values())
 
     def _note_models(self, *, refusal: str | None = None) -> None:
         """Note the running models for `train` and `rollback`, and announce any retraining."""

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from harken.audio.recent import MAX_CLIP_S, RecentAudio
 from harken.audio.recording import Recording
@@ -11,35 +11,18 @@ from harken.audio.signal_meter import SignalMeter, Span
 from harken.audio.sources.feed import Begin, Block, End, Feed
 from harken.errors import AudioError
 from harken.messages import Detection, Event, Message, Sound, SourceStatus, new_run
-from harken.model.file import Model
 from harken.outputs.store.firsts import FirstMarker
 from harken.outputs.store.writer import StoreWriter
 from harken.pipeline.analysis import Analyser, Finding, band_warning
-from harken.pipeline.selection import Selection
 from harken.service.clusters import Clusterers
 from harken.service.health import SourceHealth
+from harken.service.models import LoadedModel
 from harken.service.spectrograms import Spectrograms
 from harken.speech.detector import CONTEXT_S
-from harken.store.entries import Analysis, Batch, Saved, Settings, unix_time
-from harken.store.intake import Intake, settings_by_place
+from harken.store.entries import Analysis, Batch, Saved, unix_time
+from harken.store.intake import Intake
 from harken.store.known import EarlierEvent
-from harken.store.ledger import Claim, SettingsAt
-
-
-@dataclass(frozen=True)
-class LoadedModel:
-    model: Model
-    selection: Selection
-    settings_at: SettingsAt
-
-    @property
-    def settings(self) -> Settings:
-        return self.settings_at(None)
-
-    @classmethod
-    def of(cls, model: Model, *, selection: Selection) -> Self:
-        """Raises `HarkenError` if the model has none of the chosen species."""
-        return cls(model, selection, settings_by_place(model, selection))
+from harken.store.ledger import Claim
 
 
 class FileTask(NamedTuple):

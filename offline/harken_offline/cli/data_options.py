@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from harken_offline.recipe_base import Recipe
 
 RECIPE_HELP = "field (the default), supervised, paper, or a TOML file of settings"
+# The options of `train` that only a data set of labelled audio can use.
+LABEL_OPTIONS = (
+    *("check", "events", "classes", "unlabelled", "audio"),
+    *("label_column", "min_examples", "clip_seconds", "time_expansion"),
+)
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,6 +66,11 @@ def add_base_arguments(parser: argparse.ArgumentParser) -> None:
     add("--base", metavar="MODEL", help="learn on top of this model, in place of a recipe")
     add("--join", metavar="MODEL", help="with --base: use this harken model's features as well")
     add("--keep-base", action="store_true", help="with --base: keep its classes beside the new")
+
+
+def first_given(args: argparse.Namespace, names: Iterable[str]) -> str | None:
+    """The first of these options that the user gave, as it is typed."""
+    return next((f"--{name.replace('_', '-')}" for name in names if getattr(args, name)), None)
 
 
 def chosen_recipe(args: argparse.Namespace) -> "Recipe":

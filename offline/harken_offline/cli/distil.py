@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING
 
 from harken.cli.options import add_place_arguments
 from harken.errors import HarkenError
-from harken_offline.cli.data_options import make_writable
+from harken_offline.cli.data_options import LABEL_OPTIONS, first_given, make_writable
 
 if TYPE_CHECKING:
     from harken.model.file import Model
     from harken_offline.recipes.distillation.recipe import Student
-
-_OPTIONS_FOR_LABELS = (
-    *("base", "join", "keep_base", "check", "events", "classes", "unlabelled", "audio"),
-    *("label_column", "min_examples", "clip_seconds", "time_expansion"),
-)
 
 
 def add_teacher_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +31,8 @@ def check_teacher_options(args: argparse.Namespace) -> None:
         raise HarkenError("--species, --latitude and --longitude go with --teacher")
     if any(has_place) and not all(has_place):
         raise HarkenError("give both --latitude and --longitude")
-    if args.teacher and (given := [name for name in _OPTIONS_FOR_LABELS if getattr(args, name)]):
-        raise HarkenError(f"--{given[0].replace('_', '-')} does not go with --teacher")
+    if args.teacher and (given := first_given(args, ("base", "join", "keep_base", *LABEL_OPTIONS))):
+        raise HarkenError(f"{given} does not go with --teacher")
 
 
 def distil(args: argparse.Namespace) -> int:

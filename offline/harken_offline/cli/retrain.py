@@ -3,7 +3,7 @@
 import argparse
 
 from harken.errors import HarkenError
-from harken_offline.cli.data_options import make_writable
+from harken_offline.cli.data_options import LABEL_OPTIONS, first_given, make_writable
 
 EXIT_KEPT_CURRENT = 3
 
@@ -15,8 +15,10 @@ def retrain_station(args: argparse.Namespace) -> int:
     from harken_offline.extension.fitting import species_to_build_on
     from harken_offline.extension.station import retrain
 
-    if args.recipe or args.join or args.events or args.classes or args.check:
-        raise HarkenError("retraining from a state folder takes only --base, --seed and -o")
+    if given := first_given(args, ("recipe", "join", *LABEL_OPTIONS)):
+        raise HarkenError(
+            f"retraining from a state folder takes only --base, --seed and -o, and not {given}"
+        )
     states = [args.data, *args.more]
     plan = plan_delivery(states, base=args.base, output=args.output)
     answers = answers_digest(states)

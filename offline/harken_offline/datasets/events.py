@@ -3,26 +3,23 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import dropwhile
 from pathlib import Path
 
 from harken.errors import HarkenError
 from harken.formats.delimited import (
-    SEPARATORS,
     NumberReader,
     Row,
     Table,
-    data_rows,
     find_table,
     is_number,
     required_column,
-    split_rows,
 )
 from harken.text import read_text
+from harken_offline.datasets.audacity import audacity_events, audacity_separator
 from harken_offline.datasets.kaleidoscope import IN_FILE, as_events_table, is_kaleidoscope
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 from harken_offline.datasets.praat import is_text_grid, text_grid_events
-from harken_offline.datasets.records import Event
+from harken_offline.datasets.records import Event, check_times
 
 # Each list of column names is in order of preference.
 FILE_COLUMNS = (
@@ -98,12 +95,12 @@ def read_annotations(path: Path, *, label_column: str | None = None) -> Annotati
             "a table of Raven's or Kaleidoscope's, a Praat TextGrid saved as text, "
             "or Audacity labels (which start with two numbers)"
         )
-    return Annotations({recording_name(path): _audacity_events(path, text)}, {})
+    return Annotations({recording_name(path): audacity_events(path, text)}, {})
 
 
 def is_annotation_text(path: Path, text: str) -> bool:
     """Tells annotations from notes and logs. Audacity saves an empty file for no labels."""
-    if not text.strip() or is_text_grid(text) or _audacity_separator(path, text):
+    if not text.strip() or is_text_grid(text) or audacity_separator(path, text):
         return True
     return find_timed_table(path, text) is not None
 
@@ -167,7 +164,7 @@ def table_annotations(table: Table, *, label_column: str | None = None) -> Annot
             raise HarkenError(
                 f"{table.path}: covers several files, so it needs Raven's 'File Offset (s)' column"
             )
-        _check_times(table.path, row.line, start_s, end_s)
+        check_times(f"{table.path}, line {row.line}", start_s, end_s)
         events.setdefault(name, []).append(
             Event(
                 start_s,
@@ -203,41 +200,3 @@ def _merge_views(
         width = max(len(row.cells), len(earlier.cells))
         merged[key] = Row(earlier.line, [row[index] or earlier[index] for index in range(width)])
     return list(merged.values())
-
-
-def _audacity_separator(path: Path, text: str) -> str | None:
-    """The separator that makes the first row below any title start with two numbers."""
-    for separator in f"{SEPARATORS} ":
-        rows = split_rows(path, text[:10_000], separator)
-        first = next((row for row in rows if row[1] and not row[0].startswith("#")), Row(0, []))
-        if is_number(first[0]) and is_number(first[1]):
-            return separator
-    return None
-
-
-def _audacity_events(path: Path, text: str) -> list[Event]:
-    separator = _audacity_separator(path, text) or "\t"
-    rows = list(dropwhile(lambda row: not row[1], data_rows(path, text, separator)))
-    numbers = NumberReader(path, (cell for row in rows for cell in row.cells[:2]))
-    events: list[Event] = []
-    for row in rows:
-        if row[0] == "\\" and events:
-            low_hz, high_hz = (
-                numbers.number(row[column], line=row.line, meaning="frequency") for column in (1, 2)
-            )
-            last = events[-1]
-            band = (low_hz if low_hz >= 0 else None, high_hz if high_hz >= 0 else None)
-            events[-1] = Event(last.start_s, last.end_s, last.label, *band)
-            continue
-        start_s = numbers.number(row[0], line=row.line, meaning="start")
-        end_s = numbers.number(row[1], line=row.line, meaning="end")
-        _check_times(path, row.line, start_s, end_s)
-        # After a tab may come BirdNET's confidence; after a space, more of the label.
-        label = " ".join(row.cells[2:]).strip() if separator == " " else row[2]
-        events.append(Event(start_s, end_s, label))
-    return events
-
-
-def _check_times(path: Path, line: int, start_s: float, end_s: float) -> None:
-    if not 0 <= start_s <= end_s:
-        raise HarkenError(f"{path}, line {line}: an event cannot run from {start_s} to {end_s} s")

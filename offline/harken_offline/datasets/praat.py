@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken_offline.datasets.records import Event
+from harken_offline.datasets.records import Event, check_times
 
 
 def is_text_grid(text: str) -> bool:
@@ -30,8 +30,5 @@ def text_grid_events(path: Path, text: str, *, tier: str | None) -> list[Event]:
         names = ", ".join(each["name"] for each in tiers)
         raise HarkenError(f"{path}: no tier {tier!r}; it has {names}")
     for event in events:
-        if not 0 <= event.start_s <= event.end_s:
-            raise HarkenError(
-                f"{path}: an event cannot run from {event.start_s} to {event.end_s} s"
-            )
+        check_times(str(path), event.start_s, event.end_s)
     return events

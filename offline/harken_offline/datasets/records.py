@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from harken.arrays import Booleans
+from harken.errors import HarkenError
 from harken.species import SoundClass
 
 ClipKey = tuple[Path, int, float, float]
@@ -26,6 +27,11 @@ class Event:
     low_hz: float | None = None
     high_hz: float | None = None
     channel: int | None = None
+
+
+def check_times(where: str, start_s: float, end_s: float) -> None:
+    if not 0 <= start_s <= end_s:
+        raise HarkenError(f"{where}: an event cannot run from {start_s} to {end_s} s")
 
 
 @dataclass(slots=True)
