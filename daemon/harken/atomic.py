@@ -19,7 +19,7 @@ def replacing(
 ) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path`, with its mode, if the block ends without error.
 
-    This replaces whatever is there. For a path that a user chose, use `results.writing`.
+    This replaces whatever is there. For a path that a user chose, use `result_files.writing`.
     """
     if path.is_dir() or not path.parent.is_dir():
         raise HarkenError(f"{path}: " + ("is a folder" if path.is_dir() else "no such folder"))

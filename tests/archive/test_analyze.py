@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 import harken
 from harken.model.file import save_model
-from harken.results import writing
+from harken.result_files import writing
 from tests.audio.test_files import triggered_file
 from tests.support import HARKEN, free_port, json_lines, run_harken, wait_until
 

@@ -15,7 +15,7 @@ from harken.errors import AudioError
 from harken.formats.destination import Contents, check_destination
 from harken.formats.tables import Table
 from harken.model.file import Model, fingerprint
-from harken.results import check_replaceable, covering
+from harken.result_files import check_replaceable, covering
 from harken.store.database import Database
 from harken.store.results import Query, Results
 from harken.survey.record import ExportRecord, make_record, store_record

@@ -10,7 +10,7 @@ from typing import Protocol
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.messages import new_run
-from harken.results import Coverage, check_replaceable, covering
+from harken.result_files import Coverage, check_replaceable, covering
 from harken.store.database import Database, reading
 from harken.store.entries import Batch, Recognised
 from harken.store.ledger import Ledger

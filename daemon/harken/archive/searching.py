@@ -12,7 +12,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.model.file import Model
 from harken.pipeline.selection import Selection
-from harken.results import Coverage
+from harken.result_files import Coverage
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
 from harken.retrieval.pool import Pool

@@ -12,7 +12,7 @@ from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder
 from harken.formats.tables import FORMATS, Csv, JsonLines, Table, chosen_types, level_table
 from harken.outputs.export import write_effort, write_results
-from harken.results import check_unprotected
+from harken.result_files import check_unprotected
 from harken.species_list import chosen_indices, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels

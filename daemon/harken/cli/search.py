@@ -14,7 +14,7 @@ from harken.errors import HarkenError
 from harken.formats.destination import check_not_audio, format_of
 from harken.model.file import Model
 from harken.model.station import given_model
-from harken.results import check_replaceable, writing
+from harken.result_files import check_replaceable, writing
 from harken.retrieval.answers import Answer, read_answers
 from harken.retrieval.example import Example, Limits, read_example
 from harken.retrieval.hits import DEFAULT_TOP, Hit, Search

@@ -14,7 +14,7 @@ from harken.errors import HarkenError
 from harken.formats.tables import FORMATS, Audacity, Table
 from harken.messages import Sound
 from harken.paths import distinguishing_paths, file_name
-from harken.results import Coverage, check_replaceable, writing
+from harken.result_files import Coverage, check_replaceable, writing
 
 # File systems allow 255, and a table adds a number and a suffix.
 _MAX_STEM_BYTES = 225

@@ -18,7 +18,7 @@ from harken.clusters.part import ClusterPart
 from harken.errors import HarkenError
 from harken.identity import array_bytes, array_from_bytes, digest_of, stored
 from harken.model.catalogue import model_path as model_path
-from harken.results import REFUSAL_ADVICE, check_unprotected
+from harken.result_files import REFUSAL_ADVICE, check_unprotected
 from harken.runtime.graph import Graph
 from harken.runtime.lite_graph import LiteGraph
 from harken.runtime.network import Network
@@ -96,7 +96,7 @@ def save_model(model: Model, path: Path) -> None:
 def check_model_replaceable(path: Path) -> None:
     """Raise `HarkenError` unless a model may be written to `path`.
 
-    This is the rule of `results`, but with no receipt: the zip file shows whether harken wrote it.
+    This is the rule of `result_files`, but with no receipt: the zip file shows whether harken wrote it.
     """
     check_unprotected(path)
     if not (path.is_file() and path.stat().st_size):

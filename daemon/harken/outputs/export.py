@@ -16,7 +16,7 @@ from harken.formats.destination import (
 )
 from harken.formats.tables import EFFORT_COLUMNS, Csv, JsonLines, Table, csv_lines
 from harken.messages import Detection, Sound, encode
-from harken.results import writing
+from harken.result_files import writing
 from harken.store.results import CountedAnalysis, Effort, Results
 
 _BATCH_EVENTS = 1000

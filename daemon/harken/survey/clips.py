@@ -9,7 +9,7 @@ from pathlib import Path
 from harken.errors import AudioError
 from harken.formats.tables import csv_lines
 from harken.messages import Cluster, Detection
-from harken.results import writing
+from harken.result_files import writing
 from harken.store.clips import encode_clip
 from harken.store.results import CountedAnalysis
 from harken.store.sounds import Sounds

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from harken.errors import HarkenError
 from harken.formats.destination import check_not_audio, is_folder
 from harken.messages import Cluster, Detection
-from harken.results import Coverage, check_replaceable, writing
+from harken.result_files import Coverage, check_replaceable, writing
 from harken.store.database import Database
 from harken.store.listening import recording_marks
 from harken.store.results import CountedAnalysis, Query, Results

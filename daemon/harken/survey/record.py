@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from harken.formats.destination import is_folder
-from harken.results import check_replaceable, writing
+from harken.result_files import check_replaceable, writing
 from harken.store.database import Database
 from harken.store.entries import ReportedClass, Settings
 from harken.store.listening import count_recordings, read_settings

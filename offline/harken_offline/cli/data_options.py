@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from harken.cli.options import add_expansion_argument, number, whole_number
 from harken.errors import HarkenError
-from harken.results import Coverage
+from harken.result_files import Coverage
 
 if TYPE_CHECKING:
     from harken_offline.datasets import Dataset

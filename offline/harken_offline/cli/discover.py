@@ -104,7 +104,7 @@ def _check_report(
     args: argparse.Namespace, tracks: "Sequence[Track]"
 ) -> AbstractContextManager[None]:
     """Refuse a report that may not replace what is there. Write it within the returned context."""
-    from harken.results import Coverage, check_replaceable, covering
+    from harken.result_files import Coverage, check_replaceable, covering
     from harken_offline.reports import cluster_tables as tables
     from harken_offline.reports.page import PAGE_NAME
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from harken.cli.options import whole_number
 from harken.errors import HarkenError
-from harken.results import Coverage, check_replaceable, covering
+from harken.result_files import Coverage, check_replaceable, covering
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
     add_base_arguments,

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harken.errors import HarkenError
-from harken.results import covering
+from harken.result_files import covering
 from harken_offline.cli.data_options import (
     RECIPE_HELP,
     add_base_arguments,

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from harken.formats.spreadsheet import text_cell
-from harken.results import writing
+from harken.result_files import writing
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.cross_validation import in_order
 from harken_offline.evaluation.events import EventCounts

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from harken.arrays import Integers
 from harken.formats import annotations
 from harken.formats.spreadsheet import text_cell
-from harken.results import writing
+from harken.result_files import writing
 from harken_offline.discovery.discover import Labelled
 
 UNITS_NAME = "units.csv"

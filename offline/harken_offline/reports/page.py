@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from harken.results import writing
+from harken.result_files import writing
 
 PAGE_NAME = "index.html"
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from harken.arrays import Doubles, Floats
-from harken.results import writing
+from harken.result_files import writing
 from harken.species import SpeciesPart
 from harken.species.stage import AnySpecies
 from harken.store.labels import LabelNames

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harken.errors import HarkenError
-from harken.results import Coverage, check_replaceable, covering, writing
+from harken.result_files import Coverage, check_replaceable, covering, writing
 
 
 @pytest.fixture(params=["as this system has it", "without extended attributes"])
