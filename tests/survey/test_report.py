@@ -9,7 +9,7 @@ from PIL import Image
 
 from harken.survey.activity import SurveyActivity
 from harken_offline.reports.survey import write_report
-from harken_offline.reports.survey_figures import Charts
+from harken_offline.reports.survey_charts import SurveyCharts
 from tests.levels.planted import plant_levels
 from tests.outputs.stores import writing
 from tests.web.looks import report_flaws
@@ -20,7 +20,9 @@ def charts_of(hours_by_day, counts_by_day):
     days = [date(2025, 1, 1) + timedelta(n) for n in range(len(hours_by_day))]
     hours, counts = np.zeros((2, len(days), 24))
     hours[:, 6], counts[:, 6] = hours_by_day, counts_by_day
-    return Charts(SurveyActivity(days, hours, {"tit": counts}, {"wood": hours.sum(axis=1)}, {}))
+    return SurveyCharts(
+        SurveyActivity(days, hours, {"tit": counts}, {"wood": hours.sum(axis=1)}, {})
+    )
 
 
 def painted_shares(chart):

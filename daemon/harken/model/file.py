@@ -96,7 +96,7 @@ def save_model(model: Model, path: Path) -> None:
 def check_model_replaceable(path: Path) -> None:
     """Raise `HarkenError` unless a model may be written to `path`.
 
-    This is the rule of `result_files`, but with no receipt: the zip file shows whether harken wrote it.
+    This is the rule of `result_files`, with no receipt: the zip shows whether harken wrote it.
     """
     check_unprotected(path)
     if not (path.is_file() and path.stat().st_size):

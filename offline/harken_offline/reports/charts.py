@@ -1,7 +1,7 @@
 """Charts for `templates/chart.html`, which sets their labels as text.
 
-Only the data is a picture, so a chart fits any width, size of text and theme. Places run from 0 to
-1, from the left and from the bottom.
+Only the data is a picture, so a chart fits any width, size of text and theme. Positions run from
+0 to 1, from the left and from the bottom.
 """
 
 import io
@@ -26,9 +26,9 @@ _FILL_STEPS = 5
 
 
 class Tick(NamedTuple):
-    """It shows in a plot of `least_rem` or wider."""
+    """A label on an axis. It is shown if the plot is `least_rem` wide or more."""
 
-    place: float
+    position: float
     text: str
     least_rem: int = 0
 
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
     name: str = ""
 
 
-class Row(NamedTuple):
+class ChartRow(NamedTuple):
     name: str
     picture: str
 
@@ -67,7 +67,7 @@ class Chart:
     height_rem: float = 0
     picture: str | None = None
     shapes: Sequence[Shape] = ()
-    rows: Sequence[Row] = ()
+    rows: Sequence[ChartRow] = ()
     scale: ColourScale | None = None
 
     def across(self) -> list[Tick]:
@@ -79,7 +79,7 @@ class Chart:
             usable_rem = max(1, (width_rem or _NARROWEST_REM) - label_rem)
             gap = (label_rem + _LABEL_GAP_REM) / usable_rem
             for tick in (*self.x_landmarks, *_thinned(self.x_ticks, gap)):
-                if all(abs(tick.place - other.place) >= gap for other in shown):
+                if all(abs(tick.position - other.position) >= gap for other in shown):
                     shown[tick] = width_rem
         return sorted(tick._replace(least_rem=width_rem) for tick, width_rem in shown.items())
 
@@ -88,37 +88,39 @@ class Chart:
 
 
 def _thinned(ticks: Sequence[Tick], gap: float) -> Sequence[Tick]:
-    while len(ticks) > 1 and abs(ticks[1].place - ticks[0].place) < gap:
+    while len(ticks) > 1 and abs(ticks[1].position - ticks[0].position) < gap:
         ticks = ticks[::2]
     return ticks
 
 
-class Span(NamedTuple):
+class Axis(NamedTuple):
     """The values at the two ends of an axis."""
 
     low: float
     high: float
 
-    def places(self, values: ArrayLike) -> Doubles:
+    def positions(self, values: ArrayLike) -> Doubles:
         return (np.asarray(values, float) - self.low) / ((self.high - self.low) or 1)
 
     def ticks(
         self, text: Callable[[float], str] = "{:,g}".format, *, whole: bool = False
     ) -> list[Tick]:
-        """At round values."""
+        """Ticks at round values."""
         values = MaxNLocator(8, steps=[1, 2, 5, 10], integer=whole).tick_values(*self)
-        pairs = zip(self.places(values).round(6).tolist(), values, strict=True)
-        return [Tick(place, text(value + 0.0)) for place, value in pairs if 0 <= place <= 1]
+        pairs = zip(self.positions(values).round(6).tolist(), values, strict=True)
+        return [
+            Tick(position, text(value + 0.0)) for position, value in pairs if 0 <= position <= 1
+        ]
 
 
 def cell_ticks(texts: Sequence[str], *, downward: bool = False) -> list[Tick]:
-    """One at the middle of each of equal cells."""
-    places = (np.arange(len(texts)) + 0.5) / len(texts)
-    return list(map(Tick, (1 - places if downward else places).tolist(), texts))
+    """A tick at the middle of each cell, for an axis that is divided into equal cells."""
+    positions = (np.arange(len(texts)) + 0.5) / len(texts)
+    return list(map(Tick, (1 - positions if downward else positions).tolist(), texts))
 
 
 def line(xs: ArrayLike, ys: ArrayLike) -> str:
-    """A path through places. It passes over those that are NaN."""
+    """An SVG path through positions. It passes over those that are NaN."""
     points = np.column_stack([xs, ys])
     return "M" + "L".join(f"{x:.4f} {y:.4f}" for x, y in points[np.isfinite(points).all(axis=1)])
 
@@ -134,7 +136,7 @@ def uprights(xs: Iterable[float]) -> str:
 def heat_picture(shares: Doubles, colours: str, *, fill: Doubles | None = None) -> str:
     """Cells of 0 to 1 in a colour map of matplotlib's, from the top down. NaN is left clear.
 
-    With `fill`, only that share of each cell's height is painted, but never none or wrongly all.
+    With `fill`, only that share of each cell's height is painted. It is rounded down, but not to 0.
     """
     pixels = colormaps[colours](np.clip(shares, 0, 1), bytes=True)
     if fill is not None:

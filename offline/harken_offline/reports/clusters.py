@@ -9,10 +9,10 @@ from harken.audio.audible import playback_speed
 from harken.features import FrontEndSettings
 from harken_offline.discovery.discover import Discovery
 from harken_offline.discovery.timeline import Spread, Timeline
-from harken_offline.reports import cluster_figures as figures
+from harken_offline.reports import cluster_charts as charts
 from harken_offline.reports import cluster_tables as tables
-from harken_offline.reports.cluster_examples import (
-    Example,
+from harken_offline.reports.examples import (
+    RenderedExample,
     make_example,
     track_title,
 )
@@ -40,7 +40,7 @@ class _Card:
     evenness: float
     is_background: bool
     successors: list[tuple[int, float]]
-    examples: list[Example]
+    examples: list[RenderedExample]
 
 
 def write_cluster_report(
@@ -84,11 +84,11 @@ def write_cluster_report(
         n_files=len({each.track.path for each in labelled}),
         timeline=timeline,
         cards=cards,
-        colours=[figures.cluster_colour(row) for row in range(timeline.n_clusters)],
-        components=figures.component_figure(fit) if fit.posterior or fit.icl else None,
-        activity=figures.activity_figure(timeline),
-        transitions=figures.transition_figure(transitions),
-        passage=figures.passage_figure(
+        colours=[charts.cluster_colour(row) for row in range(timeline.n_clusters)],
+        components=charts.component_chart(fit) if fit.posterior or fit.icl else None,
+        activity=charts.activity_chart(timeline),
+        transitions=charts.transition_chart(transitions),
+        passage=charts.passage_chart(
             timeline, band_hz, length_s=min(passage_s, 2000 * step_s), keep_speech=keep_speech
         ),
         sequences=_sequences(timeline),

@@ -14,7 +14,7 @@ from harken.store.labels import LabelNames
 from harken_offline.evaluation import metrics
 from harken_offline.evaluation.scoring import Evaluation
 from harken_offline.evaluation.summary import ClassResult, EvaluationSummary
-from harken_offline.reports.charts import Chart, Row, cell_ticks, colour_scale, heat_picture
+from harken_offline.reports.charts import Chart, ChartRow, cell_ticks, colour_scale, heat_picture
 from harken_offline.reports.page import PAGE_NAME, write_page
 
 SUMMARY_NAME = "summary.json"
@@ -87,7 +87,7 @@ def _plotted_classes(summary: EvaluationSummary) -> list[ClassResult]:
 
 
 def _confusion_chart(confusions: Doubles, titles: list[str]) -> Chart:
-    """Of the classes with the most mistakes, since more could not be read."""
+    """The confusion matrix of the classes with the most mistakes. More could not be read."""
     misses = confusions - np.diag(confusions.diagonal())
     involved = confusions.sum(axis=0) + confusions.sum(axis=1)
     worst = np.lexsort((-involved, -misses.sum(axis=0) - misses.sum(axis=1)))
@@ -95,10 +95,10 @@ def _confusion_chart(confusions: Doubles, titles: list[str]) -> Chart:
     shares = confusions / np.maximum(confusions.sum(axis=1, keepdims=True), 1e-9)
     return Chart(
         x_title="ranked first",
-        x_ticks=cell_ticks([str(place + 1) for place in range(len(shown))]),
+        x_ticks=cell_ticks([str(index + 1) for index in range(len(shown))]),
         y_title="true class",
         rows=[
-            Row(f"{number}. {titles[row]}", heat_picture(shares[row, shown][None], _COLOURS))
+            ChartRow(f"{number}. {titles[row]}", heat_picture(shares[row, shown][None], _COLOURS))
             for number, row in enumerate(shown, start=1)
         ],
         scale=colour_scale(_COLOURS, "0", "100% of the class's clips"),

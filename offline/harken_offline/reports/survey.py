@@ -26,10 +26,10 @@ from harken.survey.record import AnalysisRecord, store_record
 from harken.survey.soundscape import read_site_levels
 from harken.survey.validation import read_validation
 from harken_offline.reports.charts import Chart
-from harken_offline.reports.cluster_examples import Example, rendered_example
-from harken_offline.reports.level_figures import level_charts
+from harken_offline.reports.examples import RenderedExample, rendered_example
+from harken_offline.reports.level_charts import level_charts
 from harken_offline.reports.page import PAGE_NAME, write_page
-from harken_offline.reports.survey_figures import MAX_SHOWN_GAP_DAYS, Charts, precision_chart
+from harken_offline.reports.survey_charts import MAX_SHOWN_GAP_DAYS, SurveyCharts, precision_chart
 
 MAX_CHARTED_SPECIES = 40
 MAX_SHOWN_CLUSTERS = 12
@@ -77,7 +77,7 @@ class _Report:
             charts = None
             notes.append("No recording has a known time, so there are no charts by day or hour.")
         else:
-            charts = Charts(read_activity(database, effort, list(titles)))
+            charts = SurveyCharts(read_activity(database, effort, list(titles)))
             if undated_s := sum(each.listening.undated_s for each in sites):
                 notes.append(
                     f"{undated_s / 60:.1f} minutes have no known time. They count in the tables, "
@@ -135,7 +135,7 @@ class _Report:
             precision_chart(fit, threshold) if fit else None,
         )
 
-    def _clusters(self) -> list[tuple[str, int, list[Example]]]:
+    def _clusters(self) -> list[tuple[str, int, list[RenderedExample]]]:
         """The largest of the latest mixture, each with its title, units and examples."""
         database, groups = self._database, read_groups(self._database)
         mixture = next(iter(heard_mixtures(database)), "")
@@ -153,10 +153,10 @@ class _Report:
             clusters.append((title, n_units, self._examples(events)))
         return clusters
 
-    def _examples(self, events: Iterable[int]) -> list[Example]:
+    def _examples(self, events: Iterable[int]) -> list[RenderedExample]:
         return [self._example(clip) for clip in self._sounds.of_events(events)]
 
-    def _example(self, clip: StoredClip) -> Example:
+    def _example(self, clip: StoredClip) -> RenderedExample:
         parts = [f"{clip.site}, channel {clip.channel}"]
         if clip.time:
             zone = self._sites[clip.site].zone
@@ -169,7 +169,7 @@ class _Report:
         try:
             samples, rate_hz = clip.read()
         except AudioError as error:
-            return Example(caption, missing=str(error))
+            return RenderedExample(caption, missing=str(error))
         return rendered_example(caption, samples, rate_hz, clip.band_hz, (clip.start_s, clip.end_s))
 
 

@@ -16,7 +16,7 @@ _PICTURE_COLUMNS = 250
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class RenderedExample:
     """`left` and `width` place the unit in the picture, as shares of it.
 
     With neither picture nor sound, `missing` says why.
@@ -38,7 +38,7 @@ def make_example(
     window_s: float,
     band_hz: BandHz,
     keep_speech: bool = False,
-) -> Example | None:
+) -> RenderedExample | None:
     """The unit in the middle of `window_s` of audio; None if the file can no longer be read."""
     first_s = max(0.0, (start_s + end_s - window_s) / 2)
     samples = track.samples(first_s, first_s + window_s)
@@ -46,19 +46,19 @@ def make_example(
         return None
     caption = f"{track_title(track)} at {start_s:.2f} s"
     if not keep_speech and is_spoken_in(track, first_s, first_s + window_s):
-        return Example(caption)
+        return RenderedExample(caption)
     sound_s = (start_s - first_s, end_s - first_s)
     return rendered_example(caption, samples, track.rate_hz, band_hz, sound_s)
 
 
 def rendered_example(
     caption: str, samples: Floats, rate_hz: int, band_hz: BandHz, sound_s: tuple[float, float]
-) -> Example:
+) -> RenderedExample:
     """`sound_s` is where the sound lies in the samples."""
     jpeg = clip_picture(samples, rate_hz, band_hz, max_columns=_PICTURE_COLUMNS, form="jpeg")
     mp3 = clip_sound(samples, rate_hz, band_hz, speed=playback_speed(*band_hz), form="mp3")
     left, right = np.clip(np.array(sound_s) * rate_hz / len(samples), 0, 1)
-    return Example(
+    return RenderedExample(
         caption=caption,
         picture=data_uri(jpeg, "image/jpeg"),
         sound=data_uri(mp3, "audio/mpeg"),

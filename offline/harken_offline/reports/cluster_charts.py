@@ -10,9 +10,9 @@ from harken.formats.clip import BandHz, clip_picture, picture_axis_hz
 from harken_offline.discovery.fitting import Fit
 from harken_offline.discovery.timeline import Timeline
 from harken_offline.reports.charts import (
+    Axis,
     Chart,
     Shape,
-    Span,
     Tick,
     cell_ticks,
     colour_scale,
@@ -20,13 +20,13 @@ from harken_offline.reports.charts import (
     line,
     uprights,
 )
-from harken_offline.reports.cluster_examples import is_spoken_in, track_title
+from harken_offline.reports.examples import is_spoken_in, track_title
 from harken_offline.reports.page import data_uri
 
 _ACTIVITY_BINS = 280  # so that each has a pixel on a phone
 _PASSAGE_COLUMNS = 1000
 _MAX_MARKED_TRACKS = 60
-_GOLDEN_TURN = 0.381966
+_GOLDEN_TURN = 0.381966  # the golden angle as a share of a turn, which keeps hues far apart
 _COLOURS = "Blues"
 
 
@@ -44,18 +44,18 @@ def cluster_colour(row: int) -> str:
     return "#" + bytes(round(255 * value) for value in rgb).hex()
 
 
-def component_figure(fit: Fit) -> Chart:
+def component_chart(fit: Fit) -> Chart:
     """The posterior of the number of components or, for EM, the ICL of each number."""
     evidence = fit.posterior or fit.icl
     numbers, values = np.array(sorted(evidence.items())).T
-    across = Span(numbers[0] - 1.5, numbers[-1] + 1.5)
-    up = Span(0, values.max()) if fit.posterior else Span(values.min() - 1, values.max() + 1)
+    across = Axis(numbers[0] - 1.5, numbers[-1] + 1.5)
+    up = Axis(0, values.max()) if fit.posterior else Axis(values.min() - 1, values.max() + 1)
     if fit.posterior:
-        edges = across.places(numbers[:, None] + [-0.4, -0.4, 0.4, 0.4])
-        heights = up.places(values[:, None] * [0, 1, 1, 0])
+        edges = across.positions(numbers[:, None] + [-0.4, -0.4, 0.4, 0.4])
+        heights = up.positions(values[:, None] * [0, 1, 1, 0])
         shape = Shape("solid", line(edges.ravel(), heights.ravel()))
     else:
-        shape = Shape("main", line(across.places(numbers), up.places(values)))
+        shape = Shape("main", line(across.positions(numbers), up.positions(values)))
     return Chart(
         x_title="number of components",
         x_ticks=across.ticks(whole=True),
@@ -66,7 +66,7 @@ def component_figure(fit: Fit) -> Chart:
     )
 
 
-def activity_figure(timeline: Timeline) -> Chart:
+def activity_chart(timeline: Timeline) -> Chart:
     activity_s = timeline.activity_s(_ACTIVITY_BINS)
     shares = np.sqrt(activity_s / activity_s.max(axis=1, keepdims=True).clip(min=1e-9))
     unit, unit_s = ("minutes", 60) if timeline.duration_s > 600 else ("seconds", 1)
@@ -74,7 +74,7 @@ def activity_figure(timeline: Timeline) -> Chart:
     borders = timeline.offsets_s[1:-1] / timeline.duration_s
     return Chart(
         x_title=f"{unit}, recordings end to end",
-        x_ticks=Span(0, timeline.duration_s / unit_s).ticks(),
+        x_ticks=Axis(0, timeline.duration_s / unit_s).ticks(),
         y_title="cluster",
         y_ticks=cell_ticks(_numbers(timeline.n_clusters), downward=True),
         height_rem=_height_rem(timeline.n_clusters),
@@ -83,7 +83,7 @@ def activity_figure(timeline: Timeline) -> Chart:
     )
 
 
-def transition_figure(counts: Integers) -> Chart:
+def transition_chart(counts: Integers) -> Chart:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     top = shares.max() or 1
     return Chart(
@@ -97,7 +97,7 @@ def transition_figure(counts: Integers) -> Chart:
     )
 
 
-def passage_figure(
+def passage_chart(
     timeline: Timeline, band_hz: BandHz, *, length_s: float, keep_speech: bool
 ) -> Passage | None:
     """The busiest stretch, with its units."""
@@ -114,7 +114,7 @@ def passage_figure(
         return Passage(track_title(track))
     jpeg = clip_picture(samples, track.rate_hz, band_hz, max_columns=_PASSAGE_COLUMNS, form="jpeg")
     marks_hz = picture_axis_hz((band_hz[0], min(band_hz[1], track.rate_hz / 2)), n_marks=5)
-    times, inside = Span(start_s, end_s), slice(first, first + n_inside[first])
+    times, inside = Axis(start_s, end_s), slice(first, first + n_inside[first])
     chart = Chart(
         x_title="seconds",
         x_ticks=times.ticks(),
@@ -122,7 +122,7 @@ def passage_figure(
         height_rem=11,
         picture=data_uri(jpeg, "image/jpeg"),
     )
-    lefts, rights = times.places(timeline.boxes[inside, :2]).clip(0, 1).T
+    lefts, rights = times.positions(timeline.boxes[inside, :2]).clip(0, 1).T
     units = zip((timeline.rows[inside] + 1).tolist(), lefts, rights - lefts, strict=True)
     return Passage(track_title(track), chart, tuple(units))
 

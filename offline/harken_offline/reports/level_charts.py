@@ -18,10 +18,10 @@ from harken.survey.soundscape import (
     read_soundscape,
 )
 from harken_offline.reports.charts import (
+    Axis,
     Chart,
-    Row,
+    ChartRow,
     Shape,
-    Span,
     Tick,
     band,
     cell_ticks,
@@ -65,30 +65,30 @@ def level_charts(
 
 def _spectrogram(soundscape: Soundscape, unit: str, zone: tzinfo | None, labels: Labels) -> Chart:
     """With no `zone`, the audio is undated."""
-    levels = Span(*soundscape.scale_db())
+    levels = Axis(*soundscape.scale_db())
     rows = []
     for label, counts in list(soundscape.detections.items())[:MAX_MARKED_SPECIES]:
         shares = np.where(counts > 0, _LEAST_MARK + (1 - _LEAST_MARK) * counts / counts.max(), 0)
-        rows.append(Row(labels.names(label).title, heat_picture(shares[None], "Blues")))
-    times = Span(soundscape.start, soundscape.end)
+        rows.append(ChartRow(labels.names(label).title, heat_picture(shares[None], "Blues")))
+    times = Axis(soundscape.start, soundscape.end)
     return Chart(
         x_title=f"time, {zone}" if zone else "minutes of undated recordings, laid end to end",
-        x_ticks=_time_ticks(times, zone) if zone else Span(0, times.high / 60).ticks(),
+        x_ticks=_time_ticks(times, zone) if zone else Axis(0, times.high / 60).ticks(),
         y_ticks=_decades(soundscape),
         height_rem=14,
-        picture=heat_picture(levels.places(soundscape.spectrogram_db.T[::-1]), _COLOURS),
+        picture=heat_picture(levels.positions(soundscape.spectrogram_db.T[::-1]), _COLOURS),
         rows=rows,
         scale=colour_scale(_COLOURS, f"{levels.low}", f"{levels.high} {unit}"),
     )
 
 
-def _time_ticks(times: Span, zone: tzinfo) -> list[Tick]:
+def _time_ticks(times: Axis, zone: tzinfo) -> list[Tick]:
     locator = dates.AutoDateLocator(tz=zone, minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
     ends = (datetime.fromtimestamp(each, UTC).astimezone(zone) for each in times)
     moments = dates.num2date(locator.tick_values(*ends), zone)  # type: ignore[no-untyped-call]
     form = "%Y-%m-%d" if times.high - times.low > 4 * _DAY_S else "%Y-%m-%d %H:%M"
-    ticks = [Tick(float(times.places(each.timestamp())), f"{each:{form}}") for each in moments]
-    return [each for each in ticks if 0 <= each.place <= 1]
+    ticks = [Tick(float(times.positions(each.timestamp())), f"{each:{form}}") for each in moments]
+    return [each for each in ticks if 0 <= each.position <= 1]
 
 
 def _decades(soundscape: Soundscape) -> list[Tick]:
@@ -98,17 +98,17 @@ def _decades(soundscape: Soundscape) -> list[Tick]:
 
 def _spectra(soundscape: Soundscape, unit: str) -> Chart:
     all_db = np.vstack([soundscape.percentiles_db, soundscape.mean_db])
-    levels = Span(10 * (np.nanmin(all_db) // 10), 10 * (np.nanmax(all_db) // 10 + 1))
-    *curves, mean = levels.places(all_db)
-    places = (np.arange(len(mean)) + 0.5) / len(mean)
+    levels = Axis(10 * (np.nanmin(all_db) // 10), 10 * (np.nanmax(all_db) // 10 + 1))
+    *curves, mean = levels.positions(all_db)
+    positions = (np.arange(len(mean)) + 0.5) / len(mean)
     x_ticks, y_ticks = _decades(soundscape), levels.ticks()
-    grid = uprights(each.place for each in x_ticks)
-    shapes = [Shape("grid", grid + "".join(line([0, 1], [each.place] * 2) for each in y_ticks))]
+    grid = uprights(each.position for each in x_ticks)
+    shapes = [Shape("grid", grid + "".join(line([0, 1], [each.position] * 2) for each in y_ticks))]
     for style, low, high in (("band", 0, 4), ("inner-band", 1, 3)):
         name = f"{PERCENTS[low]}th to {PERCENTS[high]}th percentile"
-        shapes.append(Shape(style, band(places, curves[low], curves[high]), name))
-    shapes.append(Shape("main", line(places, curves[2]), "median"))
-    shapes.append(Shape("dashed", line(places, mean), "mean square"))
+        shapes.append(Shape(style, band(positions, curves[low], curves[high]), name))
+    shapes.append(Shape("main", line(positions, curves[2]), "median"))
+    shapes.append(Shape("dashed", line(positions, mean), "mean square"))
     return Chart(
         x_title="decidecade band",
         x_ticks=x_ticks,

@@ -11,11 +11,11 @@ from harken.store.calendar import hardly_listened_h
 from harken.survey.activity import SurveyActivity
 from harken.survey.precision import PrecisionFit
 from harken_offline.reports.charts import (
+    Axis,
     Chart,
+    ChartRow,
     ColourScale,
-    Row,
     Shape,
-    Span,
     Tick,
     band,
     cell_ticks,
@@ -29,11 +29,11 @@ MAX_SHOWN_GAP_DAYS = 14
 _MAX_COLUMNS = 180  # so that each has a pixel on a phone
 _COLOURS = "YlGnBu"
 _POWER = 0.5  # spreads out the low values
-_HARDLY_FILL = 0.4
+_HARDLY_FILL = 0.4  # the painted share of a cell in which there was hardly any listening
 _MINUTES, _RATE = "min listened", "detections an hour"
 
 
-class Charts:
+class SurveyCharts:
     """A long gap in all listening is drawn as a line, so that distant visits stay readable."""
 
     def __init__(self, activity: SurveyActivity) -> None:
@@ -56,7 +56,7 @@ class Charts:
     def effort_by_site(self) -> Chart:
         hours = np.array(list(self._activity.site_hours.values()))
         pictures, scale = _heat(*self._minutes(hours), _MINUTES, by_row=True)
-        rows = list(map(Row, self._activity.site_hours, pictures))
+        rows = list(map(ChartRow, self._activity.site_hours, pictures))
         return replace(self._by_day, rows=rows, scale=scale)
 
     def effort_by_hour(self) -> Chart:
@@ -66,7 +66,9 @@ class Charts:
         counts = np.array([self._activity.detections[label].sum(axis=1) for label in titles])
         hours = self._activity.hours_listened.sum(axis=1)[None]
         pictures, scale = _heat(*self._rates(counts, hours), _RATE, by_row=True)
-        return replace(self._by_day, rows=list(map(Row, titles.values(), pictures)), scale=scale)
+        return replace(
+            self._by_day, rows=list(map(ChartRow, titles.values(), pictures)), scale=scale
+        )
 
     def day(self, titles: Mapping[str, str]) -> Chart:
         counts = np.array([self._activity.detections[label].sum(axis=0) for label in titles])
@@ -76,7 +78,7 @@ class Charts:
         return Chart(
             x_title="hour of the day, local time",
             x_ticks=[Tick(hour / 24, str(hour)) for hour in range(0, 25, 3)],
-            rows=list(map(Row, titles.values(), pictures)),
+            rows=list(map(ChartRow, titles.values(), pictures)),
             scale=scale,
         )
 
@@ -88,11 +90,11 @@ class Charts:
         activity = self._activity
         total_h, n_species = (each[-1] for each in activity.accumulation())
         unit, per_hour = ("minutes", 60) if total_h < 2 else ("hours", 1)
-        across, up = Span(0, per_hour * total_h), Span(0, max(1, n_species))
+        across, up = Axis(0, per_hour * total_h), Axis(0, max(1, n_species))
 
         def curve(site: str | None) -> str:
             hours, species = activity.accumulation(site)
-            return line(across.places([0, *per_hour * hours]), up.places([0, *species]))
+            return line(across.positions([0, *per_hour * hours]), up.positions([0, *species]))
 
         shapes = [Shape("main", curve(None), "all sites")]
         if len(activity.site_hours) > 1:
@@ -118,7 +120,7 @@ class Charts:
         return np.where(is_hardly, np.minimum(share, _HARDLY_FILL), share)
 
     def _minutes(self, hours: Doubles) -> tuple[Doubles, Doubles]:
-        """On a day with listening."""
+        """The mean minutes of the days with listening in each column, and its fill."""
         return 60 * _ratio(self._columns(hours), self._columns(hours > 0)), self._fill(hours)
 
     def _rates(self, counts: Doubles, hours: Doubles) -> tuple[Doubles, Doubles]:
@@ -133,16 +135,16 @@ class Charts:
 def precision_chart(fit: PrecisionFit, threshold: float | None) -> Chart:
     scores = fit.spaced_thresholds(25)
     low, middle, high = np.array([fit.precision(each) for each in scores]).T
-    across = Span(min(scores[0], threshold or 1), max(scores[-1], threshold or 0))
-    places = across.places(scores)
-    shapes = [Shape("band", band(places, low, high)), Shape("main", line(places, middle))]
+    across = Axis(min(scores[0], threshold or 1), max(scores[-1], threshold or 0))
+    positions = across.positions(scores)
+    shapes = [Shape("band", band(positions, low, high)), Shape("main", line(positions, middle))]
     if threshold:
-        shapes.append(Shape("dashed", uprights(across.places([threshold])), "applied threshold"))
+        shapes.append(Shape("dashed", uprights(across.positions([threshold])), "applied threshold"))
     return Chart(
         x_title="threshold",
         x_ticks=across.ticks(),
         y_title="precision",
-        y_ticks=Span(0, 1).ticks("{:.0%}".format),
+        y_ticks=Axis(0, 1).ticks("{:.0%}".format),
         height_rem=9,
         shapes=shapes,
     )
@@ -155,7 +157,9 @@ def _ratio(counts: Doubles, hours: Doubles) -> Doubles:
 def _heat(
     values: Doubles, fill: Doubles, unit: str, *, by_row: bool
 ) -> tuple[list[str], ColourScale]:
-    """A cell that was hardly listened to has a wild rate, which sets the scale only if it must."""
+    """Heat maps and their scale. Cells with hardly any listening have unreliable rates, so they
+    set the scale only if there are no others.
+    """
     fill = np.broadcast_to(fill, values.shape)
     known = np.nan_to_num(values)
     top = known[fill > _HARDLY_FILL].max(initial=0) or known.max() or 1
