@@ -158,13 +158,16 @@ def streams(scratch: Path) -> None:
 
 
 def birdnet_streams(scratch: Path) -> None:
-    """The same with BirdNET as the model: twice as many as its bare interpreter could carry."""
+    """The same with BirdNET: half and then twice as many as its bare interpreter could carry."""
     path = write_audio(scratch / "song.wav", duration_s=30, rate_hz=48_000)
     model = imported(scratch / "birdnet.harken")
-    before_s = birdnet_cpu_s_per_audio_s()
-    n_carried = 1 / carry_streams(path, round(2 / before_s), "--model", model)
-    n_bare = 2 / (before_s + birdnet_cpu_s_per_audio_s())
-    print(f"a core carries {n_carried:.0f}, against {n_bare:.0f}: {n_carried / n_bare:.2f}x")
+    for load in (0.5, 2):
+        before_s = birdnet_cpu_s_per_audio_s()
+        n_carried = 1 / carry_streams(path, round(load / before_s), "--model", model)
+        n_bare = 2 / (before_s + birdnet_cpu_s_per_audio_s())
+        print(
+            f"a core would carry {n_carried:.0f}, against {n_bare:.0f}: {n_carried / n_bare:.2f}x"
+        )
 
 
 def carry_streams(path: Path, n_streams: int, *options: object) -> float:
