@@ -72,6 +72,7 @@ def test_the_subscribers_guide_runs(start_daemon, chorus_file, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text()
+    assert all(re.fullmatch(r" *```\w*", line) for line in text.splitlines() if "```" in line)
     for block in code_blocks(text.replace("\\\n", " "), "sh"):
         for command, rest in re.findall(r"(?m)(?:^|bin/)harken (\w+)([^#|>&\n]*)", block):
             command_parser(command).parse_intermixed_args(shlex.split(rest))
