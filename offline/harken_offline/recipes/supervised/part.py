@@ -36,7 +36,10 @@ _KIND_CONTRAST = 3.0
 
 
 class _Classifier(nn.Module):
-    """Pooled steps to a probability for each class. A species' likeliest class has its score."""
+    """Pooled steps to a probability for each class. A species' likeliest class has its score.
+
+    `places` has a column for every class, so it is given only when every class is `kept`.
+    """
 
     def __init__(
         self, head: SpeciesHead, taxa: Taxa, kept: Integers, places: PlaceEvidence | None = None
@@ -55,7 +58,7 @@ class _Classifier(nn.Module):
         shortfalls = kinds[:, self._kept] - kinds[:, self._siblings].amax(2)
         log_odds = species[:, self._species] + _KIND_CONTRAST * shortfalls
         if self.places:
-            log_odds = log_odds + self.places(pooled)[:, self._kept]
+            log_odds = self.places(pooled, log_odds)
         # onnxruntime's own sigmoid rounds small probabilities too coarsely to keep their order.
         return 1 / (1 + (-log_odds).clamp(max=80).exp())
 

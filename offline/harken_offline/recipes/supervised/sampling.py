@@ -24,6 +24,11 @@ _NEGATIVE_ANCHORS = 30
 _FIRST_ALARM, _LEAST_ALARM, _ALARM_UPDATE_RATE = 0.02, 0.005, 0.2
 
 
+def steady_labels(clip: Clip) -> set[str]:
+    """The labels that sound for seconds without a break in this clip."""
+    return {each.label for each in clip.events if each.end_s - each.start_s >= _STEADY_S} - {""}
+
+
 class TrainingSound(NamedTuple):
     """One label of a track, or a piece of a track with no label."""
 
@@ -86,9 +91,7 @@ class SoundSampler:
                 TrainingSound(track, None, False, loud_frames(each, _NEGATIVE_ANCHORS))
                 for each in pieces
             ]
-        is_steady = any(
-            each.label and each.end_s - each.start_s >= _STEADY_S for each in clip.events
-        )
+        is_steady = bool(steady_labels(clip))
         sounds = []
         for label in clip.labels:
             anchors = loud_frames(frames, n_anchors)
