@@ -74,6 +74,16 @@ def test_a_join_that_cannot_be_read_is_named(tmp_path):
         assert read(tmp_path, encoded(kind) + encoded("WAV")) == (3, [PARTS_SKIPPED])
 
 
+@pytest.mark.parametrize("options", ["a.wma", "a.tta", "a.flv", "-ac 6 a.wv", "-c:a alac a.caf"])
+def test_a_join_is_named_in_any_format_that_ffmpeg_reads_only_the_first_of(tmp_path, options):
+    *options, name = options.split()
+    ffmpeg("-f", "lavfi", "-i", "sine=d=3:r=48000", *options, tmp_path / name)
+    content = (tmp_path / name).read_bytes()
+    assert read(tmp_path, content) == (pytest.approx(3, abs=0.1), [])
+    with pytest.raises(AudioError, match=r"only 3\.0 s could be read, since another file follows"):
+        read(tmp_path, 2 * content)
+
+
 @pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU", "MP3", "OGG"])
 def test_a_cut_is_noted(tmp_path, kind):
     content = encoded(kind)

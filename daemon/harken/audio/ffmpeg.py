@@ -18,8 +18,8 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.audio.ffmpeg_gaps import MAX_STREAM_GAP_S, Gaps, gap_filter
-from harken.audio.file_bytes import FileBytes
 from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, OTHER_TRACKS, PARTS_SKIPPED, UNKNOWN_LENGTH
+from harken.audio.joined_containers import is_joined
 from harken.audio.pieces import Piece
 from harken.errors import AudioError
 
@@ -120,7 +120,7 @@ class FfmpegDecoder:
         heard_s = self._position / self.rate_hz
         if has_failed or (has_skipped and heard_s < _MIN_SALVAGED_S):
             return "damaged or cut at {time}"
-        if _is_joined(self._path, self._track.container):
+        if is_joined(self._path, self._track.container):
             return "only {time} could be read, since another file follows inside it; split it there"
         if heard_s < self._track.indexed_s - _MAX_SHORTFALL_S:
             self.notes.append(CUT_SHORT)
@@ -230,20 +230,6 @@ class _DecodedCopy:
 def _decoded_copy(command: tuple[str, ...], *identity: object) -> _DecodedCopy:
     """`identity` has the process too, since a forked one would share the file's position."""
     return _DecodedCopy(command)
-
-
-def _is_joined(path: Path, container: str) -> bool:
-    """Whether another AIFF or MP4 file follows the first, which is all that ffmpeg reads."""
-    with FileBytes(path) as content:
-        if container == "aiff":
-            return content.at(8 + int.from_bytes(content.at(4, 4)), 4) == b"FORM"
-        if "mp4" not in container:
-            return False
-        position, names = 0, []
-        while len(box := content.at(position, 16)) == 16 and (size := int.from_bytes(box[:4])):
-            names.append(box[4:8])
-            position += max(8, int.from_bytes(box[8:]) if size == 1 else size)
-    return names.count(b"ftyp") > 1 and b"moof" not in names  # fragments are all read
 
 
 def _url(path: Path) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 _WINDOW_BYTES = 1 << 15
-_MAX_MATCH_BYTES = 16
+_MAX_MATCH_BYTES = 32
 _MAX_TAG_BYTES = 1024
 
 
