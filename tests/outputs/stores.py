@@ -62,9 +62,10 @@ class Scribe:
         finished = Finished(self.analysis, duration_s, [(0, duration_s)], Fingerprint())
         self.store.add(Batch([finished]))
 
-    def detect(self, at_s, label="Parmaj_song", score=0.9):
+    def detect(self, at_s, label="Parmaj_song", score=0.9, first=None):
         names = {"label": label, "scientific_name": None, "common_name": None}
-        self._send(Detection, at_s, **names, score=score, peak_start_s=at_s, peak_end_s=at_s + 1)
+        peak = {"peak_start_s": at_s, "peak_end_s": at_s + 1}
+        self._send(Detection, at_s, **names, **peak, score=score, first=first)
 
     def unit(self, at_s, cluster, *, probability=1.0):
         unit = {"probability": probability, "new": False, "low_hz": 2900, "high_hz": 3100}

@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 from harken.audio.files import read_audio
 from harken.audio.recent import Excerpt
 from harken.store import edits
-from harken.store.clips import SPEECH_WITHHELD, ClipBatch
+from harken.store.clip_batch import ClipBatch
+from harken.store.clips import SPEECH_WITHHELD
 from harken.store.database import open_for_notes, reading
 from harken.store.screening import sites_keeping_speech
 from harken.store.sounds import Sounds, stored_clips

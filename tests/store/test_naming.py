@@ -11,11 +11,14 @@ from hypothesis import strategies as st
 from harken import HarkenError
 from harken.outputs.store.labelled import stored_clips
 from harken.store import edits
-from harken.store.clips import EXAMPLES_PER_CLUSTER
+from harken.store.clip_batch import EXAMPLES_PER_CLUSTER
 from harken.store.database import open_for_notes
 from harken.store.entries import Batch, Outdated
+from harken.store.examples import TaughtSpan, teach
 from harken.store.folder import reload_daemon
 from harken.store.naming import Groups, Note
+from harken.store.retraining import answers_digest
+from harken.store.sounds import Sounds
 from tests.outputs.stores import MIXTURE, writing
 from tests.support import events_of, exported, wait_until
 
@@ -149,6 +152,33 @@ def test_reviewed_clips_and_named_examples_outlast_the_quota(state):
     assert [each.event for each in clips if each.event <= 7] == [named.event, reviewed.event]
     assert sum(each.name == "Wren" for each in clips) == 1 + EXAMPLES_PER_CLUSTER
     assert len(list(state.glob("clips/*/*"))) == len(clips)
+
+
+def test_the_clips_of_rare_firsts_are_the_last_to_go(tmp_path):
+    with writing(tmp_path / "one", DAWN) as scribe:
+        scribe.detect(0)
+    clip_bytes = stored_clips(tmp_path / "one")[0].path.stat().st_size
+
+    def kept_s(firsts_by_s, *, room):
+        with writing(tmp_path / "state", DAWN, quota_bytes=room * clip_bytes) as scribe:
+            for at_s, first in firsts_by_s.items():
+                scribe.detect(at_s, first=first)
+        return [each.offset_s for each in stored_clips(tmp_path / "state")]
+
+    common = dict.fromkeys(range(30, 200, 10))
+    ever, year, recent, newest = kept_s({0: "ever", 10: "year", 20: "day"} | common, room=4)
+    assert (ever, year, newest) == (0, 10, 190) and recent > 100
+    assert kept_s({200: None}, room=2) == [0, 10]
+    assert kept_s({210: "ever"}, room=2) == [0, 210]
+    assert kept_s({220: None}, room=1) == [210]
+
+
+def test_teaching_a_sound_is_a_new_answer_for_retraining(state):
+    before = answers_digest([state])
+    with closing(open_for_notes(state)) as database:
+        span = TaughtSpan(1, 1, 0.0, 1.0, 2000.0, 4000.0, is_match=True)
+        teach(database, Sounds(database, state), "Wren", [span])
+    assert answers_digest([state]) != before
 
 
 def test_a_review_outlives_its_file_and_reads_from_a_copy(tmp_path):

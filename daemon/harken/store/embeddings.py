@@ -14,7 +14,7 @@ import numpy as np
 from harken.errors import AudioError
 from harken.identity import fingerprint
 from harken.species.stage import AnySpecies, Scored, score_signal, without_heads
-from harken.store.clips import lot
+from harken.store.clips import stable_random
 from harken.store.database import Database, reading, transaction, wait_for_others
 from harken.store.examples import answered_spans
 from harken.store.sounds import Sounds, StoredClip, training_clips
@@ -73,7 +73,7 @@ def keep_embeddings(database: Database, state: Path, load: Callable[[], AnySpeci
 
 def sample_of(clips: Sequence[StoredClip]) -> list[StoredClip]:
     """At most `MAX_UNCHECKED_CLIPS`, and mostly the same ones when a few are added or removed."""
-    return sorted(clips, key=lambda each: lot(each.key))[:MAX_UNCHECKED_CLIPS]
+    return sorted(clips, key=lambda each: stable_random(each.key))[:MAX_UNCHECKED_CLIPS]
 
 
 def _save(database: Database, clips: Sequence[StoredClip], part: AnySpecies) -> None:

@@ -11,7 +11,7 @@ from sqlite3 import Connection, Row
 from harken.audio.start_time import StartTime, time_in_name
 from harken.store import annotations, schema
 from harken.store.analyses import Analyses
-from harken.store.clips import lot
+from harken.store.clips import stable_random
 from harken.store.format_1_files import Revision
 from harken.store.saving import clock_columns
 from harken.store.upgrade import upgrade_format_2
@@ -203,7 +203,7 @@ class _FromFormat1:
         for row in self._execute(query).fetchall():
             recording = row["known"] or self._by_name.get(row["recording"]) or self._stand_in(row)
             clarity = row["merit"] / row["score"] if row["mixture"] and row["score"] else None
-            merit = row["merit"] if row["mixture"] else lot(row["path"])
+            merit = row["merit"] if row["mixture"] else stable_random(row["path"])
             self._execute(
                 """INSERT INTO clips VALUES (:event, :name, :known, :path, :bytes, NULL, :keep,
                     :subject, :merit, :clarity, :channel, :time, :start_s, :duration_s,

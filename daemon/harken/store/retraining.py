@@ -8,9 +8,10 @@ from harken.store.database import reading
 
 
 def answers_digest(states: Iterable[Path]) -> str:
-    """Changes when a person changes a review or a cluster's name, and not when sounds arrive."""
+    """Changes when a person changes a review, a cluster's name or a taught sound, and only then."""
     queries = (
         "SELECT time, channel, start_s, end_s, label, verdict, new_label FROM annotations",
+        "SELECT recording, channel, start_s, end_s, label, is_match FROM examples",
         """SELECT mixture, cluster, name, noise, merged_into FROM cluster_notes
         WHERE name IS NOT NULL OR noise OR merged_into IS NOT NULL""",
     )

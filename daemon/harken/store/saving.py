@@ -12,7 +12,7 @@ from harken.audio.start_time import StartTime
 from harken.messages import ClusterChange
 from harken.store import annotations
 from harken.store.analyses import Analyses, AnalysisRow
-from harken.store.clips import ClipBatch
+from harken.store.clip_batch import ClipBatch
 from harken.store.database import Database, transaction
 from harken.store.entries import (
     Analysis,

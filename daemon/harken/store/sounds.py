@@ -21,7 +21,14 @@ from harken.errors import AudioError
 from harken.messages import Cluster, ClusterChange, Detection
 from harken.speech.detector import CONTEXT_S, holds_speech
 from harken.store.annotations import Verdict
-from harken.store.clips import KEEP_NAMED, SPEECH_WITHHELD, clip_file, clip_row, placed, span_row
+from harken.store.clips import (
+    KEEP_NAMED,
+    SPEECH_WITHHELD,
+    clip_file,
+    clip_row,
+    position_columns,
+    span_row,
+)
 from harken.store.database import Database, reading
 from harken.store.events import EventReader, utc_time
 from harken.store.naming import read_groups
@@ -202,7 +209,9 @@ class Sounds:
                 (recording, channel, (start_s + end_s) / 2, MAX_CLIP_S),
             ).fetchone()
             if holding:
-                row |= dict(holding) | placed(span_s, holding["start_s"], holding["duration_s"])
+                row |= dict(holding) | position_columns(
+                    span_s, holding["start_s"], holding["duration_s"]
+                )
         start_time = self.recording_at(recording, start_s).start_time
         time = start_time and start_time.timestamp() + start_s
         return self._clip(row | {"name": f"{facts['key']} {channel} {start_s:.3f}", "time": time})
