@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from harken.survey.activity import SurveyActivity
+from harken.survey.precision import PrecisionFit, score_bins
 from harken_offline.reports.survey import write_report
-from harken_offline.reports.survey_charts import SurveyCharts
+from harken_offline.reports.survey_charts import SurveyCharts, precision_chart
 from tests.levels.planted import plant_levels
 from tests.outputs.stores import writing
 from tests.web.looks import report_flaws
@@ -48,6 +49,15 @@ def test_distant_visits_share_the_width_and_a_minute_sets_no_scale():
     assert painted_shares(chart).tolist() == [1, 0, 1, 1, 0.4]
     assert chart.scale.high == "4+ detections an hour"
     assert "2025-10-26" in [each.text for each in chart.across()]
+
+
+def test_the_precision_chart_marks_the_threshold_on_its_own_axis():
+    scores = np.linspace(0.2, 0.9, 60)
+    fit = PrecisionFit(np.bincount(score_bins(scores)).astype(float), scores, scores > 0.5)
+    chart = precision_chart(fit, 0.6)
+    (position,) = [each.position for each in chart.x_ticks if each.text == "0.6"]
+    assert chart.shapes[-1].path == f"M{position:.4f} 0V1"
+    assert chart.upward()[-1].text == "100%"
 
 
 def test_captions_keep_the_folder_and_the_page_has_no_flaw(tmp_path):

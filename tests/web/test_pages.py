@@ -64,7 +64,7 @@ def test_every_page_fits_a_small_phone_in_the_dark(browser, dashboard):
         page.goto(dashboard.url)
         for name in ("History", "Clusters", "Review", "Live"):
             page.get_by_role("navigation").get_by_text(name).click()
-            page.locator(f".{name.lower()} :is(button.clip, canvas)").first.wait_for()
+            page.locator(f".{name.lower()} :is(button.clip, .scope)").first.wait_for()
             assert page.evaluate("document.documentElement.scrollWidth") == 320, name
         expect(page.locator("body")).to_have_css("background-color", "rgb(16, 21, 19)")
         page.get_by_label("Switch between light and dark").click()
