@@ -24,7 +24,7 @@ from harken.state_folder import DATABASE_NAME
 from harken.store import edits
 from harken.store.clips import insert_clip
 from harken.store.database import open_for_writing
-from harken.store.entries import Analysis, Batch, ReportedClass, Saved, Settings
+from harken.store.entries import Analysis, AnalysisSettings, Batch, Published, ReportedClass
 from harken.store.saving import save_batch
 from harken.store.sounds import row_without_file
 from harken.store.tallies import Tallies
@@ -36,7 +36,7 @@ N_LABELS = 87
 LIVE_CLUSTERS, ALL_CLUSTERS = 150, 3000
 ZONE = "Europe/Paris"
 REPEATS = 5
-SETTINGS = Settings(
+SETTINGS = AnalysisSettings(
     key="settings",
     model="birds",
     model_id="model",
@@ -57,7 +57,7 @@ ANALYSES = [
 ]
 
 
-def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Saved]:
+def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Published]:
     """Half detections and half units, spread evenly over hours and classes: the worst case."""
     draws = np.random.default_rng(0).random((n_events, 4))
     oldest_cluster = 1
@@ -89,10 +89,12 @@ def entries(n_events: int, *, start_s: float, span_s: float) -> Iterator[Saved]:
             number = oldest_cluster + int(which * LIVE_CLUSTERS)
             unit = {"probability": score, "new": False, "low_hz": 2e3, "high_hz": 4e3}
             event = Cluster(**where, **unit, mixture="mixture", cluster=number)
-        yield Saved(analysis, event)
+        yield Published(analysis, event)
 
 
-def save(database: sqlite3.Connection, run: str, source: Iterator[Saved], *, batch: int) -> None:
+def save(
+    database: sqlite3.Connection, run: str, source: Iterator[Published], *, batch: int
+) -> None:
     while some := list(islice(source, batch)):
         effort = {(each, START, 0.0): some[-1].event.end_s for each in ANALYSES}
         save_batch(database, Path(), Batch(some, effort), run=run)

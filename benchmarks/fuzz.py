@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["harken.audio", "guano"]):
     import guano  # noqa: F401  (instrumented here, used by start_time)
 
     from harken.audio.start_time import find_start_time
-    from harken.audio.triggered import find_stretches, is_triggered
+    from harken.audio.triggered import find_recorded_spans, is_triggered
     from harken.audio.wav import read_layout
 
 MAX_ALLOCATED_BYTES = 4 << 20
@@ -39,7 +39,7 @@ def header(data: bytes) -> None:
     file = io.BytesIO(data)
     if layout := read_layout(file):
         assert 0 <= layout.present_bytes <= len(data) - layout.data_offset
-        assert all(each.n_samples >= 0 for each in find_stretches(file, layout))
+        assert all(each.n_samples >= 0 for each in find_recorded_spans(file, layout))
         if start := find_start_time(Path("a.wav"), chunks=layout.chunks):
             start.in_utc(UTC)
 

@@ -19,7 +19,7 @@ from harken.errors import HarkenError
 from harken.model.file import load_model, save_model
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.web.search import Answer, Answered, Searches, Taught, Wanted
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
@@ -38,7 +38,7 @@ def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: 
     """The person says yes if the class sounds in the clip that the page plays."""
     clips = {each.path.name: each for each in scenario.played}
     with closing(open_for_notes(state)) as database:
-        searches, sounds = Searches(state), Sounds(database, state)
+        searches, sounds = Searches(state), ClipFinder(database, state)
         found = searches.rank(database, Answered(example=wanted), sounds)
         answered = Taught(example=wanted, search=found["search"], name="new")
         while found["hits"] and len(answered.answers) < n_answers:

@@ -1,11 +1,16 @@
-"""Names for files that hold on every system."""
+"""Absolute paths, and names for files that hold on every system."""
 
 import os
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 _RESERVED = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+
+
+def absolute(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this keeps links, whose names may be those of sites."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def file_name(text: str) -> str:

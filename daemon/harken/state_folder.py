@@ -11,6 +11,7 @@ RETRAINED_FOLDER = "retrained"
 MODELS_NOTE = "models.json"
 NOTIFICATIONS_NOTE = "notifications.json"
 LOCK_NAME = "harken.lock"
+RELOAD_REQUEST = "reload"
 _OWN_NAMES = (
     f"{DATABASE_NAME}*",
     "damaged-*",
@@ -20,7 +21,7 @@ _OWN_NAMES = (
     NOTIFICATIONS_NOTE,
 )
 # These belong in a state folder too, but need not be made private one by one.
-_HARMLESS_NAMES = ("*.harken*", ".stream-*", "reload", LOCK_NAME, "web-token", "lost+found")
+_HARMLESS_NAMES = ("*.harken*", ".stream-*", RELOAD_REQUEST, LOCK_NAME, "web-token", "lost+found")
 
 
 def make_private(state: Path) -> None:

@@ -9,7 +9,7 @@ from harken.audio import soundscape
 from harken.audio.files import AudioFile
 from harken.cli import main
 from harken.store.database import reading
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken_offline.datasets import load_dataset
 from harken_offline.datasets.audio import clip_samples
 from harken_offline.discovery.tracks import open_tracks
@@ -64,7 +64,7 @@ def test_slowed_sound_gives_the_results_and_clips_of_the_real(tmp_path, chorus, 
     assert heard_s(state) == pytest.approx(6)
     with reading(state) as database:
         (event,) = database.execute("SELECT max(id) FROM events WHERE change IS NULL").fetchone()
-        clip = Sounds(database, state).of_event(event)
+        clip = ClipFinder(database, state).of_event(event)
     samples, rate_hz = clip.read()
     expected = song[round(clip.offset_s * RATE_HZ) :][: len(samples)]
     assert rate_hz == RATE_HZ and np.array_equal(samples * 2**15, expected)

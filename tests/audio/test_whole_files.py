@@ -12,7 +12,7 @@ from harken.audio.files import AudioFile, read_audio, read_span
 from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, JOINED, PARTS_SKIPPED
 from harken.errors import AudioError
 from harken.store.database import reading
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from tests.store.rigs import analyse, heard_s, write_song
 from tests.support import require_program
 
@@ -131,9 +131,9 @@ def test_a_video_counts_once_and_its_clips_play(tmp_path, chorus):
     assert analyse(card, state=state) and heard_s(state) == pytest.approx(8, abs=0.05)
     with reading(state) as database:
         (event,) = database.execute("SELECT max(id) FROM events WHERE change IS NULL").fetchone()
-        clip = Sounds(database, state).of_event(event)
+        clip = ClipFinder(database, state).of_event(event)
     samples = clip.read(keep_speech=True)[0]
-    original = read_span(song, *clip.place[:2], channel=0)
+    original = read_span(song, *clip.span_in_file[:2], channel=0)
     assert np.corrcoef(samples[: len(original)], original)[0, 1] > 0.8
     ffmpeg(*picture, "-c:v", "mpeg4", card / "mute.mp4")
     with pytest.raises(AudioError, match="no sound track"):

@@ -13,7 +13,7 @@ from harken.species.stage import score_signal
 from harken.store.database import open_for_notes
 from harken.store.embeddings import keep_embeddings, read_embeddings
 from harken.store.examples import TaughtSpan, teach
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken_offline.extension.station import retrain
 from tests.retrieval.scene import SWEEP_S, scene, write_scene
 from tests.support import wait_until
@@ -35,7 +35,7 @@ def answer(state, birds, *, yes_s, no_s):
         for time_s in (*yes_s, *no_s)
     ]
     with closing(open_for_notes(state)) as database:
-        teach(database, Sounds(database, state), "sweep", spans)
+        teach(database, ClipFinder(database, state), "sweep", spans)
         keep_embeddings(database, state, lambda: birds.species)
 
 

@@ -1,10 +1,13 @@
 import pytest
 
 from harken.formats import annotations
-from harken.formats.annotations import Annotation
+from harken.formats.annotations import LabelledBox
 from harken_offline.datasets.events import read_annotations
 
-SPANS = [Annotation(0.5, 1.25, 100, 4000, "wren"), Annotation(2, 3, 0, 80.5, "two\tline\nname", 2)]
+SPANS = [
+    LabelledBox(0.5, 1.25, 100, 4000, "wren"),
+    LabelledBox(2, 3, 0, 80.5, "two\tline\nname", 2),
+]
 
 
 @pytest.mark.parametrize(

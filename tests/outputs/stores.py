@@ -12,11 +12,11 @@ from harken.messages import Cluster, ClusterChange, Detection, Numbering, new_ru
 from harken.outputs.store.writer import StoreWriter
 from harken.store.entries import (
     Analysis,
+    AnalysisSettings,
     Batch,
     Finished,
+    Published,
     ReportedClass,
-    Saved,
-    Settings,
     unix_time,
 )
 
@@ -41,7 +41,7 @@ class Scribe:
         self._recording = Recording(
             source=source, rate_hz=RATE_HZ, start_time=start_time, **recording
         )
-        settings = Settings(
+        settings = AnalysisSettings(
             key=model,
             model=model,
             model_id=model,
@@ -98,7 +98,7 @@ class Scribe:
         self.store.naming.apply([message])
         self._numbering.stamp(message)
         excerpt = self._audio.excerpt(message) if self.store.wants_clips else None
-        self.store.add(Batch([Saved(self.analysis, message, excerpt)]))
+        self.store.add(Batch([Published(self.analysis, message, excerpt)]))
         return message
 
 

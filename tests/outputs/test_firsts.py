@@ -13,9 +13,9 @@ from harken.outputs.store.firsts import FirstMarker
 from harken.outputs.store.writer import StoreWriter
 from harken.store import edits
 from harken.store.database import open_for_notes, reading
-from harken.store.entries import Analysis, Batch, ReportedClass, Saved, Settings
+from harken.store.entries import Analysis, AnalysisSettings, Batch, Published, ReportedClass
 from harken.store.sites import Site
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.web.firsts import FirstsFilter, firsts_page
 from tests.store.rigs import answer, events
 from tests.support import wait_until
@@ -27,7 +27,7 @@ SPECIES = {
     "Parate_song": "Periparus ater",
     "Parus ater_Coal Tit": "Parus ater",
 }
-SETTINGS = Settings(
+SETTINGS = AnalysisSettings(
     **dict.fromkeys(("key", "model", "model_id", "mixture"), "m"),
     band_hz=(200, 8000),
     score_floor=0.05,
@@ -61,7 +61,7 @@ class Station:
             self._numbering.stamp(each)
             recording = Recording(source=each.site, rate_hz=16_000, start_time=each.time)
             analysis = Analysis(key=new_run(), recording=recording, settings=SETTINGS)
-            self.store.add(Batch([Saved(analysis, each)]))
+            self.store.add(Batch([Published(analysis, each)]))
         return [each.first for each in detections]
 
     def hear(self, *arguments, **options):
@@ -86,7 +86,7 @@ def running(state, zone=None):
 def listed(state, day, **wanted):
     with reading(state) as database:
         wanted = FirstsFilter(day=date.fromisoformat(day), **wanted)
-        page = firsts_page(database, wanted, Sounds(database, state))
+        page = firsts_page(database, wanted, ClipFinder(database, state))
     return [
         [(row["first"], row["label"], f"{datetime.fromtimestamp(row['time'], UTC):%m-%d %H:%M}")
          for row in page[part]]

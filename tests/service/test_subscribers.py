@@ -17,7 +17,7 @@ from harken.messages import Cluster, Numbering, Position, Ranking, Score, Status
 from harken.outputs.history import PAGE_EVENTS, HistoryServer
 from harken.outputs.publisher import Publisher
 from harken.outputs.store.writer import StoreWriter
-from harken.store.entries import Batch, Saved
+from harken.store.entries import Batch, Published
 from harken.subscriber import BEGINNING
 from tests.outputs.stores import Scribe
 from tests.support import HARKEN, events_of, exported, free_port, run_harken, wait_until
@@ -117,7 +117,7 @@ def test_a_stuck_subscriber_blocks_nothing_and_catches_up(tmp_path):
     def publish(message):
         numbering.stamp(message := copy(message))
         if isinstance(message, Cluster):
-            store.add(Batch([Saved(scribe.analysis, message)]))
+            store.add(Batch([Published(scribe.analysis, message)]))
         publisher.send(message)
         return message.seq
 

@@ -14,7 +14,7 @@ from harken.store.clip_batch import ClipBatch
 from harken.store.clips import SPEECH_WITHHELD
 from harken.store.database import open_for_notes, reading
 from harken.store.screening import sites_keeping_speech
-from harken.store.sounds import Sounds, stored_clips
+from harken.store.sounds import ClipFinder, stored_clips
 from tests.speech.voices import TALK_S
 from tests.support import content, exported, free_port, run_harken, wait_until
 
@@ -44,7 +44,7 @@ def quiet(clips):
 def all_sounds(state):
     with reading(state) as database:
         events = [event for (event,) in database.execute("SELECT id FROM events")]
-        return Sounds(database, state).of_events(events)
+        return ClipFinder(database, state).of_events(events)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,8 @@ from harken.model.file import load_model
 from harken.store import edits
 from harken.store.analyses import Analyses
 from harken.store.database import open_for_notes, reading
-from harken.store.results import Query, Results
+from harken.store.query import Query
+from harken.store.results import Results
 
 RATE_HZ = 44_100
 _load_once = cache(load_model)

@@ -11,14 +11,14 @@ from harken.errors import ConflictError, HarkenError
 from harken.store import edits, examples
 from harken.store.database import open_for_notes
 from harken.store.detections import site_totals
-from harken.store.edits import Answer, Mark
+from harken.store.edits import ClusterMark, Review
 from harken.store.examples import TaughtSpan
 from harken.store.journal import undo
 from harken.store.labels import LabelNames, NameMatcher
 from harken.store.model_classes import ModelClass, n_detections
 from harken.store.naming import read_groups
 from harken.store.samples import read_sample
-from harken.store.sounds import Sounds, training_clips
+from harken.store.sounds import ClipFinder, training_clips
 from harken.survey.validation import draw_sample
 from harken.web.gallery import GalleryFilter, gallery
 from tests.outputs.stores import MIXTURE, NAMES, writing
@@ -102,7 +102,7 @@ def random_edit(database, sounds, chance):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_run_of_edits_is_undone_exactly_and_repeats_change_nothing(seed, state, database):
-    chance, sounds = random.Random(seed), Sounds(database, state)
+    chance, sounds = random.Random(seed), ClipFinder(database, state)
     done, sent, seen = [], [], set()
     for step in range(150):
         before, dice = contents(database), chance.random()
@@ -134,7 +134,7 @@ def test_any_run_of_edits_is_undone_exactly_and_repeats_change_nothing(seed, sta
 
 @pytest.mark.parametrize("seed", range(8))
 def test_an_undo_out_of_turn_is_refused_whole_or_leaves_a_sound_store(seed, state, database):
-    chance, sounds = random.Random(seed), Sounds(database, state)
+    chance, sounds = random.Random(seed), ClipFinder(database, state)
     for step in range(40):
         with suppress(HarkenError):
             random_edit(database, sounds, chance)(str(step))
@@ -155,29 +155,34 @@ def test_an_undo_out_of_turn_is_refused_whole_or_leaves_a_sound_store(seed, stat
 
 def test_a_second_person_is_told_and_replaces_nothing(state, database):
     spans = [TaughtSpan(1, 1, 0, 1, 2e3, 4e3, True)]
-    sounds = Sounds(database, state)
-    edits.mark_cluster(database, MIXTURE, 1, name="Gate", seen=Mark(), token="name")
-    edits.review(database, 1, "rejected", seen=Answer())
+    sounds = ClipFinder(database, state)
+    edits.mark_cluster(database, MIXTURE, 1, name="Gate", seen=ClusterMark(), token="name")
+    edits.review(database, 1, "rejected", seen=Review())
     edits.apply_threshold(database, LABEL, 0.7, seen=None)
     examples.teach(database, sounds, "Frog", spans)
     before = contents(database)
     for change, arguments, options, cause in [
-        (edits.mark_cluster, (MIXTURE, 1), {"name": "Frog", "seen": Mark()}, "“Gate”"),
-        (edits.mark_cluster, (MIXTURE, 1), {"noise": True, "seen": Mark()}, "“Gate”"),
-        (edits.merge_clusters, (MIXTURE, 2), {"into": 1, "seen": (Mark(), Mark())}, "“Gate”"),
-        (edits.accept_examples, (MIXTURE, 1, [6]), {"seen": Mark("Frog")}, "“Gate”"),
-        (edits.review, (1, "confirmed"), {"seen": Answer()}, "rejected this clip"),
+        (edits.mark_cluster, (MIXTURE, 1), {"name": "Frog", "seen": ClusterMark()}, "“Gate”"),
+        (edits.mark_cluster, (MIXTURE, 1), {"noise": True, "seen": ClusterMark()}, "“Gate”"),
+        (
+            edits.merge_clusters,
+            (MIXTURE, 2),
+            {"into": 1, "seen": (ClusterMark(), ClusterMark())},
+            "“Gate”",
+        ),
+        (edits.accept_examples, (MIXTURE, 1, [6]), {"seen": ClusterMark("Frog")}, "“Gate”"),
+        (edits.review, (1, "confirmed"), {"seen": Review()}, "rejected this clip"),
         (edits.apply_threshold, (LABEL, 0.8), {"seen": None}, "0.7"),
         (examples.teach, (sounds, "frog", [spans[0]._replace(is_match=False)]), {}, "opposite"),
     ]:
         with pytest.raises(ConflictError, match=cause):
             change(database, *arguments, **options)
     # One who agrees has changed nothing, so their undo takes nothing from the first.
-    edits.review(database, 1, "rejected", seen=Answer(), token="same")
+    edits.review(database, 1, "rejected", seen=Review(), token="same")
     undo(database, "same")
     assert contents(database) == before
 
-    edits.mark_cluster(database, MIXTURE, 1, name="Frog", seen=Mark("Gate"))
+    edits.mark_cluster(database, MIXTURE, 1, name="Frog", seen=ClusterMark("Gate"))
     with pytest.raises(ConflictError, match="changed again"):
         undo(database, "name")
     edits.mark_cluster(database, MIXTURE, 1, name="", token="removal")
@@ -237,7 +242,9 @@ def test_what_a_typed_species_matches(typed, label, candidates):
 def test_later_units_are_neither_learnt_nor_exported_as_checked_until_accepted(state, database):
     def checked():
         learnt = [each.event for each in training_clips(state, n_archived=0) if each.cluster == 1]
-        card = gallery(database, GalleryFilter(cluster=1), Sounds(database, state))["clusters"][0]
+        card = gallery(database, GalleryFilter(cluster=1), ClipFinder(database, state))["clusters"][
+            0
+        ]
         units = [(e.start_s, e.name, e.verdict) for e in events(state, "cluster", reviews="only")]
         return learnt, card["n_new"], units
 
@@ -253,7 +260,7 @@ def test_later_units_are_neither_learnt_nor_exported_as_checked_until_accepted(s
 
 
 def test_a_table_counts_a_cluster_as_its_card_does(state, database, tmp_path):
-    cards = gallery(database, GalleryFilter(), Sounds(database, state))["clusters"]
+    cards = gallery(database, GalleryFilter(), ClipFinder(database, state))["clusters"]
     assert export(state, "--type", "cluster", "-o", tmp_path / "units.csv") == 0
     rows = read_rows(tmp_path / "units.csv")
     numbers = [int(row["cluster"]) for row in rows if row["type"] == "cluster"]

@@ -16,7 +16,6 @@ from harken.archive import storing
 from harken.config import Config, SourceConfig
 from harken.model.file import save_model
 from harken.service.daemon import Daemon
-from harken.store.annotations import all_annotations
 from harken.store.database import reading
 from tests.store.rigs import (
     RATE_HZ,
@@ -136,7 +135,9 @@ class World:
         assert Counter(_row(each.time.day - 1, each) for each in found) == Counter(expected)
 
         with reading(self.state) as database:
-            assert len(list(all_annotations(database))) == len(self.answers)
+            assert len(database.execute("SELECT 1 FROM annotations").fetchall()) == len(
+                self.answers
+            )
         shown = {_row(each.time.day - 1, each) for each in events(self.state)}
         for row in filter(lambda row: row[1], expected):
             touching = [v for key, v in self.answers.items() if _overlap(key, row)]

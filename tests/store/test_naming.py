@@ -15,10 +15,10 @@ from harken.store.clip_batch import EXAMPLES_PER_CLUSTER
 from harken.store.database import open_for_notes
 from harken.store.entries import Batch, Outdated
 from harken.store.examples import TaughtSpan, teach
-from harken.store.folder import reload_daemon
+from harken.store.lock import reload_daemon
 from harken.store.naming import Groups, Note
 from harken.store.retraining import answers_digest
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from tests.outputs.stores import MIXTURE, writing
 from tests.support import events_of, exported, wait_until
 
@@ -177,7 +177,7 @@ def test_teaching_a_sound_is_a_new_answer_for_retraining(state):
     before = answers_digest([state])
     with closing(open_for_notes(state)) as database:
         span = TaughtSpan(1, 1, 0.0, 1.0, 2000.0, 4000.0, is_match=True)
-        teach(database, Sounds(database, state), "Wren", [span])
+        teach(database, ClipFinder(database, state), "Wren", [span])
     assert answers_digest([state]) != before
 
 

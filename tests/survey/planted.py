@@ -10,7 +10,14 @@ from harken.cli import main
 from harken.messages import Detection, Numbering
 from harken.store import edits
 from harken.store.database import open_for_notes, open_for_writing
-from harken.store.entries import Analysis, Batch, ReportedClass, Saved, Settings, unix_time
+from harken.store.entries import (
+    Analysis,
+    AnalysisSettings,
+    Batch,
+    Published,
+    ReportedClass,
+    unix_time,
+)
 from harken.store.saving import save_batch
 
 NAMES = {
@@ -21,7 +28,7 @@ NAMES = {
 
 
 def settings_for(*labels, model="m", expected=None):
-    return Settings(
+    return AnalysisSettings(
         key=f"{model} {labels} {expected}",
         model=model,
         model_id=model,
@@ -64,7 +71,7 @@ class Planter:
                 score=0.9,
             )
             self.numbering.stamp(event)
-            self.batch.entries.append(Saved(analysis, event))
+            self.batch.entries.append(Published(analysis, event))
             ids.append(event.seq)
         return ids
 

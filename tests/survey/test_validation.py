@@ -12,7 +12,7 @@ from harken.store.database import open_for_notes
 from harken.store.detections import site_totals
 from harken.store.model_classes import ModelClass
 from harken.store.samples import read_population
-from harken.store.sounds import Sounds, stored_clips
+from harken.store.sounds import ClipFinder, stored_clips
 from harken.survey.precision import MIN_ANSWERS
 from harken.survey.sample import sample_order
 from harken.survey.validation import draw_sample, read_validation
@@ -63,7 +63,7 @@ def test_a_threshold_reaches_history_and_exports_and_can_be_taken_back(tmp_path)
 
         def counted():
             wanted = ListPart(skip=20)
-            listed = detections(database, wanted, Sounds(database, tmp_path))
+            listed = detections(database, wanted, ClipFinder(database, tmp_path))
             totals = {
                 summary(database, HistoryFilter())["species"][0]["total"],
                 site_totals(database)["meadow"][LABEL],

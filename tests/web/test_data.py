@@ -20,7 +20,7 @@ from harken import HarkenError
 from harken.store import edits
 from harken.store.database import open_for_notes
 from harken.store.labels import Labels
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.web import media
 from harken.web.gallery import GalleryFilter, gallery
 from harken.web.history import HistoryFilter, ListPart, detections, summary
@@ -90,7 +90,7 @@ def test_any_hours_and_scores_count_and_list_the_same(scattered, first, last, sc
     with opened(state) as database:
         page = summary(database, HistoryFilter(**query))
         part = ListPart(**query, order=order, rows=500)
-        rows = detections(database, part, Sounds(database, state))["detections"]
+        rows = detections(database, part, ClipFinder(database, state))["detections"]
     assert totals(page) == Counter(each.counts_as for each in wanted if each.counts_as)
     assert [row["event"] for row in rows] == [e.event for e in sorted(wanted, key=keys[order])]
 
@@ -119,7 +119,7 @@ def test_a_file_counts_by_the_last_analysis_that_reached_its_end(tmp_path):
     def counted():
         with opened(tmp_path) as database:
             page = summary(database, HistoryFilter())
-            cards = gallery(database, GalleryFilter(), Sounds(database, tmp_path))["clusters"]
+            cards = gallery(database, GalleryFilter(), ClipFinder(database, tmp_path))["clusters"]
         return totals(page), sum(page["calendar"]["hours"]), [each["n_units"] for each in cards]
 
     for model, label, ends, expected in [
@@ -147,7 +147,7 @@ def test_the_list_and_the_counts_follow_filters_and_reviews(tmp_path):
         scribe.begin(None, source="card", file="x.wav")
         scribe.detect(3, "Parmaj_call")
     with opened(tmp_path) as database:
-        sounds = Sounds(database, tmp_path)
+        sounds = ClipFinder(database, tmp_path)
 
         def listed(**filters):
             return [
@@ -182,7 +182,7 @@ def test_review_goes_to_the_least_known_class_and_homes_in_on_its_boundary(tmp_p
             scribe.detect(10 * index, score=0.5 + 0.05 * index)
         scribe.detect(200, "Turmer_song")
     with opened(tmp_path) as database:
-        sounds = Sounds(database, tmp_path)
+        sounds = ClipFinder(database, tmp_path)
 
         def judge_next():
             first = review_page(database, QueueFilter(), sounds)["queue"][0]
@@ -208,7 +208,7 @@ def test_the_gallery_tells_background_from_song(tmp_path):
         scribe.listen(0, 2 * DAY_S)
     with opened(tmp_path) as database:
         edits.merge_clusters(database, MIXTURE, 3, into=2)
-        hum, song = gallery(database, GalleryFilter(), Sounds(database, tmp_path))["clusters"]
+        hum, song = gallery(database, GalleryFilter(), ClipFinder(database, tmp_path))["clusters"]
     assert (hum["background"], song["background"]) == ("even", None)
     assert (song["n_units"], sum(song["activity"]), song["merged"]) == (217, 217, [3])
     assert song["first_time"] == START.timestamp() + 4 * 3600
@@ -241,7 +241,7 @@ def test_a_whisper_under_rumble_is_heard_and_seen(tmp_path):
     with writing(tmp_path, START) as scribe:
         scribe.detect(0)
     with opened(tmp_path) as database:
-        clip = Sounds(database, tmp_path).of_event(1)
+        clip = ClipFinder(database, tmp_path).of_event(1)
     sound, rate_hz = soundfile.read(io.BytesIO(media.sound(clip)))
     assert np.abs(np.fft.rfft(sound)).argmax() * rate_hz / len(sound) == 3000
     assert np.abs(sound[rate_hz // 2 :][:1000]).max() > 0.3  # from 0.001
@@ -277,7 +277,7 @@ def test_quiet_notes_of_a_dense_song_are_not_background(tmp_path):
             scribe.unit(10 * at_s, at_s % 2 + 1)
     with opened(tmp_path) as database:
         database.execute("UPDATE clips SET sound_start_s = 0.5, sound_end_s = 0.56")
-        sounds = Sounds(database, tmp_path)
+        sounds = ClipFinder(database, tmp_path)
         for clip in sounds.listed():
             song = loudness * np.sin(2 * np.pi * 3000 * times_s) * (clip.cluster == 1)
             soundfile.write(clip.path, hiss + song, RATE_HZ)

@@ -16,7 +16,7 @@ from harken.audio.files import read_audio
 from harken.store.clips import SPEECH_WITHHELD
 from harken.store.database import open_for_notes
 from harken.store.examples import TaughtSpan, taught_clips, teach
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from tests.outputs.stores import writing
 from tests.retrieval.scene import SWEEP_S, scene, write_scene
 from tests.support import run_harken
@@ -106,7 +106,7 @@ def test_answers_that_contradict_each_other_give_no_model(tmp_path):
     starts_s = range(9, 200, 20)
     spans = [TaughtSpan(1, 1, at, at + SWEEP_S, 2000, 4000, at < 120) for at in starts_s]
     with closing(open_for_notes(state)) as database:
-        teach(database, Sounds(database, state), "Nothing", spans)
+        teach(database, ClipFinder(database, state), "Nothing", spans)
     result = run_harken("train", state)
     assert result.returncode == 3 and "Find more" in result.stdout + result.stderr
     assert not list(state.glob("retrained/*.harken"))

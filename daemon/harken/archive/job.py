@@ -27,7 +27,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.destination import Contents, format_of, is_folder, open_destination
 from harken.formats.rows import RowTable
-from harken.formats.tables import FORMATS, Table, chosen_types, level_table
+from harken.formats.tables import FORMATS, TableWriter, chosen_types, level_table
 from harken.messages import Numbering, Sound
 from harken.model.file import Model, fingerprint
 from harken.model.station import load_station_model, note_loaded, retraining_notices
@@ -37,7 +37,8 @@ from harken.pipeline.selection import Selection
 from harken.store.entries import SiteSpeech
 from harken.store.intake import settings_by_place
 from harken.store.ledger import Ledger
-from harken.store.results import Query, Results
+from harken.store.query import Query
+from harken.store.results import Results
 from harken.survey.record import recorded
 
 # Below this much audio, starting workers, a journal or a progress bar costs more than it gives.
@@ -188,7 +189,7 @@ def _query(request: Request, job: Job, types: tuple[str, ...]) -> Query:
     return Query(types=types, each_window=True, rethreshold=lambda each: thresholds.get(each.label))
 
 
-def _table_kind(request: Request) -> type[Table]:
+def _table_kind(request: Request) -> type[TableWriter]:
     form = request.format or format_of(request.output)
     return level_table(form) if request.type == "level" else FORMATS[form]
 

@@ -13,17 +13,18 @@ from harken.audio.fingerprint import read_head
 from harken.config import Config
 from harken.errors import AudioError
 from harken.formats.destination import Contents, check_destination
-from harken.formats.tables import Table
+from harken.formats.tables import TableWriter
 from harken.model.file import Model, fingerprint
 from harken.result_files import check_replaceable, covering
 from harken.store.database import Database
-from harken.store.results import Query, Results
+from harken.store.query import Query
+from harken.store.results import Results
 from harken.survey.record import ExportRecord, make_record, store_record
 
 
 @contextmanager
 def claim_outputs(
-    plan: Plan, kind: type[Table], output: str | None, report: Path | None, config: Config
+    plan: Plan, kind: type[TableWriter], output: str | None, report: Path | None, config: Config
 ) -> Iterator[Contents]:
     """Yields what the tables will hold. The report is to be written within the block."""
     if config.state:

@@ -14,13 +14,15 @@ from typing import NamedTuple
 from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import Recording, path_text, source_name
 from harken.audio.scanning import find_audio
-from harken.audio.sites import absolute, distinct_names
+from harken.audio.sites import distinct_names
 from harken.errors import AudioError
+from harken.paths import absolute
 from harken.pipeline.selection import Place
 from harken.species.detections import MAX_STRETCH_S
+from harken.store.claims import Claim
 from harken.store.entries import Entry
 from harken.store.known import KnownRecording
-from harken.store.ledger import Answer, Claim, Ledger, SettingsAt
+from harken.store.ledger import Decision, Ledger, SettingsAt
 
 # Detections never cross a multiple of MAX_STRETCH_S, so none crosses between sections.
 SECTION_S = 10 * MAX_STRETCH_S
@@ -78,7 +80,7 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -
             plan.problems.append(str(error))
     ledger.name_sites(inputs)
     folder_names = distinct_names({absolute(path) for path in inputs if path.is_dir()})
-    answers: dict[str, Answer] = {}
+    answers: dict[str, Decision] = {}
     for path, files in inputs.items():
         source = folder_names.get(absolute(path)) or source_name(path)
         for file in files:

@@ -22,7 +22,7 @@ from harken.retrieval.stored import search_store
 from harken.store.database import reading
 from harken.store.intake import settings_by_place
 from harken.store.ledger import Ledger
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 
 log = logging.getLogger(__name__)
 
@@ -73,4 +73,4 @@ def coverage_of(plan: Plan) -> Coverage:
 def searched_state(query: Query, state: Path, *, top: int) -> Iterator[Search]:
     """The search can describe its hits only while the store is open."""
     with reading(state) as database:
-        yield search_store(query, database, Sounds(database, state), top=top)
+        yield search_store(query, database, ClipFinder(database, state), top=top)

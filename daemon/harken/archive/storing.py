@@ -16,11 +16,11 @@ from harken.messages import Event, Numbering, Sound
 from harken.model.file import Model
 from harken.store.crp_state import SavedClusters
 from harken.store.database import Database, is_damage, open_for_writing, wait_for_others
-from harken.store.entries import Batch, Saved, unix_time
-from harken.store.folder import lock_state
+from harken.store.entries import Batch, Published, unix_time
 from harken.store.intake import Intake
 from harken.store.ledger import Ledger
-from harken.store.naming import Naming, read_merges, read_notes
+from harken.store.lock import lock_state
+from harken.store.naming import LiveNames, read_merges, read_notes
 from harken.store.salvage import salvage
 from harken.store.saving import save_batch
 
@@ -57,7 +57,7 @@ class Saver:
     ) -> None:
         self._claims, self._ledger = plan.claims, ledger
         self._database, self._state = database, state
-        self._numbering, self._naming, self._batch = Numbering(), Naming(), Batch(plan.entries)
+        self._numbering, self._naming, self._batch = Numbering(), LiveNames(), Batch(plan.entries)
         self._naming.update(read_notes(database), merges=read_merges(database))
         self._clusterer, notice = SavedClusters.read(database).resume(model, self._batch)
         if notice:
@@ -78,7 +78,7 @@ class Saver:
             for message in messages:
                 if isinstance(message, Event):
                     self._numbering.stamp(event := copy(message))  # a table numbers its own
-                    self._batch.entries.append(Saved(claim.analysis, event))
+                    self._batch.entries.append(Published(claim.analysis, event))
             yield messages
         intake.finish(
             self._batch,

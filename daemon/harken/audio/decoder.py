@@ -6,6 +6,8 @@ from harken.arrays import Floats
 
 
 class Decoder(Protocol):
+    """Reads one file. `comment` and `date` are its tags, and `notes` are from `flaws`."""
+
     rate_hz: int
     channels: int
     n_samples: int
@@ -23,7 +25,7 @@ class Decoder(Protocol):
     def resume(self) -> int | None:
         """Once `read` has given nothing: pass the gap and return the next sample's number."""
 
-    def shortcoming(self, position: int) -> str | None:
-        """Once no audio follows: why this is not the true end, with `{time}` for the place."""
+    def problem_at_end(self, position: int) -> str | None:
+        """Once no audio follows: why that is too early, or None. `{time}` stands for the time."""
 
     def close(self) -> None: ...

@@ -1,7 +1,8 @@
 """Choose the decoder that reads a file whole.
 
-The lossy samples of libsndfile and ffmpeg differ in their last bits. So a file must not change
-hands, and with that its fingerprint, when ffmpeg is installed or when another is joined to it.
+libsndfile and ffmpeg decode lossy audio with different last bits, and so give it different
+fingerprints. A file must therefore keep its decoder when ffmpeg is installed later, or when another
+file is joined to its end.
 """
 
 import functools
@@ -13,6 +14,7 @@ import soundfile
 
 from harken.audio.decoder import Decoder
 from harken.audio.ffmpeg import FFMPEG_ADVICE, FfmpegDecoder, has_ffmpeg
+from harken.audio.file_bytes import cache_key
 from harken.audio.flac import flac_pieces, is_numbered_in_order
 from harken.audio.joined_wav import wav_pieces
 from harken.audio.mpeg import mpeg_pieces
@@ -50,6 +52,7 @@ def open_damaged_flac(path: Path, failed: Decoder) -> Decoder:
 
 
 def _with_libsndfile(path: Path, plain: SndfileDecoder) -> Decoder | None:
+    """`plain` if it can read the whole file; else a decoder of pieces, or None for ffmpeg."""
     if plain.format == "FLAC" and not is_numbered_in_order(path):
         found = _pieces(flac_pieces, path)
     elif plain.format == "OGG":
@@ -60,7 +63,7 @@ def _with_libsndfile(path: Path, plain: SndfileDecoder) -> Decoder | None:
         found = _pieces(mpeg_pieces, path)
         if len(found.pieces) <= 1 and plain.reaches_the_end():
             return plain
-        if has_ffmpeg() and _begins_as_ffmpegs(path, found):
+        if has_ffmpeg() and _needs_ffmpeg(path, found):
             return None
     else:
         return plain
@@ -71,8 +74,11 @@ def _format_of(decoder: Decoder) -> Format:
     return Format(decoder.rate_hz, decoder.channels, decoder.comment, decoder.date)
 
 
-def _begins_as_ffmpegs(path: Path, mp3: Pieces) -> bool:
-    """Whether ffmpeg would take the first of these files alone, and there is no hole to place."""
+def _needs_ffmpeg(path: Path, mp3: Pieces) -> bool:
+    """Whether the first of these joined files would go to ffmpeg if it were alone.
+
+    A file with a hole never does, since only the decoder of pieces can tell where the hole lies.
+    """
     if len(mp3.pieces) <= 1:
         return True
     with open_piece(path, mp3.pieces[0]._replace(padding_bytes=0)) as sound:
@@ -81,11 +87,9 @@ def _begins_as_ffmpegs(path: Path, mp3: Pieces) -> bool:
 
 
 def _pieces(find: Callable[[Path], Pieces], path: Path) -> Pieces:
-    status = path.stat()
-    return _cached_pieces(find, path.absolute(), status.st_size, status.st_mtime_ns)
+    return _cached_pieces(find, *cache_key(path))
 
 
 @functools.lru_cache(maxsize=64)
 def _cached_pieces(find: Callable[[Path], Pieces], path: Path, *stamp: int) -> Pieces:
-    """`stamp` keeps a cached answer from passing to another file of the same name."""
     return find(path)

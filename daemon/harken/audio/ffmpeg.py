@@ -18,7 +18,15 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.audio.ffmpeg_gaps import MAX_STREAM_GAP_S, Gaps, gap_filter
-from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, OTHER_TRACKS, PARTS_SKIPPED, UNKNOWN_LENGTH
+from harken.audio.file_bytes import cache_key
+from harken.audio.flaws import (
+    AUDIO_LOST,
+    CUT_SHORT,
+    DAMAGED_AT,
+    OTHER_TRACKS,
+    PARTS_SKIPPED,
+    UNKNOWN_LENGTH,
+)
 from harken.audio.joined_containers import is_joined
 from harken.audio.pieces import Piece
 from harken.errors import AudioError
@@ -30,16 +38,18 @@ FFMPEG_ADVICE = (
 # A file may be a playlist, and must not make ffmpeg open the addresses in it.
 _INPUT_OPTIONS = ("-v", "repeat+error", "-protocol_whitelist", "file", "-probesize", "64M")
 _PROBED = "stream=sample_rate,channels,duration,nb_frames,codec_name:format=format_name:format_tags"
-_PROBE_PATIENCE_S = 120
+_PROBE_TIMEOUT_S = 120
 _AAC_FRAME_SAMPLES = 1024
 _MAX_AAC_PADDING_SAMPLES = 4 * _AAC_FRAME_SAMPLES
-_MIN_JUMP_S, _RUN_UP_S = 20, 1
+# Within the first seconds there is no seeking. A seek lands early, so that the decoder can settle.
+_MIN_JUMP_S, _PREROLL_S = 20, 1
 _MAX_SPAN_S = 90  # longer than a clip with its context
 _MAX_COPY_BYTES = 1 << 31
 # A decoder finds a frame or two of "audio" in any long run of random bytes.
 _MIN_SALVAGED_S = 1.0
 _MAX_SHORTFALL_S = 0.5
 _SKIPPED_SAMPLES = 1 << 16  # at a time
+# ffmpeg's complaint about time stamps that go back, which loses no audio.
 _HARMLESS = re.compile(rb"monotonic")
 
 
@@ -64,9 +74,8 @@ class FfmpegDecoder:
 
     def __init__(self, path: Path, *, find_frames: Callable[[], Sequence[Piece]]) -> None:
         """`find_frames` is called for bare MPEG audio, which has no time stamps."""
-        status = path.stat()
         self._path = path
-        self._identity = (path.absolute(), status.st_size, status.st_mtime_ns)
+        self._identity = cache_key(path)
         self._track = track = _probe(path, *self._identity)
         self._sample_bytes = 4 * track.channels
         self._copy: _DecodedCopy | None = None
@@ -82,11 +91,14 @@ class FfmpegDecoder:
         self.first_lost: int | None = None
 
     def seek(self, sample: int) -> None:
-        """Time stamps may have gaps or start again, so as a rule the samples are counted."""
+        """Time stamps may have gaps or start again, so only evenly framed AAC seeks by them.
+
+        Other audio is decoded from its start, into a copy that later seeks can use too.
+        """
         if sample <= _MIN_JUMP_S * self.rate_hz:
             self._decode_up_to(sample)
         elif self._track.has_even_frames:
-            self._decode_up_to(sample, from_s=sample // self.rate_hz - _RUN_UP_S)
+            self._decode_up_to(sample, from_s=sample // self.rate_hz - _PREROLL_S)
         else:
             self._copy = _decoded_copy(tuple(self._command()), os.getpid(), *self._identity)
             self._copy.extend_to((sample + _MAX_SPAN_S * self.rate_hz) * self._sample_bytes)
@@ -111,7 +123,7 @@ class FfmpegDecoder:
         self._position = gap.stop
         return gap.stop
 
-    def shortcoming(self, position: int) -> str | None:
+    def problem_at_end(self, position: int) -> str | None:
         assert self._child
         process, log = self._child
         has_failed = process.wait() != 0
@@ -119,7 +131,7 @@ class FfmpegDecoder:
         has_skipped = not all(map(_HARMLESS.search, self._gaps.complaints))
         heard_s = self._position / self.rate_hz
         if has_failed or (has_skipped and heard_s < _MIN_SALVAGED_S):
-            return "damaged or cut at {time}"
+            return DAMAGED_AT
         if is_joined(self._path, self._track.container):
             return "only {time} could be read, since another file follows inside it; split it there"
         if heard_s < self._track.indexed_s - _MAX_SHORTFALL_S:
@@ -205,7 +217,7 @@ class _DecodedCopy:
         self._lock = threading.Lock()
 
     def extend_to(self, n_bytes: int) -> None:
-        """It is made anew each time, and at least doubles, so the whole cost stays linear."""
+        """Decode it anew, to at least twice its length, so that the total cost stays linear."""
         with self._lock:
             limit = min(_MAX_COPY_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
             if self._asked_bytes < n_bytes <= limit:
@@ -239,7 +251,7 @@ def _url(path: Path) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _probe(path: Path, *identity: object) -> _Track:
-    """`identity` keeps a cached answer from passing to another file of the same name."""
+    """Ask ffprobe for a file's first sound track. `identity` is its `cache_key`."""
     command = ["ffprobe", *_INPUT_OPTIONS, "-select_streams", "a", "-show_entries", _PROBED]
     found = {}
     with suppress(subprocess.SubprocessError):
@@ -247,7 +259,7 @@ def _probe(path: Path, *identity: object) -> _Track:
             [*command, "-of", "json", _url(path)],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            timeout=_PROBE_PATIENCE_S,
+            timeout=_PROBE_TIMEOUT_S,
         )
         found = json.loads(output.decode(errors="replace"))
     if found and not found.get("streams"):

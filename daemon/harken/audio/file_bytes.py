@@ -13,6 +13,12 @@ _MAX_MATCH_BYTES = 32
 _MAX_TAG_BYTES = 1024
 
 
+def cache_key(path: Path) -> tuple[Path, int, int]:
+    """With its size and time of change, so that no other file of this name gets a cached answer."""
+    status = path.stat()
+    return path.absolute(), status.st_size, status.st_mtime_ns
+
+
 class FileBytes:
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)
@@ -24,12 +30,12 @@ class FileBytes:
 
     def at(self, position: int, n_bytes: int) -> bytes:
         """Fewer at the end of the file."""
-        place = position - self._window_start
-        if place < 0 or place + n_bytes > len(self._window):
+        offset = position - self._window_start
+        if offset < 0 or offset + n_bytes > len(self._window):
             self._file.seek(position)
             self._window, self._window_start = self._file.read(n_bytes + _WINDOW_BYTES), position
-            place = 0
-        return self._window[place : place + n_bytes]
+            offset = 0
+        return self._window[offset : offset + n_bytes]
 
     def find(self, pattern: re.Pattern[bytes], start: int, stop: int | None = None) -> int | None:
         """Where a short pattern next begins."""

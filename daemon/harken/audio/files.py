@@ -21,16 +21,21 @@ from harken.audio.recorder import Recorder, find_recorder, stated_expansion
 from harken.audio.recording import Recording, path_text
 from harken.audio.sndfile import DamagedFlacError, SndfileDecoder
 from harken.audio.start_time import StartTime, find_start_time, time_note
-from harken.audio.triggered import MAX_TRIGGERED_DAYS, Stretch, find_stretches, is_triggered
+from harken.audio.triggered import (
+    MAX_TRIGGERED_DAYS,
+    RecordedSpan,
+    find_recorded_spans,
+    is_triggered,
+)
 from harken.audio.wav import read_layout
 from harken.errors import AudioError
 
 # Counted over all channels, so that memory depends on neither rate nor channel count.
 BLOCK_SAMPLES = 1 << 19
-_MAX_BATCH_SAMPLES = 24 * 48_000
+_MAX_BATCH_SAMPLES = 24 * 48_000  # eight of BirdNET's windows
 # The analysis starts afresh after a gap, and short fragments between gaps give false detections.
 _MAX_FILLED_GAP_S = 1.0
-_FIRST_COMPARED_SAMPLES = 1 << 14  # true stereo shows itself in these
+_FIRST_COMPARED_SAMPLES = 1 << 14  # the sides of true stereo nearly always differ in these
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +68,7 @@ class AudioFile:
         """
         self.path = path
         self._position = 0
-        self._stretches = [Stretch(0, 0, sys.maxsize)]
+        self._spans = [RecordedSpan(0, 0, sys.maxsize)]
         with ExitStack() as resources:
             try:
                 self._open(resources)
@@ -92,8 +97,8 @@ class AudioFile:
             is_16_bit = isinstance(decoder, SndfileDecoder) and decoder.subtype == "PCM_16"
             is_audiomoth_format = is_16_bit and self.channels == 1
             if layout and is_audiomoth_format and is_triggered(self.path.name, self._comment):
-                self._stretches = find_stretches(file, layout)
-                self.n_samples = self._stretches[-1].true_start + self._stretches[-1].n_samples
+                self._spans = find_recorded_spans(file, layout)
+                self.n_samples = self._spans[-1].true_start + self._spans[-1].n_samples
         if self.has_gaps and self.n_samples > MAX_TRIGGERED_DAYS * 86_400 * self.header_rate_hz:
             raise AudioError(f"{self.path}: claims over {MAX_TRIGGERED_DAYS} days of quiet")
 
@@ -104,7 +109,7 @@ class AudioFile:
         return list(dict.fromkeys(filter(None, [*self._decoder.notes, of_time])))
 
     def log_flaws(self) -> None:
-        """For a job with no summary: once it has read the file, say if that may lack audio."""
+        """Warn if the file may lack audio. It is for jobs with no summary, after their reading."""
         for note in ALWAYS_NAMED.intersection(self._decoder.notes):
             _warn_once(f"{path_text(self.path)}: {note}")
 
@@ -116,7 +121,7 @@ class AudioFile:
     @property
     def has_gaps(self) -> bool:
         """Whether this is a triggered recording that left out some quiet."""
-        return len(self._stretches) > 1
+        return len(self._spans) > 1
 
     @functools.cached_property
     def start_time(self) -> StartTime | None:
@@ -188,7 +193,7 @@ class AudioFile:
         """
         batch_samples = min(round(batch_s * self.rate_hz), _MAX_BATCH_SAMPLES // self.channels)
         block_samples = max(1, min(block_samples, BLOCK_SAMPLES // self.channels), batch_samples)
-        for true_start, stored_start, n_samples in self._stretches:
+        for true_start, stored_start, n_samples in self._spans:
             start, stop = max(self._position, true_start), min(stop_sample, true_start + n_samples)
             if start < stop:
                 self._position = start
@@ -210,7 +215,7 @@ class AudioFile:
                     if resumed - start <= _MAX_FILLED_GAP_S * self.rate_hz:
                         n_samples = min(resumed, stop) - start
                         yield start, np.zeros((n_samples, self.channels), np.float32)
-                elif problem := self._decoder.shortcoming(self._position):
+                elif problem := self._decoder.problem_at_end(self._position):
                     time = f"{self._position / self.rate_hz:.1f} s"
                     raise AudioError(f"{self.path}: {problem.format(time=time)}")
                 else:

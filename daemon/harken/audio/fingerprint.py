@@ -14,7 +14,7 @@ from harken.arrays import Floats
 from harken.audio.files import AudioFile, has_equal_sides
 from harken.errors import AudioError
 
-_HEAD_SAMPLES = 2048
+_HEAD_SAMPLES = 2048  # from the first sample that is not zero
 _CHECKSUM_BYTES = 4
 _SILENT_SECOND = bytes(_CHECKSUM_BYTES)
 _DAMAGED_SECOND = b"\xff" * _CHECKSUM_BYTES
@@ -70,21 +70,21 @@ class Fingerprinter:
         self._checksums = bytearray()
         self.first_lost: int | None = None
         self._second = first_s
-        self._pieces: list[tuple[int, Floats]] = []  # of that second, each with its place in it
+        self._pieces: list[tuple[int, Floats]] = []  # of that second, each with its offset in it
         self._n_filled = 0
 
     def push(self, first_sample: int, block: Floats) -> None:
         rate_hz = self._rate_hz
         position = max(first_sample, self._first_s * rate_hz)
         while position < min(first_sample + len(block), self._stop_sample):
-            second, place = divmod(position, rate_hz)
+            second, offset = divmod(position, rate_hz)
             if second != self._second:
                 self._end_second()
                 self._second = second
-            piece = block[position - first_sample :][: rate_hz - place]
-            self._pieces.append((place, piece))
+            piece = block[position - first_sample :][: rate_hz - offset]
+            self._pieces.append((offset, piece))
             position += len(piece)
-            if place + len(piece) == rate_hz:  # at once, so that its samples can be freed
+            if offset + len(piece) == rate_hz:  # at once, so that its samples can be freed
                 self._end_second()
 
     def finish(self) -> Fingerprint:
@@ -92,9 +92,9 @@ class Fingerprinter:
         if not self._n_filled:
             return Fingerprint()
         if self.first_lost is not None and self.first_lost < self._stop_sample:
-            place = max(0, self.first_lost // self._rate_hz - self._first_s) * _CHECKSUM_BYTES
-            self._checksums = self._checksums.ljust(place, b"\0")
-            self._checksums[place : place + _CHECKSUM_BYTES] = _DAMAGED_SECOND
+            offset = max(0, self.first_lost // self._rate_hz - self._first_s) * _CHECKSUM_BYTES
+            self._checksums = self._checksums.ljust(offset, b"\0")
+            self._checksums[offset : offset + _CHECKSUM_BYTES] = _DAMAGED_SECOND
         return Fingerprint(self._n_filled, bytes(self._checksums))
 
     def _end_second(self) -> None:
@@ -104,8 +104,8 @@ class Fingerprinter:
         samples = pieces[0][1]
         if len(samples) < self._rate_hz:
             samples = np.zeros((self._rate_hz, samples.shape[1]), np.float32)
-            for place, piece in pieces:
-                samples[place : place + len(piece)] = piece
+            for offset, piece in pieces:
+                samples[offset : offset + len(piece)] = piece
         if samples[0, 0] or samples.any():
             n_silent = self._second - self._first_s - len(self._checksums) // _CHECKSUM_BYTES
             self._checksums += n_silent * _SILENT_SECOND + _digest(samples)[:_CHECKSUM_BYTES]
@@ -125,7 +125,7 @@ def read_fingerprint(path: Path, *, rate_hz: int) -> Fingerprint:
 
 
 def read_head(path: Path) -> bytes:
-    """A digest of the first sound in a file. Files that differ in it are different recordings."""
+    """A file's head: a digest of its first sound. Files with different heads never match."""
     start = 0
     pieces: list[Floats] = []
     with AudioFile(path) as audio, suppress(AudioError):

@@ -82,9 +82,9 @@ def is_numbered_in_order(path: Path) -> bool:
         if len(content) <= _SEARCHED_BYTES:
             return content.find(_OPENING, start + 1) is None
         last = len(content) - _MAX_FRAME_BYTES
-        # Uneven steps, which cannot keep time with files of one length.
-        places = sorted(random.Random(0).sample(range(last), _N_PROBES))
-        probed = [next(_frames(content, stream, at, at + _MAX_FRAME_BYTES), None) for at in places]
+        # At even steps, the probes could miss every join between files of equal length.
+        offsets = sorted(random.Random(0).sample(range(last), _N_PROBES))
+        probed = [next(_frames(content, stream, at, at + _MAX_FRAME_BYTES), None) for at in offsets]
         tail = list(_frames(content, stream, last, len(content)))
     numbers = [frame.first_sample for frame in probed + tail if frame]
     is_rising = numbers == sorted(numbers)
@@ -194,9 +194,9 @@ def _crc(data: bytes) -> int:
 
 
 def _in_order(frames: list[_Frame]) -> list[_Frame]:
-    """Leave out chance likenesses of a header, and another file's frames from a faulty card.
+    """Leave out bytes that only look like a header, and another file's frames on a faulty card.
 
-    A true frame adjoins a neighbour. Of those, this keeps the longest sequence that rises.
+    A true frame adjoins a neighbour. Of those, this keeps the longest increasing subsequence.
     """
     starts = {frame.first_sample for frame in frames}
     ends = {frame.first_sample + frame.n_samples for frame in frames} | {0}

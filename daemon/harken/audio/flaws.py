@@ -1,6 +1,8 @@
-"""What a decoder says of a file whose flaw did not stop the reading."""
+"""What a decoder says of a flawed file."""
 
 UNKNOWN_LENGTH = 1 << 62  # `n_samples` is at least this when the header does not say
+
+DAMAGED_AT = "damaged or cut at {time}"  # a problem, unlike the notes below: reading has stopped
 
 CUT_SHORT = "it holds less audio than its header says; all that is there was read"
 NEVER_COMPLETED = "its header was never completed; all of its audio was read"

@@ -10,7 +10,12 @@ from harken.audio.file_bytes import FileBytes
 from harken.audio.flaws import CUT_SHORT, JOINED, PARTS_SKIPPED
 from harken.audio.pieces import Piece, Pieces, open_piece
 from harken.audio.start_time import find_start_time
-from harken.audio.triggered import MAX_TRIGGERED_DAYS, Stretch, find_stretches, is_triggered
+from harken.audio.triggered import (
+    MAX_TRIGGERED_DAYS,
+    RecordedSpan,
+    find_recorded_spans,
+    is_triggered,
+)
 from harken.audio.wav import WavLayout, read_layout
 
 _OPENING = re.compile(rb"RIFF....WAVE", re.DOTALL)
@@ -18,7 +23,7 @@ _MIN_PAUSE_S = 1.0  # headers give their times in whole seconds
 
 
 def wav_pieces(path: Path) -> Pieces:
-    """None for a single file. Each follows the last, unless its header gives a later start."""
+    """No pieces for a single file. Each follows the last, unless its header gives a later start."""
     pieces: list[Piece] = []
     notes, first_time, end_s = [JOINED], None, 0.0
     if len(files := list(_files(path))) < 2:
@@ -42,11 +47,11 @@ def wav_pieces(path: Path) -> Pieces:
             later = start.time - first_time
             if end_s + _MIN_PAUSE_S < later.total_seconds() and later.days < MAX_TRIGGERED_DAYS:
                 whole = whole._replace(start_s=later.total_seconds())
-        stretches = [Stretch(0, 0, whole.n_samples)]
+        spans = [RecordedSpan(0, 0, whole.n_samples)]
         if is_audiomoth_format and is_triggered(path.name, comment):
             with path.open("rb") as file:
-                stretches = find_stretches(file, layout, first_byte=first_byte)
-        for true_start, stored_start, n_samples in stretches:
+                spans = find_recorded_spans(file, layout, first_byte=first_byte)
+        for true_start, stored_start, n_samples in spans:
             start_s = whole.start_s + true_start / whole.rate_hz
             pieces.append(whole._replace(start_s=start_s, n_samples=n_samples, skip=stored_start))
         end_s = pieces[-1].end_s

@@ -19,6 +19,7 @@ from harken.audio.pieces import Piece, Pieces, open_piece
 # The start of a header of layer II or III or of ADTS, or of an ID3v2 tag.
 _FRAME_OR_TAG = re.compile(rb"\xff[\xe2\xe3\xf0-\xf5\xf8-\xfd]|ID3[\2-\4]\0")
 _AAC, _LAYER_2, _LAYER_3 = 0, 2, 1  # as a header codes them
+# These tables are those of the frame headers in ISO/IEC 11172-3, 13818-3 and 13818-7.
 _AAC_RATES_HZ = (
     *(96_000, 88_200, 64_000, 48_000, 44_100, 32_000, 24_000, 22_050),
     *(16_000, 12_000, 11_025, 8000, 7350, 0, 0, 0),
@@ -33,7 +34,7 @@ _XING_REACH_BYTES = 48
 _MIN_RUN_FRAMES = 4  # fewer in a row may be chance
 # LAME's delay and the decoder's, which are left out of a file that has a Xing frame.
 _DELAY_SAMPLES = 576 + 529
-_MAX_COMPRESSION = 20  # of one frame's size against another's
+_MAX_COMPRESSION = 20  # the ratio of the highest bit rate to the lowest: 160 to 8 kbit/s in MPEG-2
 
 
 class _Header(NamedTuple):
@@ -185,6 +186,7 @@ def _pieces(path: Path, runs: list[_Run], *, start_s: float) -> Iterator[Piece]:
 
 
 def _lost_frames(runs: list[_Run]) -> list[int]:
+    """How many frames each hole between these runs has lost."""
     holes = [max(1, after.first_byte - before.stop_byte) for before, after in pairwise(runs)]
     n_found = sum(run.n_frames for run in runs)
     frame_bytes = sum(run.stop_byte - run.first_byte for run in runs) / n_found

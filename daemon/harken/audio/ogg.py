@@ -28,7 +28,7 @@ class _Page(NamedTuple):
 
 
 def ogg_pieces(path: Path) -> Pieces:
-    """One for each file that was joined. None if a page is lost or two streams run side by side."""
+    """One for each file that was joined; none at all if a page is lost or streams interleave."""
     links: list[list[_Page]] = []
     with FileBytes(path) as content:
         for page in _whole_pages(content):

@@ -15,11 +15,11 @@ import soundfile
 import soxr
 
 from harken.arrays import Floats
-from harken.audio.flaws import AUDIO_LOST
+from harken.audio.flaws import AUDIO_LOST, DAMAGED_AT
 
 COMPRESSED_FORMATS = ("FLAC", "MP3", "OGG")
 # After a seek, a lossy decoder needs this much audio before it is right.
-RUN_UP_SAMPLES = 1 << 15
+PREROLL_SAMPLES = 1 << 15
 DECODED_SAMPLES = 1 << 17  # at a time
 _MAX_SHORTFALL_S = 0.2  # of a piece whose encoder's delay and padding are unknown
 
@@ -36,10 +36,10 @@ class Piece(NamedTuple):
     first_byte: int
     stop_byte: int
     header: bytes = b""
-    padding_bytes: int = 0  # zeros that seem to follow
+    padding_bytes: int = 0  # zeros that the decoder is shown after them
     skip: int = 0  # samples that they begin with, but that are not of this piece
     follows_loss: bool = False
-    split: "Callable[[], Iterable[Piece]] | None" = None  # for when it fails to decode
+    split: "Callable[[], Iterable[Piece]] | None" = None  # gives smaller pieces, if it fails
 
     @property
     def end_s(self) -> float:
@@ -62,7 +62,7 @@ class Format(NamedTuple):
 
 class ForwardSoundFile(soundfile.SoundFile):
     def seekable(self) -> bool:
-        """If so, soundfile seeks after each read, and a decoder loses its state."""
+        """False if compressed: soundfile would seek after each read, and reset the decoder."""
         return self.format not in COMPRESSED_FORMATS and super().seekable()
 
 
@@ -128,8 +128,8 @@ class PieceDecoder:
         self._position = self._held_start
         return self._position if len(self._held) else None
 
-    def shortcoming(self, position: int) -> str | None:
-        return "damaged or cut at {time}" if self._has_failed else None
+    def problem_at_end(self, position: int) -> str | None:
+        return DAMAGED_AT if self._has_failed else None
 
     def close(self) -> None:
         self._blocks.close()
@@ -167,10 +167,10 @@ class PieceDecoder:
             resampler = soxr.ResampleStream(piece.rate_hz, self.rate_hz, self.channels)
         with open_piece(self._path, piece) as sound:
             # A piece of FLAC is short, and its frames' numbers would mislead a seek.
-            run_up = position if sound.format == "FLAC" else min(position, RUN_UP_SAMPLES)
-            if position > run_up:
-                sound.seek(position - run_up)
-            sound.read(run_up, "float32")
+            preroll = position if sound.format == "FLAC" else min(position, PREROLL_SAMPLES)
+            if position > preroll:
+                sound.seek(position - preroll)
+            sound.read(preroll, "float32")
             while position < stop:
                 n_wanted = min(DECODED_SAMPLES, stop - position)
                 block = sound.read(n_wanted, "float32", always_2d=True)

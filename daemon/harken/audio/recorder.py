@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+# The numbers of two records in `wamd`, the chunk that Wildlife Acoustics' recorders write.
 _WAMD_SERIAL, _WAMD_POSITION = 2, 20
 _NUMBER = r"([+-]?\d{1,3}(?:\.\d+)?)"
 _GUANO_POSITION = re.compile(rf"(?m)^Loc Position:\s*{_NUMBER}[ ,]+{_NUMBER}")

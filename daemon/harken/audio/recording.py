@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
 from harken.errors import AudioError
+from harken.paths import absolute
 
 MAX_RATE_HZ = 1_000_000
 MAX_CHANNELS = 64
@@ -51,4 +52,4 @@ def path_text(path: Path | str) -> str:
 
 def source_name(path: Path) -> str:
     """What messages call a file or folder that the user gave."""
-    return path_text(Path(os.path.abspath(path)).name) or "root"  # noqa: PTH100 (keeps links)
+    return path_text(absolute(path).name) or "root"

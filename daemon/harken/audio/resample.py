@@ -11,7 +11,7 @@ _PIECE_SAMPLES = 1 << 16  # soxr keeps buffers several times as long as its long
 
 
 def finite_samples(samples: Floats) -> Floats:
-    """The one gate against NaN and infinity, which become silence."""
+    """Turn NaN and infinity into silence. All audio passes through here before any arithmetic."""
     if np.vdot(samples, samples) <= MAX_AMPLITUDE**2:  # one quick pass, which NaN fails too
         return samples
     return np.nan_to_num(samples, posinf=0, neginf=0).clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
@@ -36,5 +36,5 @@ class Resampler:
         )
 
     def held_samples(self) -> float:
-        """Output samples that the filter still owes."""
+        """How many output samples are still inside the filter."""
         return self._stream.delay() if self._stream else 0

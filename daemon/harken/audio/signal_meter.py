@@ -12,7 +12,7 @@ from harken.audio.resample import finite_samples
 from harken.errors import AudioError
 
 NO_SIGNAL_AFTER_S = 3.0
-# Real sound shows itself in the first few samples of a second, which spares a pass over the rest.
+# Real sound varies within the first few samples of a second, so the rest need not be looked at.
 _FIRST_SAMPLES = np.arange(16)
 _LEVEL_SAMPLES = 8192
 
@@ -73,7 +73,7 @@ class SignalMeter:
 
 
 def _varying(samples: Floats, starts: Integers, ends: Integers) -> Booleans:
-    """Shaped (pieces, channels)."""
+    """Whether the samples change within each piece, shaped (pieces, channels)."""
     firsts = finite_samples(
         samples[np.minimum(starts[:, None] + _FIRST_SAMPLES, ends[:, None] - 1)]
     )

@@ -1,6 +1,5 @@
 """Which folder is a memory card's, and what to call it."""
 
-import os
 import re
 from collections.abc import Collection, Container
 from pathlib import Path
@@ -14,11 +13,6 @@ _OF_A_CARD = re.compile(
 )
 # These are passed over only below the folder that the user gave.
 _OF_FILES = re.compile(r"data|audio|wav|flac|recordings?|sounds?|raw", re.IGNORECASE)
-
-
-def absolute(path: Path | str) -> Path:
-    """Links are kept, since their names may be those of the sites."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def card_folder(file: Path, given: Path) -> Path:
@@ -43,12 +37,12 @@ def distinct_names(folders: Collection[Path], *, taken: Container[str] = ()) -> 
     names: dict[Path, str] = {}
     unnamed, depth = set(folders), 1
     while unnamed:
-        claims: dict[str, list[Path]] = {}
+        by_name: dict[str, list[Path]] = {}
         for folder in unnamed:
-            claims.setdefault(_ending(folder, depth), []).append(folder)
-        for name, claimants in claims.items():
-            for folder in claimants:
-                if (len(claimants) == 1 and name not in taken) or depth > len(folder.parts):
+            by_name.setdefault(_ending(folder, depth), []).append(folder)
+        for name, namesakes in by_name.items():
+            for folder in namesakes:
+                if (len(namesakes) == 1 and name not in taken) or depth > len(folder.parts):
                     names[folder] = name
         unnamed -= names.keys()
         depth += 1

@@ -13,8 +13,8 @@ from harken.arrays import Floats
 from harken.audio import mpeg, quick_flac
 from harken.audio.ffmpeg import FFMPEG_ADVICE, has_ffmpeg
 from harken.audio.file_bytes import FileBytes
-from harken.audio.flaws import CUT_SHORT, NEVER_COMPLETED, UNKNOWN_LENGTH
-from harken.audio.pieces import COMPRESSED_FORMATS, RUN_UP_SAMPLES, ForwardSoundFile
+from harken.audio.flaws import CUT_SHORT, DAMAGED_AT, NEVER_COMPLETED, UNKNOWN_LENGTH
+from harken.audio.pieces import COMPRESSED_FORMATS, PREROLL_SAMPLES, ForwardSoundFile
 from harken.audio.wav import DataOnly, WavLayout
 
 _RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
@@ -81,10 +81,10 @@ class SndfileDecoder:
         if is_there or sample >= self.n_samples:
             return
         self._end_quick_reading()
-        run_up = min(sample, RUN_UP_SAMPLES * (self.format in _LOSSY_FORMATS))
+        preroll = min(sample, PREROLL_SAMPLES * (self.format in _LOSSY_FORMATS))
         try:
-            self._sound.seek(sample - run_up)
-            self._sound.read(run_up, "float32")
+            self._sound.seek(sample - preroll)
+            self._sound.read(preroll, "float32")
         except soundfile.LibsndfileError:
             self._is_damaged = True
 
@@ -107,7 +107,7 @@ class SndfileDecoder:
         if not len(block):
             return block
         if is_lossy := self.format in _LOSSY_FORMATS:
-            block.fill(np.nan)  # a decoder that fails does not say how far it got; these do
+            block.fill(np.nan)  # shows how far a decoder got before it failed
         try:
             if (decoded := self._read_quickly(n_samples)) is not None:
                 return decoded
@@ -121,7 +121,7 @@ class SndfileDecoder:
             return block[: np.count_nonzero(~np.isnan(block[:, -1])) if is_lossy else 0]
 
     def _read_quickly(self, n_samples: int) -> Floats | None:
-        """A long FLAC goes through miniaudio, until that first gives cause for doubt."""
+        """Decode a long FLAC with miniaudio. None for a short one, or once a check has failed."""
         sizes = {"block_samples": n_samples, "left_samples": self.n_samples - self._position}
         if self._may_be_quick and quick_flac.is_worthwhile(**sizes):
             self._quick = quick_flac.QuickFlac(self._path, self._sound, position=self._position)
@@ -135,9 +135,9 @@ class SndfileDecoder:
             self._quick.close()
         self._quick = None
 
-    def shortcoming(self, position: int) -> str | None:
+    def problem_at_end(self, position: int) -> str | None:
         if self._is_damaged:
-            return "damaged or cut at {time}"
+            return DAMAGED_AT
         if position <= self.n_samples and self._has_unread_audio():
             advice = "split it, or convert it with ffmpeg" if has_ffmpeg() else FFMPEG_ADVICE
             return "only {time} could be read, though more follows; " + advice
@@ -169,13 +169,13 @@ class SndfileDecoder:
 
 @functools.lru_cache(maxsize=1024)
 def _is_plain_mp3(path: Path, *stamp: int) -> bool:
-    """`stamp` keeps a cached answer from passing to another file of the same name."""
+    """Whether libsndfile reads it to its end. `stamp` is as in `file_bytes.cache_key`."""
     with path.open("rb", buffering=0) as file, FileBytes(path) as content:
         try:
             # A seek goes from frame to frame without decoding, and stops where decoding would.
             with ForwardSoundFile(os.dup(file.fileno())) as sound:
-                sound.seek(max(0, sound.frames - RUN_UP_SAMPLES))
-                sound.read(2 * RUN_UP_SAMPLES, "float32")
+                sound.seek(max(0, sound.frames - PREROLL_SAMPLES))
+                sound.read(2 * PREROLL_SAMPLES, "float32")
         except soundfile.LibsndfileError:
             return False
         return not content.has_more_than_a_tag(file.tell())

@@ -11,9 +11,12 @@ from harken.audio.recorder import SOUNDTRAP_NAME, wamd_records
 from harken.audio.written_time import assemble_time, seems_dated, written_days, written_time
 
 _YEARS = range(1971, 2100)  # a clock that was never set, or lost its power, starts in 1970
+# MBARI's MARS hydrophone and Google's Pixel phones name their files in UTC.
 _UTC_PREFIXES = ("MARS_", "PXL_")
 _MAX_LOG_BYTES = 1 << 20
-_WAMD_START_TIME = 5
+_WAMD_START_TIME = 5  # the record's number in a `wamd` chunk
+_BEXT_DATE_AND_TIME = slice(320, 338)  # OriginationDate and OriginationTime, in EBU Tech 3285
+# Early AudioMoths named each file by its Unix time in hexadecimal.
 _AUDIOMOTH_HEX_YEARS = range(2016, 2036)
 
 _OFFSET = r"(?P<sign>[+-])(?P<zone_h>\d\d?)(?::?(?P<zone_m>[0-5]\d))?"
@@ -56,6 +59,11 @@ class StartTime(NamedTuple):
         if first.utcoffset() != second.utcoffset():  # in the hour of a change of the clocks
             return None, f"{self.source}+ambiguous"
         return first.astimezone(UTC), f"{self.source}+timezone"
+
+
+def may_be_same_time(one: StartTime | None, other: StartTime | None) -> bool:
+    """An unknown time may be any."""
+    return one is None or other is None or one.agrees_with(other)
 
 
 def time_warning(time_source: str | None) -> str | None:
@@ -112,8 +120,8 @@ def _candidates(
     yield "name", time_in_name(path.name)
     if start := _FRONTIER_LABS_START.search(chunks.get(b"fLaC", b"")):
         yield "frontier_labs", written_time(start[1].decode())
-    # Editors write these two as well, with the time of saving, so the name must not gainsay them.
-    bext = written_time(chunks.get(b"bext", b"")[320:338].decode("latin-1"))
+    # Editors write these two as well, with the time of saving, so they must agree with the name.
+    bext = written_time(chunks.get(b"bext", b"")[_BEXT_DATE_AND_TIME].decode("latin-1"))
     for source, time in (("date_tag", _iso_time(date)), ("bext", bext)):
         if time and _fits_name(time, path.name):
             yield source, time

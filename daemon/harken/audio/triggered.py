@@ -8,13 +8,15 @@ import numpy as np
 from harken.audio.wav import WavLayout
 
 MAX_TRIGGERED_DAYS = 31
+# A marker is a block of 512 bytes. Its first 32 samples, each +1 or -1, are the bits of the number
+# of such blocks that were left out, and its other samples are 0.
 _MARKER_BYTES = 512
 _MARKER_SAMPLES = 256
 _COUNT_BITS = 32
 _SCAN_BYTES = 1 << 20
 
 
-class Stretch(NamedTuple):
+class RecordedSpan(NamedTuple):
     """Unbroken audio: where it starts in the recording and in the file, in samples."""
 
     true_start: int
@@ -28,17 +30,19 @@ def is_triggered(name: str, comment: str) -> bool:
     return bool(by_comment or re.search(r"(?i)\d_?T(?![a-z\d])", name))
 
 
-def find_stretches(file: BinaryIO, layout: WavLayout, *, first_byte: int = 0) -> list[Stretch]:
+def find_recorded_spans(
+    file: BinaryIO, layout: WavLayout, *, first_byte: int = 0
+) -> list[RecordedSpan]:
     """The audio between the markers of a mono 16-bit file. The last stretch may be empty."""
     # Markers lie on 512-byte boundaries of the file or, once a header is rewritten, of the audio.
     alignments = {0, (first_byte - layout.data_offset) % _MARKER_BYTES}
     markers = max((_find_markers(file, layout, skip) for skip in alignments), key=len)
-    stretches, true_start, stored_start = [], 0, 0
+    spans, true_start, stored_start = [], 0, 0
     for marker_start, n_quiet in [*markers, (layout.present_bytes // 2, 0)]:
-        stretches.append(Stretch(true_start, stored_start, marker_start - stored_start))
+        spans.append(RecordedSpan(true_start, stored_start, marker_start - stored_start))
         true_start += marker_start - stored_start + n_quiet
         stored_start = marker_start + _MARKER_SAMPLES
-    return stretches
+    return spans
 
 
 def _find_markers(file: BinaryIO, layout: WavLayout, skip_bytes: int) -> list[tuple[int, int]]:

@@ -10,14 +10,15 @@ from typing import NamedTuple
 from harken.cli.options import add_filter_arguments, utc_time
 from harken.errors import HarkenError
 from harken.formats.destination import format_of, is_folder
-from harken.formats.tables import FORMATS, Csv, JsonLines, Table, chosen_types, level_table
+from harken.formats.tables import FORMATS, Csv, JsonLines, TableWriter, chosen_types, level_table
 from harken.outputs.export import write_effort, write_results
 from harken.result_files import check_unprotected
 from harken.species_list import chosen_indices, read_species
 from harken.store.database import Database, reading
 from harken.store.labels import Labels
 from harken.store.levels import has_levels
-from harken.store.results import Query, Results, Rethreshold, omissions
+from harken.store.query import Query, Rethreshold, omissions
+from harken.store.results import Results
 from harken.survey.attribution import Attribution
 from harken.survey.export import SURVEY_FORMATS, export_clips, export_survey, prepare_folder
 from harken.survey.record import recorded, store_record
@@ -119,7 +120,9 @@ class Chosen(NamedTuple):
     notes: list[str]
 
 
-def choose_results(database: Database, arguments: argparse.Namespace, kind: type[Table]) -> Chosen:
+def choose_results(
+    database: Database, arguments: argparse.Namespace, kind: type[TableWriter]
+) -> Chosen:
     has_species = Labels(database).has_classes()
     query = Query(
         types=chosen_types(kind, arguments.type, has_species=has_species),

@@ -11,7 +11,7 @@ RAVEN_HEADER = (
 )
 
 
-class Annotation(NamedTuple):
+class LabelledBox(NamedTuple):
     """A box on one recording's spectrogram. Channels count from 1."""
 
     start_s: float
@@ -22,7 +22,7 @@ class Annotation(NamedTuple):
     channel: int = 1
 
 
-def raven_line(selection: int, span: Annotation) -> str:
+def raven_line(selection: int, span: LabelledBox) -> str:
     """The row for selection number `selection`, counting from 1."""
     return (
         f"{selection}\tSpectrogram 1\t{span.channel}\t{span.start_s:.4f}\t{span.end_s:.4f}"
@@ -30,7 +30,7 @@ def raven_line(selection: int, span: Annotation) -> str:
     )
 
 
-def audacity_line(span: Annotation) -> str:
+def audacity_line(span: LabelledBox) -> str:
     """A label in Audacity's extended style, whose second line holds the frequencies."""
     return (
         f"{span.start_s:.4f}\t{span.end_s:.4f}\t{_cell(span.label)}\n"
@@ -38,13 +38,13 @@ def audacity_line(span: Annotation) -> str:
     )
 
 
-def raven_lines(spans: Iterable[Annotation]) -> Iterator[str]:
+def raven_lines(spans: Iterable[LabelledBox]) -> Iterator[str]:
     yield RAVEN_HEADER
     for selection, span in enumerate(spans, start=1):
         yield raven_line(selection, span)
 
 
-def audacity_lines(spans: Iterable[Annotation]) -> Iterator[str]:
+def audacity_lines(spans: Iterable[LabelledBox]) -> Iterator[str]:
     return map(audacity_line, spans)
 
 

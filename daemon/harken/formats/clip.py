@@ -23,6 +23,7 @@ from harken.formats.picture import PALETTE, picture_settings, shades
 
 BandHz = tuple[float, float]
 
+# The numbers here only set how a clip looks and sounds. They change no result.
 _COLUMNS = 640
 # Finer columns would show nothing new, except of ultrasound, where sounds are shorter.
 _MAX_COLUMNS_PER_S = 300
@@ -96,7 +97,7 @@ def clip_sound(
     """The clip at one loudness, played at `speed`. MP3 is for pages that embed hundreds."""
     played_hz = _WAV_RATE_HZ
     if form == "mp3":
-        needed_hz = min(2.2 * band_hz[1], rate_hz) * speed
+        needed_hz = min(2.2 * band_hz[1], rate_hz) * speed  # a tenth over the Nyquist rate
         played_hz = next((each for each in _MP3_RATES_HZ if each >= needed_hz), _MP3_RATES_HZ[-1])
     # Rumble under the band goes first, or it would set the gain.
     sound = _high_passed(finite_samples(samples), rate_hz, max(band_hz[0], 5))

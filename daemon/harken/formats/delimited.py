@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TableRow:
     line: int
     cells: list[str]
 
@@ -38,8 +38,8 @@ class Row:
 class Table:
     path: Path
     header: list[str]
-    rows: list[Row]
-    above_header: list[Row]
+    rows: list[TableRow]
+    above_header: list[TableRow]
 
     def column(self, names: Iterable[str]) -> int | None:
         """The column with the earliest of `names`, whatever its case and punctuation."""
@@ -58,7 +58,7 @@ def column_key(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
-def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
+def split_rows(path: Path, text: str, separator: str) -> Iterator[TableRow]:
     """The rows that hold anything, with spaces trimmed from each cell."""
     if separator == "\t" and '"' in text:
         text = _STARTS_WITH_QUOTE.sub(_quoted, text)
@@ -68,7 +68,7 @@ def split_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
         for cells in reader:
             cells = [cell.translate(_INVISIBLE).strip() for cell in cells]
             if any(cells):
-                yield Row(line, cells)
+                yield TableRow(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise HarkenError(f"{path}, line {line}: {error}; is a quote left open?") from error
@@ -79,7 +79,7 @@ def _quoted(cell: re.Match[str]) -> str:
     return '"' + cell[1].replace('"', '""') + '"' if cell[1] else cell[0]
 
 
-def data_rows(path: Path, text: str, separator: str) -> list[Row]:
+def data_rows(path: Path, text: str, separator: str) -> list[TableRow]:
     """Like `split_rows`, without comments, code fences and rows of totals."""
     rows = []
     for row in split_rows(path, text, separator):

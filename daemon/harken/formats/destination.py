@@ -11,9 +11,9 @@ from typing import Protocol
 from harken.audio.recording import Recording
 from harken.audio.scanning import AUDIO_SUFFIXES
 from harken.errors import HarkenError
-from harken.formats.tables import FORMATS, Audacity, Table
+from harken.formats.tables import FORMATS, Audacity, TableWriter
 from harken.messages import Sound
-from harken.paths import distinguishing_paths, file_name
+from harken.paths import absolute, distinguishing_paths, file_name
 from harken.result_files import Coverage, check_replaceable, writing
 
 # File systems allow 255, and a table adds a number and a suffix.
@@ -29,10 +29,10 @@ class Sink(Protocol):
 
 
 class Contents:
-    """The recordings that tables will hold, known so that a later run can tell if it lacks one.
+    """The recordings that tables will hold, so that a later run can tell if it would lose one.
 
-    `marks` tell each recording's sound from any other. With `is_selection`, the user has asked for
-    some recordings only, so the others are no loss.
+    `marks` has a digest of each recording's sound. With `is_selection`, the user has asked for some
+    recordings only, so leaving the others out of a table is no loss.
     """
 
     def __init__(
@@ -53,10 +53,10 @@ class Contents:
             self.each.append(Coverage({name}, may_lose="any" if is_renumbered else "none"))
         self.whole.recordings.update(self._ids)
 
-    def note_damage(self, place: int) -> None:
-        """The recording at `place` could not be read to its end."""
-        self.whole.damaged.add(self._ids[place])
-        self.each[place].damaged |= self.each[place].recordings
+    def note_damage(self, index: int) -> None:
+        """The recording at `index` could not be read to its end."""
+        self.whole.damaged.add(self._ids[index])
+        self.each[index].damaged |= self.each[index].recordings
 
 
 def check_not_audio(path: Path) -> None:
@@ -76,7 +76,7 @@ def format_of(output: str | None) -> str:
 
 
 def check_destination(
-    kind: type[Table],
+    kind: type[TableWriter],
     output: str | None,
     contents: Contents,
     *,
@@ -94,7 +94,7 @@ def check_destination(
 
 @contextmanager
 def open_destination(
-    kind: type[Table], output: str | None, contents: Contents, *, draft: Path | None = None
+    kind: type[TableWriter], output: str | None, contents: Contents, *, draft: Path | None = None
 ) -> Iterator[Sink]:
     """The sink takes the recordings in the order of `contents`. Call `check_destination` first."""
     with ExitStack() as files:
@@ -108,7 +108,7 @@ def open_destination(
             yield kind(sys.stdout.buffer)
 
 
-def _folder(kind: type[Table], output: str | None, contents: Contents) -> Path | None:
+def _folder(kind: type[TableWriter], output: str | None, contents: Contents) -> Path | None:
     """The output, if it is to hold a table for each recording."""
     needs_folder = kind is Audacity and len(contents.recordings) > 1
     if needs_folder and (output is None or Path(output).is_file()):
@@ -117,19 +117,19 @@ def _folder(kind: type[Table], output: str | None, contents: Contents) -> Path |
 
 
 class _TableForEach:
-    """A table that is refused at its end, as for a damaged recording, does not stop the others."""
+    """Writes a table for each recording. One that is refused does not stop the others."""
 
     def __init__(
-        self, kind: type[Table], folder: Path, contents: Contents, files: ExitStack
+        self, kind: type[TableWriter], folder: Path, contents: Contents, files: ExitStack
     ) -> None:
         self.refusals: list[str] = []
         self._kind = kind
         paths = _table_paths(folder, contents.recordings, kind.suffix)
-        self._places = zip(paths, contents.each, strict=True)
+        self._tables = zip(paths, contents.each, strict=True)
         self._files = files
 
     def begin(self, recording: Recording) -> None:
-        path, coverage = next(self._places)
+        path, coverage = next(self._tables)
         path.parent.mkdir(parents=True, exist_ok=True)
         self._table = self._kind(self._files.enter_context(writing(path, coverage)))
         self._table.begin(recording)
@@ -146,7 +146,7 @@ class _TableForEach:
 
 def _table_paths(folder: Path, recordings: Sequence[Recording], suffix: str) -> Iterator[Path]:
     """Name each table after its recording, keeping the folders that tell the recordings apart."""
-    files = [_absolute(each.file).with_suffix("") for each in recordings if each.file]
+    files = [absolute(each.file).with_suffix("") for each in recordings if each.file]
     stems = iter(distinguishing_paths(files))
     taken: set[str] = set()
     repeats: Counter[str] = Counter()
@@ -159,7 +159,3 @@ def _table_paths(folder: Path, recordings: Sequence[Recording], suffix: str) -> 
             name = f"{stem} ({repeats[stem.casefold()] + 1})"
         taken.add(name.casefold())
         yield folder / (name + suffix)
-
-
-def _absolute(file: str) -> Path:
-    return Path(os.path.abspath(file))  # noqa: PTH100 (keeps links, which name the sites)

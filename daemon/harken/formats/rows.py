@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from harken.errors import HarkenError
-from harken.formats.tables import Table
+from harken.formats.tables import TableWriter
 from harken.messages import Cluster, ClusterChange, Detection, Level, Message, Ranking, Score, Sound
 
 _SHOWN_ROWS = 5
@@ -87,7 +87,7 @@ class Rows(list[Row]):
         return Row(zip(self.columns, map(fields.get, self.columns), strict=True))
 
 
-class RowTable(Table):
+class RowTable(TableWriter):
     """Collects messages of these `types` in `rows`. A ranking gives a row for each species."""
 
     def __init__(self, types: Sequence[str], *, reviewed: bool = False) -> None:

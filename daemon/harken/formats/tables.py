@@ -16,7 +16,7 @@ from harken.formats.annotations import (
     AUDACITY_SUFFIX,
     RAVEN_HEADER,
     RAVEN_SUFFIX,
-    Annotation,
+    LabelledBox,
     audacity_line,
     raven_line,
 )
@@ -25,24 +25,14 @@ from harken.levels.bands import MAX_BANDS, NOMINAL_HZ
 from harken.messages import Cluster, Detection, Level, Sound, encode, encode_lines
 
 EFFORT_COLUMNS = ("source", "file", "channels", "start_s", "end_s", "time", "model", "site")
-_MAX_REMEMBERED = 4096
+_MAX_CACHED_CELLS = 4096
 # Only the events of a store that a person has answered for have these.
 _REVIEW_COLUMNS = ("verdict", "original_label")
 _EVENT_COLUMNS = (
     *("type", "source", "file", "channel", "start_s", "end_s", "time", "time_source", "model"),
     *("label", "scientific_name", "common_name", "score", "site", "local_time"),
-    *(
-        "cluster",
-        "name",
-        "noise",
-        "probability",
-        "new",
-        "low_hz",
-        "high_hz",
-        "change",
-        "other",
-        "mixture",
-    ),
+    *("cluster", "name", "noise", "probability", "new", "low_hz", "high_hz"),
+    *("change", "other", "mixture"),
     *_REVIEW_COLUMNS,
     "peak_hz",
 )
@@ -75,13 +65,13 @@ def tab_cell(value: object) -> str:
     return " ".join(cell(value).replace('"', "'").splitlines()).replace("\t", " ")
 
 
-@functools.lru_cache(maxsize=_MAX_REMEMBERED, typed=True)
+@functools.lru_cache(maxsize=_MAX_CACHED_CELLS, typed=True)
 def _csv_cells(*values: object) -> str:
     """Two or more neighbouring cells that many rows share, which are therefore quoted only once."""
     return csv_lines([values]).decode().removesuffix("\r\n")
 
 
-@functools.lru_cache(maxsize=_MAX_REMEMBERED, typed=True)
+@functools.lru_cache(maxsize=_MAX_CACHED_CELLS, typed=True)
 def _tab_cells(*values: object) -> str:
     """Like `_csv_cells`, with tabs."""
     return "\t".join(map(tab_cell, values))
@@ -92,7 +82,7 @@ def _number_cells(*values: float) -> str:
     return encode(values)[1:-1].decode()
 
 
-class Table:
+class TableWriter:
     """Takes recordings one after another: `begin`, any number of `write`, then `end`."""
 
     suffix: ClassVar[str]
@@ -123,7 +113,7 @@ class Table:
         text = msgspec.to_builtins(message.time.astimezone(self._zones.get(message.site, UTC)))
         return f"{text[:10]} {text[11:19]}{'+00:00' if text[-1] == 'Z' else text[-6:]}"
 
-    def _annotation(self, message: Detection | Cluster, *, shift_s: float = 0.0) -> Annotation:
+    def _annotation(self, message: Detection | Cluster, *, shift_s: float = 0.0) -> LabelledBox:
         """A detection has no band of its own, so its box spans the whole spectrogram."""
         if isinstance(message, Cluster):
             low_hz, high_hz = message.low_hz, message.high_hz
@@ -131,10 +121,10 @@ class Table:
         else:
             low_hz, high_hz, label = 0.0, self._recording.rate_hz / 2, _tab_cells(message.label)
         start_s, end_s = message.start_s + shift_s, message.end_s + shift_s
-        return Annotation(start_s, end_s, low_hz, high_hz, label, message.channel)
+        return LabelledBox(start_s, end_s, low_hz, high_hz, label, message.channel)
 
 
-class JsonLines(Table):
+class JsonLines(TableWriter):
     suffix = ".jsonl"
     default_types = ("ranking", "detection", "cluster", "level")
 
@@ -142,7 +132,7 @@ class JsonLines(Table):
         self._out.write(encode_lines(messages))
 
 
-class Csv(Table):
+class Csv(TableWriter):
     suffix = ".csv"
     header = csv_lines([_EVENT_COLUMNS])
     _LOCAL_TIME = _EVENT_COLUMNS.index("local_time")
@@ -177,7 +167,7 @@ class Csv(Table):
         return row
 
 
-class LevelCsv(Table):
+class LevelCsv(TableWriter):
     """A column for every band that any rate has, so that all such tables can be joined."""
 
     suffix = ".levels.csv"
@@ -195,7 +185,7 @@ class LevelCsv(Table):
         return [*(getattr(level, name) for name in self._FIELDS), *bands, self._local_time(level)]
 
 
-class BirdnetCsv(Table):
+class BirdnetCsv(TableWriter):
     """As BirdNET-Analyzer's: a row for each window and species, the best score first.
 
     Where channels were analysed apart, as in a store, a row has the best of their scores.
@@ -236,7 +226,7 @@ class BirdnetCsv(Table):
         return each.start_s, each.end_s, *names, each.score, each.file or each.source
 
 
-class Raven(Table):
+class Raven(TableWriter):
     """Times run on across files, and each row also has its file and its offset into it.
 
     Raven trusts the one or the other, depending on how the table is opened.
@@ -276,7 +266,7 @@ class Raven(Table):
         super().end(duration_s)
 
 
-class Audacity(Table):
+class Audacity(TableWriter):
     """A label track belongs to one recording."""
 
     suffix = AUDACITY_SUFFIX
@@ -290,7 +280,9 @@ class Audacity(Table):
                 self._out.write(audacity_line(span).encode())
 
 
-def chosen_types(kind: type[Table], wanted: str | None, *, has_species: bool) -> tuple[str, ...]:
+def chosen_types(
+    kind: type[TableWriter], wanted: str | None, *, has_species: bool
+) -> tuple[str, ...]:
     """The types of message to write, for a `--type` that may be "all" or not given."""
     if wanted == "all":
         return JsonLines.default_types if kind is JsonLines else ("detection", "cluster")
@@ -299,14 +291,14 @@ def chosen_types(kind: type[Table], wanted: str | None, *, has_species: bool) ->
     return ("cluster", "level") if kind is JsonLines else ("cluster",)
 
 
-def level_table(form: str) -> type[Table]:
+def level_table(form: str) -> type[TableWriter]:
     """The table for `--type level`."""
     if form not in ("jsonl", "csv"):
         raise HarkenError("sound levels come as jsonl or csv")
     return LevelCsv if form == "csv" else JsonLines
 
 
-FORMATS: dict[str, type[Table]] = {
+FORMATS: dict[str, type[TableWriter]] = {
     "jsonl": JsonLines,
     "csv": Csv,
     "raven": Raven,

@@ -4,6 +4,7 @@ import numpy as np
 
 from harken.arrays import Doubles
 
+# The nominal centres and the exact edges are those of IEC 61260-1.
 _NOMINAL_DECADE_HZ = (10, 12.5, 16, 20, 25, 31.5, 40, 50, 63, 80)
 MAX_BANDS = 47  # up to 400 kHz, the last band under the highest rate's Nyquist frequency
 NOMINAL_HZ = tuple(float(_NOMINAL_DECADE_HZ[n % 10] * 10 ** (n // 10)) for n in range(MAX_BANDS))

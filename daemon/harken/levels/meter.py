@@ -26,7 +26,7 @@ _MIN_LOW_TRANSFORM = 1 << 15  # a short span is padded, so that the lowest band 
 _TAPS_PER_PHASE, _KAISER_BETA = 12, 10.0
 _FRAME_S = 0.2
 _TAPERS_PER_FRAME = 12
-_FRAMES_PER_CHUNK = 16  # enough to repay the planning that NumPy does for each call
+_FRAMES_PER_CHUNK = 16  # NumPy plans each call anew, so calls must not be small
 
 
 class Measurement(NamedTuple):
@@ -72,8 +72,8 @@ class LevelMeter:
                 continue
             room = min(len(self._held) - self._n_held, left)
             piece, samples = samples[:room], samples[room:]
-            place = self._held[self._n_held : self._n_held + len(piece)]
-            np.subtract(piece, self._offset or np.float32(0), out=place)
+            target = self._held[self._n_held : self._n_held + len(piece)]
+            np.subtract(piece, self._offset or np.float32(0), out=target)
             self._n_held += len(piece)
             self._position += len(piece)
             if self._position % interval == 0:
@@ -116,7 +116,7 @@ class LevelMeter:
         self._n_frames = 0
 
     def _take_in(self) -> Floats:
-        """Add the new samples to the sums and the decimated signal. Returns all that are held."""
+        """Add the new samples to the sums and to the decimated signal. Returns all held samples."""
         new = self._held[self._n_taken_in : self._n_held]
         if self._offset is None:  # a recorder's DC offset would drown quiet sound in float32
             self._offset = np.float32(finite_samples(new).mean(dtype=np.float64))
@@ -209,9 +209,9 @@ def _twiddles(n_rows: int, n_columns: int) -> np.ndarray:
 def _band_energies(powers: np.ndarray, rate_hz: float, edges_hz: Doubles) -> Doubles:
     """By Parseval's theorem, from a normalised transform. A bin on an edge is shared out."""
     n_transform = 2 * (len(powers) - 1)
-    places = edges_hz * n_transform / rate_hz + 0.5
-    edge_bins = np.minimum(places.astype(int), len(powers) - 1)
-    below_edges = powers[edge_bins] * (places - edge_bins)
+    positions = edges_hz * n_transform / rate_hz + 0.5
+    edge_bins = np.minimum(positions.astype(int), len(powers) - 1)
+    below_edges = powers[edge_bins] * (positions - edge_bins)
     whole_bins = np.add.reduceat(powers[: edge_bins[-1] + 1], edge_bins, dtype=np.float64)[:-1]
     whole_bins[np.diff(edge_bins) == 0] = 0  # where reduceat gives a bin, not an empty sum
     return 2 * n_transform * (whole_bins + np.diff(below_edges))
@@ -258,5 +258,5 @@ def _rows(values: Floats, n_rows: int, length: int, *, step: int) -> Floats:
 
 @functools.lru_cache(maxsize=4)
 def _bins(frame: int, _thread: int) -> np.ndarray:
-    """For half of a chunk's frames. All meters of a thread share it, to stay cached."""
+    """A buffer for half of a chunk's spectra. A thread's meters share it, to stay in the cache."""
     return np.empty((_FRAMES_PER_CHUNK // 2, frame // 2 + 1), np.complex64)

@@ -14,17 +14,18 @@ from harken.formats.destination import (
     is_folder,
     open_destination,
 )
-from harken.formats.tables import EFFORT_COLUMNS, Csv, JsonLines, Table, csv_lines
+from harken.formats.tables import EFFORT_COLUMNS, Csv, JsonLines, TableWriter, csv_lines
 from harken.messages import Detection, Sound, encode
 from harken.result_files import writing
-from harken.store.results import CountedAnalysis, Effort, Results
+from harken.store.counted import CountedAnalysis, Effort
+from harken.store.results import Results
 
 _BATCH_EVENTS = 1000
 
 
 def write_results(
     results: Results,
-    kind: type[Table],
+    kind: type[TableWriter],
     output: str | None,
     analyses: Sequence[CountedAnalysis] | None = None,
     *,

@@ -17,7 +17,7 @@ from harken.retrieval.query import Query
 from harken.retrieval.ranking import Ranker
 from harken.store.database import Database
 from harken.store.sketches import read_sketches, stored_spaces, unsketched_recordings
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 
 # How much audio is read again: this much, or so much for each hit that is wanted.
 _LEAST_READ_S, _READ_S_PER_HIT = 600.0, 6.0
@@ -43,7 +43,7 @@ class _Piece(NamedTuple):
     end_s: float
 
 
-def search_store(query: Query, database: Database, sounds: Sounds, *, top: int) -> Search:
+def search_store(query: Query, database: Database, sounds: ClipFinder, *, top: int) -> Search:
     pool, read_s = Pool(query, pool_size(top)), max(_LEAST_READ_S, _READ_S_PER_HIT * top)
     spaces, unsketched = stored_spaces(database), unsketched_recordings(database)
     usable = [each for each in spaces if _hears(each, query)]
@@ -161,7 +161,7 @@ def _profiles(query: Query, space: SketchSpace) -> Iterator[Floats]:
 
 
 def _pieces(
-    query: Query, shortlist: np.ndarray, sounds: Sounds, read_s: float
+    query: Query, shortlist: np.ndarray, sounds: ClipFinder, read_s: float
 ) -> tuple[list[_Piece], list[_Window]]:
     """The spans to read, joined where they touch, and the best windows whose audio is gone."""
     seconds: dict[tuple[int, int], set[int]] = {}
@@ -191,7 +191,7 @@ def _pieces(
     return pieces, unheard
 
 
-def _scan_piece(query: Query, piece: _Piece, sounds: Sounds, pool: Pool) -> None:
+def _scan_piece(query: Query, piece: _Piece, sounds: ClipFinder, pool: Pool) -> None:
     recording, channel, span_s = piece.recording, piece.channel, piece[2:]
     clip = sounds.of_span(recording, channel, span_s, margin_s=query.pattern.duration_s)
     samples, rate_hz = clip.read(keep_speech=True)  # compared, but neither kept nor shown

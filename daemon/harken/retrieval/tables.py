@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import astuple
 
-from harken.formats.annotations import RAVEN_HEADER, Annotation, raven_line
+from harken.formats.annotations import RAVEN_HEADER, LabelledBox, raven_line
 from harken.formats.tables import csv_lines, tab_cell
 from harken.messages import encode
 from harken.retrieval.hits import HIT_COLUMNS, Hit
@@ -31,7 +31,7 @@ def _raven_lines(hits: Sequence[Hit], durations_s: Mapping[str | None, float]) -
     for number, hit in enumerate(hits, start=1):
         shift_s = shifts_s.get(hit.file or "", 0.0)
         box = (hit.start_s + shift_s, hit.end_s + shift_s, hit.low_hz, hit.high_hz)
-        row = raven_line(number, Annotation(*box, f"hit {number}", hit.channel))
+        row = raven_line(number, LabelledBox(*box, f"hit {number}", hit.channel))
         path = os.path.abspath(hit.file) if hit.file else hit.source  # noqa: PTH100 (keeps links)
         extra = map(tab_cell, (hit.score, hit.time, path, hit.start_s, hit.site))
         yield "\t".join([row.removesuffix("\n"), *extra]) + "\n"

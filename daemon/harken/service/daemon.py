@@ -33,8 +33,8 @@ from harken.service.models import LoadedModel, load_models
 from harken.service.sources import make_source, named_sources, with_site_table
 from harken.service.spectrograms import Spectrograms
 from harken.store.entries import Batch, SiteSpeech
-from harken.store.folder import lock_state, take_reload_request
 from harken.store.ledger import Ledger
+from harken.store.lock import lock_state, take_reload_request
 from harken.store.site_table import SiteTable, read_site_table
 from harken.store.sites import Site
 from harken.stream_address import without_secrets

@@ -24,8 +24,9 @@ from harken.outputs.publisher import Publisher
 from harken.service.daemon import Daemon
 from harken.service.sources import make_schedule, named_sources
 from harken.store import database as db
-from harken.store.folder import lock_state
-from harken.store.results import Query, Results
+from harken.store.lock import lock_state
+from harken.store.query import Query
+from harken.store.results import Results
 from harken.subscriber import subscribe
 
 _ENOUGH_AUDIO_S = NO_SIGNAL_AFTER_S + 1

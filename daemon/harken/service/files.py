@@ -15,8 +15,9 @@ from harken.config import SourceConfig
 from harken.errors import AudioError
 from harken.outputs.store.writer import StoreWriter
 from harken.service.listener import FileTask, Listener
+from harken.store.claims import StillSavingError
 from harken.store.entries import Batch, Entry, SiteSpeech
-from harken.store.ledger import Ledger, StillSavingError
+from harken.store.ledger import Ledger
 
 _RETRY_S = 0.05
 

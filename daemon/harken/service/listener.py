@@ -19,10 +19,10 @@ from harken.service.health import SourceHealth
 from harken.service.models import LoadedModel
 from harken.service.spectrograms import Spectrograms
 from harken.speech.detector import CONTEXT_S
-from harken.store.entries import Analysis, Batch, Saved, unix_time
+from harken.store.claims import Claim
+from harken.store.entries import Analysis, Batch, Published, unix_time
 from harken.store.intake import Intake
 from harken.store.known import EarlierEvent
-from harken.store.ledger import Claim
 
 
 class FileTask(NamedTuple):
@@ -252,7 +252,7 @@ class Listener:
                     if session.audio and self._store.wants_clips
                     else None
                 )
-                batch.entries.append(Saved(intake.analysis, message, excerpt))
+                batch.entries.append(Published(intake.analysis, message, excerpt))
         self._save(batch)  # first, so that a subscriber who asks the store misses nothing
         for message in messages:
             self._send(message)

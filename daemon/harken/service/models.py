@@ -9,7 +9,7 @@ from harken.model.file import Model
 from harken.model.station import StationModel, load_station_model
 from harken.pipeline.selection import Selection
 from harken.service.sources import named_sources
-from harken.store.entries import Settings
+from harken.store.entries import AnalysisSettings
 from harken.store.intake import settings_by_place
 from harken.store.ledger import SettingsAt
 
@@ -23,7 +23,7 @@ class LoadedModel:
     settings_at: SettingsAt
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> AnalysisSettings:
         return self.settings_at(None)
 
     @classmethod

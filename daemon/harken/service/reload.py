@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harken.model.file import Model, fingerprint
 from harken.model.station import last_loaded
-from harken.store.folder import reload_daemon
+from harken.store.lock import reload_daemon
 
 _TIMEOUT_S = 30.0
 

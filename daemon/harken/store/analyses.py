@@ -30,7 +30,7 @@ class AnalysisRow:
 
 
 class Analyses:
-    """For one transaction. Call `tallies.write()` before its commit."""
+    """Changes analyses within one transaction. Call `tallies.write()` before its commit."""
 
     def __init__(self, database: Connection) -> None:
         self.tallies = Tallies(database)
@@ -43,6 +43,7 @@ class Analyses:
         return [self._rows.setdefault(row[0], AnalysisRow(*row)) for row in rows.fetchall()]
 
     def count_only(self, chosen: AnalysisRow) -> None:
+        """Make this the counted analysis of its recording, in place of any other."""
         for analysis in self.of_recording(chosen.recording):
             if analysis.counted != (analysis is chosen):
                 with self.recounting(analysis):
@@ -56,7 +57,7 @@ class Analyses:
     def add_effort(
         self, analysis: AnalysisRow, start_time: float | None, start_s: float, end_s: float
     ) -> None:
-        """Time that is already there is not added again."""
+        """Add a heard span, joined with those that it touches. No second is tallied twice."""
         joins = "analysis = ? AND start_time IS ? AND start_s <= ? AND end_s >= ?"
         key = (analysis.id, start_time, end_s, start_s)
         query = f"SELECT start_s, end_s FROM effort WHERE {joins} ORDER BY start_s"
@@ -112,11 +113,13 @@ class Analyses:
 
     @contextmanager
     def recounting(self, analysis: AnalysisRow) -> Iterator[None]:
+        """Take an analysis out of the totals, and put it back as the block has left it."""
         self.tally(analysis, -1)
         yield
         self.tally(analysis, 1)
 
     def tally(self, analysis: AnalysisRow, sign: int) -> None:
+        """Add an analysis to the totals or, with a `sign` of -1, subtract it."""
         self._tally_effort(analysis, sign)
         key = (analysis.recording, analysis.id)
         self._tally_events(analysis, sign, "recording = ? AND analysis = ?", key)

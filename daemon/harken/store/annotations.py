@@ -6,7 +6,7 @@ the dashboard and training all read the same answer.
 
 import json
 from bisect import bisect_left
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from functools import cache
 from math import inf
 from sqlite3 import Connection
@@ -36,11 +36,11 @@ class Annotation(NamedTuple):
     verdict: Verdict
     new_label: str | None
     review_time: float
-    event: int  # the one that was shown, which may be gone
+    event: int  # the event that the person was shown, which may since have been deleted
 
 
-class Sound(NamedTuple):
-    """A detection, or a unit if it has no label."""
+class SoundSpan(NamedTuple):
+    """Where a detection lies in its recording; or a unit, which has no label."""
 
     channel: int
     start_s: float
@@ -57,7 +57,7 @@ class Answers:
         self._starts_s = [each.start_s for each in self.annotations]
 
     def for_sound(
-        self, sound: Sound, *, model: str, model_labels: Container[str]
+        self, sound: SoundSpan, *, model: str, model_labels: Container[str]
     ) -> Annotation | None:
         """The answer that holds for a sound which `model` found, if any does."""
 
@@ -87,7 +87,7 @@ class Answers:
         return max(filter(holds, self.annotations[first:stop]), key=weight, default=None)
 
 
-def is_answer_to(answer: Annotation, sound: Sound) -> bool:
+def is_answer_to(answer: Annotation, sound: SoundSpan) -> bool:
     """Whether it was given for exactly this sound."""
     return (answer.channel, answer.start_s, answer.end_s, answer.label) == sound[:4]
 
@@ -95,14 +95,16 @@ def is_answer_to(answer: Annotation, sound: Sound) -> bool:
 def read_answers(
     database: Connection, recording: int, start_s: float = -inf, end_s: float = inf
 ) -> Answers:
-    """Those that may touch a sound which touches the span."""
+    """Every answer that could apply to a sound which overlaps the span."""
     query = "SELECT * FROM annotations WHERE recording = ? AND start_s BETWEEN ? AND ?"
     key = (recording, start_s - 2 * LONGEST_SOUND_S, end_s + LONGEST_SOUND_S)
     return Answers(Annotation(*row) for row in database.execute(query, key))
 
 
-def all_annotations(database: Connection) -> Iterator[Annotation]:
-    return (Annotation(*row) for row in database.execute("SELECT * FROM annotations ORDER BY id"))
+def apply_to_all(database: Connection) -> None:
+    """Work out every verdict again."""
+    for (recording,) in database.execute("SELECT DISTINCT recording FROM annotations").fetchall():
+        apply_to_recording(database, recording)
 
 
 def apply_to_recording(database: Connection, recording: int) -> None:
@@ -132,7 +134,7 @@ def apply_to_span(database: Connection, recording: int, start_s: float, end_s: f
         (recording, start_s, end_s, LONGEST_SOUND_S),
     ).fetchall():
         model, labels = model_of(analysis)
-        if answer := answers.for_sound(Sound(*sound), model=model, model_labels=labels):
+        if answer := answers.for_sound(SoundSpan(*sound), model=model, model_labels=labels):
             database.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (event, answer.id))
         else:
             database.execute("DELETE FROM verdicts WHERE event = ?", (event,))

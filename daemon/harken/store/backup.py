@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harken.errors import HarkenError
-from harken.state_folder import CLIPS_FOLDER, DATABASE_NAME, LOCK_NAME, RETRAINED_FOLDER
+from harken.state_folder import (
+    CLIPS_FOLDER,
+    DATABASE_NAME,
+    LOCK_NAME,
+    RELOAD_REQUEST,
+    RETRAINED_FOLDER,
+)
 from harken.store.clips import clip_file
 from harken.store.database import connect, reading
 
@@ -34,7 +40,7 @@ def back_up(state: Path, destination: Path) -> Backup:
             (draft / _DRAFT_MARK).touch()
             with closing(connect(draft / DATABASE_NAME, "rwc")) as copy:
                 source.backup(copy)
-                source.rollback()  # or the daemon's log would grow for as long as clips take
+                source.rollback()  # or the daemon's log would grow while the clips are copied
                 copy.execute("PRAGMA journal_mode = DELETE")  # one file, which opens anywhere
                 n_events = copy.execute("SELECT count(*) FROM events").fetchone()[0]
                 paths = copy.execute("SELECT path FROM clips WHERE path IS NOT NULL").fetchall()
@@ -59,10 +65,10 @@ def _copy_clip(state: Path, draft: Path, path: str) -> bool:
 
 
 def _copy_other_files(state: Path, draft: Path) -> None:
-    """Such as a retrained model. Other folders may hold the user's recordings, and stay behind."""
+    """Copy the retrained models and loose files. Other folders may hold the user's recordings."""
     if (state / RETRAINED_FOLDER).is_dir():
         shutil.copytree(state / RETRAINED_FOLDER, draft / RETRAINED_FOLDER)
-    left_behind = (DATABASE_NAME, CLIPS_FOLDER, LOCK_NAME, "reload")
+    left_behind = (DATABASE_NAME, CLIPS_FOLDER, LOCK_NAME, RELOAD_REQUEST)
     for path in state.iterdir():
         if path.is_file() and not path.name.startswith(left_behind):
             with suppress(FileNotFoundError):

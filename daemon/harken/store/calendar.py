@@ -10,11 +10,12 @@ from harken.store.detections import corrections, slots_of_detections
 from harken.store.tallies import SLOT_S, SLOTS_PER_DAY, Counts, Kind, read_counts, read_undated
 
 MS_PER_HOUR = 3_600_000
-_HARDLY_SHARE, _HARDLY_MINUTES = 0.25, (3, 15)
+# A judgement, not a measurement: a quarter of the usual effort, but from 3 to 15 minutes.
+_MIN_EFFORT_SHARE, _MIN_EFFORT_RANGE_MINUTES = 0.25, (3, 15)
 
 
 class Cells:
-    """Consecutive quarters of an hour from `first_slot`, each in one of `n_cells`."""
+    """Maps the tallies' slots, from `first_slot` on, to the `n_cells` cells of a chart or table."""
 
     def __init__(self, first_slot: int, cell_of_slot: Integers, n_cells: int) -> None:
         self.first_slot = first_slot
@@ -23,7 +24,7 @@ class Cells:
         self._n_cells = n_cells
 
     def read(self, database: Database, kind: Kind, scope: str) -> Counts:
-        """By cell."""
+        """The tallies of one kind and site, summed for each cell."""
         return read_counts(database, kind, scope, self.first_slot, self.cell_of_slot, self._n_cells)
 
 
@@ -47,16 +48,24 @@ class Calendar(Cells):
         super().__init__(int(edges[0]), np.maximum.accumulate(24 * days + hours), 24 * n_days)
 
 
-def hardly_listened_h(hours: Doubles) -> float:
-    """Under this, a cell was hardly listened to. It is a share of the usual, for duty cycles."""
+def min_effort_h(hours: Doubles) -> float:
+    """The effort below which a cell's rate is unreliable, from the hours heard in every cell.
+
+    It is a share of the usual effort, so that a recorder on a duty cycle is not always under it.
+    """
     usual_h = np.quantile(hours[hours > 0], 0.9) if hours.any() else 0.0
-    return float(np.clip(np.round(60 * _HARDLY_SHARE * usual_h), *_HARDLY_MINUTES)) / 60
+    return (
+        float(np.clip(np.round(60 * _MIN_EFFORT_SHARE * usual_h), *_MIN_EFFORT_RANGE_MINUTES)) / 60
+    )
 
 
 def detection_counts(
     database: Database, site: str, calendar: Cells | None, min_score: float = 0.0
 ) -> Counts:
-    """By label and cell, less the rejected and with the relabelled moved; or the undated ones."""
+    """Detections by label and cell, with people's answers applied.
+
+    With no `calendar`, the result has one column, for the detections of unknown time.
+    """
     span = calendar.span if calendar else None
     corrected = corrections(database, site, span, min_score)
     rows, table = (

@@ -14,6 +14,7 @@ from harken.audio.recent import clip_span_s
 from harken.audio.recording import Recording
 from harken.messages import Cluster, Detection
 from harken.state_folder import CLIPS_FOLDER
+from harken.store.database import insert_row
 
 SPEECH_WITHHELD = "Withheld: someone may be speaking"
 # Bits of `keep`, any of which exempts a clip from deletion. 1 is for users to set themselves.
@@ -79,8 +80,7 @@ def clip_row(
 
 
 def insert_clip(database: sqlite3.Connection, row: Mapping[str, Any]) -> None:
-    query = f"INSERT OR IGNORE INTO clips ({', '.join(row)}) VALUES (:{', :'.join(row)})"
-    database.execute(query, row)
+    insert_row(database, "clips", row, or_ignore=True)
 
 
 def encode_clip(samples: np.ndarray, rate_hz: int) -> tuple[bytes, str]:

@@ -42,7 +42,7 @@ def cluster_totals(database: Connection, mixture: str) -> Iterator[ClusterTotals
 
 
 def best_examples(database: Connection, group: Group, limit: int, *, rejected: bool) -> list[int]:
-    """Those that a mark rests on come first, so that a named cluster's card stays as it was."""
+    """The events of a cluster's examples. Accepted ones come first, so a named card stays alike."""
     rows = database.execute(
         """SELECT clips.event FROM clips LEFT JOIN verdicts USING (event)
         LEFT JOIN annotations ON annotations.id = annotation
@@ -86,7 +86,7 @@ def labels_during(database: Connection, unit: int) -> list[str]:
 
 
 def clusters_beside(database: Connection, unit: int, within_s: float) -> list[int]:
-    """The cluster of each other unit that starts so near this one, on its channel."""
+    """The cluster of each other unit on this one's channel that starts within `within_s` of it."""
     rows = database.execute(
         """SELECT other.cluster FROM events AS unit
         CROSS JOIN events AS other INDEXED BY events_by_recording

@@ -13,7 +13,7 @@ from harken.store.entries import Batch
 
 @dataclass
 class SavedClusters:
-    """By mixture, so that no other model inherits or replaces a state."""
+    """The saved states by mixture id, so that no other model inherits or replaces one."""
 
     states: dict[str, bytes] = field(default_factory=dict)
     highest_numbers: dict[str, int] = field(default_factory=dict)
@@ -26,7 +26,10 @@ class SavedClusters:
         return cls(dict(states), dict(database.execute(numbers)))
 
     def resume(self, model: Model, batch: Batch) -> tuple[Clusterer, str | None]:
-        """Also returns a notice if the state was unusable, and is then set aside in `batch`."""
+        """The model's clusterer, from its saved state if it has one, and any notice for the user.
+
+        A state that cannot be used is saved under another name through `batch`, so it is not lost.
+        """
         mixture, notice = mixture_id(model), None
         try:
             clusterer = Clusterer(model, state=self.states.get(mixture))

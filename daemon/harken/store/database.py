@@ -7,14 +7,14 @@ import shutil
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from harken.errors import HarkenError
 from harken.state_folder import DATABASE_NAME
 from harken.store import schema
-from harken.store.folder import lock_state
+from harken.store.lock import lock_state
 
 # Each commit writes a little to many pages, so small ones spare a memory card.
 PAGE_BYTES = 2048
@@ -57,7 +57,7 @@ def open_for_reading(state: Path) -> Database | None:
 
 
 def open_for_notes(state: Path) -> Database | None:
-    """For a person's names and reviews, beside the daemon's own writing."""
+    """Open for a person's edits, while a daemon may be writing too. None if there is no store."""
     return _open_current(state, "rw") if (state / DATABASE_NAME).is_file() else None
 
 
@@ -78,7 +78,7 @@ def reading(state: Path) -> Iterator[Database]:
 
 def begin_snapshot(database: Database) -> None:
     """From now on this connection sees none of the writer's commits."""
-    database.execute(f"PRAGMA mmap_size = {1 << 30}")  # spares a call for each page
+    database.execute(f"PRAGMA mmap_size = {1 << 30}")  # saves a system call a page
     database.execute("BEGIN")
 
 
@@ -89,8 +89,17 @@ def transaction(database: Database) -> Iterator[None]:
         yield
 
 
+def insert_row(
+    database: Database, table: str, row: Mapping[str, object], *, or_ignore: bool = False
+) -> int:
+    """Insert a row that is given by column name, and return its id."""
+    verb = "INSERT OR IGNORE" if or_ignore else "INSERT"
+    query = f"{verb} INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+    return database.execute(query, row).lastrowid or 0
+
+
 def wait_for_others(database: Database) -> None:
-    """For a writer that has no queue: the other may be saving a long batch."""
+    """Wait up to 30 s for the lock, since the daemon may be in the middle of a long batch."""
     database.execute("PRAGMA busy_timeout = 30000")
 
 
@@ -147,10 +156,10 @@ def _open_current(state: Path, mode: str) -> Database | None:
 
 
 def _upgrade_in_place(state: Path) -> None:
-    """Never under a running daemon of an earlier release, which could not write on."""
+    """Refused while a daemon holds the folder: one of an earlier release could not write on."""
     with _upgrading:
         try:
-            with lock_state(state, patience_s=0):
+            with lock_state(state, timeout_s=0):
                 open_for_writing(state).close()
         except (HarkenError, OSError, sqlite3.OperationalError) as error:
             raise _CannotUpgradeError(

@@ -22,7 +22,8 @@ _IS_IN_SPAN = "events.time >= :start AND events.time < :end"
 _IS_UNREVIEWED = "events.id NOT IN (SELECT event FROM verdicts)"
 _CLIPPED = "clips CROSS JOIN events ON events.id = clips.event"
 _HAS_CLIP = "clips.label IS NOT NULL AND path IS NOT NULL AND NOT archived"
-# The table whose index has the scores, the tables to read, and the condition.
+# A detection has audio in a clip or in an archive's file. For each case, this has the table whose
+# index holds the scores, the tables to read, and the condition.
 _WITH_AUDIO = (
     ("clips", _CLIPPED, _HAS_CLIP),
     ("events", "events INDEXED BY archived_by_score", "archived"),
@@ -91,7 +92,7 @@ def read_detection(database: Connection, event: int) -> DetectionRow | None:
 
 
 def listed_detections(database: Connection, wanted: ListFilter, limit: int) -> list[int]:
-    """Under a label come the model's own claims, and those relabelled to it."""
+    """The ids for the dashboard's list. A label's list includes what was relabelled to it."""
     start, end = wanted.span or (0, 0)
     shared = [_IS_DETECTION, "events.score >= :min_score", _AT_SITE if wanted.source else "1"]
     shared.append(_IS_IN_SPAN if wanted.span else "events.time IS NULL")
@@ -130,7 +131,10 @@ def listed_detections(database: Connection, wanted: ListFilter, limit: int) -> l
 def slots_of_detections(
     database: Connection, label: str, site: str, span: tuple[int, int] | None, min_score: float
 ) -> Integers:
-    """Of those that a label's tally holds, the ones from a score up. Undated ones are in slot 0."""
+    """The slot, from the span's start, of each tallied detection that scores `min_score` or more.
+
+    With no span, it gives a 0 for each detection of unknown time.
+    """
     conditions = [_IS_DETECTION, "events.label = :label AND events.score >= :min_score"]
     conditions.append(_IS_IN_SPAN if span else "events.time IS NULL")
     conditions += [_AT_SITE] * bool(site)
@@ -164,7 +168,7 @@ def best_detections(database: Connection, label: str, limit: int) -> list[int]:
 def corrections(
     database: Connection, site: str, span: tuple[int, int] | None, min_score: float = 0.0
 ) -> list[Correction]:
-    """Within a span of Unix times, or else of unknown time."""
+    """How answers change the tallies within a span of Unix times or, with none, of unknown time."""
     when = _IS_IN_SPAN if span else "events.time IS NULL"
     start, end = span or (0, 0)
     condition = f"{when} AND (:site = '' OR sites.name = :site) AND events.score >= :min_score"

@@ -14,9 +14,9 @@ from msgspec import UNSET, UnsetType
 
 from harken.errors import ConflictError, HarkenError
 from harken.names import name_key
-from harken.store.annotations import Sound, Verdict, is_answer_to, read_answers
-from harken.store.consequences import examples_of, unmarked_examples
+from harken.store.annotations import SoundSpan, Verdict, is_answer_to, read_answers
 from harken.store.database import Database
+from harken.store.edit_effects import examples_of, unmarked_examples
 from harken.store.journal import Edit, editing
 from harken.store.labels import Labels, tidy_name
 from harken.store.model_classes import class_of
@@ -38,20 +38,22 @@ FROM clips WHERE event = ?1
 """
 
 
-class Answer(msgspec.Struct):
+class Review(msgspec.Struct):
+    """The verdict on one sound, as the dashboard shows it."""
+
     verdict: Verdict | None = None
     new_label: str | None = None
 
 
-class Mark(msgspec.Struct):
+class ClusterMark(msgspec.Struct):
     """A cluster that is marked as noise keeps its `name`, though nothing uses it."""
 
     name: str | None = None
     noise: bool = False
 
     @staticmethod
-    def of(group: Group) -> "Mark":
-        return Mark(group.name or group.unused_name, group.noise)
+    def of(group: Group) -> "ClusterMark":
+        return ClusterMark(group.name or group.unused_name, group.noise)
 
 
 def review(
@@ -60,7 +62,7 @@ def review(
     verdict: Verdict | None,
     *,
     label: str = "",
-    seen: Answer | UnsetType = UNSET,
+    seen: Review | UnsetType = UNSET,
     token: str | None = None,
 ) -> None:
     """Judge a sound; `label` goes with `relabelled`. A verdict of None takes the answer back."""
@@ -69,14 +71,14 @@ def review(
             return
         if not (row := database.execute(_SELECT_SOUND, (event,)).fetchone()):
             raise HarkenError("this sound is no longer there: its file has been analysed again")
-        sound, labels = Sound(*row[4:]), Labels(database)
-        wanted = Answer(verdict, labels.meant_by(label) if verdict == "relabelled" else None)
+        sound, labels = SoundSpan(*row[4:]), Labels(database)
+        wanted = Review(verdict, labels.meant_by(label) if verdict == "relabelled" else None)
         if wanted.new_label and wanted.new_label == sound.label:
-            wanted = Answer("confirmed")
+            wanted = Review("confirmed")
         query = """SELECT id, verdict, new_label FROM verdicts JOIN annotations ON id = annotation
             WHERE verdicts.event = ?"""
         holding, *said = database.execute(query, (event,)).fetchone() or [None]
-        present = Answer(*said)
+        present = Review(*said)
         done = f"{present.verdict} this clip" if present.verdict else "taken back its answer"
         done += f" as “{labels.title(present.new_label)}”" * bool(present.new_label)
         if not _is_needed(wanted, present, seen, done):
@@ -120,7 +122,7 @@ def mark_cluster(
     *,
     name: str | None = None,
     noise: bool = False,
-    seen: Mark | UnsetType = UNSET,
+    seen: ClusterMark | UnsetType = UNSET,
     token: str | None = None,
 ) -> None:
     """Set a cluster's noise mark and, if one is given, its name. An empty name removes it."""
@@ -128,8 +130,8 @@ def mark_cluster(
         if edit.is_repeat:
             return
         group, labels = groups.of(mixture, cluster), Labels(database)
-        present = Mark.of(group)
-        wanted, is_respelt = Mark(present.name, noise), False
+        present = ClusterMark.of(group)
+        wanted, is_respelt = ClusterMark(present.name, noise), False
         if name is not None:
             typed = tidy_name(name) if name.strip() else None
             is_respelt = _is_respelling(typed, present.name, labels)
@@ -151,7 +153,7 @@ def merge_clusters(
     cluster: int,
     *,
     into: int,
-    seen: tuple[Mark, Mark] | UnsetType = UNSET,
+    seen: tuple[ClusterMark, ClusterMark] | UnsetType = UNSET,
     token: str | None = None,
 ) -> None:
     with _changing_clusters(database, token, mixture, cluster, into) as (edit, groups):
@@ -159,7 +161,7 @@ def merge_clusters(
         if edit.is_repeat or group.cluster == target.cluster:
             return
         for each, shown in zip((group, target), seen or (), strict=False):
-            _expect(shown, Mark.of(each), _what_was_done(each, Labels(database)))
+            _expect(shown, ClusterMark.of(each), _what_was_done(each, Labels(database)))
         if group.disagrees_with(target):
             raise HarkenError("these clusters are marked differently: change one of them first")
         _put(edit, _note(groups, mixture, group.cluster)._replace(merged_into=target.cluster))
@@ -180,25 +182,28 @@ def accept_examples(
     cluster: int,
     events: Iterable[int],
     *,
-    seen: Mark | UnsetType = UNSET,
+    seen: ClusterMark | UnsetType = UNSET,
     token: str | None = None,
 ) -> None:
     """Let retraining learn these examples, which came after their cluster was named or marked."""
     with editing(database, token) as edit:
         group = read_groups(database).of(mixture, cluster)
         if not edit.is_repeat:
-            _expect(seen, Mark.of(group), _what_was_done(group, Labels(database)))
+            _expect(seen, ClusterMark.of(group), _what_was_done(group, Labels(database)))
             edit.set_accepted(set(events) & set(examples_of(database, group)), group.is_marked)
 
 
 def _expect(seen: T | UnsetType, present: T, done: str) -> None:
-    """`done` says what someone else did if the two differ."""
+    """Raise `ConflictError` if the store differs from what was `seen`. `done` says what changed."""
     if seen is not UNSET and seen != present:
         raise ConflictError(f"someone else has {done} in the meantime")
 
 
 def _is_needed(wanted: T, present: T, seen: T | UnsetType, done: str) -> bool:
-    """False if someone else has made the same change, which an undo must then leave alone."""
+    """Whether to make an edit. Raises `ConflictError` if someone else has made a different one.
+
+    If they have made the same one, it is not made again, so that an undo leaves theirs alone.
+    """
     if wanted != present:
         _expect(seen, present, done)
     return seen is UNSET or seen == present
@@ -261,7 +266,7 @@ def _is_respelling(typed: str | None, name: str | None, labels: Labels) -> bool:
 
 
 def _respell(edit: Edit, old: str | None, new: str | None) -> None:
-    """Everywhere, since one class has one spelling."""
+    """Change the spelling of a name wherever it is used, since one class has one spelling."""
     execute = edit.database.execute
     for note in read_groups(edit.database).notes.values():
         if note.name == old:

@@ -17,7 +17,7 @@ from harken.species.stage import AnySpecies, Scored, score_signal, without_heads
 from harken.store.clips import stable_random
 from harken.store.database import Database, reading, transaction, wait_for_others
 from harken.store.examples import answered_spans
-from harken.store.sounds import Sounds, StoredClip, training_clips
+from harken.store.sounds import ClipFinder, StoredClip, training_clips
 
 MAX_UNCHECKED_CLIPS = 300  # that show retraining what else there is to hear
 _CLIPS_PER_COMMIT = 32
@@ -52,7 +52,7 @@ def keep_embeddings(database: Database, state: Path, load: Callable[[], AnySpeci
 
     `load` gives the model, and is called only if there is such a sound.
     """
-    sounds = Sounds(database, state)
+    sounds = ClipFinder(database, state)
     query = """SELECT event, name FROM clips JOIN recordings ON id = recording
         WHERE keep > 0 AND path IS NULL AND withheld IS NULL AND file IS NOT NULL"""
     kept = database.execute(query).fetchall()

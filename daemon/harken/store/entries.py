@@ -27,7 +27,7 @@ class ReportedClass(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Settings:
+class AnalysisSettings:
     """A model, and all else that an analysis depends on. Equal `key`s give equal results."""
 
     key: str
@@ -44,14 +44,15 @@ class Settings:
 
 @dataclass(eq=False, kw_only=True)
 class Analysis:
-    """One recording through one model. A file has a `head`, and live audio has none.
+    """One recording through one model.
 
-    An `archived` recording gets no clips: its audio is cut from the original file on demand.
+    `head` is the digest of a file's first sound; live audio has none. An `archived` recording is
+    one of `analyze`, and gets no clips: its audio is cut from the original file on demand.
     """
 
     key: str  # of the recording
     recording: Recording
-    settings: Settings
+    settings: AnalysisSettings
     head: bytes | None = None
     clock: StartTime | None = None
     archived: bool = False
@@ -65,13 +66,15 @@ class Begun(NamedTuple):
     analysis: Analysis
 
 
-class Saved(NamedTuple):
+class Published(NamedTuple):
+    """An event, with the audio for its clip if it is to have one."""
+
     analysis: Analysis
     event: Event
     excerpt: Excerpt | None = None
 
 
-class Measured(NamedTuple):
+class LevelMeasured(NamedTuple):
     analysis: Analysis
     level: Level
 
@@ -105,7 +108,11 @@ class Finished(NamedTuple):
 
 
 class FileSeen(NamedTuple):
-    """Where a recording lies. `n_filled` is None until this file has been read to its end."""
+    """A row of `files`: a path at which a recording has been found.
+
+    `probe` is a digest of a few of its bytes. `n_filled` is its length in samples without any zeros
+    at the end, and is None until this file has been read to its end.
+    """
 
     key: str
     path: bytes
@@ -124,11 +131,11 @@ class Recognised(NamedTuple):
     head: bytes
 
 
-class Recounted(NamedTuple):
+class CountedAgain(NamedTuple):
     """An earlier analysis of a recording has been asked for again, so it is the one that counts."""
 
     key: str
-    settings: Settings
+    settings: AnalysisSettings
 
 
 class SiteSpeech(NamedTuple):
@@ -139,14 +146,14 @@ class SiteSpeech(NamedTuple):
 
 
 class CarriedOver(NamedTuple):
-    """What a new database must know of the clusters of the one that it replaces."""
+    """The clusters' names and merges, for a new database that replaces a lost one."""
 
     notes: list[Note]
     merges: list[tuple[str, int, int]]
 
 
-_OfRecordings = Begun | Saved | Outdated | Finished | FileSeen | Recognised | Recounted
-Entry = _OfRecordings | Measured | Calibrated | Site | SiteFolder | SiteSpeech | CarriedOver
+_OfRecordings = Begun | Published | Outdated | Finished | FileSeen | Recognised | CountedAgain
+Entry = _OfRecordings | LevelMeasured | Calibrated | Site | SiteFolder | SiteSpeech | CarriedOver
 
 
 @dataclass
@@ -170,13 +177,13 @@ class Batch:
             self.scores.setdefault(key, []).extend(windows)
 
     def events(self) -> list[Event]:
-        return [entry.event for entry in self.entries if isinstance(entry, Saved)]
+        return [entry.event for entry in self.entries if isinstance(entry, Published)]
 
     def n_windows(self) -> int:
         return sum(map(len, self.scores.values()))
 
     def audio_bytes(self) -> int:
-        saved = (entry for entry in self.entries if isinstance(entry, Saved))
+        saved = (entry for entry in self.entries if isinstance(entry, Published))
         return sum(each.excerpt.n_bytes() for each in saved if each.excerpt)
 
 

@@ -13,9 +13,9 @@ from harken.store.annotations import Verdict
 from harken.store.database import reading
 from harken.store.journal import editing
 from harken.store.labels import Labels
-from harken.store.sounds import Sounds, StoredClip
+from harken.store.sounds import ClipFinder, StoredClip
 
-_MARGIN_S = 2.5
+_MARGIN_S = 2.5  # around a taught sound, so that a window of 5 s can be centred on it
 
 
 class TaughtSpan(NamedTuple):
@@ -30,16 +30,17 @@ class TaughtSpan(NamedTuple):
 
 def teach(
     database: Connection,
-    sounds: Sounds,
+    sounds: ClipFinder,
     name: str,
     spans: Sequence[TaughtSpan],
     *,
     overrule: bool = False,
     token: str | None = None,
 ) -> str:
-    """Returns the label. An answer replaces any earlier one for that label and sound.
+    """Store answers as examples of the class that `name` means, and return its label.
 
-    Raises `ConflictError` if that one said the opposite, unless it is to `overrule` it.
+    An answer replaces any earlier one for that label and sound. If that one said the opposite, this
+    raises `ConflictError`, unless `overrule` is set.
     """
     with editing(database, token) as edit:
         label = Labels(database).meant_by(name)
@@ -81,15 +82,15 @@ def taught_counts(database: Connection) -> list[tuple[str, int, int]]:
 
 def taught_clips(state: Path) -> list[StoredClip]:
     with reading(state) as database:
-        return answered_spans(database, Sounds(database, state))
+        return answered_spans(database, ClipFinder(database, state))
 
 
-def answered_spans(database: Connection, sounds: Sounds) -> list[StoredClip]:
+def answered_spans(database: Connection, sounds: ClipFinder) -> list[StoredClip]:
     """Each answer as a detection of its label that was confirmed or rejected."""
     return [_clip(row, sounds) for row in database.execute("SELECT * FROM examples ORDER BY id")]
 
 
-def _clip(row: Row, sounds: Sounds) -> StoredClip:
+def _clip(row: Row, sounds: ClipFinder) -> StoredClip:
     span_s = (row["start_s"], row["end_s"])
     clip = sounds.of_span(row["recording"], row["channel"], span_s, margin_s=_MARGIN_S)
     key = f"{clip.key} {row['label']}"

@@ -22,7 +22,7 @@ ALL_TIME = range(UNDATED_SLOT, 1 << 40)
 
 
 class FirstHeard(NamedTuple):
-    """`slot` is the quarter of an hour in which it came."""
+    """A species' first detection in a period. `slot` is its quarter of an hour in the tallies."""
 
     site: str
     labels: tuple[str, ...]
@@ -68,7 +68,7 @@ class SiteHistory:
             self.species.setdefault(key, []).append(label)
 
     def first_slot(self, species: str, period: range) -> int | None:
-        """The first in which it was heard. Detections of unknown time come before all others."""
+        """The first slot in which it was heard. Undated detections come before all others."""
         found = (self._first_slot_of(label, period) for label in self.species.get(species, ()))
         return min((slot for slot in found if slot is not None), default=None)
 

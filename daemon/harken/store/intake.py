@@ -1,8 +1,8 @@
-"""Take the findings of one pass over a recording into the store. This is the one way to resume.
+"""Turn the findings of one pass over a recording into entries for the store.
 
-A file that was interrupted, has grown or gets other settings is analysed from its start. What the
-store holds already stands, and is neither published nor clustered again; what the new pass does
-not find again is removed.
+This is also how every analysis resumes. A file that was interrupted, has grown or gets other
+settings is analysed from its start. A finding that the store holds already is kept, and is neither
+published nor clustered again. A stored event that the new pass does not find is removed.
 """
 
 import hashlib
@@ -22,29 +22,30 @@ from harken.pipeline.clusterer import mixture_id
 from harken.pipeline.selection import Place, Selection
 from harken.pipeline.sketches import SketchSpace
 from harken.species.range import pack_expected
+from harken.store.claims import Claim
 from harken.store.entries import (
     Analysis,
+    AnalysisSettings,
     Batch,
     Begun,
     Finished,
-    Measured,
+    LevelMeasured,
     Outdated,
     ReportedClass,
-    Settings,
 )
 from harken.store.known import EarlierEvent
-from harken.store.ledger import Claim, SettingsAt
+from harken.store.ledger import SettingsAt
 from harken.window_scores import WindowScores
 
 
-def settings_of(model: Model, selection: Selection) -> Settings:
+def settings_of(model: Model, selection: Selection) -> AnalysisSettings:
     catalogue, model_id = selection.catalogue(model), fingerprint(model)
     options = repr(replace(selection, top=0))  # rankings are not stored
     # `classes` has the common names, and each class's own threshold.
     given = {each.name: getattr(selection, each.name) for each in fields(selection)}
     given |= {"top": None, "common_names": None, "thresholds": None, "levels": None}
     expected = catalogue.expected
-    return Settings(
+    return AnalysisSettings(
         key=hashlib.sha256(f"{model_id} {options}".encode()).hexdigest()[:16],
         model=model.name,
         model_id=model_id,
@@ -66,7 +67,7 @@ def settings_by_place(model: Model, selection: Selection) -> SettingsAt:
     everywhere = settings_of(model, selection)
 
     @cache
-    def settings_at(place: Place | None) -> Settings:
+    def settings_at(place: Place | None) -> AnalysisSettings:
         local = selection.at(place, model)
         return everywhere if local is selection else settings_of(model, local)
 
@@ -74,6 +75,8 @@ def settings_by_place(model: Model, selection: Selection) -> SettingsAt:
 
 
 class Intake:
+    """Follows one analysis: `take` its findings and `hear` its effort, then `finish`."""
+
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self._claim: Claim | None = None
@@ -92,22 +95,23 @@ class Intake:
     def take(
         self, findings: Sequence[Finding], start_time: float | None, batch: Batch
     ) -> list[Finding]:
-        """Put window scores and levels in the batch, and return the findings that are news."""
-        news: list[Finding] = []
+        """Put window scores and levels in the batch, and return the findings not stored before."""
+        unseen: list[Finding] = []
         outdated: list[int] = []
         for finding in findings:
             if isinstance(finding, WindowScores):
                 batch.scores.setdefault((self.analysis, start_time), []).append(finding)
             elif isinstance(finding, Level):
-                batch.entries.append(Measured(self.analysis, finding))
-                news.append(finding)
+                batch.entries.append(LevelMeasured(self.analysis, finding))
+                unseen.append(finding)
             elif not (self._earlier and self._is_repeat(finding, outdated)):
-                news.append(finding)
+                unseen.append(finding)
         if outdated:
             batch.entries.append(Outdated(self.analysis, outdated))
-        return news
+        return unseen
 
     def hear(self, spans: Sequence[Span], start_time: float | None, batch: Batch) -> None:
+        """Put spans of effort in the batch."""
         for start_s, end_s in spans:
             batch.effort[self.analysis, start_time, start_s] = end_s
         if self._claim:
@@ -126,7 +130,7 @@ class Intake:
         if claim is None:
             batch.entries.append(Finished(analysis, duration_s))
         elif samples is None or (not read_whole and samples.n_filled < (claim.known.n_filled or 0)):
-            # More could be read before, so what was found in the rest stands.
+            # An earlier pass could read more of the file, so what it found there is kept.
             batch.entries.append(Finished(analysis, duration_s, read_whole=False))
         else:
             if left := [event.id for events in self._earlier.values() for event in events]:
@@ -141,7 +145,11 @@ class Intake:
         return problem
 
     def _is_repeat(self, finding: Finding, outdated: list[int]) -> bool:
-        """Findings of one label come in order, so earlier events that one passes are outdated."""
+        """Whether the store has this finding already.
+
+        The findings of one label come in order of time. So a stored event that lies before this one
+        and has not been repeated never will be, and its id is added to `outdated`.
+        """
         found: tuple[object, ...]
         if isinstance(finding, Detection):
             key: tuple[int, str | None] = (finding.channel, finding.label)

@@ -13,10 +13,10 @@ from contextlib import contextmanager
 import msgspec
 
 from harken.errors import ConflictError, HarkenError
-from harken.store import consequences
+from harken.store import edit_effects
 from harken.store.clips import KEEP_NAMED
-from harken.store.consequences import Key, Row
-from harken.store.database import Database, transaction, wait_for_others
+from harken.store.database import Database, insert_row, transaction, wait_for_others
+from harken.store.edit_effects import Key, Row
 from harken.store.naming import read_groups
 
 _KEPT_S = 30 * 86_400
@@ -25,12 +25,12 @@ _CHANGED_SINCE = "this has been changed again since, so nothing was undone"
 _TABLES: dict[str, tuple[Sequence[str], Callable[..., None] | None]] = {
     "annotations": (
         ("recording", "channel", "start_s", "end_s", "label"),
-        consequences.of_annotations,
+        edit_effects.of_annotations,
     ),
     "cluster_notes": (("mixture", "cluster"), None),
-    "examples": (("label", "recording"), consequences.of_examples),
+    "examples": (("label", "recording"), edit_effects.of_examples),
     "samples": (("label", "model_id"), None),
-    "thresholds": (("label", "model_id"), consequences.of_threshold),
+    "thresholds": (("label", "model_id"), edit_effects.of_threshold),
 }
 
 
@@ -67,17 +67,15 @@ class Edit:
         (columns, follow), before = _TABLES[table], self.rows(table, key)
         self.database.execute(f"DELETE FROM {table} WHERE {_has_key(table)}", key)
         for given in rows:
-            row = given | dict(zip(columns, key, strict=True))
-            query = f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
-            self.database.execute(query, row)
+            insert_row(self.database, table, given | dict(zip(columns, key, strict=True)))
         after = self.rows(table, key)
         self.entry.replacements.append(_Replacement(table, key, before, after))
         if follow:
             follow(self.database, key, before, after)
 
     def set_accepted(self, events: Iterable[int], accepted: bool) -> None:
-        """Whether these clips are among the examples that their cluster's name or mark rests on."""
-        changed = consequences.set_keep(self.database, KEEP_NAMED, accepted, events)
+        """Add these clips to the examples that their cluster's name rests on, or take them out."""
+        changed = edit_effects.set_keep(self.database, KEEP_NAMED, accepted, events)
         (self.entry.accepted if accepted else self.entry.released).extend(changed)
 
 
@@ -110,7 +108,7 @@ def undo(database: Database, token: str) -> None:
             inverse.put(each.table, each.key, each.before)
         inverse.set_accepted(entry.accepted, False)
         inverse.set_accepted(entry.released, True)
-        inverse.set_accepted(consequences.unmarked_examples(database, clusters), False)
+        inverse.set_accepted(edit_effects.unmarked_examples(database, clusters), False)
         # The token stays, so that neither the edit nor its undoing can happen again.
         empty = msgspec.json.encode(_Entry())
         database.execute("UPDATE edits SET entry = ? WHERE token = ?", (empty, token))

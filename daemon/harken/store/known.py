@@ -19,12 +19,17 @@ _COLUMNS = """recordings.id, key, source, file, rate_hz, channels, start_time, t
 _SITES = "JOIN sites ON sites.id = site"
 _SELECT_FILES = f"""SELECT {_COLUMNS}, path, bytes, modified_ns, files.n_filled AS file_filled
     FROM files JOIN recordings ON recordings.id = recording {_SITES}"""
-_LARGEST_OFFSET_S = 15 * 3600
+_LARGEST_OFFSET_S = 15 * 3600  # no time zone is further than this from UTC
 
 
 @dataclass(eq=False, kw_only=True)
 class KnownRecording:
-    """`id` is None until it is stored, and `n_filled` until it has been read to its end."""
+    """A recording as the ledger knows it.
+
+    `id` is None until it is stored. `clock` is the start time as the recorder wrote it. `n_filled`
+    is its length in samples without any zeros at the end, and None until it has been read to its
+    end.
+    """
 
     id: int | None
     key: str
@@ -72,7 +77,7 @@ class KnownRecordings:
     def files_like(
         self, probe: bytes, modified_ns: int, clock: StartTime | None
     ) -> list[KnownFile]:
-        """Files with these bytes and this time of last change, those of the same time first."""
+        """Files with this probe and time of last change. Those that start at `clock` come first."""
         query = f"""{_SELECT_FILES} WHERE probe = ? AND modified_ns = ?
             AND files.n_filled IS NOT NULL LIMIT 64"""
         files = list(map(_file, self._execute(query, (probe, modified_ns))))
@@ -83,7 +88,7 @@ class KnownRecordings:
         return list(map(_file, self._execute(query, (known.id,))))
 
     def with_head(self, head: bytes, clock: StartTime | None) -> Iterator[KnownRecording]:
-        """Those that begin alike, and whose time is unknown or may be `clock`'s."""
+        """The recordings with this first sound, whose time is unknown or may be `clock`'s."""
         query = f"SELECT {_COLUMNS} FROM recordings {_SITES} WHERE head = :head"
         parameters: dict[str, object] = {"head": head}
         if clock:
@@ -137,9 +142,8 @@ class KnownRecordings:
 
 
 def _recording(row: Row) -> KnownRecording:
-    row_id, key, source, file, rate_hz, channels, start, time_source, clock, head, n_filled = row[
-        :11
-    ]
+    row_id, key, source, file, rate_hz, channels, start, time_source = row[:8]
+    clock, head, n_filled = row[8:11]
     recording = Recording(
         source=source,
         site=row["site"],

@@ -16,13 +16,14 @@ from harken.levels.bands import MAX_BANDS
 DAY_S, HOUR_S = 86_400, 3600
 STEP_DB = 0.5  # of the histogram
 _WIDTH = 1 + MAX_BANDS
+# The histogram runs from the meter's floor up to 300 dB, above any calibrated level.
 _LOWEST_DB, _N_STEPS = -200, 1000
 _NO_LEVEL = -32_768
 _COLUMNS = "time, end_s - start_s, sensitivity_db, centi_db"
 
 
 class Series(NamedTuple):
-    """Levels that can share a picture. Calibrated ones never mix with those that are not."""
+    """The levels of one site and channel. Calibrated ones never mix with those that are not."""
 
     site: int
     channel: int
@@ -30,7 +31,10 @@ class Series(NamedTuple):
 
 
 class Sums:
-    """Columns of `column_s` from Unix time `start`. A minute counts in that of its start."""
+    """Sums of levels in columns of `column_s` from Unix time `start`.
+
+    A minute counts wholly in the column in which it starts.
+    """
 
     def __init__(self, start: float, column_s: float, n_columns: int) -> None:
         self.start, self.column_s = start, column_s
@@ -50,20 +54,20 @@ class Sums:
         levels_db, seconds = levels_db[minutes, bands], np.array(durations_s)[minutes]
         cells = self._columns_of(np.array(times))[minutes] * _WIDTH + bands
         steps = np.rint((levels_db - _LOWEST_DB) / STEP_DB).clip(0, _N_STEPS - 1).astype(int)
-        for total, places, amounts in (
+        for total, indices, amounts in (
             (self.seconds, cells, seconds),
             (self.energies, cells, seconds * 10 ** (levels_db / 10)),
             (self.histogram, bands * _N_STEPS + steps, seconds),
         ):
-            total += np.bincount(places, amounts, total.size).reshape(total.shape)
+            total += np.bincount(indices, amounts, total.size).reshape(total.shape)
 
     def add_day(self, day: int, hours: bytes, histogram: bytes) -> None:
         seconds, energies = np.frombuffer(hours, "<f4").reshape(2, 24, _WIDTH)
         columns = self._columns_of(day * DAY_S + HOUR_S * np.arange(24.0))
         np.add.at(self.seconds, columns, seconds.astype(float))
         np.add.at(self.energies, columns, energies.astype(float))
-        places, amounts = np.frombuffer(histogram, "<f4").reshape(2, -1)
-        self.histogram[places.astype(int)] += amounts
+        indices, amounts = np.frombuffer(histogram, "<f4").reshape(2, -1)
+        self.histogram[indices.astype(int)] += amounts
 
     def means_db(self) -> Doubles:
         """The level of the mean square, shaped (columns, bands). NaN where nothing was measured."""
@@ -101,9 +105,9 @@ def summarise_days(database: Connection, site: int, channel: int, days: Iterable
             if rows := _minutes(database, series, day * DAY_S, (day + 1) * DAY_S):
                 sums = Sums(day * DAY_S, HOUR_S, 24)
                 sums.add_minutes(rows)
-                places = np.flatnonzero(sums.histogram)
+                indices = np.flatnonzero(sums.histogram)
                 hours = np.array([sums.seconds, sums.energies], "<f4").tobytes()
-                histogram = np.array([places, sums.histogram[places]], "<f4").tobytes()
+                histogram = np.array([indices, sums.histogram[indices]], "<f4").tobytes()
                 span = (rows[0][0], rows[-1][0] + rows[-1][1])
                 database.execute(
                     "INSERT INTO level_days VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

@@ -9,7 +9,7 @@ import numpy as np
 
 from harken.arrays import Integers
 from harken.store.database import Database
-from harken.store.entries import ReportedClass, Settings
+from harken.store.entries import AnalysisSettings, ReportedClass
 
 _COUNTED = """analyses JOIN recordings ON recordings.id = recording
     JOIN sites ON sites.id = site"""
@@ -17,7 +17,7 @@ _SPAN = np.dtype([("site", "i4"), ("settings", "i4"), ("start_s", "f8"), ("end_s
 
 
 class Listening(NamedTuple):
-    """The spans that one site heard with one `Settings`, in Unix milliseconds. They may overlap."""
+    """The spans that one site heard with the same settings, in Unix ms. They may overlap."""
 
     settings: int
     starts_ms: Integers
@@ -85,7 +85,7 @@ def recording_marks(database: Database) -> set[str]:
     return {mark for (mark,) in database.execute(query)}
 
 
-def read_settings(database: Database) -> dict[int, Settings]:
+def read_settings(database: Database) -> dict[int, AnalysisSettings]:
     """Those of the analyses that count, by id."""
 
     @cache  # with a range model each site has its own settings, all with the same long list
@@ -95,7 +95,7 @@ def read_settings(database: Database) -> dict[int, Settings]:
     query = "SELECT * FROM settings WHERE id IN (SELECT settings FROM analyses WHERE counted)"
     same = ("key", "model", "model_id", "mixture", "score_floor", "options", "expected")
     return {
-        row["id"]: Settings(
+        row["id"]: AnalysisSettings(
             **{column: row[column] for column in same},
             band_hz=(row["low_hz"], row["high_hz"]),
             classes=classes_in(row["classes"]),

@@ -13,12 +13,12 @@ from harken.store import annotations, schema
 from harken.store.analyses import Analyses
 from harken.store.clips import stable_random
 from harken.store.format_1_files import Revision
+from harken.store.migration_from_2 import upgrade_format_2
 from harken.store.saving import clock_columns
-from harken.store.upgrade import upgrade_format_2
 
 _REBUILT = ("runs", "recordings", "effort", "events", "clips", "labels")
 _UNCHANGED = ("cluster_merges", "cluster_notes", "mixtures", "clusters", "tallies")
-_FIRST_EVENTS = 3
+_FIRST_EVENTS = 3  # two passes that begin with the same events are taken for one recording
 
 _SELECT_OLD_RECORDINGS = """
 SELECT *, coalesce(
@@ -79,7 +79,7 @@ class _FromFormat1:
 
     def run(self) -> None:
         self._make_tables()
-        heard_twice = self._move_recordings()
+        analysed_twice = self._move_recordings()
         schema.run_script(self._database, _COPY_ROWS)
         self._move_clips()
         for table in (*(f"old_{each}" for each in _REBUILT), "moves"):
@@ -89,11 +89,10 @@ class _FromFormat1:
         analyses = Analyses(self._database)
         analyses.tally_effort_afresh()
         analyses.tallies.add_totals()
-        for recording, chosen in heard_twice.items():
+        for recording, chosen in analysed_twice.items():
             analyses.count_only(next(a for a in analyses.of_recording(recording) if a.id == chosen))
         analyses.tallies.write()
-        for (recording,) in self._execute("SELECT DISTINCT recording FROM annotations").fetchall():
-            annotations.apply_to_recording(self._database, recording)
+        annotations.apply_to_all(self._database)
 
     def _make_tables(self) -> None:
         query = "SELECT name FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL"
@@ -101,8 +100,8 @@ class _FromFormat1:
             self._execute(f'DROP INDEX "{name}"')
         for table in _REBUILT:
             self._execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-        for statement in schema.TABLES.split(";"):
-            if statement.strip() and statement.split()[2] not in _UNCHANGED:
+        for name, statement in schema.definitions(schema.TABLES).items():
+            if name not in _UNCHANGED:
                 self._execute(statement)
         schema.run_script(
             self._database,
@@ -121,7 +120,7 @@ class _FromFormat1:
                 # The attempts at one revision of a watched file share its events.
                 attempt = (row["file"], row["revision"]) if row["revision"] else row["id"]
                 recordings[self._identity(row)][attempt].append(row)
-        heard_twice = {}
+        analysed_twice = {}
         for attempts in recordings.values():
             passes = list(attempts.values())
             best = max(passes, key=lambda rows: (_is_finished(rows), rows[-1]["id"]))
@@ -129,8 +128,8 @@ class _FromFormat1:
             for rows in sorted(passes, key=lambda rows: rows is best):
                 analysis = self._add_analysis(recording, rows)
             if len(passes) > 1:
-                heard_twice[recording] = analysis
-        return heard_twice
+                analysed_twice[recording] = analysis
+        return analysed_twice
 
     def _identity(self, row: Row) -> Hashable:
         """Equal for rows that are surely one recording."""

@@ -42,10 +42,11 @@ class Group:
 
 
 class Groups:
-    """Joins clusters by a person's merges, and then by the CRP's: (mixture, survivor, other).
+    """Which clusters count as one, and under what name.
 
-    A name passes to whatever its cluster joins. Where a person has told two clusters apart by
-    name, a merge by the CRP does not join them.
+    A person's merges are applied first, and then the CRP's, each given as (mixture, survivor,
+    other). A name passes to whatever its cluster joins. If a person has given two clusters
+    different names, a merge by the CRP does not join them.
     """
 
     def __init__(self, notes: Iterable[Note], merges: Iterable[tuple[str, int, int]]) -> None:
@@ -76,7 +77,11 @@ class Groups:
         unit.merged_from = None if unit.cluster == own_number else own_number
 
     def name_stored(self, unit: Cluster, *, follow_crp: bool) -> None:
-        """Without `follow_crp`, the CRP's merges renumber only what people have noted."""
+        """As `name_unit`, for a unit that is read from the store.
+
+        Without `follow_crp`, it is renumbered only if a person has named, marked or merged its
+        group.
+        """
         group = self._groups.get((unit.mixture, unit.merged_from or unit.cluster))
         if group or unit.merged_from or unit.name or unit.noise:
             self.name_unit(unit, renumber=bool(group and (follow_crp or group.is_noted)))
@@ -116,8 +121,8 @@ def read_groups(database: sqlite3.Connection) -> Groups:
     return Groups(read_notes(database), read_merges(database))
 
 
-class Naming:
-    """The daemon's copy: the store's thread brings it notes, and the analysis brings it merges."""
+class LiveNames:
+    """The daemon's `Groups`. The store's thread updates the notes, and the analysis the merges."""
 
     def __init__(self) -> None:
         self.notes: list[Note] = []

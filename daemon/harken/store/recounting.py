@@ -1,6 +1,7 @@
-"""When the detections at a new threshold begin, for tables that only count them.
+"""The start times of the detections at a new threshold, for tables that only count them.
 
-It is `redetection` for a whole season: the same stretches, found in arrays of many recordings.
+It finds the same detections as `redetection`, but in arrays that hold many recordings at once,
+which is fast enough for a whole season.
 """
 
 import json
@@ -12,11 +13,11 @@ import numpy as np
 
 from harken.arrays import Doubles, Floats, Integers
 from harken.species.detections import MAX_STRETCH_S, minute_of
-from harken.store.annotations import Sound, read_answers
+from harken.store.annotations import SoundSpan, read_answers
 from harken.store.database import Database
-from harken.store.entries import Settings
+from harken.store.entries import AnalysisSettings
 from harken.store.listening import read_settings
-from harken.store.results import Query
+from harken.store.query import Query
 from harken.window_scores import WindowColumns
 
 # These bound the memory.
@@ -39,11 +40,11 @@ ORDER BY site, analyses.settings, analyses.id
 
 
 class Starts(NamedTuple):
-    """Some dated detections of one site: for each, its place in `labels` and its Unix time."""
+    """Some dated detections of one site: for each, its index in `labels` and its Unix time."""
 
     site: str
     labels: Sequence[str]
-    places: Integers
+    indices: Integers
     times: Doubles
 
 
@@ -65,8 +66,8 @@ def redetected_starts(
         for first in range(0, len(analyses), _ANALYSES_AT_ONCE):
             some = analyses[first : first + _ANALYSES_AT_ONCE]
             stretches = _stretches(_passing(database, some, np.array(given, np.float32)))
-            places = stretches["class"].copy()
-            counts = stretches["score"].astype(np.float64).round(4) >= least[places]
+            indices = stretches["class"].copy()
+            counts = stretches["score"].astype(np.float64).round(4) >= least[indices]
             for analysis in some if query.reviews == "apply" else ():
                 if (recording := recordings[analysis]) in answered:
                     own = np.flatnonzero(stretches["analysis"] == analysis)
@@ -74,10 +75,10 @@ def redetected_starts(
                         counts[own[at]] = label is not None
                         if label is not None:
                             labels += [label] * (label not in labels)
-                            places[own[at]] = labels.index(label)
+                            indices[own[at]] = labels.index(label)
             times = stretches["start_time"] + stretches["start_s"]
             counts &= (earliest <= times) & (times < latest)
-            yield Starts(site, labels, places[counts], times[counts])
+            yield Starts(site, labels, indices[counts], times[counts])
 
 
 def _passing(database: Database, analyses: list[int], thresholds: Floats) -> np.ndarray:
@@ -115,24 +116,23 @@ def _stretches(passing: np.ndarray) -> np.ndarray:
         opens |= column[:-1] != column[1:]
     firsts = np.flatnonzero(np.append(True, opens))
     stretches = windows[firsts]
-    stretches["start_s"] = np.maximum(stretches["start_s"], minutes[firsts] * MAX_STRETCH_S).round(
-        4
-    )
+    minute_starts_s = minutes[firsts] * MAX_STRETCH_S
+    stretches["start_s"] = np.maximum(stretches["start_s"], minute_starts_s).round(4)
     stretches["end_s"] = np.maximum.reduceat(windows["end_s"], firsts)
     stretches["score"] = np.maximum.reduceat(windows["score"], firsts)
     return stretches
 
 
 def _answers(
-    database: Database, recording: int, settings: Settings, stretches: np.ndarray
+    database: Database, recording: int, settings: AnalysisSettings, stretches: np.ndarray
 ) -> Iterator[tuple[int, str | None]]:
-    """The place of each stretch that has an answer, and the label that it counts for, if any."""
+    """The index of each stretch that has an answer, and the label that it counts for, if any."""
     answers, labels = read_answers(database, recording), {each.label for each in settings.classes}
     is_near = np.zeros(len(stretches), np.bool_)
     for each in answers.annotations:
         is_near |= (stretches["start_s"] < each.end_s) & (stretches["end_s"] > each.start_s)
     for at in np.flatnonzero(is_near).tolist():
-        _, channel, place, _, start_s, end_s, _ = stretches[at].tolist()
-        sound = Sound(channel, start_s, end_s, *settings.classes[place][:2])
+        _, channel, class_index, _, start_s, end_s, _ = stretches[at].tolist()
+        sound = SoundSpan(channel, start_s, end_s, *settings.classes[class_index][:2])
         if answer := answers.for_sound(sound, model=settings.model, model_labels=labels):
             yield at, None if answer.verdict == "rejected" else answer.new_label or sound.label

@@ -12,7 +12,7 @@ from harken.store.events import utc_time
 from harken.window_scores import unpack_windows
 
 if TYPE_CHECKING:
-    from harken.store.results import CountedAnalysis
+    from harken.store.counted import CountedAnalysis
 
 
 def redetect(

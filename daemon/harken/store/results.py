@@ -5,46 +5,27 @@ This is the view that exports and reports read, with people's answers and names 
 
 import heapq
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Collection, Iterable, Iterator
 from math import inf
-from typing import Literal, NamedTuple
 
-import msgspec
 from msgspec.structs import asdict
 
-from harken.audio.recording import Recording
 from harken.errors import HarkenError
 from harken.messages import Cluster, Detection, Event, Level, Numbering
-from harken.store.annotations import LONGEST_SOUND_S, Annotation, Sound, Verdict, read_answers
+from harken.store.annotations import LONGEST_SOUND_S, Annotation, SoundSpan, Verdict, read_answers
 from harken.store.clusters import accepted_units
+from harken.store.counted import CountedAnalysis, Effort, read_counted_analyses, read_effort
 from harken.store.database import Database
 from harken.store.entries import ReportedClass
 from harken.store.events import EventReader, utc_time
 from harken.store.labels import Labels
 from harken.store.levels import read_levels
 from harken.store.naming import read_groups
-from harken.store.sites import read_sites
+from harken.store.query import Query
 from harken.store.thresholds import REACHES_THRESHOLD, Applied, read_thresholds
 
-Reviews = Literal["apply", "all", "only", "ignore"]
-# The threshold for a class, or None to keep the one that it was analysed with.
-Rethreshold = Callable[[ReportedClass], float | None]
-_USUAL_THRESHOLD = 0.5
-
-
-class Effort(msgspec.Struct, tag="effort", tag_field="type"):
-    """A span in which a source was really heard. `time` is that of `start_s`."""
-
-    source: str
-    file: str | None
-    channels: int
-    start_s: float
-    end_s: float
-    time: datetime | None
-    model: str
-    site: str
+_Answered = tuple[Event, Annotation | None]  # an event, and the answer that holds for it
+_FORMAT_1_THRESHOLD = 0.5  # that release's default
 
 
 class ReviewedDetection(Detection, kw_only=True, tag="detection"):
@@ -58,47 +39,9 @@ class ReviewedUnit(Cluster, kw_only=True, tag="cluster"):
     verdict: Verdict
 
 
-class CountedAnalysis(NamedTuple):
-    """`first_time` and `last_time` bound the start time, which a live source's clock corrects."""
-
-    id: int
-    recording_id: int
-    key: str
-    recording: Recording
-    duration_s: float
-    first_time: float | None
-    last_time: float | None
-    settings: int
-    model: str
-    finished: bool
-    problem: str | None
-    head: bytes | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Query:
-    """Events that start from `since` and before `until`. With neither, undated ones too."""
-
-    types: tuple[str, ...] = ("detection", "cluster")
-    since: datetime | None = None
-    until: datetime | None = None
-    reviews: Reviews = "apply"
-    rethreshold: Rethreshold | None = None
-    each_window: bool = False  # a detection for each window, where window scores were kept
-    # Number units as their cluster's card does. It is for tables, whose rows people count.
-    follow_merges: bool = False
-
-    @property
-    def is_timed(self) -> bool:
-        return bool(self.since or self.until)
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        since, until = self.since, self.until
-        return (since.timestamp() if since else -inf), (until.timestamp() if until else inf)
-
-
 class Results:
+    """The results that a query selects. Give it a snapshot, as from `database.reading`."""
+
     def __init__(self, database: Database, query: Query) -> None:
         self._database = database
         self._query = query
@@ -127,38 +70,17 @@ class Results:
 
     def analyses(self, keys: Collection[str] | None = None) -> list[CountedAnalysis]:
         """Those that reach into the range: all, as stored, or those of `keys`, in that order."""
-        rows = self._database.execute(
-            """SELECT analyses.id, recording, recordings.key, source, file, rate_hz,
-                channels, recordings.start_time, time_source,
-                coalesce(duration_s, max(end_s), 0) AS duration_s,
-                coalesce(min(effort.start_time), recordings.start_time) AS first_time,
-                coalesce(max(effort.start_time), recordings.start_time) AS last_time,
-                analyses.settings, model, finished, problem, head, sites.name AS site
-            FROM analyses JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
-            JOIN settings ON settings.id = analyses.settings
-            LEFT JOIN effort ON analysis = analyses.id WHERE counted GROUP BY analyses.id"""
-        )
-        names = ("source", "file", "rate_hz", "channels", "time_source", "site")
-        sites = read_sites(self._database)
-        every = (
-            CountedAnalysis(
-                row[0],
-                row[1],
-                row[2],
-                Recording(
-                    **{n: row[n] for n in names},
-                    start_time=utc_time(row["start_time"]),
-                    zone=sites[row["site"]].zone,
-                ),
-                *row[9:-1],
-            )
-            for row in rows
-        )
-        found = {each.key: each for each in every if not self.is_timed or self._reaches(each)}
+        found = {each.key: each for each in read_counted_analyses(self._database, self._query)}
         return [found[key] for key in (found if keys is None else keys) if key in found]
 
+    def effort(self) -> Iterator[Effort]:
+        return read_effort(self._database, self._query)
+
     def events(self) -> Iterator[Event]:
-        """As published or, with a range, in time order; at a new threshold, by recording."""
+        """All events in the order of publishing; with a range of times, in order of time.
+
+        At a new threshold, or with only the reviewed ones, they come recording by recording.
+        """
         query = self._query
         if query.rethreshold or query.reviews == "only":
             return (event for each in self.analyses() for event in self.events_of(each))
@@ -189,7 +111,7 @@ class Results:
         return self._corrected(events)
 
     def levels_of(self, analysis: CountedAnalysis) -> Iterator[Level]:
-        """None unless the query asks for them. They get new numbers."""
+        """Its sound levels, if the query asks for them. They get a new `run` and `seq`."""
         query = self._query
         if "level" not in query.types or query.reviews == "only":
             return
@@ -223,51 +145,7 @@ class Results:
                 )
         return warnings
 
-    def effort(self) -> Iterator[Effort]:
-        """Cut to the range."""
-        earliest, latest = self._query.bounds
-        for (
-            source,
-            file,
-            channels,
-            start_s,
-            end_s,
-            start_time,
-            model,
-            site,
-        ) in self._database.execute(
-            """SELECT source, file, channels, start_s, end_s, effort.start_time, model, sites.name
-            FROM effort JOIN analyses ON analyses.id = analysis
-            JOIN recordings ON recordings.id = recording JOIN sites ON sites.id = site
-            JOIN settings ON settings.id = analyses.settings
-            WHERE counted AND (NOT ?1
-                OR (effort.start_time + end_s > ?2 AND effort.start_time + start_s < ?3))
-            ORDER BY recording, start_s""",
-            (self._query.is_timed, earliest, latest),
-        ):
-            time = None
-            if start_time is not None:
-                start_s, end_s = (
-                    max(start_s, earliest - start_time),
-                    min(end_s, latest - start_time),
-                )
-                time = utc_time(start_time + start_s)
-            yield Effort(
-                source, file, channels, round(start_s, 4), round(end_s, 4), time, model, site
-            )
-
-    def _reaches(self, analysis: CountedAnalysis) -> bool:
-        if analysis.first_time is None or analysis.last_time is None:
-            return False
-        earliest, latest = self._query.bounds
-        end_time = analysis.last_time + analysis.duration_s
-        return end_time + LONGEST_SOUND_S * (not analysis.finished) > earliest and (
-            analysis.first_time < latest
-        )
-
-    def _stored(
-        self, clauses: str, parameters: tuple[float, ...] = ()
-    ) -> Iterator[tuple[Event, Annotation | None]]:
+    def _stored(self, clauses: str, parameters: tuple[float, ...] = ()) -> Iterator[_Answered]:
         events = self._reader.select(clauses, parameters)
         for event_id, event in events:
             answer = self._verdicts.get(event_id)
@@ -275,7 +153,7 @@ class Results:
                 event = ReviewedUnit(**asdict(event), verdict="confirmed")
             yield event, answer
 
-    def _redetected(self, analysis: CountedAnalysis) -> Iterator[tuple[Event, Annotation | None]]:
+    def _redetected(self, analysis: CountedAnalysis) -> Iterator[_Answered]:
         from harken.store.redetection import redetect  # loads the model's libraries
 
         (classes, _), (earliest, latest) = self._settings(analysis), self._query.bounds
@@ -289,7 +167,7 @@ class Results:
                 each.time and earliest <= each.time.timestamp() < latest
             ):
                 self._numbering.stamp(each)
-                sound = Sound(
+                sound = SoundSpan(
                     each.channel, each.start_s, each.end_s, each.label, each.scientific_name
                 )
                 answer = answers.for_sound(sound, model=analysis.model, model_labels=labels)
@@ -297,9 +175,9 @@ class Results:
                     yield each, answer
 
     def _filtered(
-        self, analysis: CountedAnalysis, events: Iterable[tuple[Event, Annotation | None]]
-    ) -> Iterator[tuple[Event, Annotation | None]]:
-        """For an analysis of format 1, which has no window scores."""
+        self, analysis: CountedAnalysis, events: Iterable[_Answered]
+    ) -> Iterator[_Answered]:
+        """Apply a new threshold to detections of format 1, which kept no window scores."""
         rethreshold = self._query.rethreshold or (lambda _: None)
         least = {each.label: rethreshold(each) or 0 for each in self._settings(analysis)[0]}
         for event, answer in events:
@@ -307,8 +185,8 @@ class Results:
                 yield event, answer
 
     def _with_unmatched_answers(
-        self, analysis: CountedAnalysis, events: Iterable[tuple[Event, Annotation | None]]
-    ) -> Iterator[tuple[Event, Annotation | None]]:
+        self, analysis: CountedAnalysis, events: Iterable[_Answered]
+    ) -> Iterator[_Answered]:
         """Add the sounds that a person has answered for, and that this analysis did not find."""
         matched = set()
         for event, answer in events:
@@ -336,7 +214,8 @@ class Results:
                 self._numbering.stamp(detection)
                 yield detection, answer
 
-    def _corrected(self, events: Iterable[tuple[Event, Annotation | None]]) -> Iterator[Event]:
+    def _corrected(self, events: Iterable[_Answered]) -> Iterator[Event]:
+        """Apply people's answers and the clusters' names, and drop what `reviews` leaves out."""
         reviews = self._query.reviews
         for event, answer in events:
             if reviews == "ignore":
@@ -396,19 +275,4 @@ class Results:
         query = """SELECT min(score) FROM events WHERE label IS NOT NULL AND counted AND analysis IN
             (SELECT analyses.id FROM analyses JOIN settings ON settings.id = analyses.settings
             WHERE score_floor IS NULL)"""
-        return min(self._database.execute(query).fetchone()[0] or 0, _USUAL_THRESHOLD)
-
-
-def omissions(database: Database, query: Query) -> list[str]:
-    """What the user should know that these results lack."""
-    files = """SELECT count(*) FROM analyses JOIN recordings ON recordings.id = recording
-        WHERE counted AND file IS NOT NULL AND """
-    notes = []
-    if n := database.execute(files + "NOT finished").fetchone()[0]:
-        notes.append(f"{n} file(s) have not been analysed to their end")
-    if query.is_timed and (n := database.execute(files + "start_time IS NULL").fetchone()[0]):
-        notes.append(
-            f"{n} file(s) have no known time, so a range of time leaves them out; "
-            "if their times only lack a zone, analyse them again with --timezone"
-        )
-    return notes
+        return min(self._database.execute(query).fetchone()[0] or 0, _FORMAT_1_THRESHOLD)

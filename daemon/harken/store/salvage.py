@@ -16,7 +16,9 @@ from harken.store.levels import LevelWriter
 
 _DRAFT_FOLDER = ".salvage"
 _ROWS_AT_ONCE = 10_000
-_MAX_FAILURES = 1 << 16  # in a row, which strides over some 30 million rows
+# Reading a table ends after this many failures in a row, which step over some 30 million rows.
+_MAX_FAILURES = 1 << 16
+# Make a placeholder for each parent row that was lost, and drop the rows that can have none.
 _STAND_INS = """
 INSERT INTO runs SELECT run, 'lost-' || run, min(id) - 1, max(id) FROM events
 WHERE run NOT IN (SELECT id FROM runs) GROUP BY run;
@@ -81,7 +83,7 @@ def salvage(state: Path) -> Path:
 
 
 def _copy_readable(path: Path, draft: Path) -> None:
-    """In the damaged database's own format."""
+    """Copy every row that can be read, keeping the damaged database's own format."""
     with closing(connect(path, "ro")) as source, closing(connect(draft, "rwc")) as target:
         # SQLite would otherwise refuse all of a file that has been cut short.
         source.execute("PRAGMA writable_schema = ON")
@@ -133,5 +135,4 @@ def _mend(database: sqlite3.Connection) -> None:
     analyses.tally_afresh()
     analyses.tallies.write()
     LevelWriter(database).summarise_afresh()
-    for (recording,) in database.execute("SELECT DISTINCT recording FROM annotations").fetchall():
-        annotations.apply_to_recording(database, recording)
+    annotations.apply_to_all(database)

@@ -9,15 +9,16 @@ from harken.store.model_classes import ModelClass, detections_of, n_detections
 
 # A commoner class is thinned at random to about this many before anything else is done.
 _MAX_POPULATION = 20_000
-# A multiplicative hash: from 0 to 1, and unrelated to anything about the event.
+# Knuth's multiplicative hash, scaled to run from 0 to 1. It is unrelated to the event itself.
 RANDOM_SHARE_OF_ID = "(events.id * 2654435761 % 4294967296) / 4294967296.0"
 
 
 class Population(NamedTuple):
-    """Each of `scores` stands for `weight` detections, those under an applied threshold included.
+    """The detections of one class, from which a sample is drawn.
 
-    `candidates` have audio, and an equal chance to be here. They are ids with scores, by site and
-    then by time.
+    Each of `scores` stands for `weight` detections, those under an applied threshold included.
+    `candidates` are the ones that have audio, and each had an equal chance to be here. They are ids
+    with scores, in order of site and then of time.
     """
 
     scores: list[float]
@@ -31,18 +32,16 @@ class Member(NamedTuple):
     verdict: Verdict | None
 
 
-class Sample(NamedTuple):
+class CheckedSample(NamedTuple):
     drawn_time: float
-    population: list[
-        tuple[float, float]
-    ]  # scores, each with the number of detections it stands for
+    population: list[tuple[float, float]]  # each score, and how many detections it stands for
     members: list[Member]
 
 
 def read_population(database: Database, of: ModelClass) -> Population:
     total = n_detections(database, of)
     share = min(1, _MAX_POPULATION / max(1, total))
-    # The quota has deleted no clip whose lot lies above this, so those are a fair sample.
+    # The quota has deleted no clip with a random merit above this, so those are a fair sample.
     row = database.execute("SELECT lot FROM deleted_lots WHERE label = ?", (of.label,)).fetchone()
     kept_share = min(share, 1 - row[0]) if row else share
     parameters = of._asdict() | {"share": share, "kept": kept_share}
@@ -70,7 +69,7 @@ def read_population(database: Database, of: ModelClass) -> Population:
     return Population(scores, total / max(1, len(scores)), [each[-2:] for each in candidates])
 
 
-def read_sample(database: Database, of: ModelClass) -> Sample | None:
+def read_sample(database: Database, of: ModelClass) -> CheckedSample | None:
     query = "SELECT * FROM samples WHERE label = ? AND model_id = ?"
     if not (row := database.execute(query, of).fetchone()):
         return None
@@ -80,7 +79,9 @@ def read_sample(database: Database, of: ModelClass) -> Sample | None:
         LEFT JOIN annotations ON annotations.id = annotation ORDER BY json_each.key""",
         (row["members"],),
     )
-    return Sample(row["drawn_time"], json.loads(row["population"]), [Member(*m) for m in members])
+    return CheckedSample(
+        row["drawn_time"], json.loads(row["population"]), [Member(*m) for m in members]
+    )
 
 
 def sampled_classes(database: Database) -> list[ModelClass]:

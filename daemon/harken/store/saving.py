@@ -13,22 +13,22 @@ from harken.messages import ClusterChange
 from harken.store import annotations
 from harken.store.analyses import Analyses, AnalysisRow
 from harken.store.clip_batch import ClipBatch
-from harken.store.database import Database, transaction
+from harken.store.database import Database, insert_row, transaction
 from harken.store.entries import (
     Analysis,
+    AnalysisSettings,
     Batch,
     Begun,
     Calibrated,
     CarriedOver,
+    CountedAgain,
     Entry,
     FileSeen,
     Finished,
-    Measured,
+    LevelMeasured,
     Outdated,
+    Published,
     Recognised,
-    Recounted,
-    Saved,
-    Settings,
     SiteSpeech,
     unix_time,
 )
@@ -117,7 +117,7 @@ class _Transaction:
 
     def _save_entry(self, entry: Entry) -> None:
         match entry:
-            case Saved():
+            case Published():
                 self._save_event(entry)
             case Begun(analysis):
                 key = (self._settings_id(analysis.settings), self._row(analysis).id)
@@ -127,7 +127,7 @@ class _Transaction:
             case Outdated(analysis, event_ids):
                 self._clips.remove_of(event_ids, recording=self._row(analysis).recording)
                 self._analyses.delete_events(self._row(analysis), event_ids)
-            case Measured(analysis, level):
+            case LevelMeasured(analysis, level):
                 self._levels.add(self._row(analysis).recording, level)
             case Calibrated(key, sensitivity_db):
                 self._levels.calibrate(self._recording_id(key) or 0, sensitivity_db)
@@ -141,7 +141,7 @@ class _Transaction:
                 )
             case Recognised():
                 self._recognise(entry)
-            case Recounted(key, settings):
+            case CountedAgain(key, settings):
                 for row in self._analyses.of_recording(self._recording_id(key) or 0):
                     if row.model_id == settings.model_id:
                         self._analyses.count_only(row)
@@ -158,7 +158,7 @@ class _Transaction:
                 self._database.executemany(query, notes)
                 self._database.executemany(_INSERT_MERGE, merges)
 
-    def _save_event(self, saved: Saved) -> None:
+    def _save_event(self, saved: Published) -> None:
         analysis, event, excerpt = saved
         row, fields = self._row(analysis), asdict(event)
         self._last_id = self._base_id + event.seq
@@ -214,10 +214,8 @@ class _Transaction:
             self._analyses.count_only(row)
 
     def _recognise(self, entry: Recognised) -> None:
-        recording, query = (
-            entry.recording,
-            "SELECT id, site, start_time FROM recordings WHERE key = ?",
-        )
+        recording = entry.recording
+        query = "SELECT id, site, start_time FROM recordings WHERE key = ?"
         if not (row := self._execute(query, (entry.key,)).fetchone()):
             return
         facts = {"id": row["id"], "file": recording.file, "time_source": recording.time_source}
@@ -234,7 +232,11 @@ class _Transaction:
                 self._analyses.set_start_time(row["id"], unix_time(recording))
 
     def _row(self, analysis: Analysis) -> AnalysisRow:
-        """A recording has one analysis for each model. Its first counts from the start."""
+        """The row of an analysis, which is added if need be.
+
+        A recording has one for each model. Its first is counted at once, and a later one only when
+        it has been finished.
+        """
         if analysis not in self._rows:
             recording = self._recording_id(analysis.key) or self._add_recording(analysis)
             rows = self._analyses.of_recording(recording)
@@ -263,16 +265,15 @@ class _Transaction:
             "time_source": recording.time_source,
             "head": analysis.head,
         }
-        query = f"INSERT INTO recordings ({', '.join(row)}) VALUES (:{', :'.join(row)})"
-        return self._execute(query, row).lastrowid or 0
+        return insert_row(self._database, "recordings", row)
 
-    def _settings_id(self, settings: Settings) -> int:
+    def _settings_id(self, settings: AnalysisSettings) -> int:
         if settings.key not in self._settings_ids:
             row = self._execute("SELECT id FROM settings WHERE key = ?", (settings.key,)).fetchone()
             self._settings_ids[settings.key] = row[0] if row else self._add_settings(settings)
         return self._settings_ids[settings.key]
 
-    def _add_settings(self, settings: Settings) -> int:
+    def _add_settings(self, settings: AnalysisSettings) -> int:
         query = "INSERT OR REPLACE INTO labels VALUES (?, ?, ?)"
         self._database.executemany(query, (each[:3] for each in settings.classes))
         names = (settings.key, settings.model, settings.model_id, settings.mixture)

@@ -162,6 +162,11 @@ CREATE VIEW results AS
 """
 
 
+def definitions(script: str) -> dict[str, str]:
+    """Each `CREATE` statement of a script, by the name of its table, index or view."""
+    return {each.split()[2]: each for each in script.split(";") if each.strip()}
+
+
 def run_script(database: sqlite3.Connection, script: str) -> None:
     """Unlike `executescript`, this stays inside the caller's transaction."""
     for statement in script.split(";"):

@@ -10,7 +10,7 @@ from harken.speech.detector import holds_speech
 from harken.state_folder import CLIPS_FOLDER
 from harken.store.clips import SPEECH_WITHHELD
 from harken.store.database import Database, reading, transaction, wait_for_others
-from harken.store.sounds import Sounds, StoredClip
+from harken.store.sounds import ClipFinder, StoredClip
 
 _CLIP_NAME = re.compile(r"[0-9a-f]+-\d+\.(flac|wav)")
 
@@ -33,7 +33,7 @@ def unchecked_files(state: Path) -> list[UncheckedFile]:
     # A daemon commits a row before it writes the file, so the files are listed first.
     files = set(_clip_files(state))
     with reading(state) as database:
-        clips = [each for each in Sounds(database, state).listed() if not each.is_original]
+        clips = [each for each in ClipFinder(database, state).listed() if not each.is_original]
     found = [UncheckedFile(each.path, each) for each in clips if each.path and each.may_hold_speech]
     lost = files - {each.path for each in clips}
     return found + [UncheckedFile(path, None) for path in sorted(lost)]

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from harken.audio.files import AudioFile
 from harken.audio.recording import source_name
-from harken.audio.sites import absolute, card_folder, distinct_names
+from harken.audio.sites import card_folder, distinct_names
+from harken.paths import absolute
 from harken.store.entries import Entry
 from harken.store.site_table import SiteTable
 from harken.store.sites import Site, SiteFolder
@@ -21,11 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class SiteFinder:
-    """`defaults` holds the zone and position that were given for the whole run.
+    """Finds the sites of one run, and gathers in `entries` what the store must be told of them.
 
-    `places` holds the positions of single sources, which come before it.
-
-    `entries` gathers what the store is yet to be told.
+    `defaults` holds the zone and position that were given for the whole run. `places` holds the
+    positions of single sources, which overrule it.
     """
 
     def __init__(
@@ -109,6 +109,10 @@ class SiteFinder:
         return self._use(self.named(name).filled_from(found))
 
     def named(self, name: str) -> Site:
+        """The site of this name, from the table, the run's options and the store, in that order.
+
+        For a site whose folder a table has ever listed, the store comes before the options.
+        """
         if name not in self._in_use:
             stored, given = self._stored.get(name, Site(name)), replace(self._defaults, name=name)
             if place := self._places.get(name):

@@ -7,11 +7,11 @@ from dataclasses import astuple, fields, replace
 from pathlib import Path
 
 from harken.audio.recording import source_name
-from harken.audio.sites import absolute
 from harken.config import time_zone
 from harken.errors import HarkenError
-from harken.formats.delimited import NumberReader, Row, read_table
+from harken.formats.delimited import NumberReader, TableRow, read_table
 from harken.names import name_key
+from harken.paths import absolute
 from harken.store.sites import Site
 
 MAX_SITES = 100_000
@@ -58,10 +58,10 @@ def read_site_table(path: Path | None) -> SiteTable:
         log.info("%s: these columns are not used: %s", path, ", ".join(unused))
     numbers = NumberReader(path, (row[columns[name]] for row in table.rows for name in _LIMITS))
 
-    def cell(row: Row, name: str) -> str:
+    def cell(row: TableRow, name: str) -> str:
         return "" if row[columns[name]].lower() in _NOT_GIVEN else row[columns[name]]
 
-    def number(row: Row, name: str) -> float | None:
+    def number(row: TableRow, name: str) -> float | None:
         if not (text := cell(row, name).upper()):
             return None
         side = next((each for each in _HEMISPHERES[name] if each in (text[0], text[-1])), "")

@@ -19,7 +19,7 @@ _COUNTED = "analyses JOIN spaces USING (settings) WHERE counted"
 
 
 class Sketches(NamedTuple):
-    """Some rows of one space, joined. `firsts` has the first record of each."""
+    """Some rows of `sketches`, joined. `firsts` has the index in `records` at which each begins."""
 
     records: np.ndarray
     firsts: Integers
@@ -61,7 +61,7 @@ def read_sketches(database: Connection, space: SketchSpace) -> Iterator[Sketches
     spellings = json.dumps([each for each in texts if SketchSpace.from_json(each) == space])
     rows, n_bytes = [], 0
     for row in database.execute(query, (spellings,)):
-        if not len(row[2]) % RECORD.itemsize:  # or it was salvaged, and is damaged
+        if not len(row[2]) % RECORD.itemsize:  # a salvaged row may be damaged
             rows.append(row)
             n_bytes += len(row[2])
         if n_bytes >= _BYTES_AT_ONCE:

@@ -29,15 +29,15 @@ from harken.store.clips import (
     position_columns,
     span_row,
 )
+from harken.store.counted import CountedAnalysis
 from harken.store.database import Database, reading
 from harken.store.events import EventReader, utc_time
 from harken.store.naming import read_groups
-from harken.store.results import CountedAnalysis
 from harken.store.samples import RANDOM_SHARE_OF_ID
 
 NOT_KEPT = "No clip kept"
 OUT_OF_REACH = "The original file is out of reach"
-_LISTENING_CONTEXT_S = 2.0
+_LISTENING_CONTEXT_S = 2.0  # on each side, for a person who reviews a sound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +86,7 @@ class StoredClip:
         return bool(self.verdict or self.name or self.noise)
 
     @property
-    def place(self) -> tuple[float, float, int]:
+    def span_in_file(self) -> tuple[float, float, int]:
         """The start, end and channel (from 0) of the clip in `path`."""
         start_s, channel = (self.offset_s, self.channel - 1) if self.is_original else (0.0, 0)
         return start_s, start_s + self.duration_s, channel
@@ -99,7 +99,7 @@ class StoredClip:
             return None
         try:
             modified_ns = self.path.stat().st_mtime_ns
-            is_spoken = _is_spoken_in(self.path, modified_ns, self.rate_hz, *self.place)
+            is_spoken = _is_spoken_in(self.path, modified_ns, self.rate_hz, *self.span_in_file)
         except OSError:
             return OUT_OF_REACH if self.is_original else NOT_KEPT
         except AudioError as error:
@@ -114,7 +114,7 @@ class StoredClip:
         refusal = self.missing if keep_speech else self.refusal()
         if refusal or self.path is None:
             raise AudioError(refusal)
-        start_s, end_s, channel = self.place
+        start_s, end_s, channel = self.span_in_file
         with AudioFile(self.path, rate_hz=self.rate_hz) as audio:
             samples = span_of(audio, start_s, end_s, channel=channel)
         if not len(samples):
@@ -130,7 +130,7 @@ def _is_spoken_in(
     with AudioFile(path, rate_hz=rate_hz) as audio:
         rate_hz = audio.rate_hz
         samples = span_of(audio, start_s - CONTEXT_S, end_s + CONTEXT_S, channel=channel)
-    # Damage just before the clip would cut that short, and leave the clip itself unheard.
+    # Damage in the context before the clip ends the reading there, so read the clip alone.
     if len(samples) < (end_s - max(0.0, start_s - CONTEXT_S)) * rate_hz - 1:
         samples = read_span(path, start_s, end_s, channel=channel, rate_hz=rate_hz)
     if not len(samples):
@@ -138,7 +138,9 @@ def _is_spoken_in(
     return holds_speech(samples, rate_hz)
 
 
-class Sounds:
+class ClipFinder:
+    """Finds the audio of events and spans. It caches what it learns, so make one for each job."""
+
     def __init__(self, database: Database, state: Path) -> None:
         self._database = database
         self._state = state
@@ -331,7 +333,9 @@ def stored_clips(state: Path) -> list[StoredClip]:
     """Every clip whose file is there, oldest first. A daemon may be running."""
     with reading(state) as database:
         return [
-            each for each in Sounds(database, state).listed() if each.path and not each.is_original
+            each
+            for each in ClipFinder(database, state).listed()
+            if each.path and not each.is_original
         ]
 
 
@@ -342,7 +346,7 @@ def training_clips(state: Path, *, n_archived: int) -> list[StoredClip]:
     examples are not, since they may be its name's sound or another.
     """
     with reading(state) as database:
-        sounds = Sounds(database, state)
+        sounds = ClipFinder(database, state)
         answered = {event for (event,) in database.execute("SELECT event FROM annotations")}
         sample = database.execute(
             f"""SELECT id FROM events WHERE label IS NOT NULL AND counted AND archived

@@ -1,6 +1,8 @@
 """Running totals of events and effort, so that a page never has to count a season's rows.
 
-A row of `tallies` is one UTC day in quarters of an hour, which fit every time zone.
+Time is divided into slots of a quarter of an hour, which fit every time zone. A row of `tallies`
+has the slots of one UTC day for one `subject` (a label or cluster) in one `scope` (a site, all
+sites, or a mixture).
 """
 
 from collections import Counter, defaultdict
@@ -25,6 +27,7 @@ ALL_SITES = ""
 Kind = Literal["label", "cluster", "effort", "total", "archived"]
 
 _SLOT_TYPE = np.dtype("<i4")
+_ROW_BYTES = SLOTS_PER_DAY * _SLOT_TYPE.itemsize
 _UNDATED_DAY = -1_000_000  # its first slot counts the events of unknown time
 UNDATED_SLOT = _UNDATED_DAY * SLOTS_PER_DAY
 _SLOT_MS = 1000 * SLOT_S
@@ -102,7 +105,7 @@ class Tallies:
         query = "SELECT slots FROM tallies WHERE (kind, scope, day, subject) = (?, ?, ?, ?)"
         for key, changes in self._slots.items():
             row = execute(query, key).fetchone()
-            slots = np.frombuffer(bytearray(row[0] if row else 4 * SLOTS_PER_DAY), _SLOT_TYPE)
+            slots = np.frombuffer(bytearray(row[0] if row else _ROW_BYTES), _SLOT_TYPE)
             for slot, change in changes.items():
                 slots[slot] += change
             execute(_SET_SLOTS, (*key, slots.tobytes()))
@@ -152,11 +155,11 @@ def read_counts(
         slots = slots[:, max(0, -offset) :][:, : len(columns)]
         starts = np.flatnonzero(np.diff(columns, prepend=-1))
         numbers = np.array([rows.setdefault(each, len(rows)) for each in subjects])
-        places = (numbers[:, None], columns[starts])
-        pieces.append((places, np.add.reduceat(slots, starts, axis=1, dtype=np.int64)))
+        indices = (numbers[:, None], columns[starts])
+        pieces.append((indices, np.add.reduceat(slots, starts, axis=1, dtype=np.int64)))
     table = np.zeros((len(rows), n_columns), np.int64)
-    for places, sums in pieces:
-        table[places] += sums
+    for indices, sums in pieces:
+        table[indices] += sums
     return Counts(rows, table)
 
 

@@ -9,7 +9,8 @@ from sqlite3 import Connection
 
 Applied = dict[str, dict[str, float]]  # by the model's id, and then by label
 
-# For a query of `events`. The `+` has the model looked up only for a score that may be too low.
+# A condition for a query of `events`. The `+` makes SQLite test the score first, so that it looks
+# up an event's model only if the score may be too low.
 REACHES_THRESHOLD = """NOT EXISTS (SELECT 1 FROM thresholds
     WHERE thresholds.label = events.label AND events.score < threshold AND +thresholds.model_id =
         (SELECT model_id FROM analyses JOIN settings ON settings.id = analyses.settings

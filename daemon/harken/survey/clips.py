@@ -11,8 +11,8 @@ from harken.formats.tables import csv_lines
 from harken.messages import Cluster, Detection
 from harken.result_files import writing
 from harken.store.clips import encode_clip
-from harken.store.results import CountedAnalysis
-from harken.store.sounds import Sounds
+from harken.store.counted import CountedAnalysis
+from harken.store.sounds import ClipFinder
 
 _INDEX_COLUMNS = (
     *("clip", "site", "local_time", "label", "score", "verdict", "original_label"),
@@ -23,7 +23,7 @@ _MAX_PART_BYTES = 70
 
 
 def write_clips(
-    table: Path, sounds: Sounds, events: Iterable[tuple[CountedAnalysis, Detection | Cluster]]
+    table: Path, sounds: ClipFinder, events: Iterable[tuple[CountedAnalysis, Detection | Cluster]]
 ) -> Counter[str | None]:
     """Write a table of the clips, and each one beside it.
 

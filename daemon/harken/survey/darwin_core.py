@@ -15,7 +15,8 @@ import msgspec
 
 from harken.formats.tables import csv_lines
 from harken.messages import Detection
-from harken.store.results import CountedAnalysis, ReviewedDetection
+from harken.store.counted import CountedAnalysis
+from harken.store.results import ReviewedDetection
 from harken.survey.attribution import Attribution
 from harken.survey.effort import SurveyEffort
 from harken.survey.record import ExportRecord, encode_record

@@ -10,7 +10,7 @@ from harken.arrays import Booleans, Doubles, Integers
 from harken.errors import HarkenError
 from harken.store.calendar import Calendar
 from harken.store.database import Database
-from harken.store.entries import Settings
+from harken.store.entries import AnalysisSettings
 from harken.store.listening import (
     Listening,
     count_recordings,
@@ -18,7 +18,7 @@ from harken.store.listening import (
     read_settings,
     read_undated_listening,
 )
-from harken.store.results import Query
+from harken.store.query import Query
 from harken.store.sites import Site, read_sites
 
 # Such a gap is mostly the work of a recorder whose clock began again in 1970 or 2000.
@@ -99,7 +99,9 @@ class SurveyEffort:
         return {named.label for classes in lists.values() for named in classes}
 
 
-def _could_report(settings: Settings, classes: Sequence[int], times_ms: Integers) -> Booleans:
+def _could_report(
+    settings: AnalysisSettings, classes: Sequence[int], times_ms: Integers
+) -> Booleans:
     """Whether the range model allowed each class at each time, shaped (classes, times)."""
     if settings.expected is None:
         return np.ones((len(classes), len(times_ms)), np.bool_)

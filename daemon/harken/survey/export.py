@@ -11,9 +11,11 @@ from harken.errors import HarkenError
 from harken.formats.destination import check_not_audio, is_folder
 from harken.messages import Cluster, Detection
 from harken.result_files import Coverage, check_replaceable, writing
+from harken.store.counted import CountedAnalysis
 from harken.store.database import Database
 from harken.store.listening import recording_marks
-from harken.store.results import CountedAnalysis, Query, Results
+from harken.store.query import Query
+from harken.store.results import Results
 from harken.survey.attribution import Attribution
 from harken.survey.effort import SurveyEffort
 from harken.survey.record import ExportRecord, recorded
@@ -89,12 +91,12 @@ def export_clips(
     labels: set[str] | None,
     record: ExportRecord,
 ) -> None:
-    from harken.store.sounds import Sounds  # loads the speech detector's libraries
+    from harken.store.sounds import ClipFinder  # loads the speech detector's libraries
     from harken.survey.clips import write_clips
 
     events = _events(Results(database, query), labels)
     with recorded(str(folder / _CLIP_TABLE), lambda: record):
-        outcomes = write_clips(folder / _CLIP_TABLE, Sounds(database, state), events)
+        outcomes = write_clips(folder / _CLIP_TABLE, ClipFinder(database, state), events)
     log.info("wrote %d clip(s) in %s", outcomes.pop(None, 0), folder)
     for reason, n_missing in outcomes.most_common(5):
         log.warning("%d clip(s) were not written: %s", n_missing, reason)

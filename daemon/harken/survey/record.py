@@ -11,10 +11,12 @@ import msgspec
 
 from harken.formats.destination import is_folder
 from harken.result_files import check_replaceable, writing
+from harken.store.counted import CountedAnalysis
 from harken.store.database import Database
-from harken.store.entries import ReportedClass, Settings
+from harken.store.entries import AnalysisSettings, ReportedClass
 from harken.store.listening import count_recordings, read_settings
-from harken.store.results import CountedAnalysis, Query, Results
+from harken.store.query import Query
+from harken.store.results import Results
 from harken.store.thresholds import Applied
 from harken.version import __version__
 
@@ -54,13 +56,13 @@ class ExportRecord(msgspec.Struct, kw_only=True):
 def make_record(
     command: str,
     options: Mapping[str, Any],
-    n_recordings: Mapping[tuple[str, Settings], int],
+    n_recordings: Mapping[tuple[str, AnalysisSettings], int],
     *,
     threshold_of: _ThresholdOf = lambda each, model_id: each.threshold,
     notes: list[str],
 ) -> ExportRecord:
     """`n_recordings` is by site and settings."""
-    sites_of: dict[Settings, dict[str, int]] = defaultdict(dict)
+    sites_of: dict[AnalysisSettings, dict[str, int]] = defaultdict(dict)
     for site, settings in sorted(n_recordings, key=lambda each: (each[0], each[1].key)):
         sites_of[settings][site] = n_recordings[site, settings]
     return ExportRecord(
@@ -126,7 +128,7 @@ def record_path(output: str) -> Path | None:
 
 
 def _analysis(
-    settings: Settings, sites: dict[str, int], threshold_of: _ThresholdOf
+    settings: AnalysisSettings, sites: dict[str, int], threshold_of: _ThresholdOf
 ) -> AnalysisRecord:
     # A store of format 1 did not note its thresholds, which are then 0.
     thresholds = {

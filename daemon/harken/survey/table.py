@@ -16,7 +16,8 @@ from harken.store.database import Database
 from harken.store.detections import corrections
 from harken.store.labels import Labels
 from harken.store.listening import read_settings
-from harken.store.results import Query, Results
+from harken.store.query import Query
+from harken.store.results import Results
 from harken.store.sites import Site
 from harken.store.tallies import ALL_SITES
 from harken.survey.effort import SurveyEffort

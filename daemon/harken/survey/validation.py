@@ -11,7 +11,7 @@ from harken.store import samples
 from harken.store.database import Database
 from harken.store.journal import editing
 from harken.store.model_classes import ModelClass
-from harken.store.samples import Sample
+from harken.store.samples import CheckedSample
 from harken.survey.precision import MIN_ANSWERS, SCORE_EDGES, PrecisionFit, score_bins
 from harken.survey.sample import sample_order
 
@@ -19,7 +19,7 @@ from harken.survey.sample import sample_order
 class Validation(NamedTuple):
     """`fit` is None while there are too few answers."""
 
-    sample: Sample
+    sample: CheckedSample
     n_answers: int
     n_right: int
     fit: PrecisionFit | None

@@ -28,7 +28,7 @@ from harken.messages import encode
 from harken.store.database import Database, begin_snapshot, open_for_notes, open_for_reading
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
-from harken.store.sounds import Sounds, StoredClip
+from harken.store.sounds import ClipFinder, StoredClip
 from harken.web import (
     changes,
     check,
@@ -134,7 +134,7 @@ class Dashboard:
         return Guard(app, self._token)
 
     def _reader(
-        self, path: str, query: type[T], read: Callable[[Database, T, Sounds], Any]
+        self, path: str, query: type[T], read: Callable[[Database, T, ClipFinder], Any]
     ) -> Route:
         def answer(request: Request) -> Response:
             wanted = _parse(request.query_params, query)
@@ -148,7 +148,7 @@ class Dashboard:
         self,
         path: str,
         body: type[T],
-        ask: Callable[[Database, T, Sounds], Any],
+        ask: Callable[[Database, T, ClipFinder], Any],
         open_database: Callable[[Path], Database | None] = open_for_reading,
     ) -> Route:
         """For a change, or a question that is too large or too costly for a GET."""
@@ -245,12 +245,12 @@ class Dashboard:
         content, name = media.download(clip)
         return _RangedResponse(content, filename=name)
 
-    def _sounds(self, database: Database) -> Sounds:
+    def _sounds(self, database: Database) -> ClipFinder:
         assert self._state
-        return Sounds(database, self._state)
+        return ClipFinder(database, self._state)
 
 
-def _examples(database: Database, wanted: _Cluster, sounds: Sounds) -> object:
+def _examples(database: Database, wanted: _Cluster, sounds: ClipFinder) -> object:
     return gallery.examples(database, wanted.mixture, wanted.cluster, sounds)
 
 

@@ -12,7 +12,7 @@ from harken.store.database import Database
 from harken.store.labels import Labels
 from harken.store.model_classes import class_of
 from harken.store.naming import read_groups
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.survey.validation import draw_sample
 
 Id = Annotated[int, Meta(ge=0, le=1 << 53)]
@@ -24,14 +24,14 @@ class Change(msgspec.Struct, kw_only=True):
 
     edit: Token | None = None
 
-    def make(self, database: Database, sounds: Sounds) -> dict[str, Any] | None:
+    def make(self, database: Database, sounds: ClipFinder) -> dict[str, Any] | None:
         raise NotImplementedError
 
 
 class Undo(Change, kw_only=True):
     edit: Token
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         journal.undo(database, self.edit)
 
 
@@ -42,9 +42,9 @@ class Review(Change, kw_only=True):
     verdict: Verdict | None
     label: str = ""
     version: str | None = None
-    seen: edits.Answer | UnsetType = UNSET
+    seen: edits.Review | UnsetType = UNSET
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         if self.version and (clip := sounds.of_event(self.event)) and clip.key != self.version:
             raise HarkenError("this sound is no longer there: the store has been replaced")
         edits.review(
@@ -56,7 +56,7 @@ class Sample(Change, kw_only=True):
     label: str
     model: str | None = None
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         draw_sample(database, class_of(database, self.label, self.model), token=self.edit)
 
 
@@ -66,7 +66,7 @@ class Threshold(Change, kw_only=True):
     threshold: Annotated[float, Meta(gt=0, le=1)] | None
     seen: float | UnsetType | None = UNSET
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         edits.apply_threshold(
             database,
             self.label,
@@ -85,25 +85,25 @@ class _OfCluster(Change, kw_only=True):
 class Mark(_OfCluster, kw_only=True):
     name: str | None = None
     noise: bool = False
-    seen: edits.Mark | UnsetType = UNSET
+    seen: edits.ClusterMark | UnsetType = UNSET
 
-    def make(self, database: Database, sounds: Sounds) -> dict[str, Any]:
+    def make(self, database: Database, sounds: ClipFinder) -> dict[str, Any]:
         """Returns the name as it was stored, which may not be as it was typed."""
         cluster = (self.mixture, self.cluster)
         edits.mark_cluster(
             database, *cluster, name=self.name, noise=self.noise, seen=self.seen, token=self.edit
         )
         group = read_groups(database).of(*cluster)
-        return {"title": Labels(database).title(group.name), "mark": edits.Mark.of(group)}
+        return {"title": Labels(database).title(group.name), "mark": edits.ClusterMark.of(group)}
 
 
 class Merge(_OfCluster, kw_only=True):
     """`seen` has the marks of `cluster` and of `into`."""
 
     into: Id | None  # None separates it again
-    seen: tuple[edits.Mark, edits.Mark] | UnsetType = UNSET
+    seen: tuple[edits.ClusterMark, edits.ClusterMark] | UnsetType = UNSET
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         cluster = (self.mixture, self.cluster)
         if self.into is None:
             edits.separate_cluster(database, *cluster, token=self.edit)
@@ -115,9 +115,9 @@ class Merge(_OfCluster, kw_only=True):
 
 class Accept(_OfCluster, kw_only=True):
     events: list[Id]
-    seen: edits.Mark | UnsetType = UNSET
+    seen: edits.ClusterMark | UnsetType = UNSET
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         edits.accept_examples(
             database, self.mixture, self.cluster, self.events, seen=self.seen, token=self.edit
         )
@@ -126,7 +126,7 @@ class Accept(_OfCluster, kw_only=True):
 class Forget(Change, kw_only=True):
     label: str
 
-    def make(self, database: Database, sounds: Sounds) -> None:
+    def make(self, database: Database, sounds: ClipFinder) -> None:
         examples.forget(database, self.label, token=self.edit)
 
 
@@ -142,7 +142,7 @@ BY_PATH: dict[str, type[Change]] = {
 }
 
 
-def make(database: Database, change: Change, sounds: Sounds) -> dict[str, Any]:
+def make(database: Database, change: Change, sounds: ClipFinder) -> dict[str, Any]:
     return change.make(database, sounds) or {}
 
 
@@ -150,7 +150,7 @@ class TypedName(msgspec.Struct):
     text: str
 
 
-def match_name(database: Database, typed: TypedName, _: Sounds) -> dict[str, Any]:
+def match_name(database: Database, typed: TypedName, _: ClipFinder) -> dict[str, Any]:
     """What a name would mean if it were saved."""
     labels = Labels(database)
     match = labels.match(typed.text, suggest=True)

@@ -10,7 +10,7 @@ from harken.store.detections import site_totals
 from harken.store.labels import Labels
 from harken.store.model_classes import ModelClass, model_names, models_of, n_detections
 from harken.store.samples import Member, sampled_classes
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.store.thresholds import read_thresholds
 from harken.survey.precision import MIN_ANSWERS, PrecisionFit
 from harken.survey.validation import Validation, read_validation
@@ -33,7 +33,7 @@ class CheckFilter(msgspec.Struct, kw_only=True):
     skipped: str = ""
 
 
-def check_page(database: Database, wanted: CheckFilter, sounds: Sounds) -> dict[str, Any]:
+def check_page(database: Database, wanted: CheckFilter, sounds: ClipFinder) -> dict[str, Any]:
     labels, thresholds, names = Labels(database), read_thresholds(database), model_names(database)
 
     def describe_model(model_id: str, label: str) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def check_page(database: Database, wanted: CheckFilter, sounds: Sounds) -> dict[
 
 
 def _next_question(
-    database: Database, members: list[Member], wanted: CheckFilter, sounds: Sounds
+    database: Database, members: list[Member], wanted: CheckFilter, sounds: ClipFinder
 ) -> dict[str, Any]:
     skipped, missing = set(wanted.skipped.split(",")), None
     events = [each.event for each in members if each.event == wanted.event]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from harken.store.database import Database
-from harken.store.sounds import NOT_KEPT, Sounds
+from harken.store.sounds import NOT_KEPT, ClipFinder
 from harken.web.search import Amount, Span, span_clip
 
 _MAX_BOX_S = 10.0
@@ -32,7 +32,7 @@ class DrawnBox(msgspec.Struct, kw_only=True):
     high_hz: Amount
 
 
-def stored_span(database: Database, box: DrawnBox, sounds: Sounds) -> dict[str, Any]:
+def stored_span(database: Database, box: DrawnBox, sounds: ClipFinder) -> dict[str, Any]:
     """The `span` to search with, or else the `problem`."""
     if box.end_s - box.start_s > _MAX_BOX_S:
         return {"problem": f"Draw a box round one sound, of {_MAX_BOX_S:g} s at most"}

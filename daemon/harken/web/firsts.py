@@ -10,7 +10,7 @@ from harken.config import time_zone
 from harken.store.database import Database
 from harken.store.firsts import FirstHeard, event_of, periods_of, site_histories
 from harken.store.sites import read_sites
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.store.tallies import ALL_SITES, SLOT_S, filled_span, tallied_sites
 from harken.web.history import describe_detection
 
@@ -30,7 +30,7 @@ class FirstsFilter(msgspec.Struct, kw_only=True):
             raise ValueError(f"{self.day} is not a date that a station could have listened on")
 
 
-def firsts_page(database: Database, wanted: FirstsFilter, sounds: Sounds) -> dict[str, Any]:
+def firsts_page(database: Database, wanted: FirstsFilter, sounds: ClipFinder) -> dict[str, Any]:
     """`of_day` has the rarest kind first; `earlier` has the year's other firsts. Newest lead."""
     known, usual_zone = read_sites(database), time_zone(wanted.zone)
     sites = [each for each in tallied_sites(database) if wanted.source in (ALL_SITES, each)]

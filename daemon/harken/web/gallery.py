@@ -16,10 +16,10 @@ from harken.store.clusters import (
     new_examples,
 )
 from harken.store.database import Database
-from harken.store.edits import Mark
+from harken.store.edits import ClusterMark
 from harken.store.labels import Labels
 from harken.store.naming import Group, Groups, read_groups
-from harken.store.sounds import Sounds, StoredClip
+from harken.store.sounds import ClipFinder, StoredClip
 from harken.web.activity import Activity
 from harken.web.companions import companions
 from harken.web.faintness import is_faint
@@ -60,7 +60,7 @@ class _Totals:
         return "named" if self.group.name else "noise" if self.group.noise else "unnamed"
 
 
-def gallery(database: Database, wanted: GalleryFilter, sounds: Sounds) -> dict[str, Any]:
+def gallery(database: Database, wanted: GalleryFilter, sounds: ClipFinder) -> dict[str, Any]:
     mixtures = heard_mixtures(database)
     mixture = wanted.mixture or next(iter(mixtures), "")
     groups = read_groups(database)
@@ -98,7 +98,7 @@ def gallery(database: Database, wanted: GalleryFilter, sounds: Sounds) -> dict[s
 
 
 def examples(
-    database: Database, mixture: str, cluster: int, sounds: Sounds
+    database: Database, mixture: str, cluster: int, sounds: ClipFinder
 ) -> list[dict[str, Any]]:
     """Those that came after the cluster was named are first."""
     group = read_groups(database).of(mixture, cluster)
@@ -124,7 +124,7 @@ def _totals(database: Database, groups: Groups, mixture: str) -> list[_Totals]:
 
 
 def _card(
-    database: Database, totals: _Totals, groups: Groups, activity: Activity, sounds: Sounds
+    database: Database, totals: _Totals, groups: Groups, activity: Activity, sounds: ClipFinder
 ) -> dict[str, Any]:
     group, labels = totals.group, Labels(database)
     clips = sounds.of_events(best_examples(database, group, _JUDGED_EXAMPLES, rejected=False))
@@ -135,7 +135,7 @@ def _card(
         "cluster": group.cluster,
         "name": labels.title(group.name),
         "noise": group.noise,
-        "mark": Mark.of(group),
+        "mark": ClusterMark.of(group),
         "unused_name": labels.title(group.unused_name),
         "n_new": len(new_examples(database, group)),
         "merged": merged,

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from harken.config import time_zone
 from harken.errors import HarkenError
-from harken.store.calendar import MS_PER_HOUR, Calendar, detection_counts, hardly_listened_h
+from harken.store.calendar import MS_PER_HOUR, Calendar, detection_counts, min_effort_h
 from harken.store.database import Database
 from harken.store.detections import ListFilter, Order, Shown, listed_detections, read_detection
 from harken.store.labels import Labels
 from harken.store.sites import read_sites
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.store.tallies import SLOT_S, filled_span, read_undated, tallied_sites
 from harken.survey.overview import site_overviews
 from harken.web.media import describe_clip
@@ -79,7 +79,7 @@ def summary(database: Database, wanted: HistoryFilter) -> dict[str, Any]:
     period |= {
         "detections": chosen.sum(axis=0).tolist(),
         "hours": hours.round(7).tolist(),
-        "hardly_minutes": round(60 * hardly_listened_h(hours)),
+        "hardly_minutes": round(60 * min_effort_h(hours)),
         "chosen_hours": wanted.chosen_hours().tolist(),
         # A change of the clocks makes a cell longer or shorter than an hour.
         "odd_cells": [(int(cell), float(lengths[cell])) for cell in np.flatnonzero(lengths != 1)],
@@ -92,7 +92,7 @@ def summary(database: Database, wanted: HistoryFilter) -> dict[str, Any]:
     return page | {"calendar": period, "species": species}
 
 
-def detections(database: Database, wanted: ListPart, sounds: Sounds) -> dict[str, Any]:
+def detections(database: Database, wanted: ListPart, sounds: ClipFinder) -> dict[str, Any]:
     """The whole of what a page lists, so that no row can fall between two requests."""
     calendar, _ = _calendar(database, wanted)
     slots = None
@@ -124,7 +124,7 @@ def _calendar(database: Database, wanted: HistoryFilter) -> tuple[Calendar | Non
 
 
 def describe_detection(
-    database: Database, event: int, sounds: Sounds, *, with_context: bool = False
+    database: Database, event: int, sounds: ClipFinder, *, with_context: bool = False
 ) -> dict[str, Any] | None:
     """Without a `clip`, `missing` says why."""
     row, labels = read_detection(database, event), Labels(database)

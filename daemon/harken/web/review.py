@@ -11,7 +11,7 @@ import msgspec
 from harken.store.database import Database
 from harken.store.detections import n_waiting, nearest_unreviewed, reviewed_scores
 from harken.store.labels import Labels
-from harken.store.sounds import Sounds
+from harken.store.sounds import ClipFinder
 from harken.web.history import describe_detection
 
 QUEUE_LENGTH = 6
@@ -51,7 +51,7 @@ class _Record(msgspec.Struct):
         return (fmean(self.wrong) + fmean(self.right or [1])) / 2 if self.wrong else 0.0
 
 
-def review_page(database: Database, wanted: QueueFilter, sounds: Sounds) -> dict[str, Any]:
+def review_page(database: Database, wanted: QueueFilter, sounds: ClipFinder) -> dict[str, Any]:
     """The least known classes first, and of each the clip nearest to its boundary."""
     records: dict[str, _Record] = defaultdict(_Record)
     for label, score, verdict in reviewed_scores(database):

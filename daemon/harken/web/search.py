@@ -26,7 +26,7 @@ from harken.store.database import Database
 from harken.store.examples import TaughtSpan, taught_counts, teach
 from harken.store.labels import Labels
 from harken.store.naming import read_groups
-from harken.store.sounds import Sounds, StoredClip
+from harken.store.sounds import ClipFinder, StoredClip
 from harken.web.changes import Id, Token
 from harken.web.media import clip_place, describe_clip
 
@@ -101,7 +101,7 @@ class Searches:
         self._kept: deque[_Kept] = deque(maxlen=_KEPT_SEARCHES)
         self._one_at_a_time = threading.Lock()  # a station has its listening to do
 
-    def rank(self, database: Database, answered: Answered, sounds: Sounds) -> dict[str, Any]:
+    def rank(self, database: Database, answered: Answered, sounds: ClipFinder) -> dict[str, Any]:
         """The best hit of each bout that has no answer yet, since its repeats teach little."""
         key, _, ranker, example, description = self._search(database, answered, sounds)
         seen: list[TaughtSpan | Span] = [example]
@@ -122,7 +122,7 @@ class Searches:
                 break
         return description | {"search": key, "hits": hits}
 
-    def teach(self, database: Database, taught: Taught, sounds: Sounds) -> dict[str, Any]:
+    def teach(self, database: Database, taught: Taught, sounds: ClipFinder) -> dict[str, Any]:
         if sum(each.is_match for each in taught.answers) < MIN_YES_TO_TEACH:
             raise HarkenError(f"a class needs more: say yes to at least {MIN_YES_TO_TEACH} hits")
         kept = self._search(database, taught, sounds)
@@ -135,7 +135,7 @@ class Searches:
         )
         return {"title": Labels(database).title(label)}
 
-    def _search(self, database: Database, answered: Answered, sounds: Sounds) -> _Kept:
+    def _search(self, database: Database, answered: Answered, sounds: ClipFinder) -> _Kept:
         wanted = answered.example
         for kept in list(self._kept):
             if (kept.key, kept.wanted) == (answered.search, wanted):
@@ -178,7 +178,7 @@ def taught(database: Database, *_: object) -> list[dict[str, Any]]:
     ]
 
 
-def span_clip(span: Span, sounds: Sounds) -> StoredClip:
+def span_clip(span: Span, sounds: ClipFinder) -> StoredClip:
     if not (0 < span.end_s - span.start_s <= _MAX_SPAN_S and sounds.has(span.recording)):
         raise HarkenError("there is no such span")
     recording = sounds.recording_at(span.recording, span.start_s)
@@ -209,7 +209,7 @@ def _species(state: Path | None, loaded_ns: object) -> AnySpecies | None:
         return None
 
 
-def _example_clips(database: Database, wanted: Wanted, sounds: Sounds) -> list[StoredClip]:
+def _example_clips(database: Database, wanted: Wanted, sounds: ClipFinder) -> list[StoredClip]:
     if wanted.span:
         clips = [span_clip(wanted.span, sounds)]
     elif wanted.event is not None:

@@ -3,7 +3,14 @@
 from itertools import dropwhile
 from pathlib import Path
 
-from harken.formats.delimited import SEPARATORS, NumberReader, Row, data_rows, is_number, split_rows
+from harken.formats.delimited import (
+    SEPARATORS,
+    NumberReader,
+    TableRow,
+    data_rows,
+    is_number,
+    split_rows,
+)
 from harken_offline.datasets.records import Event, check_times
 
 
@@ -11,7 +18,9 @@ def audacity_separator(path: Path, text: str) -> str | None:
     """The separator that makes the first row below any title start with two numbers."""
     for separator in f"{SEPARATORS} ":
         rows = split_rows(path, text[:10_000], separator)
-        first = next((row for row in rows if row[1] and not row[0].startswith("#")), Row(0, []))
+        first = next(
+            (row for row in rows if row[1] and not row[0].startswith("#")), TableRow(0, [])
+        )
         if is_number(first[0]) and is_number(first[1]):
             return separator
     return None

@@ -8,8 +8,8 @@ from pathlib import Path
 from harken.errors import HarkenError
 from harken.formats.delimited import (
     NumberReader,
-    Row,
     Table,
+    TableRow,
     find_table,
     is_number,
     required_column,
@@ -136,7 +136,7 @@ def table_annotations(table: Table, *, label_column: str | None = None) -> Annot
     numeric = (start, end, low, high, offset)
     numbers = NumberReader(table.path, (row[column] for row in table.rows for column in numeric))
 
-    def number(row: Row, column: int | None) -> float:
+    def number(row: TableRow, column: int | None) -> float:
         meaning = table.header[column or 0]
         return numbers.number(row[column], line=row.line, meaning=meaning)
 
@@ -188,15 +188,17 @@ def _keep_shared_cells(
 
 
 def _merge_views(
-    rows: list[Row], selection: int | None, channel: int | None, start: int | None
-) -> list[Row]:
+    rows: list[TableRow], selection: int | None, channel: int | None, start: int | None
+) -> list[TableRow]:
     """Raven writes a selection once for each view, with some cells blank in each."""
     if selection is None:
         return rows
-    merged: dict[tuple[str, ...], Row] = {}
+    merged: dict[tuple[str, ...], TableRow] = {}
     for row in rows:
         key = (row[selection] or f"line {row.line}", row[channel], row[start])
         earlier = merged.get(key, row)
         width = max(len(row.cells), len(earlier.cells))
-        merged[key] = Row(earlier.line, [row[index] or earlier[index] for index in range(width)])
+        merged[key] = TableRow(
+            earlier.line, [row[index] or earlier[index] for index in range(width)]
+        )
     return list(merged.values())

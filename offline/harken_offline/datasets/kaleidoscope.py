@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
-from harken.formats.delimited import NumberReader, Row, Table, column_key, required_column
+from harken.formats.delimited import NumberReader, Table, TableRow, column_key, required_column
 
 IN_FILE = "IN FILE"
 _EVENT_HEADER = ["file", "start_s", "end_s", "channel"]
@@ -25,7 +25,7 @@ def as_events_table(table: Table, *, label_column: str | None) -> Table:
     cells = (row[column] for row in table.rows for column in (offset, duration))
     numbers = NumberReader(table.path, cells)
 
-    def number(row: Row, column: int) -> float:
+    def number(row: TableRow, column: int) -> float:
         return numbers.number(row[column], line=row.line, meaning=table.header[column])
 
     rows = []
@@ -37,5 +37,5 @@ def as_events_table(table: Table, *, label_column: str | None) -> Table:
         side = str(int(number(row, channel)) + 1) if channel is not None and row[channel] else ""
         for species in map(str.strip, row[label].split(",")):
             named = "" if column_key(species) in ("noid", "no_id") else species
-            rows.append(Row(row.line, [name, *times, side, named, *(row[at] for at in kept)]))
+            rows.append(TableRow(row.line, [name, *times, side, named, *(row[at] for at in kept)]))
     return replace(table, header=header + [table.header[at] for at in kept], rows=rows)

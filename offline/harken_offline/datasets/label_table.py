@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken.formats.delimited import Row, Table, column_key, is_number, read_table
+from harken.formats.delimited import Table, TableRow, column_key, is_number, read_table
 from harken.species import SoundClass
 from harken_offline.datasets.events import FILE_COLUMNS, find_label_column
 
@@ -60,9 +60,9 @@ def read_classes(path: Path) -> list[SoundClass]:
     return list(classes.values())
 
 
-def _tick_columns(table: Table, rows: list[Row]) -> dict[int, str]:
+def _tick_columns(table: Table, rows: list[TableRow]) -> dict[int, str]:
     """Columns that hold only ticks. A numbered one takes its name from a row above it."""
-    above = max([Row(0, []), *table.above_header], key=lambda row: len(set(row.cells)))
+    above = max([TableRow(0, []), *table.above_header], key=lambda row: len(set(row.cells)))
     ticked = {}
     for column, title in enumerate(table.header):
         name = (is_number(title) and above[column]) or title

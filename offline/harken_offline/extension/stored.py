@@ -126,7 +126,7 @@ def _labelled(
     if stored.verdict in ("rejected", "relabelled"):
         label = spellings.get(stored.new_label or "")
         absent = {proposed} - {label, None}
-    start_s, _, channel = stored.place
+    start_s, _, channel = stored.span_in_file
     clip = Clip(
         stored.path or Path(stored.key),
         _clip_name(stored),

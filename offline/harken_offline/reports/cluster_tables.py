@@ -78,11 +78,11 @@ def _spans_s(labelled: Labelled) -> list[list[float]]:
     return (spans_s if labelled.track.spans_s else spans_s.round(4)).tolist()
 
 
-def _annotations(labelled: Labelled) -> Iterator[annotations.Annotation]:
+def _annotations(labelled: Labelled) -> Iterator[annotations.LabelledBox]:
     for box, cluster in zip(
         labelled.boxes[:, :4].tolist(), labelled.clusters.tolist(), strict=True
     ):
-        yield annotations.Annotation._make((*box, str(cluster), labelled.track.channel + 1))
+        yield annotations.LabelledBox._make((*box, str(cluster), labelled.track.channel + 1))
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -13,10 +13,10 @@ from harken.store.detections import best_detections, reviewed_scores
 from harken.store.labels import Labels
 from harken.store.model_classes import ModelClass, model_names, models_of
 from harken.store.naming import read_groups
-from harken.store.results import Query, omissions
+from harken.store.query import Query, omissions
 from harken.store.samples import sampled_classes
 from harken.store.sites import Site, read_sites
-from harken.store.sounds import Sounds, StoredClip
+from harken.store.sounds import ClipFinder, StoredClip
 from harken.store.thresholds import read_thresholds
 from harken.survey.activity import read_activity
 from harken.survey.effort import SurveyEffort
@@ -59,7 +59,7 @@ def write_report(
 class _Report:
     def __init__(self, database: Database, state: Path) -> None:
         self._database = database
-        self._sounds = Sounds(database, state)
+        self._sounds = ClipFinder(database, state)
         self._labels = Labels(database)
         self._sites = read_sites(database)
         self._thresholds = read_thresholds(database)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from harken.arrays import Doubles
-from harken.store.calendar import hardly_listened_h
+from harken.store.calendar import min_effort_h
 from harken.survey.activity import SurveyActivity
 from harken.survey.precision import PrecisionFit
 from harken_offline.reports.charts import (
@@ -73,7 +73,7 @@ class SurveyCharts:
     def day(self, titles: Mapping[str, str]) -> Chart:
         counts = np.array([self._activity.detections[label].sum(axis=0) for label in titles])
         hours = self._activity.hours_listened.sum(axis=0)[None]
-        fill = np.where(hours < hardly_listened_h(hours), _HARDLY_FILL, 1)
+        fill = np.where(hours < min_effort_h(hours), _HARDLY_FILL, 1)
         pictures, scale = _heat(_ratio(counts, hours), fill, _RATE, by_row=True)
         return Chart(
             x_title="hour of the day, local time",
@@ -116,7 +116,7 @@ class SurveyCharts:
         """The share of each column's days with listening, or less if there was hardly any."""
         n_heard = self._columns(hours > 0)
         share = n_heard / self._columns(np.ones_like(hours))
-        is_hardly = self._columns(hours) < n_heard * hardly_listened_h(hours)
+        is_hardly = self._columns(hours) < n_heard * min_effort_h(hours)
         return np.where(is_hardly, np.minimum(share, _HARDLY_FILL), share)
 
     def _minutes(self, hours: Doubles) -> tuple[Doubles, Doubles]:

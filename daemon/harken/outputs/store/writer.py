@@ -15,8 +15,8 @@ from harken.outputs.base import Output
 from harken.state_folder import DATABASE_NAME, make_private
 from harken.store import database as db
 from harken.store.crp_state import SavedClusters
-from harken.store.entries import Batch, CarriedOver, Measured, Saved
-from harken.store.naming import Naming, read_merges, read_notes
+from harken.store.entries import Batch, CarriedOver, LevelMeasured, Published
+from harken.store.naming import LiveNames, read_merges, read_notes
 from harken.store.salvage import salvage
 from harken.store.saving import save_batch
 from harken.store.sites import Site, read_sites
@@ -52,7 +52,7 @@ class StoreWriter(Output):
         super().__init__("store")
         self.state = state
         self.saved_clusters: SavedClusters | None = None
-        self.naming = Naming()
+        self.naming = LiveNames()
         self.thresholds: Applied = {}
         self.n_edits = 0  # rises when a person may have changed something
         self._zones: dict[str, tzinfo] = {}
@@ -145,7 +145,9 @@ class StoreWriter(Output):
             batch.scores = {key: each for key, each in batch.scores.items() if key[0].head}
         if self._n_entries() >= MAX_PENDING_ENTRIES:
             kept = [
-                e for e in batch.entries if not isinstance(e, Saved | Measured) or e.analysis.head
+                e
+                for e in batch.entries
+                if not isinstance(e, Published | LevelMeasured) or e.analysis.head
             ]
             self.status.dropped += len(batch.entries) - len(kept)
             batch.entries = kept

@@ -16,7 +16,7 @@ from harken.species import SoundClass
 from harken.state_folder import DATABASE_NAME
 from harken.store.database import reading
 from harken.store.labels import Labels
-from harken.store.sounds import Sounds, stored_clips
+from harken.store.sounds import ClipFinder, stored_clips
 from harken_offline.datasets import Clip, load_dataset
 from harken_offline.datasets.layouts import has_label_table
 from harken_offline.discovery.tracks import Track, open_tracks
@@ -52,7 +52,7 @@ class _Found:
     def add_state(self, state: Path) -> None:
         with reading(state) as database:
             classes = [SoundClass(**each._asdict()) for each in Labels(database).known()]
-            self.files += Sounds(database, state).originals()
+            self.files += ClipFinder(database, state).originals()
         self.classes |= {each.label: each for each in classes}
         self.labelled += checked_clips([state], classes)
         for each in stored_clips(state):

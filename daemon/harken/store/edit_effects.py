@@ -40,6 +40,7 @@ def of_annotations(database: Database, key: Key, before: list[Row], after: list[
 
 
 def of_threshold(database: Database, key: Key, before: list[Row], after: list[Row]) -> None:
+    """Add to the tallies, or take from them, the detections between the old and new threshold."""
     old, new = (rows[0]["threshold"] if rows else 0 for rows in (before, after))
     of, tallies = ModelClass(*key), Tallies(database)
     for site, slot_time, count in database.execute(
@@ -64,6 +65,7 @@ def of_examples(database: Database, key: Key, before: list[Row], after: list[Row
 
 
 def examples_of(database: Database, group: Group) -> list[int]:
+    """The events of all the clips that a cluster has."""
     query = """SELECT event FROM clips
         WHERE mixture = ? AND cluster IN (SELECT value FROM json_each(?))"""
     rows = database.execute(query, (group.mixture, json.dumps(group.members)))
@@ -71,14 +73,14 @@ def examples_of(database: Database, group: Group) -> list[int]:
 
 
 def unmarked_examples(database: Database, clusters: Iterable[Key]) -> list[int]:
-    """Of those among these clusters that have neither a name nor a noise mark."""
+    """The examples of those among these clusters that have neither a name nor a noise mark."""
     groups = read_groups(database)
     unmarked = {group for each in clusters if not (group := groups.of(*each)).is_marked}
     return [event for group in unmarked for event in examples_of(database, group)]
 
 
 def set_keep(database: Database, bit: int, on: bool, events: Iterable[int]) -> list[int]:
-    """Returns the events whose clips it changed."""
+    """Set or clear one bit of these clips' `keep`. Returns the events whose clips it changed."""
     changing = "event IN (SELECT value FROM json_each(:events)) AND keep & :bit != :wanted"
     values = {"events": json.dumps(list(events)), "bit": bit, "wanted": bit * on}
     changed = database.execute(f"SELECT event FROM clips WHERE {changing}", values).fetchall()

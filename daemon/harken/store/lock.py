@@ -1,4 +1,4 @@
-"""One writer holds a state folder, and other processes reach it through that folder."""
+"""The lock that gives a state folder one writer, and the request that its daemon should reload."""
 
 import os
 import sqlite3
@@ -7,17 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken.state_folder import LOCK_NAME, make_private
+from harken.state_folder import LOCK_NAME, RELOAD_REQUEST, make_private
 
-_RELOAD_REQUEST = "reload"
 _RETRY_S = 0.05
 
 
-def lock_state(state: Path, *, patience_s: float = 1.0) -> ExitStack:
+def lock_state(state: Path, *, timeout_s: float = 1.0) -> ExitStack:
     """Claim a state folder until the result is closed, or its `with` block ends."""
     make_private(state)
     # `reload_daemon` holds the lock for an instant, and so do the workers of a run that was killed.
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + timeout_s
     while (lock := _lock(state)) is None:
         if time.monotonic() >= deadline:
             raise HarkenError(f"{state}: another harken daemon or run is using this state folder")
@@ -36,13 +35,13 @@ def reload_daemon(state: Path) -> bool:
     if (lock := _lock(state)) is not None:
         lock.close()
         return False
-    (state / _RELOAD_REQUEST).touch()
+    (state / RELOAD_REQUEST).touch()
     return True
 
 
 def take_reload_request(state: Path) -> bool:
     try:
-        (state / _RELOAD_REQUEST).unlink()
+        (state / RELOAD_REQUEST).unlink()
     except OSError:
         return False
     return True

@@ -41,6 +41,6 @@ def upgrade_format_2(database: Connection) -> None:
 
 def _create(database: Connection, names: tuple[str, ...]) -> None:
     """The tables, indexes and views of these names, as the present format has them."""
-    for statement in (schema.TABLES + schema.INDEXES).split(";"):
-        if statement.strip() and statement.split()[2] in names:
+    for name, statement in schema.definitions(schema.TABLES + schema.INDEXES).items():
+        if name in names:
             database.execute(statement)
