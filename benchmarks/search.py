@@ -27,7 +27,7 @@ from harken.retrieval import query as query_module
 from harken.retrieval.example import Limits, read_example
 from harken.retrieval.hits import DEFAULT_TOP, pool_size
 from harken.retrieval.pool import Pool
-from harken.retrieval.query import Query, best_windows
+from harken.retrieval.query import SearchQuery, best_windows
 from harken.retrieval.ranking import Ranker
 from harken.species.stage import score_signal
 
@@ -221,7 +221,7 @@ def quality(name: str, species, birdnet) -> None:
             continue
         files = list(dict.fromkeys(each.file for each in items))
         example = read_example(example_file, limits)
-        query = Query([example], species)
+        query = SearchQuery([example], species)
         pool = Pool(query, pool_size(DEFAULT_TOP))
         for source, file in enumerate(files):
             pool.add(query.scan(*audio(file), source=source, channel=1))

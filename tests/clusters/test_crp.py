@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from harken.clusters import Change, OnlineCRP
 from harken.clusters.components import NormalInverseWishart, Statistics
-from harken.clusters.memory import StateError
 from harken.clusters.part import Mixture
 from harken.clusters.separation import separation
+from harken.clusters.state import StateError
 from harken.clusters.upkeep import MAX_LEARNED_CLUSTERS
 from harken_offline.discovery.export import export_mixture
 from tests.clusters.sounds import singer_part

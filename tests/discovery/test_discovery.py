@@ -11,8 +11,8 @@ from harken_offline.discovery import discover, export
 from harken_offline.discovery.discover import Labelled, discover_units
 from harken_offline.discovery.fitting import FitSettings, join_overlapping
 from harken_offline.discovery.sample import RowSample
-from harken_offline.discovery.scale import survey_front_end
-from harken_offline.discovery.survey import find_scale
+from harken_offline.discovery.scale import trial_front_end
+from harken_offline.discovery.scale_search import find_scale
 from harken_offline.discovery.timeline import Timeline
 from harken_offline.discovery.tracks import Track, open_tracks
 from harken_offline.export import ExportError
@@ -41,7 +41,7 @@ def test_band_and_time_scale_follow_the_audio_from_whales_to_bats(tmp_path, spee
 
 @pytest.mark.parametrize("rate_hz", [500_000, 1_000_000])
 def test_the_slowest_scale_can_be_tried_at_the_highest_rates(rate_hz):
-    front_end = survey_front_end(2.0, rate_hz=rate_hz)
+    front_end = trial_front_end(2.0, rate_hz=rate_hz)
     assert front_end.frame_samples / front_end.rate_hz == pytest.approx(0.25, rel=0.02)
 
 

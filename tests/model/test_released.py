@@ -14,7 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from harken import load_model
-from harken.clusters.memory import mixture_digest
+from harken.clusters.state import mixture_digest
 from harken.model.file import fingerprint, save_model
 from harken.pipeline.clusterer import mixture_id
 from harken.species.stage import score_signal

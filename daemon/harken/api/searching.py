@@ -12,7 +12,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.rows import Rows
 from harken.model.file import Model
-from harken.retrieval.answers import Answer, meaning_of, read_answers
+from harken.retrieval.answers import HitAnswer, meaning_of, read_answers
 from harken.retrieval.example import example_of
 from harken.retrieval.hits import HIT_COLUMNS
 
@@ -73,7 +73,7 @@ def search(
     return Rows(hits, HIT_COLUMNS, problems=result.problems)
 
 
-def _answers(given: Any) -> list[Answer]:
+def _answers(given: Any) -> list[HitAnswer]:
     if given is None:
         return []
     if isinstance(given, str) or hasattr(given, "__fspath__"):
@@ -83,7 +83,7 @@ def _answers(given: Any) -> list[Answer]:
     )
     try:
         return [
-            Answer(
+            HitAnswer(
                 file if isinstance(file := row["file"], str) else None,
                 row["start_s"],
                 row["end_s"],

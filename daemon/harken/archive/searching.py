@@ -16,7 +16,7 @@ from harken.result_files import Coverage
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
 from harken.retrieval.pool import Pool
-from harken.retrieval.query import Query
+from harken.retrieval.query import SearchQuery
 from harken.retrieval.ranking import Ranker
 from harken.retrieval.stored import search_store
 from harken.store.database import reading
@@ -37,7 +37,12 @@ def plan_search(paths: Sequence[Path], config: Config, model: Model) -> Plan:
 
 
 def search_files(
-    query: Query, plan: Plan, *, top: int, workers: int | None, coverage: Coverage | None = None
+    query: SearchQuery,
+    plan: Plan,
+    *,
+    top: int,
+    workers: int | None,
+    coverage: Coverage | None = None,
 ) -> Search:
     """`coverage`, from `coverage_of`, is told of any file that cannot be read to its end."""
     pool, files = Pool(query, pool_size(top)), plan.files
@@ -70,7 +75,7 @@ def coverage_of(plan: Plan) -> Coverage:
 
 
 @contextmanager
-def searched_state(query: Query, state: Path, *, top: int) -> Iterator[Search]:
+def searched_state(query: SearchQuery, state: Path, *, top: int) -> Iterator[Search]:
     """The search can describe its hits only while the store is open."""
     with reading(state) as database:
         yield search_store(query, database, ClipFinder(database, state), top=top)

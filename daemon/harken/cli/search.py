@@ -15,10 +15,10 @@ from harken.formats.destination import check_not_audio, format_of
 from harken.model.file import Model
 from harken.model.station import given_model
 from harken.result_files import check_replaceable, writing
-from harken.retrieval.answers import Answer, read_answers
+from harken.retrieval.answers import HitAnswer, read_answers
 from harken.retrieval.example import Example, Limits, read_example
 from harken.retrieval.hits import DEFAULT_TOP, Hit, Search
-from harken.retrieval.query import Query
+from harken.retrieval.query import SearchQuery
 from harken.retrieval.tables import HIT_FORMATS, hits_table
 
 BOX_OPTIONS = ("start", "end", "low", "high", "channel")
@@ -89,7 +89,7 @@ def limits_of(arguments: argparse.Namespace, n_examples: int) -> list[Limits]:
 def find(
     arguments: argparse.Namespace,
     examples: Sequence[Example],
-    answers: Sequence[Answer],
+    answers: Sequence[HitAnswer],
     *,
     model: Model | None = None,
     format_name: str = "jsonl",
@@ -110,7 +110,7 @@ def find(
         check_not_audio(output)
         inputs = [*arguments.examples, arguments.answers, arguments.sites]
         check_replaceable(output, coverage, inputs=inputs)
-    query = Query(examples, model.species, gets_answers=bool(answers))
+    query = SearchQuery(examples, model.species, gets_answers=bool(answers))
     log.info("searching for %s", "; ".join(each.describe() for each in examples))
     with ExitStack() as stack:
         file = output and stack.enter_context(writing(output, coverage))

@@ -2,7 +2,7 @@
 
 from harken.clusters.crp import Assignment, OnlineCRP
 from harken.clusters.cutter import Unit, UnitCutter
-from harken.clusters.runs import Run, RunJoiner
+from harken.clusters.runs import FrameRun, RunJoiner
 from harken.clusters.upkeep import Change
 
-__all__ = ["Assignment", "Change", "OnlineCRP", "Run", "RunJoiner", "Unit", "UnitCutter"]
+__all__ = ["Assignment", "Change", "FrameRun", "OnlineCRP", "RunJoiner", "Unit", "UnitCutter"]

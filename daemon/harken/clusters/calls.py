@@ -15,11 +15,12 @@ import numpy as np
 from harken.arrays import Doubles, Floats
 
 MAX_CALL_FRAMES = 10_000
+# The rules below were chosen on the bat recordings of docs/figures/clusters.md.
 _MAX_PEAKS = 2000  # tried for one hop, the strongest first; this bounds the time that rain takes
 _MAX_GAP_SHARE = 0.25  # of the length so far: a long call may fade and come back
 _BEND_BANDS = 2  # a ridge moves at most this much further than in the frame before
 _ONSET_FRAMES = 4  # a peak's own rise, which is no echo
-_OVER_ECHOES = 2.0
+_OVER_ECHOES = 2.0  # a ridge must have this many times the power of the echoes in its band
 _HARMONIC_RATIOS = np.array([1 / 3, 1 / 2, 2 / 3, 3 / 2, 2, 3])
 _HARMONIC_TOLERANCE = 0.1
 
@@ -123,7 +124,7 @@ class _Window:
         self._ridges: list[tuple[int, list[int]]] = []  # each call's first frame and its bands
 
     def calls(self, centres_hz: Doubles) -> list[Call]:
-        """In order of their ends."""
+        """The calls in these frames, in order of their ends."""
         settings, calls = self._settings, []
         for frame, band in self._peaks():
             if not (peak := self._free[frame, band]):
@@ -175,7 +176,7 @@ class _Window:
             levels = self._free[frame, near]
             levels = levels * (levels > least[near])
             best = near.start + int(levels.argmax())
-            # After a gap it takes as much to go on as to begin.
+            # After a gap, the ridge must be as loud as a new call's peak to go on.
             if levels[best - near.start] > (self._least_peak[best] if n_heard < len(ridge) else 0):
                 reach = min(self._settings.slope_bands, abs(best - band) + _BEND_BANDS)
                 band, n_heard = best, len(ridge) + 1
@@ -185,7 +186,7 @@ class _Window:
         return ridge[:n_heard]
 
     def _take(self, first: int, ridge: list[int], least: Floats) -> Call:
-        """The box around a ridge and its slopes, in which nothing is then left for another."""
+        """The box around a ridge and its slopes. It is cleared, so no other call can use it."""
         stop, low, high = first + len(ridge), min(ridge), max(ridge)
         is_loud = (self._free[first:stop].max(axis=0) > least).tolist()
         lowest, highest = max(0, low - _BEND_BANDS), min(len(least) - 1, high + _BEND_BANDS)

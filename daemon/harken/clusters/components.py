@@ -13,7 +13,7 @@ import numpy as np
 
 from harken.arrays import Doubles
 
-# Keeps a matrix positive definite when rounding has eaten its smallest eigenvalue.
+# Keeps a matrix positive definite when rounding has lost its smallest eigenvalue.
 _RELATIVE_JITTER = 1e-12
 _TINY = 1e-300
 
@@ -42,7 +42,7 @@ def _outer(vectors: Doubles, weights: Any, *, diagonal: bool) -> Doubles:
     return weighted * vectors if diagonal else weighted[..., :, None] * vectors[..., None, :]
 
 
-class _Batch(msgspec.Struct, eq=False):
+class _Batched(msgspec.Struct, eq=False):
     """Arrays that share their leading axes, and are indexed together."""
 
     def __getitem__(self, index: Any) -> Self:
@@ -59,8 +59,8 @@ class _Batch(msgspec.Struct, eq=False):
         return cls(*map(np.concatenate, fields))
 
 
-class Statistics(_Batch, eq=False):
-    """All that a Gaussian needs to know of its points.
+class Statistics(_Batched, eq=False):
+    """The sufficient statistics of a Gaussian's points.
 
     The scatter is taken about the mean, so a large offset costs no precision.
     """
@@ -153,7 +153,7 @@ class InverseWishart(msgspec.Struct, eq=False):
         return half.mT @ half
 
 
-class StudentT(_Batch, eq=False):
+class StudentT(_Batched, eq=False):
     """Multivariate Student-t densities, factorised once so that each point is cheap."""
 
     mean: np.ndarray  # [..., D]

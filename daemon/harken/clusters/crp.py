@@ -8,28 +8,28 @@ import numpy as np
 
 from harken.arrays import Floats, Integers
 from harken.clusters.components import Statistics
-from harken.clusters.memory import RECENT_VECTORS, Memory, dump_memory, parse_memory
 from harken.clusters.part import ClusterPart
 from harken.clusters.repeats import RepeatFinder
 from harken.clusters.scoring import best_rows, predictive_densities, score_table, with_empty_cluster
+from harken.clusters.state import RECENT_VECTORS, CRPState, dump_state, parse_state
 from harken.clusters.upkeep import Change, make_room, review
 
-# A cluster lighter than this learns from each vector at once.
+# A cluster with a lower count than this is updated after each vector, and not after each batch.
 _YOUNG_COUNT = 4
 _NEW = -1
 
 
-class _Pace(NamedTuple):
-    """In vectors. All are counted from the first, so block size and restarts change nothing."""
+class _UpdateIntervals(NamedTuple):
+    """Numbers of vectors, counted from the first ever, so blocks and restarts change nothing."""
 
     batch: int  # clusters learn this many at a time
     review: int  # one cluster is tried for a split or a merge this often; 0 is never
     memory: int  # a cluster's weight stops here, so it follows drift and leaves room for others
 
 
-_UNIT_PACE = _Pace(batch=64, review=128, memory=1000)
-# A mixture of frames tiles a continuum, in which splits and merges would mean nothing.
-_FRAME_PACE = _Pace(batch=256, review=0, memory=100_000)
+_UNIT_INTERVALS = _UpdateIntervals(batch=64, review=128, memory=1000)
+# Frames vary continuously and form no distinct kinds, so splits and merges would mean nothing.
+_FRAME_INTERVALS = _UpdateIntervals(batch=256, review=0, memory=100_000)
 
 
 class Assignment(NamedTuple):
@@ -46,8 +46,8 @@ class OnlineCRP:
 
     Memory and the time for a vector are bounded. Raises `StateError` for any other `state`.
 
-    It learns each variant of a cluster apart. Its memory therefore numbers Gaussians, and these
-    numbers become those of clusters only on the way out.
+    Each variant of a cluster is learnt separately. So the numbers in its state are those of
+    Gaussians, and are translated to cluster numbers only in what it returns.
     """
 
     def __init__(self, part: ClusterPart, *, state: bytes | None = None) -> None:
@@ -55,14 +55,14 @@ class OnlineCRP:
         self._has_variants = part.mixture.variants is not None
         self._model_numbers = part.mixture.component_numbers.tolist()
         self._n_extra = len(self._model_numbers) - len(part.mixture.clusters.count)
-        self._pace = _UNIT_PACE if part.units else _FRAME_PACE
-        self._memory = Memory.initial(mixture) if state is None else parse_memory(state, mixture)
+        self._intervals = _UNIT_INTERVALS if part.units else _FRAME_INTERVALS
+        self._memory = CRPState.initial(mixture) if state is None else parse_state(state, mixture)
         # The last row of the table is for a new cluster.
         clusters = self._memory.clusters
         self._table = score_table(predictive_densities(mixture, with_empty_cluster(clusters)))
         self._label_rows()
         self._repeat_finder = (
-            RepeatFinder(mixture, max_vectors=self._pace.batch) if part.units else None
+            RepeatFinder(mixture, max_vectors=self._intervals.batch) if part.units else None
         )
 
     @property
@@ -81,7 +81,7 @@ class OnlineCRP:
 
     def dump(self) -> bytes:
         """A CRP started from these bytes goes on exactly as this one does."""
-        return dump_memory(self._memory, self._mixture)
+        return dump_state(self._memory, self._mixture)
 
     def assign(self, vector: Floats) -> Assignment:
         """Choose the most probable cluster for a vector, and learn from it."""
@@ -94,7 +94,7 @@ class OnlineCRP:
             raise ValueError("a vector is not finite")
         assignments: list[Assignment] = []
         while len(assignments) < len(vectors):
-            n_left_in_batch = self._pace.batch - self._memory.n_heard % self._pace.batch
+            n_left_in_batch = self._intervals.batch - self._memory.n_heard % self._intervals.batch
             assignments += self._assign_some(vectors[len(assignments) :][:n_left_in_batch])
         return list(map(self._in_clusters, assignments)) if self._n_extra else assignments
 
@@ -125,7 +125,7 @@ class OnlineCRP:
         memory.recent[slot : slot + n_taken] = vectors[:n_taken]
         memory.recent_numbers[slot : slot + n_taken] = numbers[:n_taken]
         memory.n_heard += n_taken
-        if repeats or is_young[n_taken - 1] or memory.n_heard % self._pace.batch == 0:
+        if repeats or is_young[n_taken - 1] or memory.n_heard % self._intervals.batch == 0:
             assignments[-1] = self._settle(assignments[-1], repeats[1] if repeats else None)
         return assignments
 
@@ -141,7 +141,7 @@ class OnlineCRP:
             memory.clusters[-1] = memory.clusters[-1] + Statistics.of(memory.recent[repeat_slots])
             memory.recent_numbers[repeat_slots] = number
             changes += (Change("split", last.cluster, number),)
-        if self._pace.review and memory.n_heard % self._pace.review == 0:
+        if self._intervals.review and memory.n_heard % self._intervals.review == 0:
             changes += review(memory, self._mixture, has_variants=self._has_variants)
         changes += make_room(memory, self._mixture)
         self._update_table([*changed, *(each for change in changes for each in change[1:])])
@@ -156,13 +156,13 @@ class OnlineCRP:
         rows = members.any(axis=1).nonzero()[0]
         heard = Statistics.of(memory.recent[slots], members[rows])
         grown = memory.clusters[rows] + heard
-        memory.clusters[rows] = grown.scaled(np.minimum(1, self._pace.memory / grown.count))
+        memory.clusters[rows] = grown.scaled(np.minimum(1, self._intervals.memory / grown.count))
         memory.last_heard[rows] = memory.n_learned = memory.n_heard
         memory.unreviewed[rows] += heard.count.astype(np.int64)
         return memory.numbers[rows].tolist()
 
     def _update_table(self, changed: list[int]) -> None:
-        """Follow the memory, working out only the rows of the `changed` clusters again."""
+        """Match the score table to the state, computing only the rows of `changed` clusters."""
         clusters, numbers = self._memory.clusters, self._memory.numbers
         if not np.array_equal(numbers, self._numbers[:-1]):
             self._table = self._table[np.append(self._numbers[:-1].searchsorted(numbers), -1)]

@@ -1,4 +1,4 @@
-"""Frames of one channel into the observations of a model's mixture."""
+"""Turn the frames of one channel into the vectors that a model's mixture clusters."""
 
 import math
 from typing import NamedTuple
@@ -8,12 +8,12 @@ import numpy as np
 from harken.arrays import Floats
 from harken.clusters.part import ClusterPart, UnitSpace
 from harken.clusters.segmenter import Span
-from harken.clusters.units import Measured, UnitFinder
+from harken.clusters.units import MeasuredUnits, UnitFinder
 from harken.features import Frames, FrontEndSettings
 from harken.features.noise_floor import MIN_POWER
 
 _SILENT_LOG_ENERGY = math.log(MIN_POWER) + 1
-# Fewer are only the edge of a constant.
+# Fewer frames than this are only the step at the edge of a constant signal.
 _MIN_AUDIBLE_FRAMES = 5
 
 
@@ -42,7 +42,7 @@ def centre_lag_frames(settings: FrontEndSettings) -> float:
 
 
 def project(descriptions: Floats, space: UnitSpace) -> Floats:
-    # A product for each unit: one for all would round differently with their number.
+    # One product for each unit, since a single product's rounding depends on the number of units.
     return (descriptions[:, None] @ space.projection)[:, 0] + space.offset
 
 
@@ -85,7 +85,7 @@ class UnitCutter:
             return [self._stretch(self._n_frames, np.empty((0, self._settings.n_mfcc), np.float32))]
         return self._units(self._finder.finish())
 
-    def _units(self, found: Measured | None) -> list[Unit]:
+    def _units(self, found: MeasuredUnits | None) -> list[Unit]:
         if found is None or self._space is None:
             return []
         vectors = project(found.descriptions, self._space)

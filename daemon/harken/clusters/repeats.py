@@ -1,20 +1,20 @@
 """Notice a sound that keeps coming back inside a cluster too wide to describe it.
 
-Field recordings leave some clusters nearly as wide as the prior, and one vector is never strange
-enough to leave those. A few that are almost the same are.
+Field recordings leave some clusters nearly as wide as the prior. No single vector is unlikely
+enough to leave such a cluster, but several that are almost the same are.
 """
 
 import numpy as np
 
 from harken.arrays import Booleans, Doubles, Floats, Integers
 from harken.clusters.components import Statistics
-from harken.clusters.memory import RECENT_VECTORS, Memory
 from harken.clusters.part import Mixture
 from harken.clusters.scoring import predictive_densities
 from harken.clusters.separation import SPLIT_ABOVE, separation
+from harken.clusters.state import RECENT_VECTORS, CRPState
 
 _MIN_REPEATS = 5
-_WINDOW = 256
+_WINDOW = 256  # how many earlier vectors are searched for repeats
 
 
 class RepeatFinder:
@@ -32,22 +32,24 @@ class RepeatFinder:
         self._in_window = (ages > 0) & (ages <= _WINDOW)
 
     def first(
-        self, memory: Memory, vectors: Floats, numbers: Integers, scores: Doubles
+        self, state: CRPState, vectors: Floats, numbers: Integers, scores: Doubles
     ) -> tuple[int, Integers] | None:
-        """The first vector that would be better off with its repeats than in the cluster that
-        `numbers` gives it, and the slots of those repeats once it has been heard."""
+        """Find the first vector that fits its repeats better than its cluster in `numbers`.
+
+        Returns its index, and the slots of those repeats in the ring of recent vectors.
+        """
         suspects = (scores < self._group_score).nonzero()[0]
         if not len(suspects):
             return None
-        slots = np.arange(memory.n_heard - _WINDOW, memory.n_heard + len(vectors)) % RECENT_VECTORS
-        earlier = np.concatenate([memory.recent[slots[:_WINDOW]], vectors], dtype=np.float64)
+        slots = np.arange(state.n_heard - _WINDOW, state.n_heard + len(vectors)) % RECENT_VECTORS
+        earlier = np.concatenate([state.recent[slots[:_WINDOW]], vectors], dtype=np.float64)
         is_repeat = self._are_close(earlier[_WINDOW + suspects], earlier)
         is_repeat &= self._in_window[suspects, : len(slots)]
-        earlier_numbers = np.concatenate([memory.recent_numbers[slots[:_WINDOW]], numbers])
+        earlier_numbers = np.concatenate([state.recent_numbers[slots[:_WINDOW]], numbers])
         is_repeat &= numbers[suspects, None] == earlier_numbers
         for found in (is_repeat.sum(axis=1) >= _MIN_REPEATS).nonzero()[0].tolist():
             index, repeats = int(suspects[found]), is_repeat[found]
-            host = memory.clusters[memory.numbers.searchsorted(numbers[index])]
+            host = state.clusters[state.numbers.searchsorted(numbers[index])]
             group = Statistics.of(earlier[repeats])
             if separation(host, group, resolution=self._resolution) > SPLIT_ABOVE:
                 return index, slots[repeats]

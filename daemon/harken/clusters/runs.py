@@ -11,7 +11,7 @@ MAX_RUN_S = 60.0
 
 
 @dataclass(slots=True)
-class Run:
+class FrameRun:
     """Consecutive frames of one cluster."""
 
     start_s: float
@@ -35,9 +35,9 @@ class RunJoiner:
     def __init__(self, crp: OnlineCRP, *, step_s: float) -> None:
         self._crp = crp
         self._step_s = step_s
-        self._open: Run | None = None
+        self._open: FrameRun | None = None
 
-    def push(self, start_s: float, frames: Floats) -> list[Run]:
+    def push(self, start_s: float, frames: Floats) -> list[FrameRun]:
         """Take consecutive frames and return the runs that they end. No frames end the open run."""
         ended, run = [], self._open
         if run and (not len(frames) or abs(start_s - run.end_s) > self._step_s / 2):
@@ -46,7 +46,7 @@ class RunJoiner:
             if run is None or run.cluster != frame.cluster or run.end_s - run.start_s >= MAX_RUN_S:
                 if run:
                     ended.append(run)
-                run = Run(start_s + index * self._step_s, 0.0, frame.cluster, frame.new)
+                run = FrameRun(start_s + index * self._step_s, 0.0, frame.cluster, frame.new)
             run.end_s = start_s + (index + 1) * self._step_s
             run.n_frames += 1
             run.probability_sum += frame.probability

@@ -6,7 +6,7 @@ from harken.arrays import Doubles, Floats, Integers
 from harken.clusters.components import NormalInverseWishart, Statistics, StudentT
 from harken.clusters.part import Mixture
 
-# Real sounds stray further than Gaussians do. However much a cluster has heard, its predictive
+# Real sounds have heavier tails than a Gaussian. However large a cluster grows, its predictive
 # keeps the tails of a Student-t with this many degrees of freedom.
 _TAIL_DOF = 30.0
 

@@ -12,11 +12,14 @@ _TWO_MEANS_STEPS = 4
 
 
 def separation(first: Statistics, second: Statistics, *, resolution: float) -> Doubles:
-    """What describing two groups apart saves, over what it costs to say which a unit is in.
+    """How distinct two groups are, by minimum description length.
 
-    Each description is a Gaussian blurred by the variance `resolution`. Below 1, one Gaussian is
-    the shorter description. Halves of a Gaussian score at most 0.73 and halves of a uniform spread
-    at most 1, however many units there are; the evidence for a split would grow with their number.
+    It is the length saved by giving each group its own Gaussian, divided by the length needed to
+    say which group each unit is in. Below 1, a single Gaussian is the shorter description. Every
+    covariance has the variance `resolution` added.
+
+    The halves of a Gaussian score at most 0.73, and those of a uniform spread at most 1, however
+    many units there are. The Bayesian evidence for a split would instead grow with their number.
     """
     both = first + second
     share = first.count / both.count

@@ -17,7 +17,7 @@ _WEIGHT_LIMITS = (1, 8)
 _MAX_SQUARED_LEVEL = 1e30
 
 
-class Spectrogram:
+class BandPowers:
     """Holds the frames from the last `forget_before` to the last `push`."""
 
     def __init__(self, settings: FrontEndSettings) -> None:

@@ -9,14 +9,14 @@ from harken.arrays import Doubles, Floats
 from harken.clusters.calls import Call, CallFinder, CallSettings
 from harken.clusters.description import describe
 from harken.clusters.segmenter import Segmenter, SegmenterSettings, Span
-from harken.clusters.spectrogram import Spectrogram
+from harken.clusters.spectrogram import BandPowers
 from harken.features import Frames, FrontEndSettings, band_edges_hz
 
 # The share of a unit's power that may lie below its low edge, and above its high edge.
 _BAND_TAIL = 0.05
 
 
-class Measured(NamedTuple):
+class MeasuredUnits(NamedTuple):
     """Some units, with a row for each."""
 
     spans: Sequence[Span]
@@ -30,7 +30,7 @@ class UnitFinder:
     def __init__(
         self, front_end: FrontEndSettings, settings: SegmenterSettings | CallSettings
     ) -> None:
-        self._spectrogram = Spectrogram(front_end)
+        self._spectrogram = BandPowers(front_end)
         self._edges_hz = band_edges_hz(front_end)
         self._finder = (
             CallFinder(settings, self._edges_hz[1:-1], hop_frames=front_end.hop_frames)
@@ -38,7 +38,7 @@ class UnitFinder:
             else Segmenter(settings)
         )
 
-    def push(self, frames: Frames) -> Measured | None:
+    def push(self, frames: Frames) -> MeasuredUnits | None:
         """Take some frames, and return the units that are now complete, if any are."""
         levels = self._spectrogram.push(frames)
         if isinstance(self._finder, CallFinder):
@@ -47,11 +47,11 @@ class UnitFinder:
         self._spectrogram.forget_before(self._finder.open_frame)
         return units
 
-    def finish(self) -> Measured | None:
+    def finish(self) -> MeasuredUnits | None:
         """Return the units that the end of the audio completes."""
         return self._measured(self._finder.finish())
 
-    def _measured(self, found: Sequence[Span | Call]) -> Measured | None:
+    def _measured(self, found: Sequence[Span | Call]) -> MeasuredUnits | None:
         if not found:
             return None
         spans = [(each[0], each[1]) for each in found]
@@ -61,7 +61,7 @@ class UnitFinder:
 
 def measure(
     excess: Floats, spans: Sequence[Span], edges_hz: Doubles, bands: np.ndarray | None = None
-) -> Measured:
+) -> MeasuredUnits:
     """`bands` has each unit's lowest and highest band, if known. Other sound is then left out."""
     if bands is not None:
         numbers = np.arange(excess.shape[2])
@@ -79,7 +79,7 @@ def measure(
         low_hz, high_hz = halfway_hz[low], halfway_hz[high + 1]
     peak_hz = _peak_hz(densities, powers, edges_hz[1:-1], low, high).clip(low_hz, high_hz)
     descriptions = describe(excess, [stop - first for first, stop in spans])
-    return Measured(spans, np.column_stack([low_hz, high_hz, peak_hz]), descriptions)
+    return MeasuredUnits(spans, np.column_stack([low_hz, high_hz, peak_hz]), descriptions)
 
 
 def _peak_hz(

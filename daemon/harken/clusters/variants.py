@@ -17,12 +17,13 @@ from harken.clusters.separation import separation
 # These were chosen on three labelled finches; docs/figures/clusters.md says how much they matter.
 VARIANTS_BELOW = 1.92
 _NEIGHBOURS_WEIGHT = 1.25
-# In choosing the pair that goes first. A variant between two kinds joins the one it stands in for.
+# The weight in choosing which pair is joined first. It is higher, so that a variant which lies
+# between two kinds joins the one whose neighbours it shares.
 _NEIGHBOURS_WEIGHT_IN_ORDER = 3.0
 
 
 class Order(NamedTuple):
-    """What a sequence says of each two labels, as symmetric matrices."""
+    """How each two labels are related in a sequence, as symmetric matrices."""
 
     shared: Doubles  # how much more than most pairs they have the same neighbours; at most 1
     succession: Doubles  # 1 if they only ever come as a pair, and 0 if they never do

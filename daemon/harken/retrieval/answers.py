@@ -12,7 +12,7 @@ _WORDS |= dict.fromkeys(("no", "n", "false", "0", "rejected"), False)
 _UNANSWERED = ("", "?", "na", "n/a")
 
 
-class Answer(NamedTuple):
+class HitAnswer(NamedTuple):
     file: str | None
     start_s: float
     end_s: float
@@ -29,7 +29,7 @@ def meaning_of(word: object, *, where: str) -> bool | None:
     return _WORDS[text]
 
 
-def read_answers(path: Path) -> list[Answer]:
+def read_answers(path: Path) -> list[HitAnswer]:
     table = read_table(path, known_by=_ANSWER_COLUMNS)
     answer = table.column(_ANSWER_COLUMNS)
     file, start, end = (table.column([name]) for name in ("file", "start_s", "end_s"))
@@ -41,5 +41,5 @@ def read_answers(path: Path) -> list[Answer]:
         if (is_match := meaning_of(row[answer], where=f"{path}, line {row.line}")) is not None:
             start_s = numbers.number(row[start], line=row.line, meaning="the start")
             end_s = numbers.number(row[end], line=row.line, meaning="the end")
-            answers.append(Answer(row[file] or None, start_s, end_s, is_match))
+            answers.append(HitAnswer(row[file] or None, start_s, end_s, is_match))
     return answers

@@ -13,12 +13,13 @@ _MAX_FOUND_S = 4.0
 _FRAME_SAMPLES, _N_BANDS = 1024, 96
 _MIN_FRAME_SAMPLES = 128
 _FLOOR_QUANTILE = 0.3
-# These three are in natural logs of power.
+# `_NOISE_SPREAD`, `_MAX_FLOOR_RISE` and `_CLEAR_EVENT` are in natural logs of power.
 _NOISE_SPREAD = 1.5  # noise alone seldom rises further above its floor
 _MAX_FLOOR_RISE = 2.0  # above the neighbouring bands' floors, so that a steady tone still shows
 _NEIGHBOURING_BANDS = 12
 _CLEAR_EVENT = 4.0  # with something this far above its floor, steady tones are background
-# Wind and knocks lie under this share of the rate, where a sound counts for less, down to a limit.
+# Wind and knocks lie under this share of the sample rate. A band's weight falls in proportion to
+# its frequency there, but not below the second value.
 _RUMBLE_SHARE, _RUMBLE_WEIGHT = 0.02, 0.15
 _EDGE_SHARE = 0.12  # of a sound's peak, where it ends
 _PAUSE_CYCLES = 150  # notes closer than this many periods of their pitch are one sound

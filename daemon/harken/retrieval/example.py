@@ -12,7 +12,7 @@ from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
 from harken.audio.resample import finite_samples
 from harken.errors import HarkenError
-from harken.retrieval.answers import Answer
+from harken.retrieval.answers import HitAnswer
 from harken.retrieval.box import MAX_SOUND_S, Box, band_share, find_box
 
 MAX_SPAN_S = 600.0  # in which a sound is looked for
@@ -23,7 +23,7 @@ _LEAST_BAND_SHARE = 0.04  # of its frequency
 
 
 class Limits(NamedTuple):
-    """What the user has said of the sound's place. Channels count from 1."""
+    """The parts of the sound's box that the user has given. Channels count from 1."""
 
     start_s: float | None = None
     end_s: float | None = None
@@ -54,10 +54,10 @@ class Example(NamedTuple):
     def band_share(self, within_hz: tuple[float, float]) -> float:
         return band_share(self.samples, self.rate_hz, self.box, within_hz=within_hz)
 
-    def as_answer(self) -> Answer | None:
+    def as_answer(self) -> HitAnswer | None:
         """If its file is among those searched, the example itself is a certain hit."""
         start_s, end_s = (self.offset_s + each for each in self.box[:2])
-        return Answer(self.file, start_s, end_s, is_match=True) if self.file else None
+        return HitAnswer(self.file, start_s, end_s, is_match=True) if self.file else None
 
     def describe(self) -> str:
         start_s, end_s, low_hz, high_hz = self.box

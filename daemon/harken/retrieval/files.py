@@ -12,7 +12,7 @@ from harken.arrays import Floats
 from harken.audio.files import AudioFile
 from harken.errors import AudioError
 from harken.retrieval.pool import Pool
-from harken.retrieval.query import Candidates, Query
+from harken.retrieval.query import Candidates, SearchQuery
 
 # Each chunk has its own noise floor. The limit on samples bounds memory at any rate.
 _CHUNK_S, _MAX_CHUNK_SAMPLES = 60.0, 1 << 22
@@ -33,7 +33,7 @@ class _Chunk(NamedTuple):
 
 
 def scan_files(
-    query: Query,
+    query: SearchQuery,
     files: Sequence[SearchedFile],
     pool: Pool,
     *,

@@ -12,7 +12,7 @@ import numpy as np
 
 from harken.audio.recording import Recording
 from harken.errors import HarkenError
-from harken.retrieval.answers import Answer
+from harken.retrieval.answers import HitAnswer
 from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 
 DEFAULT_TOP, MAX_TOP = 50, 20_000
@@ -53,7 +53,7 @@ def pool_size(top: int) -> int:
 class Search:
     """A finished scan. `describe` takes a candidate's source and a time in it.
 
-    `unheard` are hits in stored audio that is gone, which no answer can move.
+    `unheard` are hits whose audio is gone. They come from sketches alone, and ignore answers.
     """
 
     ranker: Ranker
@@ -91,26 +91,28 @@ class Search:
             source=recording.source,
         )
 
-    def answer(self, answers: Iterable[Answer]) -> int:
-        """Returns how many of them fit no candidate."""
+    def answer(self, answers: Iterable[HitAnswer]) -> int:
+        """Attach each answer to the best candidate in its span. Returns how many fit none."""
         candidates, n_unplaced = self.ranker.candidates, 0
         sources: dict[str | None, list[int]] = {}
         for source in np.unique(candidates.source).tolist():
-            sources.setdefault(_place(self.describe(source, 0).recording.file), []).append(source)
-        likeness = self.ranker.query.correlations(candidates)
+            sources.setdefault(_real_path(self.describe(source, 0).recording.file), []).append(
+                source
+            )
+        correlations = self.ranker.query.correlations(candidates)
         for file, start_s, end_s, answer in answers:
             is_inside = (start_s <= candidates.centre_s) & (candidates.centre_s <= end_s)
             rows = np.flatnonzero(
-                is_inside & np.isin(candidates.source, sources.get(_place(file), []))
+                is_inside & np.isin(candidates.source, sources.get(_real_path(file), []))
             )
             if len(rows):
-                self.answers[int(rows[likeness[rows].argmax()])] = answer
+                self.answers[int(rows[correlations[rows].argmax()])] = answer
             n_unplaced += not len(rows)
             if len(self.answers) > MAX_ANSWERS:
                 raise HarkenError(f"a search takes at most {MAX_ANSWERS} answers")
         return n_unplaced
 
 
-def _place(file: str | None) -> str | None:
-    """A spreadsheet's cell may have a quote before a name that starts like a formula."""
+def _real_path(file: str | None) -> str | None:
+    """The real path, without the quote that guards a name from being read as a formula."""
     return file and os.path.realpath(file.removeprefix("'"))

@@ -17,7 +17,7 @@ from harken.features.noise_floor import MIN_POWER
 from harken.features.spectrum import shared_spectrum
 from harken.retrieval.box import Box
 
-# A frame of sqrt(duration / bandwidth) gives a box as many cells across as up.
+# With frames of sqrt(duration / bandwidth), a box has as many cells in time as in frequency.
 _FRAME_SCALE = 1.5
 _COLUMNS_PER_BOX = 14
 _MIN_BANDS, _MAX_BANDS = 8, 32
@@ -32,7 +32,7 @@ _MIN_OVERSAMPLING = 2.5
 _FRAMES_AT_ONCE = 128
 
 
-class Spectrogram(NamedTuple):
+class PatternSpectrogram(NamedTuple):
     """Levels above each band's floor, with zeros for a patch before and after and a band around."""
 
     levels: Floats
@@ -71,7 +71,7 @@ class Pattern:
         n_columns = max(4, round(n_steps * (1 + 2 * _TIME_MARGIN) / per_column))
         return cls(duration_s, low_hz, high_hz, frame_s, n_bands, per_column, n_columns)
 
-    def spectrogram(self, samples: Floats, rate_hz: int) -> Spectrogram:
+    def spectrogram(self, samples: Floats, rate_hz: int) -> PatternSpectrogram:
         """Bands that the rate cannot hold stay at zero."""
         samples = finite_samples(samples)
         if (needed_hz := math.ceil(_MIN_OVERSAMPLING * self.high_hz)) < rate_hz / 4:
@@ -90,15 +90,20 @@ class Pattern:
             power[1:-1] = (power[:-2] + 2 * power[1:-1] + power[2:]) / 4
             inside = levels[self.n_columns : -self.n_columns, 1 : power.shape[1] + 1]
             inside[:] = np.log1p(power) - np.float32(math.log1p(1 / _KNEE))
-        return Spectrogram(levels, column_s, first_s)
+        return PatternSpectrogram(levels, column_s, first_s)
 
-    def patch_at(self, spectrogram: Spectrogram, centre_s: float) -> Floats:
+    def patch_at(self, spectrogram: PatternSpectrogram, centre_s: float) -> Floats:
         column = round((centre_s - spectrogram.first_s) / spectrogram.column_s)
         column = int(np.clip(column, 0, len(spectrogram.levels) - self.n_columns))
         return self._patches(spectrogram.levels, np.array([column]), np.array([1]))[0]
 
     def matches(
-        self, spectrogram: Spectrogram, templates: Floats, *, span_s: tuple[float, float], most: int
+        self,
+        spectrogram: PatternSpectrogram,
+        templates: Floats,
+        *,
+        span_s: tuple[float, float],
+        most: int,
     ) -> Matches:
         """The best places whose middles are in the span, in time order. No two overlap."""
         by_shift = self._correlations(spectrogram.levels, templates)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from harken.arrays import Floats, Integers
-from harken.retrieval.likeness import distinct_windows
-from harken.retrieval.query import Candidates, Query
+from harken.retrieval.query import Candidates, SearchQuery
+from harken.retrieval.regression import distinct_windows
 
 
 class Pool:
-    """An embedding that is trusted chooses as many of them as the box does."""
+    """The best `size` candidates. A trusted embedding chooses as many as the patch does."""
 
-    def __init__(self, query: Query, size: int) -> None:
+    def __init__(self, query: SearchQuery, size: int) -> None:
         self._query, self._size = query, size
         self._parts = [query.nothing()]
         self._n_rows = 0

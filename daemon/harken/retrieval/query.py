@@ -13,10 +13,11 @@ from harken.species.embedder import Embedder
 from harken.species.stage import AnySpecies, score_signal
 
 MAX_EXAMPLES = 32
-# An embedding describes a whole window. For an example with a given band, it counts as far as that
-# band dominates the window: from nothing at the first of these shares to fully at the second.
+# An embedding describes a whole window, so it is trusted only as far as the example's band
+# dominates that window: not at all at the first of these shares, and fully at the second.
 _DOMINANCE = (0.15, 0.4)
-# Nor does it describe a faint sound. A patch's length nears 1 as its sound stands out.
+# Nor is it trusted for a faint sound. These are the same limits for the length of the example's
+# patch, which nears 1 as the sound stands out from the noise.
 _CLARITY = (0.87, 0.94)
 _WINDOW_MARGIN_S = 2.5
 _MAX_UPSAMPLING = 16
@@ -31,7 +32,7 @@ class Candidates(NamedTuple):
     centre_s: Doubles
     patch: Floats
     embedding: Floats  # of the window around it; no columns if the embedding does not count
-    claim: Floats  # to that window, from 0 to 1: how its match compares with the best there
+    claim: Floats  # from 0 to 1: its match as a share of the best match in that window
 
     def take(self, rows: Integers) -> "Candidates":
         return Candidates._make(column[rows] for column in self)
@@ -41,11 +42,12 @@ class Candidates(NamedTuple):
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Query:
+class SearchQuery:
     """The examples as patches and embeddings.
 
-    `trust`, from 0 to 1, is how much the latter count before any answer. `embedder` is None if they
-    never will: outside the model's band, or with no trust and no answers to earn it.
+    `trust`, from 0 to 1, is how much the embeddings count before any answer. `embedder` is None if
+    they will never count: if the sound is outside the model's band, or if `trust` is 0 and the
+    search gets no answers that could raise it.
     """
 
     def __init__(
@@ -80,7 +82,7 @@ class Query:
         return Candidates(none, none, np.empty(0), *rows)
 
     def correlations(self, candidates: Candidates) -> Floats:
-        """Of each patch with the nearest example's. An exact copy has 1."""
+        """The correlation of each patch with the nearest example's. An exact copy has 1."""
         own = np.square(self.patches).sum(axis=1).clip(min=1e-9)
         return (candidates.patch @ self.patches.T / own).max(axis=1)
 
@@ -107,7 +109,7 @@ class Query:
         if not len(centres_s):
             return self.nothing()
         embeddings, spans_s = self._embed(samples, rate_hz, centres_s)
-        # An embedding speaks for the clearest match in its window, not for the noise beside that.
+        # An embedding describes the clearest match in its window, and not the noise beside it.
         strengths = (correlations * np.einsum("ij,ij->i", patches, patches) ** 2).clip(min=1e-9)
         firsts, stops = np.searchsorted(centres_s, spans_s.T)
         bounds = np.column_stack([firsts, stops]).ravel()

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harken.arrays import Booleans, Doubles, Floats, Integers
-from harken.retrieval.likeness import Likeness, Regression, distinct_windows, smoothed
-from harken.retrieval.query import Candidates, Query
+from harken.retrieval.query import Candidates, SearchQuery
+from harken.retrieval.regression import ExponentialKernel, Regression, distinct_windows, smoothed
 
 MAX_ANSWERS = 500
 _PATCH_DECAY, _EMBEDDING_DECAY = 1.5, 2.5
 _RIDGE = 0.7
-# A window's embedding counts less for a match with a lower claim, which is mostly noise.
+# Below this `claim` a match is mostly noise, and its window's embedding counts less for it.
 _FULL_CLAIM = 0.4
 _EMBEDDING_WEIGHTS = (0.03, 0.75)  # the least and the most, before any answer
 # A sound that has near copies is stereotyped, and its patch tells more than any embedding.
@@ -23,7 +23,7 @@ _WEIGHT_PRIOR_SD = 1.5
 _DEVIATIONS = np.linspace(-2.5, 2.5, 11)
 _CUTOFFS = np.linspace(0, 5, 11)  # standard scores at which a yes may be as likely as a no
 # Query expansion: the best unanswered hits count as weak examples, which averages noise away.
-# An embedding's best hits are too often one place's, so it is done only where the box decides.
+# An embedding's best hits too often come from one site, so it is done only if its weight is low.
 _N_EXPANDING, _EXPANSION_RIDGE, _EXPANDS_BELOW_WEIGHT = 20, 4.0, 0.35
 _CANDIDATES_PER_EXPANDING = 50  # among few candidates, the best are too often wrong
 # Animals repeat themselves, so hits this near each other are a bout, and are mostly one caller's.
@@ -36,14 +36,14 @@ Answers = Mapping[int, bool]  # by candidate: whether it is the sound
 
 
 class Ranker:
-    """In its likenesses the first rows are the examples, and the candidates follow."""
+    """Scores candidates. In its kernels the first rows are the examples, and candidates follow."""
 
-    def __init__(self, query: Query, candidates: Candidates) -> None:
+    def __init__(self, query: SearchQuery, candidates: Candidates) -> None:
         self.query, self.candidates = query, candidates
         self._n_examples = len(query.patches)
         self._bouts = _Bouts(candidates)
-        self._likenesses = [
-            Likeness(np.concatenate([query.patches, candidates.patch]), _PATCH_DECAY)
+        self._kernels = [
+            ExponentialKernel(np.concatenate([query.patches, candidates.patch]), _PATCH_DECAY)
         ]
         self._prior_weight = 0.0
         if query.embedder and len(candidates.claim):
@@ -54,7 +54,9 @@ class Ranker:
                 (self._n_examples, 0),
                 constant_values=1,
             )
-            self._likenesses.append(Likeness(smoothed(windows)[window_of], _EMBEDDING_DECAY, gains))
+            self._kernels.append(
+                ExponentialKernel(smoothed(windows)[window_of], _EMBEDDING_DECAY, gains)
+            )
             least, most = _EMBEDDING_WEIGHTS
             self._prior_weight = max(least, most * query.trust * self._variability())
 
@@ -65,7 +67,7 @@ class Ranker:
         rows = np.append(np.arange(self._n_examples), self._n_examples + answered)
         targets: Doubles = np.append(np.ones(self._n_examples), is_yes.astype(float))
         ridges = np.full(len(rows), _RIDGE)
-        regressions = [each.regress(rows, targets, ridges) for each in self._likenesses]
+        regressions = [each.regress(rows, targets, ridges) for each in self._kernels]
         weight = self._embedding_weight(regressions, is_yes)
         scores = _mixed(regressions, weight)
         # The final scale: how the best candidate compares with the examples, before expansion.
@@ -75,7 +77,7 @@ class Ranker:
             best = np.setdiff1d(np.argsort(-scores)[: n_best + len(rows)], rows, True)[:n_best]
             rows, targets = np.append(rows, best), np.append(targets, np.ones(len(best)))
             ridges = np.append(ridges, np.full(len(best), _EXPANSION_RIDGE))
-            expanded = [each.regress(rows, targets, ridges) for each in self._likenesses]
+            expanded = [each.regress(rows, targets, ridges) for each in self._kernels]
             scores = _mixed(expanded, weight)
         scores = scores[self._n_examples :]
         scores /= max(scores.max(initial=0), 1e-3)
@@ -111,10 +113,10 @@ class Ranker:
         taken: dict[tuple[int, int], float] = {}
         refused = [row for row, answer in answers.items() if not answer]
         for row in refused + np.argsort(-order_by, stable=True).tolist():
-            source, place = int(candidates.source[row]), candidates.centre_s[row] / duration_s
-            near = (taken.get((source, int(place) + step), np.inf) for step in (-1, 0, 1))
-            if all(abs(other - place) >= 0.999 for other in near):
-                taken[source, int(place)] = place
+            source, position = int(candidates.source[row]), candidates.centre_s[row] / duration_s
+            near = (taken.get((source, int(position) + step), np.inf) for step in (-1, 0, 1))
+            if all(abs(other - position) >= 0.999 for other in near):
+                taken[source, int(position)] = position
                 if answers.get(row, True):
                     yield row, round(max(0.0, float(scores[row])), 4)
 
@@ -162,10 +164,10 @@ class _Bouts:
         self._stops = np.searchsorted(times_s, times_s + _BOUT_S)
 
     def best_other(self, scores: Floats) -> Floats:
-        """Of scores that are not negative; 0 for a candidate that is alone."""
+        """The best score of another candidate in each one's bout, or 0. None may be negative."""
         order, best = self._order, np.zeros_like(scores)
-        places, padded = np.arange(len(order)), np.append(scores[order], np.float32(0))
-        sides = ((self._firsts, places), (places + 1, self._stops))
+        indices, padded = np.arange(len(order)), np.append(scores[order], np.float32(0))
+        sides = ((self._firsts, indices), (indices + 1, self._stops))
         for first, stop in sides if len(order) else ():
             most = np.maximum.reduceat(padded, np.column_stack([first, stop]).ravel())[::2]
             best[order] = np.maximum(best[order], most * (first < stop))

@@ -13,7 +13,7 @@ from harken.pipeline.sketches import N_BITS, STEPS_PER_LOG, SketchSpace, codes_o
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
 from harken.retrieval.pool import Pool
-from harken.retrieval.query import Query
+from harken.retrieval.query import SearchQuery
 from harken.retrieval.ranking import Ranker
 from harken.store.database import Database
 from harken.store.sketches import read_sketches, stored_spaces, unsketched_recordings
@@ -36,14 +36,14 @@ _WINDOW = np.dtype(
 _Window = tuple[float, int, int, float, float]  # one of those
 
 
-class _Piece(NamedTuple):
+class _SpanToRead(NamedTuple):
     recording: int
     channel: int
     start_s: float
     end_s: float
 
 
-def search_store(query: Query, database: Database, sounds: ClipFinder, *, top: int) -> Search:
+def search_store(query: SearchQuery, database: Database, sounds: ClipFinder, *, top: int) -> Search:
     pool, read_s = Pool(query, pool_size(top)), max(_LEAST_READ_S, _READ_S_PER_HIT * top)
     spaces, unsketched = stored_spaces(database), unsketched_recordings(database)
     usable = [each for each in spaces if _hears(each, query)]
@@ -83,13 +83,13 @@ def search_store(query: Query, database: Database, sounds: ClipFinder, *, top: i
     return search
 
 
-def _hears(space: SketchSpace, query: Query) -> bool:
+def _hears(space: SketchSpace, query: SearchQuery) -> bool:
     (low_hz, high_hz), settings = query.band_hz, space.front_end
     return min(high_hz, settings.high_hz) - max(low_hz, settings.low_hz) > (high_hz - low_hz) / 4
 
 
 def _shortlist(
-    query: Query, database: Database, spaces: list[SketchSpace], size: int
+    query: SearchQuery, database: Database, spaces: list[SketchSpace], size: int
 ) -> np.ndarray:
     """The best windows, best first."""
     kept, least = np.empty(0, _WINDOW), -np.inf
@@ -112,7 +112,7 @@ def _shortlist(
 class _SketchScorer:
     """The correlation of the peaks in and beside the examples' band, and the codes' likeness."""
 
-    def __init__(self, query: Query, space: SketchSpace) -> None:
+    def __init__(self, query: SearchQuery, space: SketchSpace) -> None:
         centres_hz, pattern = space.centres_hz(), query.pattern
         first, stop = np.searchsorted(centres_hz, (pattern.low_hz, pattern.high_hz)).tolist()
         spare = max(1, (_LEAST_BANDS - (stop - first) + 1) // 2)
@@ -146,7 +146,7 @@ class _SketchScorer:
         return scores
 
 
-def _profiles(query: Query, space: SketchSpace) -> Iterator[Floats]:
+def _profiles(query: SearchQuery, space: SketchSpace) -> Iterator[Floats]:
     """Each example's peaks, as they would be with nothing else outside its band."""
     settings, centres_hz = space.front_end, space.centres_hz()
     spacing_hz: Doubles = np.gradient(centres_hz)
@@ -161,11 +161,11 @@ def _profiles(query: Query, space: SketchSpace) -> Iterator[Floats]:
 
 
 def _pieces(
-    query: Query, shortlist: np.ndarray, sounds: ClipFinder, read_s: float
-) -> tuple[list[_Piece], list[_Window]]:
+    query: SearchQuery, shortlist: np.ndarray, sounds: ClipFinder, read_s: float
+) -> tuple[list[_SpanToRead], list[_Window]]:
     """The spans to read, joined where they touch, and the best windows whose audio is gone."""
     seconds: dict[tuple[int, int], set[int]] = {}
-    clips: dict[int, _Piece] = {}
+    clips: dict[int, _SpanToRead] = {}
     unheard, margin_s = [], query.pattern.duration_s / 2 + _FLOOR_CONTEXT_S
     for window in shortlist.tolist():
         _, recording, channel, start_s, end_s = window
@@ -177,7 +177,7 @@ def _pieces(
             read_s -= len(new)
         elif (clip := sounds.of_span(recording, channel, (start_s, end_s), margin_s=0)).path:
             read_s -= clip.duration_s * (clip.event not in clips)
-            clips.setdefault(clip.event, _Piece(recording, channel, start_s, end_s))
+            clips.setdefault(clip.event, _SpanToRead(recording, channel, start_s, end_s))
         else:
             unheard.append(window)
         if read_s <= 0:
@@ -187,11 +187,11 @@ def _pieces(
         ordered = np.array(sorted(taken))
         for run in np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1) if taken else ():
             for part in np.array_split(run, np.ceil(len(run) / _MAX_PIECE_S)):
-                pieces.append(_Piece(*key, float(part[0]), float(part[-1] + 1)))
+                pieces.append(_SpanToRead(*key, float(part[0]), float(part[-1] + 1)))
     return pieces, unheard
 
 
-def _scan_piece(query: Query, piece: _Piece, sounds: ClipFinder, pool: Pool) -> None:
+def _scan_piece(query: SearchQuery, piece: _SpanToRead, sounds: ClipFinder, pool: Pool) -> None:
     recording, channel, span_s = piece.recording, piece.channel, piece[2:]
     clip = sounds.of_span(recording, channel, span_s, margin_s=query.pattern.duration_s)
     samples, rate_hz = clip.read(keep_speech=True)  # compared, but neither kept nor shown

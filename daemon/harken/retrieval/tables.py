@@ -14,10 +14,12 @@ from harken.retrieval.hits import HIT_COLUMNS, Hit
 HIT_FORMATS = ("jsonl", "csv", "raven")
 
 
-def hits_table(hits: Sequence[Hit], form: str, durations_s: Mapping[str | None, float]) -> bytes:
-    if form == "csv":
+def hits_table(
+    hits: Sequence[Hit], format_name: str, durations_s: Mapping[str | None, float]
+) -> bytes:
+    if format_name == "csv":
         return csv_lines([HIT_COLUMNS, *map(astuple, hits)])
-    if form == "raven":
+    if format_name == "raven":
         return "".join(_raven_lines(hits, durations_s)).encode()
     return b"".join(encode(each) + b"\n" for each in hits)
 

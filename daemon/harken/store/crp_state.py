@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection
 from typing import Self
 
-from harken.clusters.memory import StateError
+from harken.clusters.state import StateError
 from harken.model.file import Model
 from harken.pipeline.clusterer import Clusterer, mixture_id
 from harken.store.entries import Batch

@@ -17,7 +17,7 @@ from harken.errors import HarkenError
 from harken.model.station import given_model, last_loaded
 from harken.retrieval.example import Example, Limits, example_of
 from harken.retrieval.hits import DEFAULT_TOP
-from harken.retrieval.query import Query
+from harken.retrieval.query import SearchQuery
 from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 from harken.retrieval.stored import search_store
 from harken.species.stage import AnySpecies
@@ -144,7 +144,7 @@ class Searches:
         clips = clips[:1] if wanted.box else clips
         examples = [_example(each, wanted) for each in clips]
         with self._one_at_a_time:
-            query = Query(examples, station_species(self._state))
+            query = SearchQuery(examples, station_species(self._state))
             ranker = search_store(query, database, sounds, top=DEFAULT_TOP).ranker
         shown, box, offset_s = clips[0], examples[0].box, examples[0].offset_s
         description = {

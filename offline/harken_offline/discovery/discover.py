@@ -28,8 +28,8 @@ from harken_offline.discovery.scale import (
     front_end_for,
     segmenter_for,
 )
+from harken_offline.discovery.scale_search import find_scale
 from harken_offline.discovery.space import fit_projection
-from harken_offline.discovery.survey import find_scale
 from harken_offline.discovery.tracks import Track, tracks_rate_hz
 from harken_offline.progress import progress
 
@@ -91,14 +91,16 @@ def discover_units(
     log.info("listening from %.0f to %.0f Hz for %s", front_end.low_hz, front_end.high_hz, sought)
     observe = partial(unit_observations, front_end=front_end, cutting=cutting)
     sample = RowSample(MAX_FITTED_UNITS, seed=settings.seed, run_rows=_SAMPLED_RUN_UNITS)
-    heard = _Heard(tracks, observe, sample, noun="sound units")
-    projection, offset = fit_projection(heard.rows, n_bands=front_end.n_bands)
+    observed = _ObservedAudio(tracks, observe, sample, noun="sound units")
+    projection, offset = fit_projection(observed.rows, n_bands=front_end.n_bands)
     if isinstance(cutting, CallSettings):
         space = UnitSpace(segmenter=None, calls=cutting, projection=projection, offset=offset)
     else:
         space = UnitSpace(segmenter=cutting, projection=projection, offset=offset)
-    vectors = project(heard.rows, space)
-    return heard.discovery(front_end, space, fit_units(vectors, heard.follows, settings), vectors)
+    vectors = project(observed.rows, space)
+    return observed.discovery(
+        front_end, space, fit_units(vectors, observed.follows, settings), vectors
+    )
 
 
 def discover_frames(
@@ -108,12 +110,14 @@ def discover_frames(
     if front_end is None or not front_end.n_mfcc:
         front_end = speech_features(tracks_rate_hz(tracks))
     observe = partial(frame_observations, front_end=front_end)
-    heard = _Heard(tracks, observe, RowSample(MAX_FITTED_FRAMES, seed=settings.seed), noun="frames")
-    return heard.discovery(front_end, None, fit_frames(heard.rows, settings), heard.rows)
+    observed = _ObservedAudio(
+        tracks, observe, RowSample(MAX_FITTED_FRAMES, seed=settings.seed), noun="frames"
+    )
+    return observed.discovery(front_end, None, fit_frames(observed.rows, settings), observed.rows)
 
 
-class _Heard:
-    """One pass over the audio. If it held too much to keep, labelling takes a second."""
+class _ObservedAudio:
+    """Observes all the audio once. If that gives too much to keep, labelling reads it again."""
 
     def __init__(
         self, tracks: Sequence[Track], observe: _Observe, sample: RowSample, *, noun: str

@@ -16,7 +16,8 @@ from harken.clusters.variants import group_variants
 from harken.errors import HarkenError
 from harken_offline.mixtures import FiniteMixture, InfiniteMixture
 
-# Unit vectors have a total variance of at most 1.
+# The constants here were chosen on the data sets of docs/figures/clusters.md.
+# The variance below which units do not differ. Their vectors have a total variance of at most 1.
 UNIT_RESOLUTION = 0.007
 _COARSE_SHARE = 0.75
 # Clusters wider than this hold many sounds each, as in field recordings, and have no variants.
@@ -82,9 +83,9 @@ def fit_units(vectors: Floats, follows: Booleans, settings: FitSettings) -> Fit:
 
 
 def fit_frames(mfcc: Floats, settings: FitSettings) -> Fit:
-    """Each component is a cluster, as in the whale paper.
+    """Each component is a cluster, as in Bartcus et al.
 
-    Frames form a continuum, which more audio would only tile more finely. The sampler's prior
+    Frames vary continuously, so more audio would only give more and smaller components. The prior
     therefore expects components as wide as all the frames, and gains weight with their number.
     """
     everything, size = Statistics.of(mfcc), mfcc.shape[1]
@@ -121,7 +122,7 @@ def _kinds_of_unit(components: Statistics, *, resolution: float) -> Statistics:
 
 
 def _variance(groups: Statistics) -> float:
-    """Within the groups, in an average dimension."""
+    """The variance within the groups, averaged over the dimensions."""
     return float(groups.scatter.sum(axis=0).diagonal().mean() / groups.count.sum())
 
 

@@ -10,8 +10,8 @@ from harken.arrays import Doubles, Floats
 from harken.clusters.calls import CallSettings
 from harken.clusters.cutter import audible_stretches, frame_start_s
 from harken.clusters.segmenter import SegmenterSettings, Span
-from harken.clusters.spectrogram import Spectrogram
-from harken.clusters.units import Measured, UnitFinder, measure
+from harken.clusters.spectrogram import BandPowers
+from harken.clusters.units import MeasuredUnits, UnitFinder, measure
 from harken.features import FrontEndSettings, band_edges_hz
 from harken_offline.discovery.tracks import Track, spans_in_frames
 
@@ -32,14 +32,14 @@ def unit_observations(
         for units in filter(None, _cut_units(track, front_end, UnitFinder(front_end, cutting))):
             yield _observations(units, _times_s(np.array(units.spans), front_end))
         return
-    spectrogram, edges_hz, n_done = Spectrogram(front_end), band_edges_hz(front_end), 0
+    spectrogram, edges_hz, n_done = BandPowers(front_end), band_edges_hz(front_end), 0
     for spans in filter(None, _given_spans(track, front_end, spectrogram)):
         units = measure(spectrogram.excess(spans), spans, edges_hz)
         yield _observations(units, np.array(track.spans_s[n_done : n_done + len(spans)]))
         n_done += len(spans)
 
 
-def _observations(units: Measured, times_s: Doubles) -> Observations:
+def _observations(units: MeasuredUnits, times_s: Doubles) -> Observations:
     return Observations(np.column_stack([times_s, units.frequencies_hz]), units.descriptions)
 
 
@@ -68,13 +68,13 @@ def _times_s(frames: np.ndarray, front_end: FrontEndSettings) -> Doubles:
 
 def _cut_units(
     track: Track, front_end: FrontEndSettings, finder: UnitFinder
-) -> Iterator[Measured | None]:
+) -> Iterator[MeasuredUnits | None]:
     yield from map(finder.push, track.frames(front_end))
     yield finder.finish()
 
 
 def _given_spans(
-    track: Track, front_end: FrontEndSettings, spectrogram: Spectrogram
+    track: Track, front_end: FrontEndSettings, spectrogram: BandPowers
 ) -> Iterator[list[Span]]:
     waiting = deque(spans_in_frames(track.spans_s or [], front_end))
     for frames in track.frames(front_end):

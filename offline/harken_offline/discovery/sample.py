@@ -20,7 +20,7 @@ class RowSample:
         self._rng = np.random.default_rng(seed)
         self._pieces: list[Floats] = []
         self._keys: list[np.ndarray] = []
-        self._places: list[np.ndarray] = []  # in the stream, with a gap between sequences
+        self._positions: list[np.ndarray] = []  # in the stream, with a gap between sequences
         self._n_held = self._n_sequences = 0
 
     def start_sequence(self) -> None:
@@ -31,7 +31,7 @@ class RowSample:
         self._pieces.append(rows)
         keys = self._rng.random(math.ceil(len(rows) / self._run_rows))
         self._keys.append(keys.repeat(self._run_rows)[: len(rows)])
-        self._places.append(self.n_seen + self._n_sequences + np.arange(len(rows)))
+        self._positions.append(self.n_seen + self._n_sequences + np.arange(len(rows)))
         self.n_seen += len(rows)
         self._n_held += len(rows)
         if self._n_held > 1.5 * self.limit:
@@ -39,14 +39,19 @@ class RowSample:
 
     def rows(self) -> Floats:
         """The sample, in the order of the stream."""
-        rows, keys, places = map(np.concatenate, (self._pieces, self._keys, self._places))
+        rows, keys, positions = map(np.concatenate, (self._pieces, self._keys, self._positions))
         if len(rows) > self.limit:
             kept = np.sort(keys.argpartition(self.limit)[: self.limit])
-            rows, keys, places = rows[kept], keys[kept], places[kept]
-        self._pieces, self._keys, self._places, self._n_held = [rows], [keys], [places], len(rows)
+            rows, keys, positions = rows[kept], keys[kept], positions[kept]
+        self._pieces, self._keys, self._positions, self._n_held = (
+            [rows],
+            [keys],
+            [positions],
+            len(rows),
+        )
         return rows
 
     def follows(self) -> Booleans:
         """Whether each row of the sample came straight after the one before it."""
         self.rows()
-        return np.diff(self._places[0], prepend=-2) == 1
+        return np.diff(self._positions[0], prepend=-2) == 1

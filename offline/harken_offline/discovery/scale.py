@@ -10,12 +10,12 @@ from scipy.fft import next_fast_len
 
 from harken.clusters.calls import CallSettings, smoothed_ratios
 from harken.clusters.segmenter import SegmenterSettings, smoothed
-from harken.clusters.spectrogram import Spectrogram
+from harken.clusters.spectrogram import BandPowers
 from harken.features import Frames, FrontEndSettings, band_edges_hz, signal_frames
 
 N_BANDS = 48
-_SURVEY_BANDS_PER_OCTAVE = 6
-_MAX_SURVEY_FRAME_SAMPLES = 1 << 16  # longer ones would pass the front end's limit of memory
+_TRIAL_BANDS_PER_OCTAVE = 6
+_MAX_TRIAL_FRAME_SAMPLES = 1 << 16  # longer ones would pass the front end's limit of memory
 _CALIBRATION_FRAMES = 2000
 _LONGEST_CLICK_S = 0.15
 _ULTRASOUND_HZ = 18_000
@@ -26,6 +26,9 @@ _CALL_FRAME_S, _CALL_STEP_S = 1 / 750, 1 / 2000
 _CALL_ECHO_S, _CALL_ONSET_S = 0.05, 0.008
 # In standard deviations of what steady noise gives a band.
 _CALL_EDGE, _CALL_PEAK = 2.5, 6.0
+# Frames of this length suit a songbird's syllable of that length. For other units they grow as the
+# 2/3 power of the unit's length.
+_SYLLABLE_FRAME_S, _SYLLABLE_S = 0.011, 0.06
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +52,7 @@ def front_end_for(scale: Scale, *, source_rate_hz: int) -> FrontEndSettings:
         rate_hz //= 2
     # Sounds that are low for their length need longer frames to tell the bands apart.
     resolving_s = min(N_BANDS / scale.high_hz, scale.unit_s / 4)
-    frame_s = max(0.011 * (scale.unit_s / 0.06) ** (2 / 3), resolving_s)
+    frame_s = max(_SYLLABLE_FRAME_S * (scale.unit_s / _SYLLABLE_S) ** (2 / 3), resolving_s)
     frame = next_fast_len(max(16, round(frame_s * rate_hz)), real=True)
     step = max(1, min(round(scale.unit_s / 30 * rate_hz), frame // 3))
     timing = _timing(scale.unit_s, rate_hz=rate_hz, frame=frame, step=step)
@@ -57,9 +60,9 @@ def front_end_for(scale: Scale, *, source_rate_hz: int) -> FrontEndSettings:
     return _with_bands(timing, low_hz=low_hz, high_hz=scale.high_hz)
 
 
-def survey_front_end(unit_s: float, *, rate_hz: int) -> FrontEndSettings:
-    """All that frames an eighth of a unit long can resolve, with every octave weighted alike."""
-    while unit_s / 8 * rate_hz > _MAX_SURVEY_FRAME_SAMPLES:
+def trial_front_end(unit_s: float, *, rate_hz: int) -> FrontEndSettings:
+    """A front end for finding the scale: frames of an eighth of a unit, and bands by octave."""
+    while unit_s / 8 * rate_hz > _MAX_TRIAL_FRAME_SAMPLES:
         rate_hz //= 2
     frame = next_fast_len(max(32, round(unit_s / 8 * rate_hz)), real=True)
     low_hz, high_hz = 2 * rate_hz / frame, rate_hz / 2
@@ -67,7 +70,7 @@ def survey_front_end(unit_s: float, *, rate_hz: int) -> FrontEndSettings:
         **_timing(unit_s, rate_hz=rate_hz, frame=frame, step=frame // 2),  # type: ignore[arg-type]
         fft_samples=2 * frame,
         band_scale="octave",
-        n_bands=round(_SURVEY_BANDS_PER_OCTAVE * math.log2(high_hz / low_hz)),
+        n_bands=round(_TRIAL_BANDS_PER_OCTAVE * math.log2(high_hz / low_hz)),
         low_hz=low_hz,
         high_hz=high_hz,
     )
@@ -107,7 +110,7 @@ def call_front_end(*, source_rate_hz: int) -> FrontEndSettings:
 
 def call_settings(front_end: FrontEndSettings) -> CallSettings:
     """Thresholds for each band, since noise is less steady in the narrow ones."""
-    frames, spectrogram = _noise_frames(front_end, 2 * _CALIBRATION_FRAMES), Spectrogram(front_end)
+    frames, spectrogram = _noise_frames(front_end, 2 * _CALIBRATION_FRAMES), BandPowers(front_end)
     spectrogram.push(frames)
     # The cube root of a power is nearly normal (Wilson and Hilferty).
     roots = np.cbrt(smoothed_ratios(spectrogram.latest_ratios(len(frames)))[1:-1], dtype=float)
@@ -159,5 +162,5 @@ def _noise_level_db(front_end: FrontEndSettings, smooth_frames: int) -> tuple[fl
     """The mean and the standard deviation of the level that this front end gives steady noise."""
     n_frames = min(_CALIBRATION_FRAMES, 60 * front_end.hop_frames) + 2 * smooth_frames
     frames = _noise_frames(front_end, n_frames)
-    levels_db = 10 * np.log10(smoothed(Spectrogram(front_end).push(frames), smooth_frames))
+    levels_db = 10 * np.log10(smoothed(BandPowers(front_end).push(frames), smooth_frames))
     return float(levels_db.mean()), float(levels_db.std())

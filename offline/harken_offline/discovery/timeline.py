@@ -12,10 +12,10 @@ from harken_offline.discovery.discover import Labelled
 _MIN_BIN_S = 1.0
 _MAX_BINS = 5000
 _MIN_BINS = 8
-_EVEN = 0.7
+_EVEN = 0.7  # the evenness from which a cluster may be background
 # With fewer units or runs than this, anything looks even.
 _MIN_BACKGROUND_COUNT = 20
-# A unit whose predecessor is more particular than this, in nats, is part of a song.
+# A cluster is part of a song if its predecessors diverge this far, in nats, from those of all.
 _MAX_BACKGROUND_ORDER = 0.2
 # A pause this many times the usual spacing of onsets ends a sequence.
 _PAUSE_SPACINGS = 10
@@ -23,7 +23,7 @@ _PAUSE_SPACINGS = 10
 
 @dataclass(frozen=True, slots=True)
 class Spread:
-    """For each cluster. `entropy` is 0 for a single moment and 1 for all moments alike.
+    """How each cluster is spread in time. `entropy` is 0 for one moment and 1 for all alike.
 
     `evenness` compares the time that the cluster reaches with what as many random moments would.
     """

@@ -9,18 +9,23 @@ from harken.arrays import Booleans, Doubles
 from harken_offline.extension.examples import LabelledWindows
 from harken_offline.heads.thresholds import choose_thresholds
 
-# Evidence is linear in the regression below this and logarithmic above.
+# A class's evidence is asinh(regression / KNEE): linear below this, and logarithmic above it.
 KNEE = 0.1
 # The prior slope and bias of the log odds on the evidence: a regression of 0.4 is even odds.
 USUAL_CALIBRATION = np.array([3.3, -7.0])
-_CALIBRATION_SD = np.array([1.0, 3.0])
-_FEW_GROUPS, _MANY_OTHERS, _MARGIN = 8, 100, 0.1
-# A search's few dozen answers are too few to count mistakes on. Its class needs a regression of
-# scale * (mean of its yes * a high quantile of all else) ** power, fitted on 22 classes of NIPS4B.
+_CALIBRATION_SD = np.array([1.0, 3.0])  # the prior's standard deviations of those two
+# A class with fewer groups of examples than the first, among at least the second many other clips,
+# gets a threshold no higher than the best other clip's evidence plus `_MARGIN`.
+_FEW_GROUPS, _MANY_OTHERS = 8, 100
+_MARGIN = 0.1
+# A search gives too few answers to count mistakes on, so its class's threshold is a formula:
+# scale * (mean regression of its yes answers * a high quantile of all other clips') ** power.
+# The scale and the power were fitted on 22 classes of NIPS4B.
 _SEARCHED_SCALE, _SEARCHED_POWER, _OTHERS_QUANTILE = 1.2, 0.4, 0.95
-# Outside these, that quantile shows only that there is little else, or that the class is common.
+# The quantile is held within these. Beyond them it shows only that the store holds few other
+# sounds, or that the class is common among them.
 _OTHERS_LIMITS = (0.1, 0.35)
-_MOST_CHANCE = 0.02  # that a useless class would rank its yes above its no so well
+_MAX_P_VALUE = 0.02  # of the Mann-Whitney test that the yes answers rank above the no answers
 
 
 def calibrate(
@@ -47,7 +52,7 @@ def calibrate(
         is_empty=(windows.is_checked[firsts] & ~targets.any(axis=1))[~is_noise],
         noise_scores=np.vstack([scores[is_noise], np.full(len(was_learnt), expit(bias))]),
     )
-    # So few examples say little of where a class ends, but many other sounds say where they do.
+    # A few examples say little about how low the class can score, so go by the other sounds.
     n_groups = np.array([len(set(groups[column])) for column in targets.T])
     is_scarce = (n_groups < _FEW_GROUPS) & ((~targets).sum(axis=0) >= _MANY_OTHERS)
     over_others = expit(slope * (np.where(targets, 0, evidence).max(axis=0) + _MARGIN) + bias)
@@ -73,5 +78,5 @@ def judge_searched(evidence: Doubles, windows: LabelledWindows, column: int) -> 
     least = np.arcsinh(_SEARCHED_SCALE * (own * others) ** _SEARCHED_POWER / KNEE)
     least = max(least, evidence[is_noise].max(initial=0) + _MARGIN)
     yes, no = evidence[is_yes], evidence[is_no]
-    tells_apart = mannwhitneyu(yes, no, alternative="greater").pvalue <= _MOST_CHANCE
+    tells_apart = mannwhitneyu(yes, no, alternative="greater").pvalue <= _MAX_P_VALUE
     return float(least), bool(tells_apart and np.mean(yes >= least) > np.mean(no >= least))

@@ -55,8 +55,8 @@ class Comparison:
 def split(examples: Sequence[LabelledClip]) -> tuple[list[LabelledClip], list[LabelledClip]]:
     """The examples to learn from, and those to hold out.
 
-    A group's fate follows from its name, so no later retraining learns what this one held out. The
-    exception is a label whose every example would be held out.
+    A hash of its name decides for each group, so no later retraining learns what this one held out.
+    The exception is a label whose every example would be held out.
     """
     groups = {each.group for each in examples if each.is_checked}
     held = {g for g in groups if hashlib.sha256(g.encode()).digest()[0] < 256 * HELD_OUT_SHARE}

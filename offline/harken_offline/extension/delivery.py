@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harken.atomic import copy_owner
 from harken.errors import HarkenError
-from harken.model.file import Model, fingerprint, load_model, model_at
+from harken.model.file import Model, fingerprint, load_model, model_at, model_name
 from harken.model.station import StationModel, last_loaded, load_station_model, retrained_path
 from harken.model.swap import install
 from harken.service.reload import reload_station
@@ -42,7 +42,7 @@ class Delivery:
             yield "nothing new was learnt, so nothing was changed"
             return
         for target in changed:
-            # Cluster numbers and names hang on the cluster part, so each target keeps its own.
+            # Cluster numbers and names depend on the cluster part, so each target keeps its own.
             clusters = target.current.clusters or self.base.clusters
             candidate = replace(self.base, name=self.name, species=species, clusters=clusters)
             if not (folder := target.path.parent).exists():
@@ -81,7 +81,7 @@ def plan_delivery(states: Sequence[Path], *, base: str | None, output: Path | No
         raise HarkenError(f"the station does not run {base}; give -o MODEL to write a new model")
     running = {each.running_id: each.running for _, each in reached if each.running.species}
     return Delivery(
-        name=output.stem if output else f"{Path(reached[0][1].name).stem}-retrained",
+        name=model_name(output) if output else f"{model_name(Path(reached[0][1].name))}-retrained",
         base=start,
         references=list(running.values()) or [replaced if replaced and replaced.species else start],
         targets=targets,
@@ -90,7 +90,7 @@ def plan_delivery(states: Sequence[Path], *, base: str | None, output: Path | No
 
 
 def _station_models(state: Path) -> list[StationModel]:
-    """Those that can be loaded here; a copy on a desk may name files that only the station has."""
+    """The station's models that load here. A copied state folder may name files that are absent."""
     models = []
     for name in note.names if (note := last_loaded(state)) else last_model_names(state):
         with suppress(HarkenError):

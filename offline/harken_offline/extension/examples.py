@@ -16,11 +16,11 @@ from harken.species.stage import AnySpecies, Scored, score_signal, without_heads
 from harken_offline.datasets import Clip, clip_samples
 from harken_offline.datasets.noises import noise_signals
 from harken_offline.datasets.records import ClipKey
-from harken_offline.extension.space import Block, Kind
+from harken_offline.extension.space import FeatureBlock, Kind
 
 _N_NOISES = 24
 _NOISE_S = 6
-_LEAST_NO = 4
+_MIN_NO_ANSWERS = 4
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class LabelledClip:
 def searched_labels(examples: Sequence[LabelledClip]) -> set[str]:
     """The labels that have several no answers, as those taught from a search have."""
     counts = Counter(label for each in examples for label in each.absent)
-    return {label for label, n in counts.items() if n >= _LEAST_NO}
+    return {label for label, n in counts.items() if n >= _MIN_NO_ANSWERS}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class EmbeddingCache:
         self.part = part
         self._embedded = dict(embedded or {})
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[FeatureBlock]:
         base, joined = self.part.base.space, self.part.joined
         if joined:
             return _blocks(base, 0)[:1] + _blocks(joined.space, base.width, "joined background")
@@ -137,12 +137,15 @@ def extended(
     return ExtendedPart(classes=classes, base=part.base, heads=heads, joined=part.joined or joined)
 
 
-def _blocks(space: Space, start: int, background: Kind = "background") -> list[Block]:
+def _blocks(space: Space, start: int, background: Kind = "background") -> list[FeatureBlock]:
     stop = start + space.width
     if not space.is_prepared:
-        return [Block(slice(start, stop), "raw")]
+        return [FeatureBlock(slice(start, stop), "raw")]
     middle = stop - space.background_width
-    blocks = [Block(slice(start, middle), "prepared"), Block(slice(middle, stop), background)]
+    blocks = [
+        FeatureBlock(slice(start, middle), "prepared"),
+        FeatureBlock(slice(middle, stop), background),
+    ]
     return blocks[: 1 + bool(space.background_width)]
 
 

@@ -66,24 +66,24 @@ def fit_heads(
         ]
         heads.append(Head(labels=tuple(labels[c] for c in new), graph=graph, taught_by=taught_by))
 
-    places = dict(zip(kept, part.columns().tolist(), strict=False))
+    score_columns = dict(zip(kept, part.columns().tolist(), strict=False))
     if wrong := [
         column
         for column, label in enumerate(labels)
-        if label in kept and _errs(windows, column, places[label], kept[label].threshold)
+        if label in kept and _errs(windows, column, score_columns[label], kept[label].threshold)
     ]:
         names = tuple(labels[column] for column in wrong)
         graph = fitter.corrections(
             np.array(wrong),
-            np.array([places[name] for name in names]),
+            np.array([score_columns[name] for name in names]),
             np.array([kept[name].threshold for name in names]),
         )
         heads.append(Head(labels=names, graph=graph, taught_by=taught_by))
     return Fitted(replace(part, classes=(*kept.values(), *added), heads=tuple(heads)), useless)
 
 
-def _errs(windows: LabelledWindows, column: int, place: int, threshold: float) -> bool:
-    is_wrong = (windows.scores[:, place] >= threshold) != windows.present[:, column]
+def _errs(windows: LabelledWindows, column: int, score_column: int, threshold: float) -> bool:
+    is_wrong = (windows.scores[:, score_column] >= threshold) != windows.present[:, column]
     return bool((is_wrong & windows.known[:, column]).any())
 
 
@@ -92,7 +92,7 @@ def _same_species(named: SoundClass, base_classes: Sequence[SoundClass]) -> int:
     for field in ("scientific_name", "common_name"):
         keys = [name_key(getattr(each, field) or "") for each in base_classes]
         key = current_key(name_key(getattr(named, field) or named.label), keys, exact=True)
-        matches = [place for place, each in enumerate(keys) if each == key]
+        matches = [index for index, each in enumerate(keys) if each == key]
         if len(matches) == 1:
             return matches[0]
     return -1

@@ -18,7 +18,7 @@ from harken.runtime.graph import Graph
 from harken_offline.export import export_module
 from harken_offline.extension.calibration import KNEE, USUAL_CALIBRATION, calibrate, judge_searched
 from harken_offline.extension.examples import LabelledWindows
-from harken_offline.extension.space import Block, FeatureSpace
+from harken_offline.extension.space import FeatureBlock, FeatureSpace
 from harken_offline.heads.kernel import Factor, KernelHead, KernelRidge, choose_support
 
 MAX_SUPPORT = 2500
@@ -49,7 +49,7 @@ def support_windows(windows: LabelledWindows, rng: np.random.Generator) -> Label
     return windows[choose_support(kinds, MAX_SUPPORT, rng)]
 
 
-class _NewClasses(nn.Module):
+class _NewClassHead(nn.Module):
     """Features and earlier scores, side by side, to a probability for each new class."""
 
     def __init__(self, regression: nn.Module, hints: Integers, n_features: int) -> None:
@@ -70,7 +70,7 @@ class _NewClasses(nn.Module):
         return torch.sigmoid(self.slope * evidence + self.bias)
 
 
-class _Corrections(nn.Module):
+class _CorrectionHead(nn.Module):
     """The same inputs to the scores in some of their columns, moved by a regression."""
 
     def __init__(self, regression: nn.Module, columns: Integers) -> None:
@@ -81,7 +81,7 @@ class _Corrections(nn.Module):
         return (inputs[:, self._columns] + self.regression(inputs)).clamp(0, 1)
 
 
-class _Kernel(NamedTuple):
+class _KernelFit(NamedTuple):
     ridge: KernelRidge
     held_out: Tensor
     serves: Tensor  # for each class
@@ -97,7 +97,7 @@ class _Sum(nn.Module):
 
 
 class HeadFitter:
-    def __init__(self, windows: LabelledWindows, blocks: Sequence[Block]) -> None:
+    def __init__(self, windows: LabelledWindows, blocks: Sequence[FeatureBlock]) -> None:
         self._windows, self._n_features = windows, windows.features.shape[1]
         self._inputs = torch.from_numpy(np.hstack([windows.features, windows.scores]))
         self._space = FeatureSpace(self._inputs, blocks)
@@ -112,12 +112,12 @@ class HeadFitter:
     def new_classes(
         self, columns: Integers, hints: Integers, is_searched: Booleans, *, may_be_steady: bool
     ) -> NewClasses:
-        """For these columns of the targets.
+        """Fit a head for the classes in these columns of the targets.
 
         `hints` gives, for each, the base's score for the same species, or -1.
         """
         regression, held_out, rows = self._regress(self._windows.present[:, columns], may_be_steady)
-        module = _NewClasses(regression, hints, self._n_features)
+        module = _NewClassHead(regression, hints, self._n_features)
         evidence, windows = module.evidence(held_out, self._inputs).numpy(), self._windows[rows]
         slope, bias, thresholds = calibrate(evidence[rows], windows.present[:, columns], windows)
         module.slope, module.bias, works = slope, bias, np.ones(len(columns), np.bool_)
@@ -131,7 +131,7 @@ class HeadFitter:
     ) -> tuple[nn.Module, Tensor, Integers]:
         """Also each window's regression without its group, and the windows that it learnt from."""
         windows = self._windows
-        # A singer is seldom wholly silent, or wholly marked, in the rest of its clip.
+        # Half of each target is the whole clip's, since labels seldom mark all of a song.
         _, firsts, clip_of = np.unique(windows.clip, return_index=True, return_inverse=True)
         wanted = torch.tensor(0.5 * targets + 0.5 * np.maximum.reduceat(targets, firsts)[clip_of])
         fits = self._kernels_for(wanted, may_be_steady)
@@ -147,7 +147,7 @@ class HeadFitter:
         held_out[suspects] = regression(self._inputs[suspects]).double()
         return regression, held_out, rows
 
-    def _kernels_for(self, wanted: Tensor, may_be_steady: bool) -> list[_Kernel]:
+    def _kernels_for(self, wanted: Tensor, may_be_steady: bool) -> list[_KernelFit]:
         """The usual kernel and that for steady song, if each serves some class."""
 
         def hold_out(ridge: KernelRidge) -> tuple[Tensor, Tensor]:
@@ -164,8 +164,8 @@ class HeadFitter:
                 both = self._ridge_on(factors)
                 steady_held_out, steady_errors = hold_out(both)
                 is_steady &= steady_errors < _STEADY_ERRORS[1] * errors
-                steady = [_Kernel(both, steady_held_out, is_steady)]
-        kernels = [_Kernel(self._ridge, held_out, ~is_steady), *steady]
+                steady = [_KernelFit(both, steady_held_out, is_steady)]
+        kernels = [_KernelFit(self._ridge, held_out, ~is_steady), *steady]
         return [each for each in kernels if each.serves.any()]
 
     def _ridge_on(self, factors: Sequence[Factor]) -> KernelRidge:
@@ -173,18 +173,18 @@ class HeadFitter:
         peak = math.prod(1 + each.offset for each in factors) if self._has_background else 1
         return KernelRidge(self._space(self._inputs), factors, peak * self._ridges)
 
-    def corrections(self, columns: Integers, places: Integers, thresholds: Doubles) -> Graph:
-        """A graph that moves the scores at `places` towards what is known of these columns."""
+    def corrections(self, columns: Integers, score_columns: Integers, thresholds: Doubles) -> Graph:
+        """A graph that moves the scores in `score_columns` towards the targets in `columns`."""
         windows, heads = self._windows, []
-        for column, place, threshold in zip(columns, places, thresholds, strict=True):
-            known, scores = windows.known[:, column], windows.scores[:, place]
+        for column, score_column, threshold in zip(columns, score_columns, thresholds, strict=True):
+            known, scores = windows.known[:, column], windows.scores[:, score_column]
             errors = np.where(known, windows.present[:, column] - scores, 0)[:, None]
-            # Other windows hold the class in place, unless they may be the very mistake.
+            # Unchecked windows get a correction of 0, except detections, which may be mistakes too.
             rows = np.flatnonzero(known | (scores < threshold))
             heads.append(self._ridge.fit(torch.tensor(errors).float(), rows))
         head = KernelHead(heads[0].kernel, torch.cat([each.weights for each in heads], dim=1))
         regression = nn.Sequential(self._space, head)
-        return self._export(_Corrections(regression, self._n_features + places))
+        return self._export(_CorrectionHead(regression, self._n_features + score_columns))
 
     def _export(self, module: nn.Module) -> Graph:
         inputs = self._inputs[:: len(self._inputs) // 50 + 1].numpy()

@@ -11,16 +11,17 @@ from harken_offline.heads.kernel import Factor
 
 _SOUND_DECAY = 1.5
 _BACKGROUND_DECAY = 2.0
-# What a window at an unknown place counts, beside 1 more for one at the same place. The base's own
-# background only tips the balance, or it would tie a class to the places where it was taught.
+# The offset of the background's kernel: a window with another background counts this much, and one
+# with the same counts 1 more. The base's own background has a high offset and so little weight, or
+# it would tie a class to the sites where it was taught.
 _ELSEWHERE = {"background": 3.0, "joined background": 0.3}
-# Steady song is in the background, whatever else sounds over it.
+# The kernel for steady song, which lies in the background whatever else sounds over it.
 _STEADY_DECAY, _STEADY_ELSEWHERE, _STEADY_OTHER_SOUND = 1.0, 0.1, 0.5
 
 Kind = Literal["raw", "prepared", "background", "joined background"]
 
 
-class Block(NamedTuple):
+class FeatureBlock(NamedTuple):
     """Columns of the features. A `prepared` sound is already centred on the base's own data."""
 
     columns: slice
@@ -30,7 +31,7 @@ class Block(NamedTuple):
 class FeatureSpace(nn.Module):
     """The blocks side by side. Each sound is centred and of unit length."""
 
-    def __init__(self, features: Tensor, blocks: Sequence[Block]) -> None:
+    def __init__(self, features: Tensor, blocks: Sequence[FeatureBlock]) -> None:
         super().__init__()
         self._blocks = blocks
         # Rectified features are dominated by a few loud ones.

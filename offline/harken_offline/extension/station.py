@@ -31,7 +31,7 @@ from harken_offline.progress import progress
 
 # An earlier retraining is done again, not built upon, if this share of its clips is still here.
 _SUPERSEDED_SHARE = 0.8
-_MAX_TURNS = 4
+_MAX_FOLDS = 4
 _TOO_FEW = f"to be learnt and tested, it needs examples that are {GROUP_S} s or more apart"
 
 
@@ -96,7 +96,7 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
             return label not in useless
         if groups_of(label, held_out):
             return finds(cache, candidate, label, held_out)
-        return _is_found_by_turns(label, taught, cache, fit)
+        return _is_found_by_cross_validation(label, taught, cache, fit)
 
     unfound = [label for label in tested if not is_found(label)]
     if 0 < len(unfound) < len(tested):  # what cannot be learnt yet must not hold back the rest
@@ -107,14 +107,14 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
     return Retraining(candidate, n_taught, held_out, left_out, unfound, cache, without_audio)
 
 
-def _is_found_by_turns(
+def _is_found_by_cross_validation(
     label: str,
     examples: Sequence[LabelledClip],
     cache: EmbeddingCache,
     fit: Callable[[Sequence[LabelledClip]], Fitted],
 ) -> bool:
     """Test a label that has no held-out example, by holding out each of a few groups in turn."""
-    for group in sorted(groups_of(label, examples))[:_MAX_TURNS]:
+    for group in sorted(groups_of(label, examples))[:_MAX_FOLDS]:
         part = fit([each for each in examples if each.group != group]).part
         if finds(cache, part, label, [each for each in examples if each.group == group]):
             return True

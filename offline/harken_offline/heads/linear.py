@@ -34,7 +34,7 @@ class Moments:
         return Moments(total_weight, self.gram - other.gram, self.cross - other.cross)
 
     def weights(self) -> Tensor:
-        """Each class's scores have a unit spread over the rows, so rare classes rank fairly."""
+        """The weights. Each class's scores have unit variance, so that rare classes rank fairly."""
         ridge = _RIDGE * self.gram.diagonal().mean() * torch.eye(len(self.gram))
         weights = torch.cholesky_solve(self.cross, torch.linalg.cholesky(self.gram + ridge))
         variances = (weights * (self.gram @ weights)).sum(0) / self.total_weight

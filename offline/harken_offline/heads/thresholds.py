@@ -9,7 +9,7 @@ from harken.species import SpeciesPart
 
 _THRESHOLDS = np.arange(30, 100) / 100
 _PRECISION_BETA = 0.5
-_BORROWED_CLASSES = 3.0
+_BORROWED_CLASSES = 3.0  # each class's counts gain so many times the mean class's, as a prior
 _FALSE_ALARM_SHARE = 0.015
 # Empty clips that score higher than this are more likely mislabelled than empty.
 _HIGHEST_ALARM_THRESHOLD = 0.8

@@ -10,9 +10,9 @@ import numpy as np
 from harken.arrays import Doubles, Floats
 from harken.clusters.description import slice_powers
 from harken.clusters.segmenter import Segmenter, Span
-from harken.clusters.spectrogram import Spectrogram
+from harken.clusters.spectrogram import BandPowers
 from harken.features import Frames, FrontEndSettings, band_edges_hz, signal_frames
-from harken_offline.discovery.scale import Scale, segmenter_for, survey_front_end
+from harken_offline.discovery.scale import Scale, segmenter_for, trial_front_end
 from harken_offline.discovery.tracks import SpanS, Track, spans_in_frames, tracks_rate_hz
 
 _TOTAL_S = 240.0
@@ -20,10 +20,10 @@ _EXCERPT_S = 30.0
 _MAX_EXCERPTS = 48
 _LONGEST_TRIAL_S = 2.0
 _DEFAULT_UNIT_S = 0.125
-# The finest scale at which units cover this share of what they cover at the best scale wins:
-# a coarser one would take whole songs for units, and a finer one hears only clicks.
+# The finest time scale wins whose units cover this share of the time that the best scale's cover.
+# A coarser one would take whole songs for units, and a finer one finds only clicks.
 _ENOUGH_COVER = 0.3
-# Only clear sounds set the scale: faint ones are mostly the background's own unrest.
+# Only clear sounds set the scale: faint ones are mostly fluctuations of the background.
 _STRICTER_DB = 5.0
 _CLEAR_OVER_FLOOR = 8.0
 _BAND_TAIL = 0.02
@@ -31,7 +31,7 @@ _MIN_BAND_RATIO = 8.0
 
 
 @dataclass(frozen=True, slots=True)
-class _Excerpt:
+class _TrialAudio:
     samples: Floats
     rate_hz: int
     spans_s: list[SpanS] | None
@@ -53,7 +53,7 @@ def find_scale(tracks: Sequence[Track], *, front_end: FrontEndSettings | None = 
     return Scale(unit_s, *_band_hz(excerpts, rate_hz, min(unit_s, _LONGEST_TRIAL_S)))
 
 
-def _excerpts(tracks: Sequence[Track], rate_hz: int, *, unit_s: float | None) -> list[_Excerpt]:
+def _excerpts(tracks: Sequence[Track], rate_hz: int, *, unit_s: float | None) -> list[_TrialAudio]:
     """Evenly spread through the audio, or through the given units."""
     total_s = min(_TOTAL_S * min(1, 48_000 / rate_hz), 1000 * (unit_s or math.inf))
     length_s = min(_EXCERPT_S, total_s / 8)
@@ -78,7 +78,7 @@ def _excerpts(tracks: Sequence[Track], rate_hz: int, *, unit_s: float | None) ->
         ]
         samples = track.samples(start_s, start_s + length_s)
         if len(samples):
-            excerpts.append(_Excerpt(samples, track.rate_hz, spans_s))
+            excerpts.append(_TrialAudio(samples, track.rate_hz, spans_s))
     return excerpts
 
 
@@ -91,12 +91,12 @@ def _cut(frames: Sequence[Frames], front_end: FrontEndSettings, unit_s: float) -
     )
     segmenters = [Segmenter(settings) for _ in frames]
     return [
-        segmenter.push(Spectrogram(front_end).push(each)) + segmenter.finish()
+        segmenter.push(BandPowers(front_end).push(each)) + segmenter.finish()
         for segmenter, each in zip(segmenters, frames, strict=True)
     ]
 
 
-def _unit_s(excerpts: Sequence[_Excerpt], rate_hz: int, fixed: FrontEndSettings | None) -> float:
+def _unit_s(excerpts: Sequence[_TrialAudio], rate_hz: int, fixed: FrontEndSettings | None) -> float:
     """Cut the excerpts at scales an octave apart, and see which finds units of its own size."""
     shortest_s = 4 / fixed.frame_rate_hz if fixed else min(1 / 32, 1500 / rate_hz)
     fixed_frames = [excerpt.frames(fixed) for excerpt in excerpts] if fixed else None
@@ -104,7 +104,7 @@ def _unit_s(excerpts: Sequence[_Excerpt], rate_hz: int, fixed: FrontEndSettings 
     for trial_s in _LONGEST_TRIAL_S / 2.0 ** np.arange(12, -1, -1):
         if trial_s < min(shortest_s, _LONGEST_TRIAL_S):
             continue
-        front_end = fixed or survey_front_end(trial_s, rate_hz=rate_hz)
+        front_end = fixed or trial_front_end(trial_s, rate_hz=rate_hz)
         frames = fixed_frames or [excerpt.frames(front_end) for excerpt in excerpts]
         lengths = [
             stop - first for each in _cut(frames, front_end, trial_s) for first, stop in each
@@ -124,9 +124,9 @@ def _unit_s(excerpts: Sequence[_Excerpt], rate_hz: int, fixed: FrontEndSettings 
     return next(consistent, max(good, key=lambda trial: trial[2])[0])
 
 
-def _band_hz(excerpts: Sequence[_Excerpt], rate_hz: int, unit_s: float) -> tuple[float, ...]:
+def _band_hz(excerpts: Sequence[_TrialAudio], rate_hz: int, unit_s: float) -> tuple[float, ...]:
     """The band that holds nearly all of the units' amplitude, and its median; units weigh alike."""
-    front_end = survey_front_end(unit_s, rate_hz=rate_hz)
+    front_end = trial_front_end(unit_s, rate_hz=rate_hz)
     frames = [excerpt.frames(front_end) for excerpt in excerpts]
     spans = [
         spans_in_frames(excerpt.spans_s, front_end)

@@ -19,7 +19,7 @@ class StateError(HarkenError):
     """Saved clusters are damaged, or are not those of this model."""
 
 
-class Memory(msgspec.Struct, kw_only=True, eq=False):
+class CRPState(msgspec.Struct, kw_only=True, eq=False):
     """Row `k` of the first four fields is one cluster."""
 
     clusters: Statistics
@@ -75,13 +75,13 @@ def mixture_digest(mixture: Mixture) -> str:
     return digest_of(msgspec.msgpack.encode(stable_form(mixture), enc_hook=array_bytes))
 
 
-def dump_memory(memory: Memory, mixture: Mixture) -> bytes:
+def dump_state(memory: CRPState, mixture: Mixture) -> bytes:
     content = msgspec.msgpack.encode(memory, enc_hook=array_bytes)
     envelope = _Envelope(STATE_VERSION, mixture_digest(mixture), zlib.crc32(content), content)
     return msgspec.msgpack.encode(envelope)
 
 
-def parse_memory(state: bytes, mixture: Mixture) -> Memory:
+def parse_state(state: bytes, mixture: Mixture) -> CRPState:
     """Raises `StateError` unless `state` is whole and grew from `mixture`."""
     try:
         envelope = msgspec.msgpack.decode(state, type=_Envelope)
@@ -94,7 +94,7 @@ def parse_memory(state: bytes, mixture: Mixture) -> Memory:
         if envelope.mixture != mixture_digest(mixture):
             raise StateError("the saved clusters belong to another model")
         return msgspec.msgpack.decode(
-            envelope.memory, type=Memory, dec_hook=lambda _, content: array_from_bytes(content)
+            envelope.memory, type=CRPState, dec_hook=lambda _, content: array_from_bytes(content)
         )
     except (ValueError, msgspec.MsgspecError) as error:
         raise StateError(f"the saved clusters are damaged: {error}") from error

@@ -1,4 +1,7 @@
-"""How alike sounds are, by their patches or by their embeddings, and a regression on that."""
+"""Kernel ridge regression on patches or embeddings.
+
+It is in NumPy, since the daemon must run without torch, in which the offline heads are written.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +13,7 @@ from harken.species.embedder import Space
 # Each embedding is averaged with its nearest others, which drops what is particular to one window.
 _N_NEIGHBOURS = 2
 _MIN_NEIGHBOURHOOD, _MAX_NEIGHBOURHOOD = 100, 2000
-_SAME_SINGER = 0.8  # a cosine above which two windows are too alike to add anything
+_NEAR_DUPLICATE = 0.8  # a cosine above which two windows are too alike to add anything
 _LEAST_SPREAD = 0.01  # of the best prediction
 _ROWS_AT_ONCE = 1024
 
@@ -22,7 +25,7 @@ class Regression(NamedTuple):
     held_out: Doubles  # for each row that was learnt from, as if it had not been
 
 
-class Likeness:
+class ExponentialKernel:
     """A kernel, `exp(decay * (product - 1))`, on vectors of at most unit length."""
 
     def __init__(self, vectors: Floats, decay: float, gains: Floats | None = None) -> None:
@@ -56,13 +59,14 @@ def distinct_windows(embeddings: Floats, space: Space) -> tuple[Floats, Integers
 
 
 def smoothed(windows: Floats) -> Floats:
+    """Each embedding plus the mean of its nearest neighbours, at unit length."""
     others = windows[:: len(windows) // _MAX_NEIGHBOURHOOD + 1]
     if len(others) < _MIN_NEIGHBOURHOOD:  # the nearest of so few are seldom the same sound
         return windows
     means = []
     for some in np.array_split(windows, len(windows) // _ROWS_AT_ONCE + 1):
         cosines = some @ others.T
-        cosines[cosines > _SAME_SINGER] = -1
+        cosines[cosines > _NEAR_DUPLICATE] = -1
         nearest = np.argpartition(-cosines, _N_NEIGHBOURS, axis=1)[:, :_N_NEIGHBOURS]
         means.append(sum(others[each] for each in nearest.T) / _N_NEIGHBOURS)
     return _unit(windows + np.concatenate(means))
