@@ -52,7 +52,9 @@ def system_time(monkeypatch):
 @pytest.mark.parametrize("step_s", [8e8, -3600])
 def test_a_stepped_clock_loses_nothing_and_is_published(system_time, step_s):
     feed = make_feed()
-    capture = PcmCapture(feed, rate_hz=100, channels=1, sample_format="s16le", fold_twins=False)
+    capture = PcmCapture(
+        feed, rate_hz=100, channels=1, sample_format="s16le", merge_equal_sides=False
+    )
     for second in range(6):
         system_time.elapsed_s += 1
         system_time.epoch_s += step_s * (second == 3)

@@ -191,7 +191,7 @@ def test_v3_as_its_makers_publish_it(tmp_path):
     scored = score_signal(model.species, np.zeros(6 * 32_000, np.float32), rate_hz=32_000)
     assert scored.spans_s == [(0, 3), (3, 6)] and scored.features.shape == (2, 2)
     np.testing.assert_allclose(scored.scores[0], 1 / (1 + np.exp([5, 6, 7, 8])), rtol=1e-3)
-    catalogue = Selection(place=(-30, 150), language="pt-PT").catalogue(model)
+    catalogue = Selection(place=(-30, 150), language="pt-PT").chosen_classes(model)
     assert [name for *_, name in catalogue.names[:2]] == ["Chapim-real", "Lyrebird, Albert's"]
     whole_year, week_1 = catalogue.expected[:2].tolist()
     assert (whole_year, week_1) == ([False, True, True, True], [False, True, False, True])

@@ -20,7 +20,7 @@ def model(birdnet):
 
 
 def expected_names(model, week=0, **settings):
-    catalogue = Selection(**settings).catalogue(model)
+    catalogue = Selection(**settings).chosen_classes(model)
     kept = [True] * len(catalogue.names) if catalogue.expected is None else catalogue.expected[week]
     return {name for (*_, name), is_kept in zip(catalogue.names, kept, strict=True) if is_kept}
 
@@ -49,7 +49,7 @@ def test_the_configuration_has_the_same_controls(birds, tmp_path):
     text += "latitude = 1\nlongitude = 2\nignore_range = true\n"
     (tmp_path / "c.toml").write_text(text)
     selection = Selection.of(read_config(tmp_path / "c.toml"))
-    chosen = {each.label: each.threshold for each in selection.catalogue(birds).classes}
+    chosen = {each.label: each.threshold for each in selection.chosen_classes(birds).classes}
     assert [chosen[each] for each in ("Erirub_song", "Erirub_call", "Turmer_song")] == [
         0.9,
         0.2,
@@ -100,7 +100,7 @@ def test_a_table_of_thresholds_as_people_save_it(tmp_path, text):
 def test_a_doubtful_threshold_is_refused(birds, tmp_path, rows, complaint):
     (tmp_path / "t.csv").write_text(f"label,threshold\n{rows}\n")
     with pytest.raises(HarkenError, match=complaint):
-        Selection(thresholds=read_threshold_table(tmp_path / "t.csv")).catalogue(birds)
+        Selection(thresholds=read_threshold_table(tmp_path / "t.csv")).chosen_classes(birds)
 
 
 def test_each_source_has_its_own_position(start_daemon, tmp_path):

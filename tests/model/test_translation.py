@@ -152,7 +152,7 @@ def test_an_earlier_import_is_upgraded_with_its_heads(birdnet_files, birds, wind
     assert not needs_litert(after.species) and after.clusters.id == birds.clusters.id
     old, new = (score_signal(m.species, windows[0], rate_hz=48_000).scores for m in (before, after))
     np.testing.assert_allclose(new, old, atol=1e-4)
-    old, new = (Selection(place=(47.3, 5.0)).catalogue(m).expected for m in (before, after))
+    old, new = (Selection(place=(47.3, 5.0)).chosen_classes(m).expected for m in (before, after))
     assert (old == new).all() and new[:, -1].all()
     assert "nothing to upgrade" in run_harken("models", "upgrade", path).stderr
 
@@ -160,7 +160,7 @@ def test_an_earlier_import_is_upgraded_with_its_heads(birdnet_files, birds, wind
 def test_large_graphs_stay_in_the_file_yet_travel_and_are_freed(birdnet, windows, tmp_path):
     model = load_model(shutil.copy(birdnet, tmp_path / "m"))
     selection = Selection(place=(47.3, 5.0))
-    selection.catalogue(model)
+    selection.chosen_classes(model)
     copy = pickle.loads(pickle.dumps(model))
     (tmp_path / "m").unlink()
     assert fingerprint(copy) == fingerprint(model)

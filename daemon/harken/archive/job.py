@@ -5,7 +5,6 @@ import logging
 import sqlite3
 import sys
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -15,12 +14,12 @@ from pathlib import Path
 import msgspec
 
 from harken.archive.journal import Journal
-from harken.archive.outputs import claim_outputs, run_record
+from harken.archive.outputs import checked_outputs, run_record
 from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
 from harken.archive.report import report_scratch, report_store, report_writer
 from harken.archive.run import ArchiveRun, FileOutcome
 from harken.archive.section import Job, SectionResult
-from harken.archive.storing import Saver, held_store
+from harken.archive.storing import Saver, locked_store
 from harken.archive.summary import Summary
 from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available_cores
 from harken.config import Config
@@ -68,7 +67,7 @@ def analyse_archive(request: Request) -> bool:
     settings_at = settings_by_place(job.model, job.selection)
     with ExitStack() as stack:
         state = request.config.state
-        database = stack.enter_context(held_store(state)) if state else None
+        database = stack.enter_context(locked_store(state)) if state else None
         ledger = stack.enter_context(closing(Ledger(request.config, archived=True)))
         plan = plan_files(request.paths, ledger, settings_at)
         summary, n_resumed = Summary(plan), 0
@@ -82,7 +81,7 @@ def analyse_archive(request: Request) -> bool:
         record = partial(run_record, plan, found.running, options, database, summary.problems)
         stack.enter_context(recorded(request.output, record))
         contents = stack.enter_context(
-            claim_outputs(
+            checked_outputs(
                 plan, _table_kind(request), request.output, request.report, request.config
             )
         )
@@ -96,7 +95,8 @@ def analyse_archive(request: Request) -> bool:
             run = _start_run(stack, request, job, plan.files, journal=None)
             saver = Saver(plan, job.model, ledger, database, state)
             for outcome, sections in run:
-                deque(saver.save_file(outcome, sections), maxlen=0)
+                for _ in saver.save_file(outcome, sections):
+                    pass  # the tables are written from the store, below
                 summary.add(outcome)
             saver.commit()
             if request.output or request.format or request.type:
@@ -110,7 +110,7 @@ def analyse_archive(request: Request) -> bool:
                 report_store(state, request.report, problems=summary.problems)
         elif request.report:  # a report is always made from a store, here one that is not kept
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harken-")))
-            database_of_report = stack.enter_context(held_store(scratch))
+            database_of_report = stack.enter_context(locked_store(scratch))
             saver = Saver(plan, job.model, ledger, database_of_report, scratch)
             n_resumed = _write_run(
                 stack, request, job, types, plan, contents, summary, saver.save_file
@@ -133,7 +133,7 @@ def _write_run(
     summary: Summary,
     messages_of: Callable[[FileOutcome, Iterable[SectionResult]], Iterator[list[Sound]]],
 ) -> int:
-    """With no store, results go straight to the output. Returns how many sections were resumed."""
+    """Write the results straight to the output. Returns how many sections were resumed."""
     files, settings = plan.files, repr((fingerprint(job.model), job.selection))
     settings += " levels" * job.selection.levels + " alone" * job.selection.only_levels
     # The same job has the same identity, so its output is the same to the byte.
@@ -145,7 +145,7 @@ def _write_run(
     destination = open_destination(_table_kind(request), request.output, contents, draft=draft)
     sink = request.table or stack.enter_context(destination)
     run = _start_run(stack, request, job, files, journal=journal)
-    for place, (outcome, results) in enumerate(run):
+    for index, (outcome, results) in enumerate(run):
         sink.begin(outcome.file.recording)
         for messages in messages_of(outcome, results):
             wanted = [message for message in messages if message.type.startswith(types)]
@@ -153,7 +153,7 @@ def _write_run(
                 numbering.stamp(message)
             sink.write(wanted)
         if outcome.damage:
-            contents.note_damage(place)
+            contents.note_damage(index)
         sink.end(outcome.duration_s)
         summary.add(outcome)
     return run.n_resumed
@@ -184,7 +184,7 @@ def _start_run(
 def _query(request: Request, job: Job, types: tuple[str, ...]) -> Query:
     if not _table_kind(request).each_window:
         return Query(types=types)
-    classes = replace(job.selection, each_window=True, place=None).catalogue(job.model).classes
+    classes = replace(job.selection, each_window=True, place=None).chosen_classes(job.model).classes
     thresholds = {each.label: each.threshold for each in classes}
     return Query(types=types, each_window=True, rethreshold=lambda each: thresholds.get(each.label))
 
@@ -217,14 +217,17 @@ def make_job(request: Request, model: Model) -> tuple[Job, tuple[str, ...]]:
         selection = replace(selection, each_window=kind.each_window, only_levels=only_levels)
         if "cluster" not in types and not request.report and model.species:
             model = msgspec.structs.replace(model, clusters=None)
-    selection.catalogue(model)  # an unusable species list is refused before any work
+    selection.chosen_classes(model)  # an unusable species list is refused before any work
     return Job(model, selection, for_store), types
 
 
 def _open_journal(
     stack: ExitStack, output: str | None, settings: str, *, n_files: int, total_s: float
 ) -> tuple[Journal | None, Path | None]:
-    """The journal and, since it locks out other runs, a fixed name for the output's draft."""
+    """The journal, and a name for the output's draft. Neither for a small job, or a pipe.
+
+    The draft's name can be fixed, since the journal's lock keeps other runs out.
+    """
     if output is None or (n_files == 1 and total_s <= _LARGE_JOB_S):
         return None, None
     path = Path(output).resolve()
@@ -262,7 +265,7 @@ def progress_bar(stack: ExitStack, total_s: float) -> Callable[[float], object]:
 
     tqdm.monitor_interval = 0  # its thread must not exist when workers are forked
     bar = tqdm(
-        total=total_s / 3600 * (1 + 1e-9),
+        total=total_s / 3600 * (1 + 1e-9),  # or rounding could take the sum past the total
         bar_format="{percentage:3.0f}% |{bar}| {n:.1f} of {total:.1f} h, {remaining} left",
         mininterval=0.2 if on_terminal else 60,
         delay=0.5 if on_terminal else 1,

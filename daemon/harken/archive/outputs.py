@@ -23,7 +23,7 @@ from harken.survey.record import ExportRecord, make_record, store_record
 
 
 @contextmanager
-def claim_outputs(
+def checked_outputs(
     plan: Plan, kind: type[TableWriter], output: str | None, report: Path | None, config: Config
 ) -> Iterator[Contents]:
     """Yields what the tables will hold. The report is to be written within the block."""
@@ -32,7 +32,7 @@ def claim_outputs(
         marks = [each.head.hex() if each.head else each.key for each in plan.recordings]
     else:
         recordings = [each.recording for each in plan.files]
-        marks = [_mark(plan, each.path) if output or report else "" for each in plan.files]
+        marks = [_head_digest(plan, each.path) if output or report else "" for each in plan.files]
     contents = Contents(recordings, marks)
     if plan.problems:  # what cannot be read may be just what the earlier result holds
         contents.whole.may_lose = "none"
@@ -67,7 +67,7 @@ def run_record(
     return record
 
 
-def _mark(plan: Plan, path: Path) -> str:
+def _head_digest(plan: Plan, path: Path) -> str:
     with suppress(AudioError):  # the analysis will report it
         return (plan.claims[path].known.head or read_head(path)).hex()
     return ""

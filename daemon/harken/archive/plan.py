@@ -26,7 +26,7 @@ from harken.store.ledger import Decision, Ledger, SettingsAt
 
 # Detections never cross a multiple of MAX_STRETCH_S, so none crosses between sections.
 SECTION_S = 10 * MAX_STRETCH_S
-# No real section compresses to less. This stops a false header from claiming years.
+# No real section compresses to less, so a false header cannot make years of empty sections.
 _MIN_SECTION_BYTES = 1024
 
 
@@ -59,7 +59,10 @@ class Section(NamedTuple):
 
 @dataclass
 class Plan:
-    """`files` have `claims`, and the others have been analysed before or are `copies`."""
+    """What a run will do. `files` are to be analysed, and each has an entry in `claims`.
+
+    The other inputs have been analysed before, are `copies`, are `passed_over` or have `problems`.
+    """
 
     files: list[PlannedFile] = field(default_factory=list)
     claims: dict[Path, Claim] = field(default_factory=dict)
@@ -80,26 +83,28 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -
             plan.problems.append(str(error))
     ledger.name_sites(inputs)
     folder_names = distinct_names({absolute(path) for path in inputs if path.is_dir()})
-    answers: dict[str, Decision] = {}
+    decisions: dict[str, Decision] = {}
     for path, files in inputs.items():
         source = folder_names.get(absolute(path)) or source_name(path)
         for file in files:
-            if (place := os.path.abspath(file)) not in answers:  # noqa: PTH100 (keeps links)
+            if (full_path := os.path.abspath(file)) not in decisions:  # noqa: PTH100 (keeps links)
                 try:
-                    answers[place] = ledger.examine(file, source=source, settings_at=settings_at)
+                    decisions[full_path] = ledger.examine(
+                        file, source=source, settings_at=settings_at
+                    )
                 except AudioError as error:
                     plan.problems.append(str(error))
     plan.entries = ledger.news_of_sites()
 
     recordings = {}
-    for place, (known, claim, entries, is_copy, problem, _) in answers.items():
+    for full_path, (known, claim, entries, is_copy, problem, _) in decisions.items():
         recordings[known.key] = known
         plan.entries += entries
         plan.problems += filter(None, [problem])
         if claim and not claim.is_withdrawn:
             plan.claims[claim.path.absolute()] = claim
         elif claim or is_copy:
-            plan.copies.append(path_text(place))
+            plan.copies.append(path_text(full_path))
     plan.problems = list(dict.fromkeys(plan.problems))
     plan.recordings = sorted(recordings.values(), key=_time_order)
     claims = sorted(plan.claims.values(), key=lambda claim: _time_order(claim.known))

@@ -1,4 +1,4 @@
-"""Reach the report, which needs libraries that the daemon does not have."""
+"""Call the report writer, which needs libraries that a plain install does not have."""
 
 import importlib
 import sys
@@ -46,7 +46,7 @@ def report_store(state: Path, folder: Path, *, problems: Sequence[str] = ()) -> 
 def report_scratch(
     database: Database, state: Path, folder: Path, *, problems: Sequence[str]
 ) -> None:
-    """For a store that is made only for its report, so that a time with no zone can pass as UTC."""
+    """Report on a temporary store. Times without a zone are shown as written, and called UTC."""
     zoneless = [name for name, site in read_sites(database).items() if not site.timezone]
     with closing(Ledger(Config(state=state, timezone="UTC"))) as ledger:
         entries = ledger.news_of_sites(*zoneless)

@@ -14,6 +14,7 @@ from harken.audio.fingerprint import Fingerprint
 from harken.audio.signal_meter import no_signal_problem
 
 _MAX_BATCH_SECTIONS = 100
+_MAX_RETRIES = 3
 # Smaller batches near the end keep every worker busy to the last.
 _BATCHES_LEFT_PER_SLOT = 2
 
@@ -86,7 +87,7 @@ class ArchiveRun:
             yield from self._collect(*under_way.popleft())
 
     def _batches(self, n_slots: int) -> Iterator[tuple[list[Section], bool]]:
-        """Short files go together. A section that the journal has is a batch that is done."""
+        """Each batch, and whether the journal has its result. Short files share a batch."""
         left_s = sum(section.audio_s for section in sections_of(self._files))
         batch: list[Section] = []
         batch_s = 0.0
@@ -113,21 +114,23 @@ class ArchiveRun:
             return
         try:
             encoded: Iterable[bytes | None] = pending.result()
-        except self._workers.deaths:
+        except self._workers.crash_errors:
             encoded = map(self._retry, batch)
         for section, data in zip(batch, encoded, strict=True):
             crash = f"{section.file.recording.name}: reading it crashed the worker"
             result = decode_result(data) if data else SectionResult(problem=crash)
-            if self._journal is not None and data and not result.problem:  # a fault may pass
+            if (
+                self._journal is not None and data and not result.problem
+            ):  # a problem may be gone next time
                 self._journal.put(section, data)
             self._on_progress(section.audio_s)
             yield result
 
     def _retry(self, section: Section) -> bytes | None:
-        """A worker's death takes innocent sections with it; only a repeat offender is given up."""
-        for _ in range(3):
+        """Run a section alone, since a crash fails every pending batch, whichever caused it."""
+        for _ in range(_MAX_RETRIES):
             try:
                 return self._workers.submit([section]).result()[0]
-            except self._workers.deaths:
+            except self._workers.crash_errors:
                 continue
         return None

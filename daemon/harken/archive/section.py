@@ -32,7 +32,7 @@ class SectionResult(msgspec.Struct):
     problem: str | None = None
 
 
-# Results travel, and wait on disk, as MessagePack: several times faster than pickle, and inert.
+# Results travel, and wait on disk, as MessagePack: it is faster than pickle, and runs no code.
 encode_result = msgspec.msgpack.Encoder(enc_hook=np.ndarray.tolist).encode
 decode_result = msgspec.msgpack.Decoder(
     SectionResult, dec_hook=lambda _, values: np.array(values, np.float32)
@@ -52,14 +52,14 @@ class Job:
 
 
 @dataclass
-class _Stretch:
-    """Unbroken audio: all of a section, unless its file is triggered."""
+class _UnbrokenAudio:
+    """Audio without a gap: all of a section, unless its file is triggered or damaged."""
 
     analyser: Analyser
     meter: SignalMeter
     start_s: float
     heard_s: list[Span]
-    last_block: Floats | None = None  # waits for the end of the stretch
+    last_block: Floats | None = None  # held back, so that `finish` can take it
 
 
 class _SectionRun:
@@ -71,7 +71,7 @@ class _SectionRun:
         self._start_s = section.number * SECTION_S
         self._end_s = math.inf if section.is_last else self._start_s + SECTION_S
         self._result = SectionResult()
-        self._stretch: _Stretch | None = None
+        self._unbroken: _UnbrokenAudio | None = None
         self._refusal: str | None = None
         rate_hz = section.file.recording.rate_hz
         stop_sample = int(min(sys.maxsize, self._end_s * rate_hz))
@@ -88,8 +88,8 @@ class _SectionRun:
             self._result.problem = str(error).replace(
                 str(self._file.path), self._file.recording.name
             )
-        self._end_stretch()
-        if self._refusal:  # with no fingerprint, what another model has found in the file stands
+        self._end_unbroken()
+        if self._refusal:  # with no fingerprint, the store keeps another model's results
             self._result.problem, self._result.heard_s = self._refusal, []
         else:
             self._result.fingerprint = self._fingerprinter.finish()
@@ -106,7 +106,7 @@ class _SectionRun:
         blocks = audio.timed_blocks(stop_sample=int(stop_sample), batch_s=needs.batch_s)
         for first_sample, block in blocks:
             if first_sample != expected:  # a triggered recorder skipped some quiet, or damage
-                self._end_stretch()
+                self._end_unbroken()
                 first_s = first_sample / rate_hz
             expected = first_sample + len(block)
             if self._job.for_store:
@@ -115,18 +115,18 @@ class _SectionRun:
             block = block[:, : self._file.recording.channels]
             if self._job.selection.each_window and block.shape[1] > 1:
                 block = block.mean(axis=1, keepdims=True)  # BirdNET-Analyzer mixes the channels
-            stretch = self._stretch or self._begin_stretch(first_s, first_sample)
-            stretch.heard_s += stretch.meter.measure(block)
+            unbroken = self._unbroken or self._begin_unbroken(first_s, first_sample)
+            unbroken.heard_s += unbroken.meter.measure(block)
             if expected == audio.n_samples:  # the end, unless the header is wrong
-                stretch.last_block = block
+                unbroken.last_block = block
                 continue
-            if stretch.last_block is not None:
-                block, stretch.last_block = np.concatenate([stretch.last_block, block]), None
-            self._keep(stretch.analyser.push(block))
+            if unbroken.last_block is not None:
+                block, unbroken.last_block = np.concatenate([unbroken.last_block, block]), None
+            self._keep(unbroken.analyser.push(block))
         if audio.has_gaps:
             self._result.end_s = min(self._end_s, audio.n_samples / rate_hz)
 
-    def _begin_stretch(self, offset_s: float, first_sample: int) -> _Stretch:
+    def _begin_unbroken(self, offset_s: float, first_sample: int) -> _UnbrokenAudio:
         job, recording = self._job, self._file.recording
         if job.selection.each_window:
             recording = replace(recording, channels=1)
@@ -143,21 +143,21 @@ class _SectionRun:
         )
         self._result.warnings += filter(None, [analyser.warning])
         self._refusal = analyser.refusal
-        self._stretch = _Stretch(analyser, meter, offset_s, [])
-        return self._stretch
+        self._unbroken = _UnbrokenAudio(analyser, meter, offset_s, [])
+        return self._unbroken
 
-    def _end_stretch(self) -> None:
-        stretch, self._stretch = self._stretch, None
-        if not stretch:
+    def _end_unbroken(self) -> None:
+        unbroken, self._unbroken = self._unbroken, None
+        if not unbroken:
             return
-        self._keep(stretch.analyser.finish(stretch.last_block))
-        heard_s = self._inside(joined_spans(stretch.heard_s + stretch.meter.finish()))
+        self._keep(unbroken.analyser.finish(unbroken.last_block))
+        heard_s = self._inside(joined_spans(unbroken.heard_s + unbroken.meter.finish()))
         self._result.heard_s += heard_s
-        for start_s, end_s in self._inside([(stretch.start_s, stretch.analyser.position_s)]):
+        for start_s, end_s in self._inside([(unbroken.start_s, unbroken.analyser.position_s)]):
             self._result.end_s = max(self._result.end_s, end_s)
             if heard_s and sum(end - start for start, end in heard_s) < end_s - start_s - 1:
                 self._result.warnings.append(_PARTLY_DEAD)
-            elif heard_s and stretch.meter.dead_channels():
+            elif heard_s and unbroken.meter.dead_channels():
                 self._result.warnings.append("a channel has samples that never change")
 
     def _inside(self, spans: list[Span]) -> list[Span]:

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def held_store(state: Path) -> Iterator[Database]:
+def locked_store(state: Path) -> Iterator[Database]:
     """The store, for this process alone to write. Its failures become `HarkenError`s."""
     with ExitStack() as stack:
         stack.enter_context(lock_state(state))

@@ -22,9 +22,9 @@ class Pending(Protocol):
 
 
 class Workers:
-    """This process alone. `deaths` are the errors that mean a worker died on a batch."""
+    """Runs batches in this process. `crash_errors` are those which mean that a worker died."""
 
-    deaths: tuple[type[Exception], ...] = ()
+    crash_errors: tuple[type[Exception], ...] = ()
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -42,7 +42,7 @@ class Workers:
 
 
 class LocalWorkers(Workers):
-    deaths = (BrokenExecutor,)
+    crash_errors = (BrokenExecutor,)
 
     def __init__(self, job: Job, n_workers: int) -> None:
         super().__init__(job)
@@ -96,7 +96,7 @@ class DaskWorkers(Workers):
     def __init__(self, job: Job, address: str) -> None:
         import distributed
 
-        self.deaths = (distributed.KilledWorker,)
+        self.crash_errors = (distributed.KilledWorker,)
         try:
             self._client = distributed.Client(address, timeout=_CONNECT_TIMEOUT_S)
         except (OSError, ValueError) as error:

@@ -13,7 +13,9 @@ from harken.features.settings import FrontEndSettings
 # Slaney's scale is linear up to the knee and logarithmic above it.
 _KNEE_HZ = 1000.0
 _KNEE_MEL = 15.0
-_LOG_HZ_PER_MEL = np.log(6.4) / 27
+_LOG_HZ_PER_MEL = np.log(6.4) / 27  # 27 mels from 1 to 6.4 kHz, as in his Auditory Toolbox
+# HTK's scale is _HTK_MELS * log10(1 + hz / _HTK_CORNER_HZ).
+_HTK_MELS, _HTK_CORNER_HZ = 2595, 700
 
 
 @functools.lru_cache(maxsize=16)
@@ -23,9 +25,9 @@ def band_edges_hz(settings: FrontEndSettings) -> Doubles:
     if settings.band_scale == "octave":
         return np.geomspace(low, high, n_edges)
     if settings.band_scale == "htk":
-        low_mel, high_mel = 2595 * np.log10(1 + np.array([low, high]) / 700)
+        low_mel, high_mel = _HTK_MELS * np.log10(1 + np.array([low, high]) / _HTK_CORNER_HZ)
         mels = np.linspace(low_mel, high_mel, n_edges)
-        return 700 * (10 ** (mels / 2595) - 1)
+        return _HTK_CORNER_HZ * (10 ** (mels / _HTK_MELS) - 1)
     mels = np.linspace(_hz_to_slaney(low), _hz_to_slaney(high), n_edges)
     above_knee = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_HZ_PER_MEL)
     return np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above_knee)

@@ -11,7 +11,7 @@ CELLS_PER_HOP = 10
 # The quantile of the bands' floors from which `floor_depth` is measured.
 LOUD_BANDS_QUANTILE = 0.7
 _SILENT_LEVEL = np.log(MIN_POWER) + 1e-3
-# Beside digital silence, a band this far (15 dB) over the median band is a tone, not background.
+# Next to digital silence, a band this far (15 dB) over the median band is a tone, not noise.
 _TONE_HEIGHT = 3.5
 
 
@@ -63,7 +63,7 @@ class NoiseFloor:
         return np.minimum(levels, np.median(levels) + _TONE_HEIGHT) if is_gapped else levels
 
     def _fill_holes(self, levels: Floats) -> Floats:
-        """Where a codec or a filter has emptied a band, its faintest residue would look loud."""
+        """Raise the floor of bands that a codec or filter has emptied, or a residue seems loud."""
         if self._settings.floor_depth is None:
             return levels
         return np.maximum(levels, np.sort(levels)[self._loud_rank] - self._settings.floor_depth)

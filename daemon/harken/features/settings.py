@@ -6,9 +6,10 @@ from typing import Literal
 
 import msgspec
 
-MAX_RATE_HZ = 1_000_000
+from harken.audio.recording import MAX_RATE_HZ
+
 MAX_HOP_VALUES = 1 << 24
-_SMALL_PRIME_POWERS = 2**24 * 3**8 * 5**6 * 7  # its divisors are the quick lengths of an FFT
+_SMALL_PRIME_POWERS = 2**24 * 3**8 * 5**6 * 7  # an FFT is fast at any divisor of this
 
 
 class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -76,7 +77,7 @@ class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     def at_source_rate(self, rate_hz: int) -> "FrontEndSettings":
         """Frames of the same times and bands at a slightly higher rate, or else these settings.
 
-        For 48 kHz audio and a 44.1 kHz model, that spares a resampler dearer than the FFT.
+        For 48 kHz audio and a 44.1 kHz model, that saves resampling, which costs more than the FFT.
         """
         step_samples, remainder = divmod(self.step_samples * rate_hz, self.rate_hz)
         depends_on_rate = self.n_mfcc or self.preemphasis or self.band_scale == "htk"
@@ -100,6 +101,7 @@ class FrontEndSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         return round(seconds * self.frame_rate_hz)
 
 
+# The MFCCs that came with the NIPS4B bird challenge: 17 values for frames of 11.6 ms.
 NIPS4B = FrontEndSettings(
     rate_hz=44_100,
     frame_samples=512,

@@ -9,13 +9,13 @@ from harken.arrays import Floats
 from harken.features.mel import filterbank
 from harken.features.settings import FrontEndSettings
 
-FULL_SCALE = 32768
+FULL_SCALE = 32768  # samples are put on the 16-bit scale, as in HTK
 # A band touches few bins, so several narrow products beat one that is mostly zeros.
 _BANDS_PER_PRODUCT = 8
 
 
 class Spectrum(threading.local):
-    """Stateless but for its scratch arrays, which all streams of a thread share to stay cached."""
+    """It has no state but its work arrays. A thread's streams share them, to stay in the cache."""
 
     def __init__(self, settings: FrontEndSettings, band_gain: float) -> None:
         self._settings = settings

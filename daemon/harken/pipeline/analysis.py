@@ -33,13 +33,15 @@ from harken.window_scores import SCORE_FLOOR, WindowScores
 
 # Longer blocks are taken in pieces, which bounds memory whatever a caller pushes.
 _MAX_PIECE_S = 12
+# Audio is refused if its highest frequency is this many times lower than the model's.
 _MAX_UPSAMPLING = 16
-_OUT_OF_RANGE = -1
-_ROUNDING_S = 0.001
+_MIN_COVERED_SHARE = 0.95  # of the model's highest frequency; with less, the user is warned
+_OUT_OF_RANGE = -1  # the score of a class that the range model rules out
+_ROUNDING_S = 0.001  # slack for times that have been rounded
 _MANY_CLASSES = 500  # above this, picking the best before sorting them is quicker
 
 
-class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
+class UnclusteredUnit(msgspec.Struct, tag="unit", tag_field="type"):
     """A sound unit on its way to the CRP. `where` holds the fields of `messages.Sound`."""
 
     where: dict[str, Any]
@@ -53,7 +55,7 @@ class HeardUnit(msgspec.Struct, tag="unit", tag_field="type"):
         return self.where["end_s"]
 
 
-Finding = Ranking | Detection | Level | HeardUnit | WindowScores
+Finding = Ranking | Detection | Level | UnclusteredUnit | WindowScores
 
 
 def model_needs(model: Model) -> Needs:
@@ -81,7 +83,7 @@ def score_floor(classes: Sequence[SoundClass]) -> float:
 
 
 def lookahead_s(model: Model) -> float:
-    """How much later audio a result can depend on: a unit ends only once a pause is sure."""
+    """How much later audio a result can depend on. A unit ends only after a long enough pause."""
     hops_s = [each.hop_s for each in model_needs(model).front_ends]
     segmenter_s = 0.0
     if clusters := model.clusters:
@@ -99,10 +101,10 @@ def band_warning(model: Model, recording: Recording) -> str | None:
     )
     if covered_hz <= max(low_hz, high_hz / _MAX_UPSAMPLING):
         raise AudioError(f"{recording.name}: {shortfall}")
-    return shortfall if covered_hz < 0.95 * high_hz else None
+    return shortfall if covered_hz < _MIN_COVERED_SHARE * high_hz else None
 
 
-class _Channel:
+class _ChannelStages:
     """The stages of one channel."""
 
     def __init__(
@@ -163,15 +165,15 @@ class Analyser:
         self._top = selection.top
         self._week = selection.week
         self._n_samples = 0
-        self._catalogue = selection.catalogue(model)
-        self._score_floor = score_floor(self._catalogue.classes) if keeps_scores else None
-        thresholds = [each.threshold for each in self._catalogue.classes]
+        self._chosen = selection.chosen_classes(model)
+        self._score_floor = score_floor(self._chosen.classes) if keeps_scores else None
+        thresholds = [each.threshold for each in self._chosen.classes]
         detector = partial(Detector, thresholds, each_window=selection.each_window)
-        # One window more, since `finish` stretches the last that it gets to the end of the audio.
+        # One window more is wanted, since `finish` extends its last window to the end of the audio.
         until_s = wanted_s[1] + model_needs(model).hop_s
         from_offset_s = (wanted_s[0] - offset_s - _ROUNDING_S, until_s - offset_s + _ROUNDING_S)
         self._channels = [
-            _Channel(
+            _ChannelStages(
                 model,
                 index + 1,
                 recording.rate_hz,
@@ -229,14 +231,14 @@ class Analyser:
         timed = [
             entry
             for index, channel in enumerate(self._channels)
-            for entry in self._hear(channel, block[:, index], last=last)
+            for entry in self._run_stages(channel, block[:, index], last=last)
         ]
         # In time order across channels, so that the CRP's input does not depend on block size.
         timed.sort(key=itemgetter(0))
         return [finding for _, finding in timed]
 
-    def _hear(
-        self, channel: _Channel, samples: Floats, *, last: bool
+    def _run_stages(
+        self, channel: _ChannelStages, samples: Floats, *, last: bool
     ) -> Iterator[tuple[float, Finding]]:
         if meter := channel.level_meter:
             levels = meter.push(samples)
@@ -256,7 +258,8 @@ class Analyser:
             windows = channel.species.push(samples, frames, last=last)
             if channel.sketcher:
                 channel.sketcher.push(samples, frames, last=last)
-            # A stream that ends with a whole hop has ranked that hop before it knows of the end.
+            # If the audio ends with a whole hop, a live stream has ranked that hop before it learns
+            # of the end. A file must give the same result, so that window is not treated as final.
             is_final = last and (not len(samples) or channel.front_ends[0].is_inside_hop)
             yield from self._rank(channel, windows, last=is_final)
         for stretch in channel.detector.finish() if last else ():
@@ -266,10 +269,13 @@ class Analyser:
             for unit in units + channel.cutter.finish() if last else units:
                 end_s = self._offset_s + unit.end_s
                 where = self._where(channel, *self._rounded(self._offset_s + unit.start_s, end_s))
-                yield end_s, HeardUnit(where, unit.low_hz, unit.high_hz, unit.vector, unit.peak_hz)
+                yield (
+                    end_s,
+                    UnclusteredUnit(where, unit.low_hz, unit.high_hz, unit.vector, unit.peak_hz),
+                )
 
     def _rank(
-        self, channel: _Channel, windows: Scored, *, last: bool
+        self, channel: _ChannelStages, windows: Scored, *, last: bool
     ) -> Iterator[tuple[float, Finding]]:
         spans_s = [(self._offset_s + start, self._offset_s + end) for start, end in windows.spans_s]
         if not spans_s:
@@ -277,12 +283,14 @@ class Analyser:
         if last:  # frames stop a little short of the samples
             spans_s[-1] = (spans_s[-1][0], self.position_s)
         spans_s = [self._rounded(*each) for each in spans_s]
-        scores = windows.scores[:, self._catalogue.columns]
-        if (expected := self._catalogue.expected) is not None:
+        scores = windows.scores[:, self._chosen.columns]
+        if (expected := self._chosen.expected) is not None:
             scores[~expected[[self._week_at(start_s) for start_s, _ in spans_s]]] = _OUT_OF_RANGE
         ends_s = [end_s for _, end_s in spans_s]
         sketches = iter(channel.sketcher.sketches(windows, ends_s) if channel.sketcher else ())
-        for (start_s, end_s), row, species in zip(spans_s, scores, self._best(scores), strict=True):
+        for (start_s, end_s), row, species in zip(
+            spans_s, scores, self._top_scores(scores), strict=True
+        ):
             if self._top:
                 yield end_s, Ranking(**self._where(channel, start_s, end_s), species=species)
             if self._score_floor is not None:
@@ -296,7 +304,7 @@ class Analyser:
         start_time = self.recording.start_time
         return self._week or (week_of(start_time + timedelta(seconds=time_s)) if start_time else 0)
 
-    def _best(self, scores: Floats) -> list[list[Score]]:
+    def _top_scores(self, scores: Floats) -> list[list[Score]]:
         rows = np.arange(len(scores))[:, None]
         if scores.shape[1] > _MANY_CLASSES > self._top:
             best = (-scores).argpartition(self._top)[:, : self._top]
@@ -304,20 +312,20 @@ class Analyser:
         else:
             best = (-scores).argsort()[:, : self._top]
         best_scores = scores[rows, best].astype(float).round(4)
-        names = self._catalogue.names
+        names = self._chosen.names
         return [
             [Score(*names[int(at)], score) for at, score in zip(*row, strict=True) if score >= 0]
             for row in zip(best.tolist(), best_scores.tolist(), strict=True)
         ]
 
-    def _detection(self, channel: _Channel, stretch: Stretch) -> Detection:
+    def _detection(self, channel: _ChannelStages, stretch: Stretch) -> Detection:
         where = self._where(channel, stretch.start_s, stretch.end_s)
-        return stretch.detection(self._catalogue.names[stretch.class_index], where)
+        return stretch.detection(self._chosen.names[stretch.class_index], where)
 
     def _rounded(self, start_s: float, end_s: float) -> tuple[float, float]:
         return round(start_s, 4), round(min(end_s, self.position_s), 4)
 
-    def _where(self, channel: _Channel, start_s: float, end_s: float) -> dict[str, Any]:
+    def _where(self, channel: _ChannelStages, start_s: float, end_s: float) -> dict[str, Any]:
         """The fields of `messages.Sound`, for a span that is rounded already."""
         recording, start_time = self.recording, self.recording.start_time
         return {

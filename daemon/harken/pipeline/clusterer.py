@@ -7,11 +7,11 @@ from typing import Any
 from harken.clusters import Assignment, OnlineCRP, RunJoiner
 from harken.messages import Cluster, ClusterChange, Sound
 from harken.model.file import Model
-from harken.pipeline.analysis import Finding, HeardUnit
+from harken.pipeline.analysis import Finding, UnclusteredUnit
 
 
 class Clusterer:
-    """The last stage, and the only one that remembers for ever. Recordings share one."""
+    """The last stage, and the only one whose memory has no end. All recordings share one."""
 
     def __init__(self, model: Model, *, state: bytes | None = None) -> None:
         self.mixture = mixture_id(model)
@@ -22,13 +22,15 @@ class Clusterer:
     def resolve(self, findings: Sequence[Finding]) -> list[Sound]:
         """Turn each unit into its cluster messages; rankings and detections pass through."""
         of_units = bool(self._part and self._part.units)
-        vectors = [each.vector for each in findings if isinstance(each, HeardUnit) and of_units]
+        vectors = [
+            each.vector for each in findings if isinstance(each, UnclusteredUnit) and of_units
+        ]
         assignments = iter(self.crp.assign_all(vectors) if self.crp and vectors else ())
         messages: list[Sound] = []
         for finding in findings:
             if isinstance(finding, Sound):
                 messages.append(finding)
-            elif not isinstance(finding, HeardUnit):
+            elif not isinstance(finding, UnclusteredUnit):
                 continue
             elif of_units:
                 messages += self._messages(finding, finding.where, next(assignments))
@@ -36,8 +38,8 @@ class Clusterer:
                 messages += self._runs(finding)
         return messages
 
-    def _runs(self, frames: HeardUnit) -> list[Sound]:
-        """With a mixture of frames, one message stands for each run of equal assignments."""
+    def _runs(self, frames: UnclusteredUnit) -> list[Sound]:
+        """For a mixture of frames: one message for each run of frames in the same cluster."""
         assert self.crp and self._part
         where, step_s = frames.where, self._part.front_end.frames_to_seconds(1)
         key = (where["source"], where["channel"])
@@ -53,7 +55,7 @@ class Clusterer:
         return messages
 
     def _messages(
-        self, unit: HeardUnit, where: dict[str, Any], assignment: Assignment
+        self, unit: UnclusteredUnit, where: dict[str, Any], assignment: Assignment
     ) -> list[Sound]:
         cluster = Cluster(
             **where,

@@ -25,12 +25,12 @@ from harken.thresholds import Thresholds, read_threshold_table, thresholds_by_in
 
 DEFAULT_TOP = 5
 Place = tuple[float, float]  # latitude and longitude
-_MAX_KEPT_CATALOGUES = 32
+_MAX_CACHED_SELECTIONS = 32
 
 log = logging.getLogger(__name__)
 
 
-class Catalogue(NamedTuple):
+class ChosenClasses(NamedTuple):
     """The classes that are reported, and their columns among the model's scores."""
 
     classes: list[SoundClass]
@@ -56,7 +56,7 @@ class Selection:
     week: int | None = None  # by default that of the audio or, if unknown, the whole year
     language: str | None = None
     common_names: dict[str, str] = field(default_factory=dict)  # these come before `language`
-    each_window: bool = False  # as BirdNET-Analyzer reports: no merging, and from its threshold
+    each_window: bool = False  # a detection for each window, with BirdNET-Analyzer's threshold
     levels: bool = field(default=False, repr=False)  # whether sound levels are measured too
     only_levels: bool = field(default=False, repr=False)  # so the model need not run
 
@@ -87,25 +87,25 @@ class Selection:
             common_names=read_common_names(config.names) if config.names else {},
         )
 
-    def catalogue(self, model: Model) -> Catalogue:
-        """Kept with the model, so that a season of short files does not rebuild it for each."""
-        kept: dict[str, Catalogue] = model.derived.setdefault("catalogues", {})
-        if (key := self._catalogue_key) not in kept:
+    def chosen_classes(self, model: Model) -> ChosenClasses:
+        """The classes to report. They are cached in the model, since every file asks for them."""
+        cache: dict[str, ChosenClasses] = model.derived.setdefault("chosen_classes", {})
+        if (key := self._cache_key) not in cache:
             if self.place:
-                anywhere = dataclasses.replace(self, place=None).catalogue(model)
-                kept[key] = anywhere._replace(expected=self._expected(model, self.place, anywhere))
+                anywhere = dataclasses.replace(self, place=None).chosen_classes(model)
+                cache[key] = anywhere._replace(expected=self._expected(model, self.place, anywhere))
             else:
-                kept[key] = self._build(model)
-        kept[key] = kept.pop(key)  # the last to be dropped
-        if len(kept) > _MAX_KEPT_CATALOGUES:
-            del kept[next(iter(kept))]
-        return kept[key]
+                cache[key] = self._build(model)
+        cache[key] = cache.pop(key)  # moves it to the end, as the most recently used
+        if len(cache) > _MAX_CACHED_SELECTIONS:
+            del cache[next(iter(cache))]
+        return cache[key]
 
     @functools.cached_property
-    def _catalogue_key(self) -> str:
+    def _cache_key(self) -> str:
         return digest_of(repr(dataclasses.replace(self, top=0, week=None)).encode())
 
-    def _build(self, model: Model) -> Catalogue:
+    def _build(self, model: Model) -> ChosenClasses:
         classes, owner = model.species.classes if model.species else (), f"the model {model.name}"
         columns = chosen_indices(classes, self.species, self.exclude, owner=owner)
         own = thresholds_by_index(classes, self.thresholds, owner=owner)
@@ -125,10 +125,14 @@ class Selection:
             return common_names.get(current_key(key, common_names, exact=True), named.common_name)
 
         names = [(each.label, each.scientific_name, common_name(each)) for each in chosen]
-        return Catalogue(chosen, names, np.array(columns, np.int64), None)
+        return ChosenClasses(chosen, names, np.array(columns, np.int64), None)
 
-    def _expected(self, model: Model, place: Place, catalogue: Catalogue) -> Booleans | None:
-        """A class that the user lists or adds, or that the range model does not cover, stays."""
+    def _expected(self, model: Model, place: Place, chosen: ChosenClasses) -> Booleans | None:
+        """Which of the classes are expected at `place`, by week; None if all are reported.
+
+        A class that the user lists or adds, or that the range model does not cover, is always
+        expected.
+        """
         if not model.species:
             return None
         base, where = model.species.base, f"{place[0]:g}, {place[1]:g}"
@@ -140,8 +144,8 @@ class Selection:
                 "the listed species are reported whether or not they are expected at %s", where
             )
             return None
-        places = {each.label: at for at, each in enumerate(base.classes)}
-        own = np.array([places.get(each.label, -1) for each in catalogue.classes])
+        indices = {each.label: at for at, each in enumerate(base.classes)}
+        own = np.array([indices.get(each.label, -1) for each in chosen.classes])
         is_free = (own < 0) | (ranges.outputs[own] == NOT_COVERED)
         try:
             expected = ranges.expected(place)[:, own] | is_free

@@ -1,7 +1,8 @@
-"""A sketch of each window, which a store keeps so that a search knows where to listen.
+"""A sketch of each window, which a store keeps so that a search knows which audio to read.
 
-It has the sign of 256 fixed projections of the embedding, and the peak of each of 32 bands since
-the window before. One peak for each band and hop is far too little to recover speech from.
+A sketch has a code, which is the signs of 256 fixed random projections of the window's embedding
+(SimHash), and the peak level in each of 32 bands since the window before. One peak for each band
+and hop is far too little to recover speech from.
 """
 
 import functools
@@ -13,7 +14,7 @@ import msgspec
 import numpy as np
 
 from harken.arrays import Doubles, Floats
-from harken.features import Frames, FrontEnd, FrontEndSettings
+from harken.features import FrontEnd, FrontEndSettings
 from harken.features.mel import band_centres_hz
 from harken.species.embedder import FramesBySettings, Scored
 from harken.species.stage import AnySpecies
@@ -21,8 +22,8 @@ from harken.species.stage import AnySpecies
 N_BITS, N_BANDS = 256, 32
 RECORD = np.dtype([("end_s", "<f8"), ("code", "<u8", N_BITS // 64), ("peaks", "u1", N_BANDS)])
 STEPS_PER_LOG = 16  # of a peak, which is a natural log of power above the band's floor
-_SMOOTHED_FRAMES = 8  # so that a peak is a sound's, and not the noise's
-_HOPS_HELD = 3
+_SMOOTHED_FRAMES = 8  # are averaged first, so that a spike of noise does not make a peak
+_HOPS_HELD = 3  # of levels, for windows that are finished after their frames have come
 
 
 class SketchSpace(msgspec.Struct, frozen=True):
@@ -57,7 +58,7 @@ def codes_of(embeddings: Floats) -> np.ndarray:
 
 
 def peaks_of(levels: Floats) -> Floats:
-    """From levels above the floor, shaped (frames, bands)."""
+    """The peak of each band of a sketch, from levels above the floor shaped (frames, bands)."""
     if not len(levels):
         return np.zeros(N_BANDS, np.float32)
     peaks = (_smoothing(len(levels)) @ levels).max(axis=0)
@@ -73,20 +74,17 @@ class Sketcher:
         settings, self._own, self._lag_s = space.front_end, None, 0.0
         if not part.base.needs.front_ends:
             self._own = FrontEnd(settings, source_rate_hz=rate_hz)
-            self._lag_s = 2 * settings.hop_s  # frames so old have come, whatever the block size
+            self._lag_s = 2 * settings.hop_s  # frames this old exist whatever the block size
         self._levels = np.empty((0, settings.n_bands), np.float32)
         self._first_frame = 0
         self._is_over = False
 
     def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> None:
         settings, self._is_over = self._space.front_end, last
-        new: Frames = (
-            frames[settings]
-            if not self._own
-            else self._own.finish()
-            if last
-            else self._own.push(samples)
-        )
+        if self._own:
+            new = self._own.finish() if last else self._own.push(samples)
+        else:
+            new = frames[settings]
         if len(new):
             held = self._levels[-settings.seconds_to_frames(_HOPS_HELD * self._space.hop_s) :]
             self._levels = np.concatenate([held, new.log_bands - new.floor])
@@ -138,9 +136,9 @@ def _smoothing(n_frames: int) -> Floats:
 
 @functools.cache
 def _projection(width: int) -> Floats:
-    """From a hash, since stored codes must outlast any library's random numbers.
+    """A random matrix, made from a hash since a library's random numbers may change.
 
-    Its columns sum to zero, which ignores the offset that rectified embeddings all share.
+    Its columns sum to zero, so it ignores the positive offset that all rectified embeddings share.
     """
     content = hashlib.shake_128(b"harken sketch").digest(width * N_BITS // 8)
     bits = np.unpackbits(np.frombuffer(content, np.uint8)).reshape(width, N_BITS)

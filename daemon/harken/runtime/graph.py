@@ -13,7 +13,7 @@ from harken.runtime.network import BATCH_ROWS, THREADS, Network
 
 _CPU = "CPUExecutionProvider"
 _GPU = "CUDAExecutionProvider"
-# A smaller graph, such as those of harken's own models, is done before a GPU has its input.
+# A smaller graph, as harken's own are, runs on the CPU in less time than a GPU needs for copying.
 _LARGE_BYTES = 16 << 20
 _GPU_BATCH_ROWS = 64
 _SHARED_ARENA_BYTES = 32 << 20  # only the part that is used becomes resident

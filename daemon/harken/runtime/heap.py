@@ -32,7 +32,7 @@ def large_blocks_apart() -> Iterator[None]:
     """Within this, each large block has pages of its own, which are returned when it is freed.
 
     onnxruntime makes and drops several copies of the weights. In the heap they would leave holes as
-    large as the weights, which later buffers wander through until all of it is resident.
+    large as the weights, and later buffers would in time make every page of those resident.
     """
     if not (libc := _glibc()):
         yield

@@ -34,7 +34,7 @@ class SplitGraph(Network):
         return cls(b"".join(len(each).to_bytes(_LENGTH_BYTES, "little") + each for each in pieces))
 
     @functools.cached_property
-    def _pieces(self) -> list["_Piece"]:
+    def _pieces(self) -> list["_Subgraph"]:
         return list(self._open_each(on_gpu=True))
 
     @property
@@ -47,15 +47,15 @@ class SplitGraph(Network):
     def run_once(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
         return _run(self._open_each(on_gpu=False), rows)
 
-    def _open_each(self, *, on_gpu: bool) -> Iterator["_Piece"]:
+    def _open_each(self, *, on_gpu: bool) -> Iterator["_Subgraph"]:
         with large_blocks_apart(), self.open() as file:
             while length := int.from_bytes(file.read(_LENGTH_BYTES), "little"):
                 session = open_session(file.read(length), on_gpu=on_gpu, is_piece=True)
                 on_gpu = is_on_gpu(session)  # if a GPU cannot be had, onnxruntime says so once
-                yield _Piece(session)
+                yield _Subgraph(session)
 
 
-class _Piece:
+class _Subgraph:
     def __init__(self, session: InferenceSession) -> None:
         self.session = session
         self.inputs = [each.name for each in session.get_inputs()]
@@ -76,7 +76,7 @@ class _Piece:
         return [np.concatenate(output) for output in zip(*results, strict=True)]
 
 
-def _run(pieces: Iterable[_Piece], rows: NDArray[Any]) -> list[NDArray[Any]]:
+def _run(pieces: Iterable[_Subgraph], rows: NDArray[Any]) -> list[NDArray[Any]]:
     values: dict[str, NDArray[Any]] = {}
     for piece in pieces:
         outputs = piece.run(values or {piece.inputs[0]: rows})

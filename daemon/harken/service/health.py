@@ -65,7 +65,7 @@ class SourceHealth:
         if is_open and now - self._last_signal < feed.wanted_s + _EVIDENCE_LASTS_S:
             channels = ", ".join(map(str, self._dead_channels))
             return "listening", f"no signal on channel {channels}" if channels else None
-        if now - max(self._last_audio, feed.next_word_due) >= STALLED_AFTER_S + feed.wanted_s:
+        if now - max(self._last_audio, feed.next_report_due) >= STALLED_AFTER_S + feed.wanted_s:
             return "stalled", f"nothing has been read for {STALLED_AFTER_S:g} s"
         if feed.newest_file_problem:
             return "no_signal", feed.newest_file_problem

@@ -15,7 +15,7 @@ MAX_STRETCH_S = 60.0
 
 _Seconds = TypeVar("_Seconds", float, Doubles)
 _UNSET_THRESHOLD = 0.5  # of a class that nobody has calibrated, as all of an imported model's are
-_BIRDNET_ANALYZER_THRESHOLD = 0.25
+_BIRDNET_ANALYZER_THRESHOLD = 0.25  # the default of its --min_conf
 
 
 def minute_of(end_s: _Seconds) -> _Seconds:
@@ -30,6 +30,8 @@ def window_threshold(own: float) -> float:
 
 @dataclass(slots=True)
 class Stretch:
+    """A detection in the making: consecutive windows in which one class passes its threshold."""
+
     class_index: int
     start_s: float
     end_s: float

@@ -43,7 +43,7 @@ class Needs(NamedTuple):
 
 
 class Space(NamedTuple):
-    """Where an embedder puts windows. Vectors can be compared only if their `id` is the same."""
+    """An embedder's embedding space. Vectors can be compared only if their `id` is the same."""
 
     id: str
     width: int  # 0 for an imported network that gives no embedding
@@ -69,13 +69,15 @@ class Stage(Protocol):
         """Take the next samples, and the frames that they completed in each front end."""
 
     def seconds_to_next_window(self) -> float:
-        """Infinite for a stage that the front ends wake."""
+        """How much more audio its next window needs. Infinite if it works from frames."""
 
 
 class Head(msgspec.Struct, frozen=True, kw_only=True):
-    """graph: features, then the scores so far, side by side -> (windows, labels), each 0 to 1.
+    """A classifier that is added after an embedder.
 
-    `taught_by` names the station's clips that it learnt from, if it came from a state folder.
+    Its `graph` takes each window's embedding followed by the scores so far, and gives a score from
+    0 to 1 for each of its `labels`. `taught_by` names the station's clips that it learnt from, if
+    it came from a state folder.
     """
 
     labels: tuple[str, ...]
@@ -84,7 +86,7 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def input_width(self) -> int:
-        """Scores that were added after it was trained lie beyond this."""
+        """How many values it takes. The scores of heads that were added later lie beyond them."""
         return self.graph.session.get_inputs()[0].shape[1]
 
     def check(self) -> None:

@@ -46,8 +46,8 @@ class ExtendedPart(msgspec.Struct, frozen=True, kw_only=True, tag="extended", ta
         """Where each class lies among the base's scores followed by each head's."""
         labels = [each.label for each in self.base.classes]
         labels += [label for head in self.heads for label in head.labels]
-        places = {label: place for place, label in enumerate(labels)}
-        return np.array([places.get(each.label, -1) for each in self.classes], np.int64)
+        indices = {label: index for index, label in enumerate(labels)}
+        return np.array([indices.get(each.label, -1) for each in self.classes], np.int64)
 
     def all_scores(self, features: Floats, base_scores: Floats) -> Floats:
         """The base's scores followed by each head's."""

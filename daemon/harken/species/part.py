@@ -118,7 +118,7 @@ class _FrameStage:
 
     def push(self, samples: Floats, frames: FramesBySettings, *, last: bool) -> Scored:
         settings = self._part.front_end
-        # If the audio ends with a whole hop, a stream has ranked that hop before it knows so.
+        # Audio that ends with a whole hop gets no padding: a live stream could not have known.
         ends_inside_hop = last and len(frames[settings]) % settings.hop_frames > 0
         spans_s, pooled = self._pool.push(frames[settings], last=ends_inside_hop)
         if not spans_s:

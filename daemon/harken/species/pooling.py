@@ -1,4 +1,4 @@
-"""Pool a sliding window every hop, convolving each step once."""
+"""Pool the encoder's steps over a window that slides by one hop. No step is computed twice."""
 
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple

@@ -64,7 +64,7 @@ def pack_expected(expected: Booleans, *, week: int | None) -> bytes:
 
 
 def unpack_expected(bits: bytes) -> Booleans:
-    """With up to seven spare columns."""
+    """The inverse of `pack_expected`, except that up to seven extra columns pad each row."""
     return np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(len(WEEKS) + 1, -1).astype(np.bool_)
 
 

@@ -32,6 +32,7 @@ Activation = Literal["sigmoid", "softmax", "none"]
 
 # A last window with less new audio than this share is nearly all padding, and is left out.
 _MIN_LAST_SHARE = 1 / 6
+_MIN_LOGIT = -80  # much lower, and its exponential would overflow float32
 
 
 class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_field="kind"):
@@ -97,7 +98,7 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
         """The scores and embeddings of a batch shaped (windows, samples)."""
         scores, embeddings = self.outputs(windows)
         if self.activation == "sigmoid":
-            scores = np.reciprocal(1 + np.exp(-scores.clip(min=-80)))
+            scores = np.reciprocal(1 + np.exp(-scores.clip(min=_MIN_LOGIT)))
         elif self.activation == "softmax":
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
             scores /= scores.sum(axis=1, keepdims=True)
@@ -108,6 +109,7 @@ class WaveformPart(Embedder, frozen=True, kw_only=True, tag="waveform", tag_fiel
 
     def check(self) -> None:
         """Run the network once; raise `ValueError` unless it fits the settings and labels."""
+        # A chirp that aliases into noise at about -26 dB of full scale, and is always the same.
         noise = (np.sin(np.arange(self.window_samples)[None] ** 2) / 14).astype(np.float32)
         with running("its network does not run"):
             scores = self.outputs(noise)[0][0]

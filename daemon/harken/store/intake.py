@@ -17,7 +17,7 @@ from harken.audio.fingerprint import Fingerprint
 from harken.audio.signal_meter import Span, joined_spans, no_signal_problem
 from harken.messages import Detection, Level
 from harken.model.file import Model, fingerprint
-from harken.pipeline.analysis import Finding, HeardUnit, model_needs, score_floor
+from harken.pipeline.analysis import Finding, UnclusteredUnit, model_needs, score_floor
 from harken.pipeline.clusterer import mixture_id
 from harken.pipeline.selection import Place, Selection
 from harken.pipeline.sketches import SketchSpace
@@ -39,22 +39,22 @@ from harken.window_scores import WindowScores
 
 
 def settings_of(model: Model, selection: Selection) -> AnalysisSettings:
-    catalogue, model_id = selection.catalogue(model), fingerprint(model)
+    chosen, model_id = selection.chosen_classes(model), fingerprint(model)
     options = repr(replace(selection, top=0))  # rankings are not stored
     # `classes` has the common names, and each class's own threshold.
     given = {each.name: getattr(selection, each.name) for each in fields(selection)}
     given |= {"top": None, "common_names": None, "thresholds": None, "levels": None}
-    expected = catalogue.expected
+    expected = chosen.expected
     return AnalysisSettings(
         key=hashlib.sha256(f"{model_id} {options}".encode()).hexdigest()[:16],
         model=model.name,
         model_id=model_id,
         mixture=mixture_id(model),
         band_hz=model_needs(model).band_hz,
-        score_floor=score_floor(catalogue.classes),
+        score_floor=score_floor(chosen.classes),
         classes=[
             ReportedClass(*names, each.threshold)
-            for names, each in zip(catalogue.names, catalogue.classes, strict=True)
+            for names, each in zip(chosen.names, chosen.classes, strict=True)
         ],
         options=json.dumps({name: value for name, value in given.items() if value}),
         expected=None if expected is None else pack_expected(expected, week=selection.week),
@@ -155,7 +155,7 @@ class Intake:
             key: tuple[int, str | None] = (finding.channel, finding.label)
             found = (finding.start_s, finding.end_s, finding.score, finding.peak_start_s)
             found += (finding.common_name,)
-        elif isinstance(finding, HeardUnit):
+        elif isinstance(finding, UnclusteredUnit):
             key = (finding.where["channel"], None)
             found = (finding.where["start_s"], finding.end_s, None, None, None)
         else:

@@ -28,7 +28,7 @@ class CaptureClock:
             step_s = 0.0
         self.start_time += step_s
 
-        # A block is often late, but the earliest of a whole period shows the real offset.
+        # Any block may be delayed, but the least late of a whole period shows the real offset.
         self._least_lateness_s = min(self._least_lateness_s, wall - self.start_time - captured_s)
         if monotonic - self._period_start >= DRIFT_PERIOD_S:
             if abs(self._least_lateness_s) > TOLERANCE_S:

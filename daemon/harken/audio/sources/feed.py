@@ -97,10 +97,10 @@ class Feed:
         self.n_failures = 0
         self.wanted_s = 0.0  # set by the pipeline: less audio than this brings no result
         self.constant_s = 0.0  # set by the pipeline: how long the samples have not changed
-        self.next_word_due = time.monotonic()  # when the source should report or deliver again
+        self.next_report_due = time.monotonic()  # when the source should report or deliver again
         self.newest_file_problem: str | None = None
         self._newest_file_ns = 0
-        self._said: set[str] = set()
+        self._noticed_once: set[str] = set()
         self._live = live
         self._on_due = on_due
         self._congested = congested
@@ -111,11 +111,11 @@ class Feed:
         self._room = threading.Condition(threading.Lock())
 
     def report(self, state: SourceState, problem: str | None = None, *, for_s: float = 0) -> None:
-        """Set the source's state, which holds `for_s` without another word.
+        """Set the source's state. The next report is due in `for_s`, or the source counts as stuck.
 
         Only changes are logged, so retries cannot flood the log.
         """
-        self.next_word_due = time.monotonic() + for_s
+        self.next_report_due = time.monotonic() + for_s
         if problem and problem != self.problem:
             log.warning("%s: %s", self.name, problem)
         elif state == "listening" and self.problem:
@@ -124,10 +124,10 @@ class Feed:
 
     def notice(self, text: str, *, once: bool = False) -> None:
         """Tell the log and the next status of something that happened; with `once`, never again."""
-        if text in self._said:
+        if text in self._noticed_once:
             return
         if once:
-            self._said.add(text)
+            self._noticed_once.add(text)
         log.warning("%s", text)
         self.notices.append(text)
 
@@ -147,6 +147,7 @@ class Feed:
                 self.newest_file_problem = problem and f"the newest file gave no signal: {problem}"
 
     def missing_s(self) -> float:
+        """How much more audio the pipeline needs for its next result."""
         return self.wanted_s - self._queued_s
 
     def lag_s(self) -> float:

@@ -74,7 +74,7 @@ class _StreamReader(ChildReader):
     """Passes over audio that was heard before, and holds back audio that comes too fast."""
 
     def __init__(self, feed: Feed, served: ServedFile | None) -> None:
-        super().__init__(feed, fold_twins=True)
+        super().__init__(feed, merge_equal_sides=True)
         self._served = served
         self._filter: ReplayFilter | None = None
         self._started = time.monotonic()
@@ -85,16 +85,16 @@ class _StreamReader(ChildReader):
     def was_only_a_replay(self) -> bool:
         return bool(self._filter and not self._filter.has_new_audio)
 
-    def rest(self) -> None:
+    def pause(self) -> None:
         while (
             self._received_s > time.monotonic() - self._started
             and self._feed.missing_s() < -_MAX_EARLY_BACKLOG_S
             and not self._feed.stop.is_set()
         ):
-            resting_since = time.monotonic()
+            paused_since = time.monotonic()
             self._feed.stop.wait(0.01)
             self.last_audio = time.monotonic()
-            self._held_back_s += self.last_audio - resting_since
+            self._held_back_s += self.last_audio - paused_since
 
     def end(self, *, is_complete: bool) -> None:
         if self._filter and is_complete:

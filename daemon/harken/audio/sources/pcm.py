@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from harken.arrays import Floats
+from harken.audio.files import has_equal_sides
 from harken.audio.recording import Recording
 from harken.audio.sources.clock import CaptureClock
 from harken.audio.sources.feed import Block, End, Feed
@@ -26,23 +27,29 @@ _STDIN_STALL_S = 5
 class PcmCapture:
     """One unbroken capture of interleaved samples.
 
-    With `fold_twins`, a stereo pair counts as one channel until its sides first differ: sound
-    servers and many USB microphones present mono that way.
+    With `merge_equal_sides`, a stereo pair counts as one channel until its sides first differ:
+    sound servers and many USB microphones present mono that way.
     """
 
     def __init__(
-        self, feed: Feed, *, rate_hz: int, channels: int, sample_format: str, fold_twins: bool
+        self,
+        feed: Feed,
+        *,
+        rate_hz: int,
+        channels: int,
+        sample_format: str,
+        merge_equal_sides: bool,
     ) -> None:
         self._feed = feed
         self._channels = channels
         self._type, self._full_scale = SAMPLE_FORMATS[sample_format]
         self._frame_bytes = channels * np.dtype(self._type).itemsize
         self.bytes_per_s = rate_hz * self._frame_bytes
-        self._folded = fold_twins and channels == 2
+        self._is_merged = merge_equal_sides and channels == 2
         self._recording = Recording(
             source=feed.name,
             rate_hz=rate_hz,
-            channels=1 if self._folded else channels,
+            channels=1 if self._is_merged else channels,
             time_source="clock",
         )
         self._clock: CaptureClock | None = None
@@ -74,8 +81,8 @@ class PcmCapture:
         self._n_samples += len(samples)
         if on_time:
             self._keep_time()
-        if self._folded and not np.array_equal(samples[:, 0], samples[:, 1]):
-            self._folded = False
+        if self._is_merged and not has_equal_sides(samples):
+            self._is_merged = False
             self._recording = replace(self._recording, channels=2)
         samples = np.ascontiguousarray(samples[:, : self._recording.channels])
         self._feed.put(Block(self._recording, first_sample, samples))
@@ -114,7 +121,7 @@ class StandardInputSource:
             rate_hz=self._rate_hz,
             channels=self._channels,
             sample_format=self._sample_format,
-            fold_twins=False,
+            merge_equal_sides=False,
         )
         quiet_s = 0.0
         with closing(Pipes(sys.stdin.fileno())) as pipe:

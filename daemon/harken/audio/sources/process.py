@@ -26,8 +26,9 @@ OPENING_PATIENCE_S = 20.0
 REOPEN_CONSTANT_AFTER_S = 60.0
 # Waking costs more than analysing does, so a steady source may fill this much of its pipe unread.
 _UNREAD_BYTES = PIPE_BYTES // 3 if sys.platform == "linux" else 0
-_LONGEST_REST_S = 0.5
+_LONGEST_PAUSE_S = 0.5
 _AWAKE_BEFORE_HOP_S = 0.06
+_KEPT_ERROR_BYTES = 4096
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class ProcessSource(ABC):
     def _run_child(
         self, reader: "ChildReader", feed: Feed, *, standard_input: bytes = b""
     ) -> str | None:
-        """Returns the child's last words, or None if it was ended from here."""
+        """Returns what the child wrote to standard error, or None if it was ended from here."""
         child = subprocess.Popen(
             self._command,
             bufsize=0,
@@ -109,7 +110,7 @@ class ProcessSource(ABC):
                 feed.report("stalled", "open, but delivering no audio")
             if quiet_s >= patience_s or feed.constant_s >= REOPEN_CONSTANT_AFTER_S:
                 break
-            reader.rest()
+            reader.pause()
         return False
 
 
@@ -118,11 +119,11 @@ class ChildReader:
 
     pipe_bytes = -1  # the system's own size
 
-    def __init__(self, feed: Feed, *, fold_twins: bool) -> None:
+    def __init__(self, feed: Feed, *, merge_equal_sides: bool) -> None:
         self.last_audio = time.monotonic()
         self.flowing = False
         self._feed = feed
-        self._fold_twins = fold_twins
+        self._merge_equal_sides = merge_equal_sides
         self._header = self._errors = b""
         self._capture: PcmCapture | None = None
 
@@ -144,7 +145,7 @@ class ChildReader:
                 has_ended = True
         return not has_ended
 
-    def rest(self) -> None:
+    def pause(self) -> None:
         """Called between reads, to wait while reading on would do no good."""
 
     def end(self, *, is_complete: bool) -> None:
@@ -160,7 +161,7 @@ class ChildReader:
     def _complain(self, data: bytes) -> None:
         if microphone.OVERFLOW in data:
             self._feed.notice(f"{self._feed.name}: the device overflowed and lost some audio")
-        self._errors = (self._errors + data.replace(microphone.OVERFLOW, b""))[-4096:]
+        self._errors = (self._errors + data.replace(microphone.OVERFLOW, b""))[-_KEPT_ERROR_BYTES:]
 
     def _hear(self, data: bytes) -> None:
         if self._capture is None:
@@ -177,7 +178,7 @@ class ChildReader:
                 rate_hz=rate_hz,
                 channels=channels,
                 sample_format="f32be",
-                fold_twins=self._fold_twins,
+                merge_equal_sides=self._merge_equal_sides,
             )
         self.last_audio, self.flowing = time.monotonic(), True
         self._take_samples(data)
@@ -193,13 +194,13 @@ class _MicrophoneReader(ChildReader):
 
     pipe_bytes = PIPE_BYTES
 
-    def rest(self) -> None:
+    def pause(self) -> None:
         """Sleep through audio that cannot bring a result yet."""
         if capture := self._capture:
             until_hop_s = capture.missing_s() - _AWAKE_BEFORE_HOP_S
-            rest_s = min(until_hop_s, capture.duration_s(_UNREAD_BYTES), _LONGEST_REST_S)
-            if rest_s > 0:
-                time.sleep(rest_s)
+            pause_s = min(until_hop_s, capture.duration_s(_UNREAD_BYTES), _LONGEST_PAUSE_S)
+            if pause_s > 0:
+                time.sleep(pause_s)
 
 
 class MicrophoneSource(ProcessSource):
@@ -217,14 +218,15 @@ class MicrophoneSource(ProcessSource):
         settings = [name, rate_hz or 0, model_rate_hz, channels or 0]
         command = [sys.executable, "-P", "-m", microphone.__name__, *map(str, settings)]
         super().__init__(command, reopen_after_s=3, is_awake=is_awake)
-        self._fold_twins = not channels
+        self._merge_equal_sides = not channels
         self._last_fault = ""
 
     def _listen(self, feed: Feed) -> None:
-        if complaint := self._run_child(_MicrophoneReader(feed, fold_twins=self._fold_twins), feed):
-            if (
-                "Traceback" in complaint and complaint != self._last_fault
-            ):  # once, not at each retry
+        if complaint := self._run_child(
+            _MicrophoneReader(feed, merge_equal_sides=self._merge_equal_sides), feed
+        ):
+            # A traceback is logged once, and not at each retry.
+            if "Traceback" in complaint and complaint != self._last_fault:
                 self._last_fault = complaint
                 log.error("%s: unexpected error in its capture process\n%s", feed.name, complaint)
             raise AudioError(complaint.rpartition("\n")[2])

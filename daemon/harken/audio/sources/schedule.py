@@ -39,7 +39,7 @@ class _Moment:
         observer = astral.Observer(*self._place)
         event = getattr(astral.sun, self._sun_event)
         try:
-            # By the sun's own clock, each day has one sunrise and one sunset.
+            # In solar time (4 minutes a degree), each day has one sunrise and one sunset.
             solar = fixed_zone(timedelta(minutes=round(4 * self._place[1])))
             return event(observer, day, solar) + self._offset
         except ValueError:
@@ -70,7 +70,7 @@ class Schedule:
         return self._checked[1]
 
     def is_awake_at(self, moment: datetime) -> bool:
-        """A period whose sunrise or sunset does not occur is on: better that than deaf."""
+        """A period whose sunrise or sunset does not occur, as near the poles, counts as on."""
         days = [moment.date() + timedelta(days=offset) for offset in range(-2, 2)]
         for start, end in self._periods:
             starts, ends = ([each.on(day) for day in days] for each in (start, end))
