@@ -37,7 +37,7 @@ from harken.store.entries import (
 from harken.store.format_1_files import Format1Files
 from harken.store.known import EarlierEvent, KnownFile, KnownRecording, KnownRecordings
 from harken.store.matching import (
-    Match,
+    FileMatch,
     match_format_1,
     match_moved,
     match_of,
@@ -190,7 +190,7 @@ class Ledger:
 
     def _recognise(
         self, path: Path, source: str, site: str | None, watched: bool
-    ) -> tuple[Match, FileSeen, list[Entry]]:
+    ) -> tuple[FileMatch, FileSeen, list[Entry]]:
         """Find a file's recording. An unchanged file is not opened, and so gets no `probe`."""
         stored, status = self._stored(), os.stat(path)  # noqa: PTH116 (it is faster)
         full_path = os.path.abspath(path)  # noqa: PTH100 (keeps links)
@@ -230,7 +230,7 @@ class Ledger:
     def _decide(
         self,
         path: Path,
-        match: Match,
+        match: FileMatch,
         seen: FileSeen,
         entries: list[Entry],
         settings_at: SettingsAt,
@@ -297,7 +297,7 @@ class Ledger:
         probe: bytes,
         file_of_format_1: KnownFile | None,
         watched: bool,
-    ) -> Match:
+    ) -> FileMatch:
         """The recording that an open file holds, which is a new one if nothing matches."""
         path, clock, stored = audio.path, audio.start_time, self._stored()
         match = match_of(file_of_format_1) if file_of_format_1 else None
@@ -324,7 +324,7 @@ class Ledger:
                 head=head,
                 n_filled=None,
             )
-            return Match(known, "same", None)
+            return FileMatch(known, "same", None)
         known = match.known
         known.head = head
         is_stored = stored and known.key not in self._claims and match.extent != "shorter"

@@ -23,7 +23,7 @@ from harken.store.known import KnownFile, KnownRecording, KnownRecordings
 _PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
 
 
-class Match(NamedTuple):
+class FileMatch(NamedTuple):
     """A file's recording. `extent` says whether the file has less of it than is known, or more."""
 
     known: KnownRecording
@@ -33,9 +33,9 @@ class Match(NamedTuple):
     n_samples: int = 0  # by its header, if it has been opened
 
 
-def match_of(file: KnownFile) -> Match:
+def match_of(file: KnownFile) -> FileMatch:
     is_short = (file.n_filled or 0) < (file.known.n_filled or 0)
-    return Match(file.known, "shorter" if is_short else "same", file.n_filled)
+    return FileMatch(file.known, "shorter" if is_short else "same", file.n_filled)
 
 
 def read_probe(path: Path, size: int) -> bytes:
@@ -50,7 +50,7 @@ def read_probe(path: Path, size: int) -> bytes:
 
 def match_moved(
     stored: KnownRecordings, probe: bytes, modified_ns: int, clock: StartTime | None
-) -> Match | None:
+) -> FileMatch | None:
     """For a file that has been moved, renamed or linked. Its audio is not read."""
     for each in stored.files_like(probe, modified_ns, clock):
         if may_be_same_time(clock, each.known.clock):
@@ -65,7 +65,7 @@ def match_moved(
 
 def match_samples(
     stored: KnownRecordings | None, claims: PendingClaims, audio: AudioFile, head: bytes
-) -> Match | None:
+) -> FileMatch | None:
     """Compare a file's fingerprint with that of each recording which begins as it does."""
     fingerprint_at, unsure = cache(partial(read_fingerprint, audio.path)), None
     for known, theirs in _candidates(stored, claims, head, audio.start_time):
@@ -73,20 +73,22 @@ def match_samples(
         if theirs is None:  # its analysis was interrupted, or it comes from format 1
             extent = _extent(audio.n_samples, known.n_filled)
             n_filled = known.n_filled if extent == "same" else fingerprint.n_filled
-            unsure = unsure or Match(known, extent, n_filled, fingerprint)
+            unsure = unsure or FileMatch(known, extent, n_filled, fingerprint)
         elif found := fingerprint.extent(theirs):
-            return Match(known, found, fingerprint.n_filled, fingerprint)
+            return FileMatch(known, found, fingerprint.n_filled, fingerprint)
     return unsure
 
 
 def match_format_1(
     stored: KnownRecordings, files: Format1Files, audio: AudioFile, stamp: tuple[int, int]
-) -> Match | None:
+) -> FileMatch | None:
     if not (known := files.find(stored, audio, stamp)):
         return None
     is_rewritten = any(each.path == audio.path.absolute() for each in stored.files_of(known))
     extent = _extent(audio.n_samples, known.n_filled)
-    return Match(known, "longer" if is_rewritten and extent == "same" else extent, audio.n_samples)
+    return FileMatch(
+        known, "longer" if is_rewritten and extent == "same" else extent, audio.n_samples
+    )
 
 
 def _candidates(
