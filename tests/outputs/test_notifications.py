@@ -6,6 +6,7 @@ import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from zoneinfo import ZoneInfo
 
 import pytest
 from msgspec.structs import replace
@@ -233,6 +234,26 @@ def test_deafness_must_last(states, titles):
         sources = [SourceStatus(source="mic", state=state, analysed_s=analysed_s)]
         notes += news.of(Status(time=datetime.now(UTC), state="ok", sources=sources), 300)
     assert [each.title for each in notes] == [f"mic {title}" for title in titles]
+
+
+def test_a_wait_for_files_adds_up_over_restarts_and_is_told_in_the_stations_zone(
+    service, hasty, tmp_path
+):
+    config = NotifyConfig(addresses=(service.address,))
+    waiting = [SourceStatus(source="cards", state="waiting")]
+    status = Status(time=datetime(2027, 5, 1, tzinfo=UTC), state="ok", sources=waiting)
+    for n_told in (0, 1):
+        with running(tmp_path, "UTC") as station:
+            zone = ZoneInfo("Asia/Tokyo")
+            notifications = output.Notifications(config, station.store, ["cards"], zone=zone)
+            notifications._last_status -= 13 * 3600
+            notifications.send(status)
+            wait_until(lambda: not notifications.busy())  # noqa: B023
+            notifications.close(20)
+        assert len(service.lines()) == n_told
+    assert service.lines() == [
+        "cards has gone deaf, 2027-05-01 09:00 JST: no new recording for 24 h."
+    ]
 
 
 def test_the_test_command_and_mistakes(service, tmp_path):

@@ -149,7 +149,9 @@ class Daemon:
             from harken.outputs.notifications.output import Notifications
 
             lasting = [name for name, each in named_sources(config).items() if each.kind != "files"]
-            self._notifications = Notifications(config.notify, self._store, lasting)
+            self._notifications = Notifications(
+                config.notify, self._store, lasting, zone=config.zone
+            )
             self._outputs.append(self._notifications)
         return publisher
 

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Collection, Sequence
+from datetime import tzinfo
 from math import inf
 
 import msgspec
@@ -27,12 +28,13 @@ from harken.state_folder import NOTIFICATIONS_NOTE
 
 MAX_WAITING_NOTIFICATIONS = 500  # for each address
 _MAX_NOTIFICATIONS_IN_MESSAGE = 30
-# Notes that come together leave as one message, so a new station's first dawn is not a flood.
+# News that comes together leaves as one message, so a new station's first dawn is not a flood.
 _GATHER_S = 2.0
 _BETWEEN_MESSAGES_S = 10.0
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 900.0
 # How long the end of a run waits for an answer: after the last file, and then after any stop.
 _LAST_ANSWER_WAIT_S, _CLOSING_S = 5.0, 1.5
+_SAVE_EVERY_S = 1800.0  # so that a power cut forgets little of how long a source has been deaf
 _POLL_S = 0.02
 
 log = logging.getLogger(__name__)
@@ -54,19 +56,33 @@ class _Sender:
 
 
 class Notifications(Output):
-    """`sources` are the names of those for which a loss of signal is notified."""
+    """`sources` are the names of those for which a loss of signal is notified.
 
-    def __init__(self, config: NotifyConfig, store: StoreWriter, sources: Collection[str]) -> None:
+    `zone` is the station's, for a site that has none in the store, as before its first file.
+    """
+
+    def __init__(
+        self,
+        config: NotifyConfig,
+        store: StoreWriter,
+        sources: Collection[str],
+        *,
+        zone: tzinfo | None = None,
+    ) -> None:
         super().__init__("notify")
+
+        def zone_of(site: str) -> tzinfo | None:
+            return store.zone_of(site) or zone
+
         addresses = addresses_of(config)
         self._chosen_names = read_species(config.species)
         self._store = store
         self._path = store.state / NOTIFICATIONS_NOTE
         self._saved = saved = self._load_state(addresses)
-        self._species = SpeciesRules(config, saved, store.zone_of)
-        self._health = HealthRules(config, saved, store.zone_of, sources)
+        self._species = SpeciesRules(config, saved, zone_of)
+        self._health = HealthRules(config, saved, zone_of, sources)
         self._senders = [_Sender(each, saved.outboxes[each.key]) for each in addresses]
-        self._mutex = threading.Lock()  # for the memory; never held while waiting
+        self._mutex = threading.Lock()  # guards `_saved`; never held while waiting
         self._saving = threading.Lock()
         self._save_problem: str | None = None
         self._has_changed, self._hurry = threading.Event(), threading.Event()
@@ -154,7 +170,7 @@ class Notifications(Output):
     def _save_on_change(self) -> None:
         is_last = False
         while not is_last:
-            self._has_changed.wait(_FIRST_RETRY_S if self._save_problem else None)
+            self._has_changed.wait(_FIRST_RETRY_S if self._save_problem else _SAVE_EVERY_S)
             self._has_changed.clear()
             is_last = self._is_closed
             self._save()
@@ -213,11 +229,10 @@ class Notifications(Output):
 
 
 def _next_message(waiting: list[Notification], max_characters: int) -> list[Notification]:
-    """The oldest note, and as many more as the service takes in one message."""
+    """The oldest notification, and as many more as the service takes in one message."""
     notifications = waiting[:_MAX_NOTIFICATIONS_IN_MESSAGE]
-    room = max_characters - 2 * len(
-        notifications[0].title
-    )  # some services put the title in the text
+    # Some services put the title in the text, and ours may grow by ", and 29 more".
+    room = max_characters - 2 * len(notifications[0].title)
     while notifications[1:] and sum(len(each.text) + 1 for each in notifications) > room:
         notifications.pop()
     return notifications

@@ -1,6 +1,5 @@
 """Decide which detections, and which changes of health, are worth a notification."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, tzinfo
 from math import inf
@@ -88,7 +87,7 @@ class SpeciesRules:
 
 
 class HealthRules:
-    """One note when one of `sources` has been deaf for long enough, and one when it hears again."""
+    """Notifies once when one of `sources` has been deaf for long, and once when it hears again."""
 
     def __init__(
         self,
@@ -102,8 +101,9 @@ class HealthRules:
         self._zone_of = zone_of
         self._deaf = saved.deaf_sources
         self._deaf.intersection_update(sources)
-        self._deaf_s: dict[str, float] = defaultdict(float)
-        self._waited_s: dict[str, float] = defaultdict(float)
+        # These go on across a restart, or a station that reboots nightly would never reach a day.
+        self._deaf_s = saved.deaf_s = {name: saved.deaf_s.get(name, 0.0) for name in sources}
+        self._waited_s = saved.waited_s = {name: saved.waited_s.get(name, 0.0) for name in sources}
         self._analysed_s: dict[str, float] = {}
 
     def of(self, status: Status, elapsed_s: float) -> Iterator[Notification]:

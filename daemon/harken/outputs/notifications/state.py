@@ -33,7 +33,10 @@ class NotificationState(msgspec.Struct):
     version: Literal[1] = 1
     outboxes: dict[str, Outbox] = {}  # by the key of the address
     told: dict[str, dict[str, LastNotified]] = {}  # by site and species
-    deaf_sources: set[str] = set()
+    deaf_sources: set[str] = set()  # those that have been notified
+    # By source: for how long it has had no signal, and no new file.
+    deaf_s: dict[str, float] = {}
+    waited_s: dict[str, float] = {}
 
 
 def read_state(path: Path) -> NotificationState:
