@@ -20,7 +20,7 @@ from harken.model.file import load_model, save_model
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster
 from harken.store.sounds import ClipFinder
-from harken.web.search import Answer, Answered, Searches, Taught, Wanted
+from harken.web.search import ExampleChoice, RankRequest, Searches, SpotAnswer, TeachRequest
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from tests.extension.scenario import Scenario, without_class
@@ -34,13 +34,13 @@ def commonest_labels(n_labels: int = 10) -> list[str]:
     ]
 
 
-def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: int) -> str:
+def teach_by_search(scenario: Scenario, state: Path, wanted: ExampleChoice, n_answers: int) -> str:
     """The person says yes if the class sounds in the clip that the page plays."""
     clips = {each.path.name: each for each in scenario.played}
     with closing(open_for_notes(state)) as database:
         searches, sounds = Searches(state), ClipFinder(database, state)
-        found = searches.rank(database, Answered(example=wanted), sounds)
-        answered = Taught(example=wanted, search=found["search"], name="new")
+        found = searches.rank(database, RankRequest(example=wanted), sounds)
+        answered = TeachRequest(example=wanted, search=found["search"], name="new")
         while found["hits"] and len(answered.answers) < n_answers:
             hit = found["hits"][0]
             clip, start_s = (
@@ -51,7 +51,7 @@ def teach_by_search(scenario: Scenario, state: Path, wanted: Wanted, n_answers: 
             end_s = start_s + hit["clip"]["duration_s"]
             is_heard = any(each.start_s < end_s and start_s < each.end_s for each in events)
             is_match = is_heard or (scenario.label in clip.labels and not events)
-            answered.answers.append(Answer(*hit["spot"], is_match))
+            answered.answers.append(SpotAnswer(*hit["spot"], is_match))
             found = searches.rank(database, answered, sounds)
         with suppress(HarkenError):  # too few yes, which `train` then reports
             searches.teach(database, answered, sounds)
@@ -69,7 +69,7 @@ def run(label: str, scratch: Path, n_answers: int, base: str) -> np.ndarray:
         (scratch / "in" / clip.path.name).symlink_to(clip.path)
     units = json_lines(run_harken("listen", scratch / "in", *options).stdout, "cluster")
     units = [each | {"file": str(Path(each["file"]).readlink())} for each in units]
-    wanted = Wanted(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
+    wanted = ExampleChoice(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
     answers = teach_by_search(scenario, state, wanted, n_answers) if n_answers else ""
     with closing(open_for_notes(state)) as database:
         if not n_answers:

@@ -7,6 +7,7 @@ species of one of those lists, or of BirdNET's labels, for the same.
 import itertools
 import re
 from collections.abc import Container, Iterator
+from functools import lru_cache
 
 from harken.names import name_key
 
@@ -202,7 +203,12 @@ def current_key(key: str, known: Container[str], *, exact: bool = False) -> str:
     return next((each for name in names for each in _variants(name) if each in known), key)
 
 
-def _variants(key: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def _variants(key: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_spellings(key)))
+
+
+def _spellings(key: str) -> Iterator[str]:
     yield key
     for start in filter(key.startswith, _INTERCHANGEABLE_STARTS):
         for other in _INTERCHANGEABLE_STARTS:

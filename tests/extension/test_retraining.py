@@ -16,7 +16,7 @@ from harken.model.station import load_station_model
 from harken.outputs.store.labelled import stored_clips
 from harken.store.database import open_for_notes
 from harken.store.edits import mark_cluster, review
-from harken.web.search import Wanted
+from harken.web.search import ExampleChoice
 from harken_offline.evaluation.metrics import auc
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.extension import station
@@ -171,7 +171,7 @@ def test_typical_classes_are_learnt_from_a_search(shared_data, birds, tmp_path):
             asdict(unit) | {"file": str(Path(unit.file).readlink())}
             for unit in events(folder / "state", "cluster")
         ]
-        wanted = Wanted(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
+        wanted = ExampleChoice(mixture=units[0]["mixture"], cluster=scenario.cluster_to_name(units))
         teach_by_search(scenario, folder / "state", wanted, 20)
         try:
             part = station.retrain(lacking.species, [folder / "state"], seed=0).candidate

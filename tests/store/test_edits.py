@@ -15,7 +15,7 @@ from harken.store.edits import ClusterMark, Review
 from harken.store.examples import TaughtSpan
 from harken.store.journal import undo
 from harken.store.labels import LabelNames, NameMatcher
-from harken.store.model_classes import ModelClass, n_detections
+from harken.store.model_classes import ModelClass
 from harken.store.naming import read_groups
 from harken.store.samples import read_sample
 from harken.store.sounds import ClipFinder, training_clips
@@ -278,4 +278,5 @@ def test_a_threshold_and_a_sample_belong_to_one_model(state, database):
     assert_totals_match_rows(state)
     draw_sample(database, other := ModelClass(LABEL, "other"))
     assert {each.event for each in read_sample(database, other).members} == set(range(13, 18))
-    assert n_detections(database, other) == 5 and not read_sample(database, ModelClass(LABEL, "m"))
+    assert detections_by_model(database, LABEL)["other"] == 5
+    assert not read_sample(database, ModelClass(LABEL, "m"))

@@ -214,6 +214,52 @@ def test_a_typed_name_outlasts_other_cards_pages_and_people(page, dashboard, sta
     assert [name for _, name, _ in units(state)] == ["Hinge", "tree frog", None]
 
 
+def test_cards_keep_their_places_under_a_person(page, dashboard, state):
+    cards = page.locator(".cluster h2")
+    page.goto(f"{dashboard.url}/#clusters?order=recent")
+    expect(cards).to_have_text(["Cluster 3", "Cluster 2", "Cluster 1"])
+    cards.first.hover()
+    with writing(state, START) as scribe:
+        scribe.unit(500, 1)
+        scribe.unit(600, 4)
+    expect(cards).to_have_count(4)
+    assert cards.all_inner_texts() == ["Cluster 3", "Cluster 2", "Cluster 1", "Cluster 4"]
+    page.get_by_label("Order", exact=True).select_option(label="Newest")
+    expect(cards).to_have_text(["Cluster 4", "Cluster 3", "Cluster 2", "Cluster 1"])
+
+
+def test_a_headsets_pause_and_a_right_click_do_not_freeze_the_page(page, dashboard, state):
+    page.add_init_script(
+        "window.Audio = new Proxy(Audio, {construct: (kind) => (window.sound = new kind())})"
+    )
+    page.goto(f"{dashboard.url}/#history")
+    page.evaluate("sound.loop = true")
+    clip = page.locator("button.clip").first
+    clip.click()
+    wait_until(lambda: page.evaluate("sound.currentTime"))
+    page.evaluate("sound.pause()")
+    expect(clip).to_have_attribute("aria-pressed", "false")
+    page.mouse.down(button="right")  # the browser's menu takes the release
+    dashboard.post("verdict", event=5, verdict="rejected")
+    expect(page.locator(".detections")).to_contain_text("Rejected")
+
+    # Nor does a clip sound on once it has left the page.
+    page.mouse.up(button="right")
+    clip.click()
+    wait_until(lambda: not page.evaluate("sound.paused"))
+    page.get_by_label("Species", exact=True).select_option(label="Great Tit (song)")
+    wait_until(lambda: page.evaluate("sound.paused"))
+
+
+def test_relabelling_to_the_same_class_confirms(page, dashboard, state):
+    page.goto(f"{dashboard.url}/#review")
+    shows(page, BLACKBIRD)
+    press(page, "r")
+    page.keyboard.type("Turdus merula\n")
+    shows(page, "Confirmed: Common Blackbird")
+    assert answers(state) == {5: "confirmed"}
+
+
 def test_check_proposes_a_fine_threshold_for_one_model(page, start_dashboard, tmp_path):
     with writing(tmp_path, START) as scribe:
         for index in range(60):

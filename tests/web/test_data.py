@@ -20,12 +20,15 @@ from harken import HarkenError
 from harken.store import edits
 from harken.store.database import open_for_notes
 from harken.store.labels import Labels
+from harken.store.model_classes import detections_by_model
 from harken.store.sounds import ClipFinder
 from harken.web import media
+from harken.web.check import CheckFilter, check_page
 from harken.web.gallery import GalleryFilter, gallery
 from harken.web.history import HistoryFilter, ListPart, detections, summary
 from harken.web.review import QueueFilter, review_page
 from tests.outputs.stores import MIXTURE, RATE_HZ, writing
+from tests.store.rigs import analyse, write_song
 
 # Paris and Lord Howe Island both change their clocks in the days that follow.
 START = datetime(2027, 3, 27, tzinfo=UTC)
@@ -235,6 +238,40 @@ def test_what_a_typed_name_means(tmp_path, typed, meant):
         else:
             with pytest.raises(HarkenError, match="printable"):
                 Labels(database).meant_by(typed)
+
+
+def test_a_species_that_the_list_left_out_is_no_new_name(chorus, tmp_path):
+    song, state = write_song(tmp_path / "a.wav", chorus), tmp_path / "state"
+    analyse(song, state=state, species=("Great Tit",))
+    with opened(state) as database:
+        labels = Labels(database)
+        match = labels.match("common blackbird (song)")
+        assert (match.label, match.is_new) == ("Turmer_song", False)
+        assert "Common Blackbird (song)" in labels.choices()
+        # An export of it must still be refused, and not come out as an empty table.
+        assert {each.common_name for each in labels.known()} == {"Great Tit"}
+
+
+def test_check_counts_each_models_own_detections(tmp_path):
+    for model, n_detections in (("a", 2), ("b", 0), ("a", 1), ("c", 4)):
+        with writing(tmp_path, START, model=model) as scribe:
+            scribe.detect(100, "Turmer_song")
+            for index in range(n_detections):
+                scribe.detect(10 * index)
+    with opened(tmp_path) as database:
+        assert list(detections_by_model(database, TIT).items()) == [("c", 4), ("a", 3)]
+        assert detections_by_model(database, "Parmaj_call") == {}
+        edits.review(database, 1, "relabelled", label="Parmaj_call")
+        page = check_page(database, CheckFilter(), ClipFinder(database, tmp_path))
+    assert totals(page) == {TIT: 7, "Turmer_song": 3}
+
+
+def test_gaps_show_though_a_recorders_clock_is_ahead(tmp_path):
+    with writing(tmp_path, datetime(2090, 5, 1, tzinfo=UTC), file="a.wav") as scribe:
+        scribe.listen(0, 60)
+        scribe.listen(5 * 3600, 5 * 3600 + 60)
+    with opened(tmp_path) as database:
+        assert summary(database, HistoryFilter(days=1))["calendar"]["n_cells_begun"] == 6
 
 
 def test_a_whisper_under_rumble_is_heard_and_seen(tmp_path):

@@ -155,6 +155,23 @@ def test_a_files_bars_end_with_its_own_sound(page, announcer, dashboard):
     wait_until(lambda: not is_painted(page, 0.9, LANE_Y))
 
 
+def test_withheld_speech_is_grey_and_says_why(page, announcer, dashboard):
+    def is_grey(share):
+        script = """(canvas, [share, y]) => [...canvas.getContext("2d")
+            .getImageData(share * canvas.width, y, 1, 1).data]"""
+        red, _, blue, _ = page.locator("canvas").evaluate(script, [share, PICTURE_Y])
+        return red > 80 and abs(red - blue) < 30
+
+    page.goto(dashboard.url)
+    show_sound(page, announcer, "meadow", 12)
+    assert "withheld" not in page.locator(".under-scope").inner_text() and not is_grey(0.9)
+    nothing = {"bands_hz": BANDS_HZ, "levels": bytes(40), "withheld": True}
+    for start_s in range(12, 17):
+        announcer.say(Spectrogram, "meadow", start_s, start_s + 1, **nothing)
+    expect(page.locator(".under-scope")).to_contain_text("withheld, since someone may be speaking")
+    wait_until(lambda: is_grey(0.9) and not is_grey(0.7))
+
+
 def test_it_works_without_storage_and_after_a_failed_first_request(page, announcer, dashboard):
     page.add_init_script(
         "Object.defineProperty(window, 'localStorage', {get() { throw new DOMException('no') }})"

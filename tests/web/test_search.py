@@ -20,7 +20,8 @@ from harken.store.sounds import ClipFinder
 from tests.outputs.stores import writing
 from tests.retrieval.scene import SWEEP_S, scene, write_scene
 from tests.support import run_harken
-from tests.web.rigs import press
+from tests.web.looks import flaws, phone_with_large_text
+from tests.web.rigs import open_page, press
 
 RISING_S = [3.0, 31.0, 62.0, 88.0, 113.0, 145.0]
 FALLING_S = [17.0, 46.0, 75.0, 130.0]
@@ -97,6 +98,15 @@ def test_a_cluster_is_an_example_and_a_drawn_box_replaces_it(page, state, start_
     drawn = page.locator(".outline").bounding_box()
     assert drawn["width"] / area["width"] == pytest.approx(0.5, abs=0.03)
     assert (drawn["y"] - area["y"]) / area["height"] == pytest.approx(0.25, abs=0.03)
+
+
+def test_the_hits_have_no_flaw_on_a_desk_or_a_phone(browser, state, start_dashboard):
+    url = f"{start_dashboard('--state', state).url}/#search?{urlencode({'span': json.dumps(SPAN)})}"
+    for device in (open_page, phone_with_large_text):
+        with device(browser) as page:
+            page.goto(url)
+            page.locator(".hits figure").first.wait_for()
+            assert flaws(page) == []
 
 
 def test_answers_that_contradict_each_other_give_no_model(tmp_path):

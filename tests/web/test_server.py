@@ -77,7 +77,7 @@ def test_a_bad_request_is_explained(dashboard, path, body, status):
 def test_a_download_has_a_safe_name_and_sound_comes_in_parts(dashboard):
     _, content, headers = dashboard.request("/api/clips/1/download")
     assert content.startswith(b"fLaC")
-    assert headers["content-disposition"].endswith("''-%C3%A9-x_20270501T000000Z.flac")
+    assert headers["content-disposition"].endswith("''-%C3%A9-x_meadow_ch1_20270501T000000Z.flac")
     part = dashboard.request("/api/clips/1/sound", headers={"range": "bytes=8-11"})
     assert part[:2] == (206, b"WAVE")
 

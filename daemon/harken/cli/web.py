@@ -43,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from harken.web.access import Token
     from harken.web.app import Dashboard
+    from harken.web.archive import ArchiveCheck
     from harken.web.station import Station
 
     config = read_config(arguments.config) if arguments.config else Config()
@@ -54,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     endpoint = arguments.connect or re.sub(
         r"//(\*|0\.0\.0\.0|\[::\]):", "//127.0.0.1:", config.bind
     )
-    station = Station(endpoint, keys=arguments.subscriber_keys or _own_keys(config))
+    keys = arguments.subscriber_keys or _own_keys(config)
+    station = Station(endpoint, keys=keys, holds_archive=ArchiveCheck(config))
     dashboard = Dashboard(station, state=config.state, zone=config.zone, token=token)
 
     listening = _listen(host, arguments.port)

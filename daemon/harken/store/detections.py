@@ -6,11 +6,9 @@ from collections.abc import Collection, Iterator
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from harken.arrays import Integers
 from harken.store.annotations import Verdict
-from harken.store.tallies import ALL_SITES, SLOT_S, read_totals, read_undated
+from harken.store.tallies import ALL_SITES, SLOT_S, concatenated_integers, read_totals, read_undated
 from harken.store.thresholds import REACHES_THRESHOLD, read_thresholds
 
 _REVIEWED = """verdicts CROSS JOIN events ON events.id = verdicts.event
@@ -141,13 +139,12 @@ def slots_of_detections(
     if database.execute("SELECT 1 FROM thresholds WHERE label = ?", (label,)).fetchone():
         conditions.append(REACHES_THRESHOLD)
     start, end = span or (0, 0)
-    # One long text crosses into Python several times as fast as a row for each.
     (text,) = database.execute(
         f"""SELECT group_concat(CAST(ifnull(events.time - :start, 0) / {SLOT_S} AS INTEGER))
         FROM events INDEXED BY detections_by_label WHERE {" AND ".join(conditions)}""",
         {"label": label, "source": site, "start": start, "end": end, "min_score": min_score},
     ).fetchone()
-    return np.fromstring(text or "", np.int64, sep=",")
+    return concatenated_integers(text)
 
 
 def best_detections(database: Connection, label: str, limit: int) -> list[int]:

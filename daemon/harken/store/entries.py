@@ -37,6 +37,8 @@ class AnalysisSettings:
     band_hz: tuple[float, float]
     score_floor: float
     classes: Sequence[ReportedClass]
+    # The label, scientific and common name of each class that a species list leaves out.
+    left_out: Sequence[tuple[str, str | None, str | None]] = ()
     options: str = ""  # a JSON object of those that were set
     expected: bytes | None = None  # the classes that a range model allows, from `pack_expected`
     space: str | None = None  # the `SketchSpace` of its windows, as JSON

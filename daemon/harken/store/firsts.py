@@ -16,7 +16,7 @@ from harken.names import name_key
 from harken.store.database import Database
 from harken.store.detections import Correction, all_corrections, earliest_detection
 from harken.store.labels import LabelNames, Labels
-from harken.store.tallies import SLOT_S, UNDATED_SLOT, filled_slots, slot_of, tallied_labels
+from harken.store.tallies import SLOT_S, UNDATED_SLOT, first_filled_slots, slot_of, tallied_labels
 
 ALL_TIME = range(UNDATED_SLOT, 1 << 40)
 
@@ -67,32 +67,31 @@ class SiteHistory:
             key = species_key(labels.names(label), self.species)
             self.species.setdefault(key, []).append(label)
 
-    def first_slot(self, species: str, period: range) -> int | None:
-        """The first slot in which it was heard. Undated detections come before all others."""
-        found = (self._first_slot_of(label, period) for label in self.species.get(species, ()))
-        return min((slot for slot in found if slot is not None), default=None)
+    def first_slots(self, species: Iterable[str], period: range) -> dict[str, int]:
+        """The first in which each was heard, if any. Those of unknown time come before all."""
+        of_label = {label: each for each in species for label in self.species.get(each, ())}
+        tallied = first_filled_slots(self._database, self._site, of_label, period, self._changes)
+        added = [
+            (label, slot)
+            for label in of_label.keys() & self._changes.keys()
+            for slot, change in self._changes[label].items()
+            if change > 0 and slot in period
+        ]
+        latest_first = sorted([*tallied.items(), *added], key=lambda each: -each[1])
+        return {of_label[label]: slot for label, slot in latest_first}
 
     def firsts(self, day: date, zone: tzinfo | None) -> Iterator[FirstHeard]:
         """Each species' first of the year, if that has come by `day`, and its first of `day`."""
         periods = periods_of(day, zone)
-        year_so_far = range(periods["year"].start, periods["day"].stop)
-        for species, labels in self.species.items():
-            if (of_year := self.first_slot(species, year_so_far)) is None:
-                continue
-            before = self.first_slot(species, range(ALL_TIME.start, year_so_far.start))
-            kind: First = "ever" if before is None else "year"
-            yield FirstHeard(self._site, tuple(labels), kind, of_year)
-            if (of_day := self.first_slot(species, periods["day"])) not in (None, of_year):
-                yield FirstHeard(self._site, tuple(labels), "day", of_day or 0)
-
-    def _first_slot_of(self, label: str, period: range) -> int | None:
-        changes = self._changes.get(label, Counter())
-        found = [slot for slot, change in changes.items() if change > 0 and slot in period]
-        for slot, count in filled_slots(self._database, self._site, label, period):
-            if count + changes[slot] > 0:
-                found.append(slot)
-                break
-        return min(found, default=None)
+        year_start = periods["year"].start
+        of_year = self.first_slots(self.species, range(year_start, periods["day"].stop))
+        before = self.first_slots(of_year, range(ALL_TIME.start, year_start))
+        of_day = self.first_slots(of_year, periods["day"])
+        for species, slot in sorted(of_year.items()):
+            labels = tuple(self.species[species])
+            yield FirstHeard(self._site, labels, "year" if species in before else "ever", slot)
+            if of_day.get(species, slot) != slot:
+                yield FirstHeard(self._site, labels, "day", of_day[species])
 
 
 def site_histories(database: Database, sites: Collection[str]) -> dict[str, SiteHistory]:

@@ -56,10 +56,19 @@ def settings_of(model: Model, selection: Selection) -> AnalysisSettings:
             ReportedClass(*names, each.threshold)
             for names, each in zip(chosen.names, chosen.classes, strict=True)
         ],
+        left_out=_left_out(model, selection),
         options=json.dumps({name: value for name, value in given.items() if value}),
         expected=None if expected is None else pack_expected(expected, week=selection.week),
         space=SketchSpace.of(model.species).as_json() if model.species else None,
     )
+
+
+def _left_out(model: Model, selection: Selection) -> list[tuple[str, str | None, str | None]]:
+    if not (selection.species or selection.exclude):
+        return []
+    reported = set(selection.chosen_classes(model).names)
+    every = replace(selection, species=(), exclude=(), place=None).chosen_classes(model)
+    return [names for names in every.names if names not in reported]
 
 
 def settings_by_place(model: Model, selection: Selection) -> SettingsAt:

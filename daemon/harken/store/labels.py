@@ -14,6 +14,13 @@ from harken.names import name_key, near_keys
 MAX_NAME_LENGTH = 100
 _MAX_SUGGESTIONS = 5
 _DIGITS = re.compile(r"[\d.]+")
+# The table `labels` also has the classes that a species list has left out.
+_LISTENED_FOR = """SELECT subject FROM tallies WHERE kind = 'total' AND scope = '' UNION ALL
+    SELECT json_extract(value, '$[0]') FROM (SELECT DISTINCT classes FROM settings),
+    json_each(classes)"""
+_GIVEN = """SELECT name FROM cluster_notes WHERE name IS NOT NULL
+    UNION SELECT new_label FROM annotations WHERE new_label IS NOT NULL
+    UNION SELECT label FROM examples"""
 
 
 class LabelNames(NamedTuple):
@@ -111,8 +118,8 @@ class Labels:
         return label and self.names(label).title
 
     def has_classes(self) -> bool:
-        """Whether any model with species has run."""
-        return bool(self._database.execute("SELECT 1 FROM labels").fetchone())
+        """Whether any class of a model has been listened for."""
+        return bool(self._database.execute(f"{_LISTENED_FOR} LIMIT 1").fetchone())
 
     def is_class(self, label: str) -> bool:
         """Whether a model that has run has this label."""
@@ -120,28 +127,21 @@ class Labels:
         return bool(self._database.execute(query, (label,)).fetchone())
 
     def known(self) -> list[LabelNames]:
-        """The classes of every model that has run, and the names that people have given."""
-        rows = self._database.execute(
-            """SELECT * FROM (SELECT * FROM labels ORDER BY label) UNION ALL
-            SELECT * FROM (SELECT name, NULL, NULL FROM cluster_notes WHERE name IS NOT NULL
-                UNION SELECT new_label, NULL, NULL FROM annotations WHERE new_label IS NOT NULL
-                UNION SELECT label, NULL, NULL FROM examples)
-            WHERE name NOT IN (SELECT label FROM labels)"""
-        )
-        return [LabelNames(*row) for row in rows]
+        """The classes that have been listened for, and the names that people have given."""
+        used = {row[0] for row in self._database.execute(f"{_LISTENED_FOR} UNION {_GIVEN}")}
+        classes = [each for each in self._classes() if each.label in used]
+        return classes + list(map(LabelNames, self._made_up_names()))
 
     def choices(self) -> dict[str, str]:
-        """Every known label, by its title."""
+        """Every class of a model that has run, and every name that people gave, by its title."""
         choices: dict[str, str] = {}
-        for each in self.known():
+        for each in [*self._classes(), *map(LabelNames, self._made_up_names())]:
             choices[each.label if each.title in choices else each.title] = each.label
         return choices
 
     def match(self, text: str, *, suggest: bool = False) -> Match:
-        rows = self._database.execute("SELECT * FROM labels ORDER BY label")
-        classes = {row[0]: LabelNames(*row) for row in rows}
-        given = [each.label for each in self.known() if each.label not in classes]
-        return NameMatcher(classes.values(), given).match(tidy_name(text), suggest=suggest)
+        matcher = NameMatcher(self._classes(), self._made_up_names())
+        return matcher.match(tidy_name(text), suggest=suggest)
 
     def meant_by(self, text: str) -> str:
         """The known label that the text names; or else the text, as a new name."""
@@ -149,6 +149,14 @@ class Labels:
             titles = sorted({self.names(each).title for each in match.candidates})
             raise HarkenError(f"{match.label} could be {' or '.join(titles)}; choose one")
         return match.label
+
+    def _classes(self) -> list[LabelNames]:
+        rows = self._database.execute("SELECT * FROM labels ORDER BY label")
+        return [LabelNames(*row) for row in rows]
+
+    def _made_up_names(self) -> list[str]:
+        rows = self._database.execute(f"{_GIVEN} EXCEPT SELECT label FROM labels")
+        return [name for (name,) in rows]
 
     def _read_names(self, label: str) -> LabelNames:
         row = self._database.execute("SELECT * FROM labels WHERE label = ?", (label,)).fetchone()

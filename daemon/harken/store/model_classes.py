@@ -3,6 +3,12 @@
 from sqlite3 import Connection
 from typing import NamedTuple
 
+import numpy as np
+
+from harken.store.tallies import concatenated_integers
+
+_OF_LABEL = "events INDEXED BY detections_by_label WHERE label = :label AND counted"
+
 
 class ModelClass(NamedTuple):
     label: str
@@ -22,33 +28,42 @@ def model_names(database: Connection) -> dict[str, str]:
 
 def detections_of(database: Connection) -> str:
     """What follows `FROM` to select the counted detections of `:label` by `:model_id`."""
-    of_label = "events INDEXED BY detections_by_label WHERE label = :label AND counted"
     if len(model_names(database)) == 1:
-        return f"{of_label} AND :model_id = (SELECT model_id FROM settings)"
+        return f"{_OF_LABEL} AND :model_id = (SELECT model_id FROM settings)"
     # The index has each event's recording, and one analysis of a recording is counted.
-    return f"""{of_label} AND +recording IN (SELECT recording FROM analyses
+    return f"""{_OF_LABEL} AND +recording IN (SELECT recording FROM analyses
         WHERE counted AND settings IN (SELECT id FROM settings WHERE model_id = :model_id))"""
 
 
-def n_detections(database: Connection, of: ModelClass) -> int:
-    """With those under an applied threshold."""
-    query = f"SELECT count(*) FROM {detections_of(database)}"
-    return database.execute(query, of._asdict()).fetchone()[0]
+def detections_by_model(database: Connection, label: str) -> dict[str, int]:
+    """How many detections of a label each model has, those under an applied threshold included.
 
-
-def models_of(database: Connection, label: str) -> list[str]:
-    """The ids of the models with counted detections of a label, or a threshold; newest first."""
-    exists = f"""SELECT 1 FROM thresholds WHERE label = :label AND model_id = :model_id
-        UNION ALL SELECT 1 FROM {detections_of(database)} LIMIT 1"""
-    return [
-        model_id
-        for model_id in model_names(database)
-        if database.execute(exists, ModelClass(label, model_id)._asdict()).fetchone()
-    ]
+    It has the ids of the models with any such detection, or with a threshold, the newest first.
+    """
+    models, of_label = list(model_names(database)), {"label": label}
+    if len(models) == 1:
+        counts = list(database.execute(f"SELECT count(*) FROM {_OF_LABEL}", of_label).fetchone())
+    else:
+        # The detections are read once, however often the station has been retrained.
+        query = f"SELECT group_concat(recording) FROM {_OF_LABEL}"
+        by_recording = np.bincount(
+            concatenated_integers(database.execute(query, of_label).fetchone()[0])
+        )
+        query = """SELECT group_concat(recording),
+            (SELECT model_id FROM settings WHERE id = settings) FROM analyses
+            WHERE counted AND recording < ? GROUP BY settings"""
+        counts = [0] * len(models)
+        for recordings, model_id in database.execute(query, (len(by_recording),)):
+            counts[models.index(model_id)] += int(
+                by_recording[concatenated_integers(recordings)].sum()
+            )
+    rows = database.execute("SELECT model_id FROM thresholds WHERE label = ?", (label,))
+    with_threshold = {model_id for (model_id,) in rows}
+    return {each: n for each, n in zip(models, counts, strict=True) if n or each in with_threshold}
 
 
 def class_of(database: Connection, label: str, model_id: str | None = None) -> ModelClass:
     """With no `model_id`, that of the newest model which has detected the label, if any has."""
     return ModelClass(
-        label, model_id or [*models_of(database, label), *model_names(database), ""][0]
+        label, model_id or [*detections_by_model(database, label), *model_names(database), ""][0]
     )

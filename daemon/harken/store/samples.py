@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from harken.store.annotations import Verdict
 from harken.store.database import Database
-from harken.store.model_classes import ModelClass, detections_of, n_detections
+from harken.store.model_classes import ModelClass, detections_by_model, detections_of
 
 # A commoner class is thinned at random to about this many before anything else is done.
 _MAX_POPULATION = 20_000
@@ -39,7 +39,7 @@ class CheckedSample(NamedTuple):
 
 
 def read_population(database: Database, of: ModelClass) -> Population:
-    total = n_detections(database, of)
+    total = detections_by_model(database, of.label).get(of.model_id, 0)
     share = min(1, _MAX_POPULATION / max(1, total))
     # The quota has deleted no clip with a random merit above this, so those are a fair sample.
     row = database.execute("SELECT lot FROM deleted_lots WHERE label = ?", (of.label,)).fetchone()

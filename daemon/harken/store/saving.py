@@ -276,6 +276,8 @@ class _Transaction:
     def _add_settings(self, settings: AnalysisSettings) -> int:
         query = "INSERT OR REPLACE INTO labels VALUES (?, ?, ?)"
         self._database.executemany(query, (each[:3] for each in settings.classes))
+        # A person may still give these names to a sound, and they must mean the model's classes.
+        self._database.executemany(query.replace("REPLACE", "IGNORE"), settings.left_out)
         names = (settings.key, settings.model, settings.model_id, settings.mixture)
         row = (*names, *settings.band_hz, settings.score_floor, settings.options)
         query = "INSERT INTO settings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"

@@ -64,6 +64,12 @@ def has_live_source(database: Connection, site: str) -> bool:
     return bool(database.execute(query, (site,)).fetchone())
 
 
+def has_only_files(database: Connection) -> bool:
+    """Whether there are recordings, and none is from a microphone or stream."""
+    has_any = database.execute("SELECT 1 FROM recordings").fetchone()
+    return bool(has_any) and not has_live_source(database, "")
+
+
 def read_site_folders(database: Connection) -> list[SiteFolder]:
     query = "SELECT folder, name, listed FROM site_folders JOIN sites ON sites.id = site"
     rows = database.execute(query)

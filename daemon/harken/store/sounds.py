@@ -221,6 +221,10 @@ class ClipFinder:
     def has(self, recording: int) -> bool:
         return self._recording(recording) is not None
 
+    def latest_recordings(self, source: str, file: str | None, limit: int) -> list[int]:
+        query = "SELECT id FROM recordings WHERE source = ? AND file IS ? ORDER BY id DESC LIMIT ?"
+        return [each for (each,) in self._database.execute(query, (source, file, limit))]
+
     def original(self, recording: int) -> Path | None:
         """The file of a recording, if it can be reached."""
         return self._original(recording) if self._recording(recording)["file"] else None

@@ -5,8 +5,9 @@ has the slots of one UTC day for one `subject` (a label or cluster) in one `scop
 sites, or a mixture).
 """
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from operator import itemgetter
 from sqlite3 import Connection
@@ -123,6 +124,14 @@ def slot_of(time: float | None) -> int:
     return UNDATED_SLOT if time is None else int(time // SLOT_S)
 
 
+def concatenated_integers(text: str | None) -> Integers:
+    """The numbers from a `group_concat`.
+
+    One long text crosses into Python several times as fast as a row for each number.
+    """
+    return np.fromstring(text or "", np.int64, sep=",")
+
+
 class Counts(NamedTuple):
     rows: dict[str, int]  # of each subject
     table: NDArray[np.int64]  # (subjects, columns)
@@ -167,18 +176,35 @@ def read_undated(database: Connection, kind: Kind, scope: str) -> Counts:
     return read_counts(database, kind, scope, UNDATED_SLOT, np.zeros(1, np.int64), 1)
 
 
-def filled_slots(
-    database: Connection, site: str, label: str, period: range
-) -> Iterator[tuple[int, int]]:
-    """Each slot of the period in which a site has detections of a label, in order, and how many."""
-    query = """SELECT day, slots FROM tallies WHERE kind = 'label' AND scope = ? AND subject = ?
-        AND day BETWEEN ? AND ? ORDER BY day"""
-    days = (period.start // SLOTS_PER_DAY, (period.stop - 1) // SLOTS_PER_DAY)
-    for day, blob in database.execute(query, (site, label, *days)):
-        counts = np.frombuffer(blob, _SLOT_TYPE)
-        for index in counts.nonzero()[0].tolist():
-            if (slot := day * SLOTS_PER_DAY + index) in period:
-                yield slot, int(counts[index])
+def first_filled_slots(
+    database: Connection,
+    site: str,
+    labels: Iterable[str],
+    period: range,
+    changes: Mapping[str, Mapping[int, int]],
+) -> dict[str, int]:
+    """For each label that has one, the first slot of the period with detections at a site.
+
+    `changes` are by label and slot. A slot does not count if they take all its detections away.
+    """
+    of_labels = "kind = 'label' AND scope = ?1 AND +subject IN (SELECT value FROM json_each(?2))"
+    query = f"""SELECT day, subject, slots FROM tallies WHERE {of_labels} AND day = (SELECT day
+        FROM tallies WHERE {of_labels} AND day BETWEEN ?3 AND ?4 ORDER BY day LIMIT 1)"""
+    day, last_day = period.start // SLOTS_PER_DAY, (period.stop - 1) // SLOTS_PER_DAY
+    sought, found = set(labels), {}
+    # Each turn reads the next day that has any of the labels which are still sought.
+    while sought and (
+        rows := database.execute(query, (site, json.dumps([*sought]), day, last_day)).fetchall()
+    ):
+        for day, label, blob in rows:
+            counts, changed = np.frombuffer(blob, _SLOT_TYPE), changes.get(label, {})
+            for index in counts.nonzero()[0].tolist():
+                slot = day * SLOTS_PER_DAY + index
+                if slot in period and (slot not in changed or counts[index] + changed[slot] > 0):
+                    found[label] = slot
+                    break
+        sought, day = sought - found.keys(), day + 1
+    return found
 
 
 def tallied_labels(database: Connection, site: str) -> list[str]:

@@ -56,24 +56,24 @@ _CACHED = {"cache-control": "private, max-age=86400"}
 T = TypeVar("T")
 
 
-class _Nothing(msgspec.Struct):
+class _NoQuery(msgspec.Struct):
     pass
 
 
-class _Channel(msgspec.Struct):
+class _LiveQuery(msgspec.Struct):
     source: Annotated[str, Meta(max_length=300)]
     channel: Id = 1
 
 
-class _Clip(msgspec.Struct):
+class _ClipPath(msgspec.Struct):
     event: Id
 
 
-class _Context(msgspec.Struct):
+class _ClipQuery(msgspec.Struct):
     context: bool = False
 
 
-class _Cluster(msgspec.Struct):
+class _ClusterQuery(msgspec.Struct):
     mixture: str
     cluster: Id
 
@@ -99,7 +99,7 @@ class Dashboard:
         self._registry.register(StationCollector(station))
 
     def app(self) -> ASGIApp:
-        get = self._reader
+        get = self._get_route
         routes = [
             Route("/", lambda _: FileResponse(_STATIC / "index.html")),
             Mount("/static", StaticFiles(directory=_STATIC)),
@@ -107,25 +107,27 @@ class Dashboard:
             Route("/metrics", self._metrics),
             Route("/api/station", self._health),
             Route("/api/live", self._live),
-            get("/api/labels", _Nothing, lambda db, *_: sorted(Labels(db).choices())),
+            get("/api/labels", _NoQuery, lambda db, *_: sorted(Labels(db).choices())),
             get("/api/name", changes.TypedName, changes.match_name),
             get("/api/history", history.HistoryFilter, lambda db, of, _: history.summary(db, of)),
             get("/api/detections", history.ListPart, history.detections),
             get("/api/firsts", firsts.FirstsFilter, firsts.firsts_page),
             get("/api/drawn", drawn.DrawnBox, drawn.stored_span),
             get("/api/review", review.QueueFilter, review.review_page),
-            get("/api/sites", _Nothing, lambda db, *_: history.sites(db)),
+            get("/api/sites", _NoQuery, lambda db, *_: history.sites(db)),
             get("/api/levels", levels.LevelFilter, lambda db, of, _: levels.levels_page(db, of)),
             get("/api/check", check.CheckFilter, check.check_page),
             get("/api/clusters", gallery.GalleryFilter, gallery.gallery),
-            get("/api/examples", _Cluster, _examples),
+            get("/api/examples", _ClusterQuery, _examples),
             Route("/api/clips/{event}/{form}", self._clip),
             Route("/api/spans/{form}", self._span),
-            get("/api/taught", _Nothing, search.taught),
-            self._asker("/api/search", search.Answered, self._searches.rank),
-            self._asker("/api/teach", search.Taught, self._searches.teach, open_for_notes),
+            get("/api/taught", _NoQuery, search.taught_classes),
+            self._post_route("/api/search", search.RankRequest, self._searches.rank),
+            self._post_route(
+                "/api/teach", search.TeachRequest, self._searches.teach, open_for_notes
+            ),
             *(
-                self._asker(f"/api/{path}", body, changes.make, open_for_notes)
+                self._post_route(f"/api/{path}", body, changes.make, open_for_notes)
                 for path, body in changes.BY_PATH.items()
             ),
         ]
@@ -133,7 +135,7 @@ class Dashboard:
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _failure))
         return Guard(app, self._token)
 
-    def _reader(
+    def _get_route(
         self, path: str, query: type[T], read: Callable[[Database, T, ClipFinder], Any]
     ) -> Route:
         def answer(request: Request) -> Response:
@@ -144,7 +146,7 @@ class Dashboard:
 
         return Route(path, answer)
 
-    def _asker(
+    def _post_route(
         self,
         path: str,
         body: type[T],
@@ -210,7 +212,7 @@ class Dashboard:
         return {}
 
     async def _live(self, request: Request) -> Response:
-        wanted = _parse(request.query_params, _Channel)
+        wanted = _parse(request.query_params, _LiveQuery)
         if refusal := self._station.refusal:
             raise HTTPException(503, refusal)
 
@@ -221,14 +223,14 @@ class Dashboard:
         return StreamingResponse(stream, media_type="text/event-stream")
 
     def _clip(self, request: Request) -> Response:
-        event, form = _parse(request.path_params, _Clip).event, request.path_params["form"]
+        event, form = _parse(request.path_params, _ClipPath).event, request.path_params["form"]
         with self._database(open_for_reading) as database:
-            context = _parse(request.query_params, _Context).context
+            context = _parse(request.query_params, _ClipQuery).context
             clip = self._sounds(database).of_event(event, with_context=context)
         return self._media(clip, form)
 
     def _span(self, request: Request) -> Response:
-        span = _parse(request.query_params, search.Span)
+        span = _parse(request.query_params, search.StoredSpan)
         with self._database(open_for_reading) as database:
             clip = search.span_clip(span, self._sounds(database))
         return self._media(clip, request.path_params["form"])
@@ -250,7 +252,7 @@ class Dashboard:
         return ClipFinder(database, self._state)
 
 
-def _examples(database: Database, wanted: _Cluster, sounds: ClipFinder) -> object:
+def _examples(database: Database, wanted: _ClusterQuery, sounds: ClipFinder) -> object:
     return gallery.examples(database, wanted.mixture, wanted.cluster, sounds)
 
 

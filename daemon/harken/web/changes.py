@@ -16,26 +16,26 @@ from harken.store.sounds import ClipFinder
 from harken.survey.validation import draw_sample
 
 Id = Annotated[int, Meta(ge=0, le=1 << 53)]
-Token = Annotated[str, Meta(min_length=1, max_length=64)]
+EditToken = Annotated[str, Meta(min_length=1, max_length=64)]
 
 
 class Change(msgspec.Struct, kw_only=True):
     """The page makes up `edit`, and sends it again to repeat the request or to undo it."""
 
-    edit: Token | None = None
+    edit: EditToken | None = None
 
     def make(self, database: Database, sounds: ClipFinder) -> dict[str, Any] | None:
         raise NotImplementedError
 
 
 class Undo(Change, kw_only=True):
-    edit: Token
+    edit: EditToken
 
     def make(self, database: Database, sounds: ClipFinder) -> None:
         journal.undo(database, self.edit)
 
 
-class Review(Change, kw_only=True):
+class ReviewSound(Change, kw_only=True):
     """`version` is that of the clip which was shown."""
 
     event: Id
@@ -52,7 +52,7 @@ class Review(Change, kw_only=True):
         )
 
 
-class Sample(Change, kw_only=True):
+class DrawSample(Change, kw_only=True):
     label: str
     model: str | None = None
 
@@ -60,7 +60,7 @@ class Sample(Change, kw_only=True):
         draw_sample(database, class_of(database, self.label, self.model), token=self.edit)
 
 
-class Threshold(Change, kw_only=True):
+class ApplyThreshold(Change, kw_only=True):
     label: str
     model: str | None = None
     threshold: Annotated[float, Meta(gt=0, le=1)] | None
@@ -82,7 +82,7 @@ class _OfCluster(Change, kw_only=True):
     cluster: Id
 
 
-class Mark(_OfCluster, kw_only=True):
+class MarkCluster(_OfCluster, kw_only=True):
     name: str | None = None
     noise: bool = False
     seen: edits.ClusterMark | UnsetType = UNSET
@@ -97,7 +97,7 @@ class Mark(_OfCluster, kw_only=True):
         return {"title": Labels(database).title(group.name), "mark": edits.ClusterMark.of(group)}
 
 
-class Merge(_OfCluster, kw_only=True):
+class MergeClusters(_OfCluster, kw_only=True):
     """`seen` has the marks of `cluster` and of `into`."""
 
     into: Id | None  # None separates it again
@@ -113,7 +113,7 @@ class Merge(_OfCluster, kw_only=True):
             )
 
 
-class Accept(_OfCluster, kw_only=True):
+class AcceptExamples(_OfCluster, kw_only=True):
     events: list[Id]
     seen: edits.ClusterMark | UnsetType = UNSET
 
@@ -123,7 +123,7 @@ class Accept(_OfCluster, kw_only=True):
         )
 
 
-class Forget(Change, kw_only=True):
+class ForgetExamples(Change, kw_only=True):
     label: str
 
     def make(self, database: Database, sounds: ClipFinder) -> None:
@@ -131,14 +131,14 @@ class Forget(Change, kw_only=True):
 
 
 BY_PATH: dict[str, type[Change]] = {
-    "accept": Accept,
-    "forget": Forget,
-    "mark": Mark,
-    "merge": Merge,
-    "sample": Sample,
-    "threshold": Threshold,
+    "accept": AcceptExamples,
+    "forget": ForgetExamples,
+    "mark": MarkCluster,
+    "merge": MergeClusters,
+    "sample": DrawSample,
+    "threshold": ApplyThreshold,
     "undo": Undo,
-    "verdict": Review,
+    "verdict": ReviewSound,
 }
 
 

@@ -8,12 +8,14 @@ from harken.errors import HarkenError
 from harken.store.database import Database
 from harken.store.detections import site_totals
 from harken.store.labels import Labels
-from harken.store.model_classes import ModelClass, model_names, models_of, n_detections
+from harken.store.model_classes import ModelClass, detections_by_model, model_names
 from harken.store.samples import Member, sampled_classes
 from harken.store.sounds import ClipFinder
+from harken.store.tallies import ALL_SITES, tallied_labels
 from harken.store.thresholds import read_thresholds
 from harken.survey.precision import MIN_ANSWERS, PrecisionFit
 from harken.survey.validation import Validation, read_validation
+from harken.web.changes import Id
 from harken.web.history import describe_detection
 
 _CURVE_POINTS = 24
@@ -29,7 +31,7 @@ class CheckFilter(msgspec.Struct, kw_only=True):
     label: str | None = None
     model: str | None = None
     precision: Annotated[float, msgspec.Meta(ge=0.5, le=0.999)] = 0.9
-    event: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)] | None = None
+    event: Id | None = None
     skipped: str = ""
 
 
@@ -43,24 +45,28 @@ def check_page(database: Database, wanted: CheckFilter, sounds: ClipFinder) -> d
     if wanted.label is None:
         totals = {each.label: 0 for each in sampled_classes(database)}
         totals |= {label: 0 for each in thresholds.values() for label in each}
-        totals |= site_totals(database).get("", {})
+        # A class that people have only relabelled others to has no scores to check.
+        counts, detected = (
+            site_totals(database).get(ALL_SITES, {}),
+            tallied_labels(database, ALL_SITES),
+        )
+        totals |= {label: n for label, n in counts.items() if label in totals or label in detected}
         species = [
             labels.describe(label)
             | {"total": n}
             | {"applied": [describe_model(m, label) for m in thresholds if label in thresholds[m]]}
             for label, n in sorted(totals.items(), key=lambda each: -each[1])
-            if labels.is_class(label)
         ]
         return {"species": species, "n_models": len(names)}
 
-    models = models_of(database, wanted.label)
+    models = detections_by_model(database, wanted.label)
     if not models or wanted.model not in (None, *names):
         raise HarkenError(f"there are no detections of “{labels.title(wanted.label)}” to check")
-    of = ModelClass(wanted.label, wanted.model or models[0])
+    of = ModelClass(wanted.label, wanted.model or next(iter(models)))
     page: dict[str, Any] = labels.describe(of.label) | {
         "model": of.model_id,
         "models": [describe_model(m, of.label) for m in dict.fromkeys([*models, of.model_id])],
-        "n_detections": n_detections(database, of),
+        "n_detections": models.get(of.model_id, 0),
         "applied": thresholds.get(of.model_id, {}).get(of.label),
         "min_answers": MIN_ANSWERS,
         "sample": None,

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from harken.store.database import Database
 from harken.store.sounds import NOT_KEPT, ClipFinder
-from harken.web.search import Amount, Span, span_clip
+from harken.web.search import Amount, StoredSpan, span_clip
 
 _MAX_BOX_S = 10.0
 _LATEST_RECORDINGS = 20
@@ -32,15 +32,14 @@ class DrawnBox(msgspec.Struct, kw_only=True):
     high_hz: Amount
 
 
-def stored_span(database: Database, box: DrawnBox, sounds: ClipFinder) -> dict[str, Any]:
+def stored_span(_: Database, box: DrawnBox, sounds: ClipFinder) -> dict[str, Any]:
     """The `span` to search with, or else the `problem`."""
     if box.end_s - box.start_s > _MAX_BOX_S:
         return {"problem": f"Draw a box round one sound, of {_MAX_BOX_S:g} s at most"}
-    query = "SELECT id FROM recordings WHERE source = ? AND file IS ? ORDER BY id DESC LIMIT ?"
-    for (recording,) in database.execute(query, (box.source, box.file, _LATEST_RECORDINGS)):
+    for recording in sounds.latest_recordings(box.source, box.file, _LATEST_RECORDINGS):
         if _is_same_start(sounds.recording_at(recording, box.start_s).start_time, box):
             span_s = round(box.start_s, 4), round(box.end_s, 4)
-            span = Span(recording, box.channel, *span_s, box.low_hz, box.high_hz)
+            span = StoredSpan(recording, box.channel, *span_s, box.low_hz, box.high_hz)
             refusal = span_clip(span, sounds).refusal()
             if not refusal:
                 return {"span": span}

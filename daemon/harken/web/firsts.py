@@ -13,6 +13,7 @@ from harken.store.sites import read_sites
 from harken.store.sounds import ClipFinder
 from harken.store.tallies import ALL_SITES, SLOT_S, filled_span, tallied_sites
 from harken.web.history import describe_detection
+from harken.web.periods import check_day
 
 _RARITY = {"ever": 0, "year": 1, "day": 2}
 
@@ -26,12 +27,14 @@ class FirstsFilter(msgspec.Struct, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
 
     def __post_init__(self) -> None:
-        if self.day and not 1900 < self.day.year < 9000:
-            raise ValueError(f"{self.day} is not a date that a station could have listened on")
+        check_day(self.day)
 
 
 def firsts_page(database: Database, wanted: FirstsFilter, sounds: ClipFinder) -> dict[str, Any]:
-    """`of_day` has the rarest kind first; `earlier` has the year's other firsts. Newest lead."""
+    """`of_day` has the day's firsts, by rarity and then the newest first.
+
+    `earlier` has the firsts ever and of the year from the days before it, the newest first.
+    """
     known, usual_zone = read_sites(database), time_zone(wanted.zone)
     sites = [each for each in tallied_sites(database) if wanted.source in (ALL_SITES, each)]
     zones = {site: known[site].known_zone or usual_zone for site in sites}

@@ -34,7 +34,10 @@ Kind = Literal["unnamed", "named", "noise"]
 
 
 class GalleryFilter(msgspec.Struct, kw_only=True):
-    """With no `mixture`, that of the latest recording."""
+    """With no `mixture`, that of the latest recording.
+
+    `held` lists, with commas, the clusters that the page shows and that must keep their order.
+    """
 
     zone: Annotated[str, Meta(max_length=64)] = "UTC"
     mixture: str = ""
@@ -42,6 +45,7 @@ class GalleryFilter(msgspec.Struct, kw_only=True):
     order: Literal["most", "newest", "recent"] = "most"
     cluster: int | None = None
     page: Annotated[int, Meta(ge=0, le=1 << 20)] = 0
+    held: str = ""
 
 
 @dataclass
@@ -92,9 +96,15 @@ def gallery(database: Database, wanted: GalleryFilter, sounds: ClipFinder) -> di
         "clusters": [
             _card(database, each, groups, activity, sounds)
             | {"companions": _companions(database, each.group, groups, n_units)}
-            for each in shown[page * PAGE_CLUSTERS : (page + 1) * PAGE_CLUSTERS]
+            for each in _on_page(shown, page, wanted.held.split(","))
         ],
     }
+
+
+def _on_page(ordered: list[_Totals], page: int, held: list[str]) -> list[_Totals]:
+    by_number = {str(each.group.cluster): each for each in ordered}
+    numbers = dict.fromkeys(held + list(by_number)[page * PAGE_CLUSTERS :][:PAGE_CLUSTERS])
+    return [by_number[each] for each in numbers if each in by_number][:PAGE_CLUSTERS]
 
 
 def examples(

@@ -67,7 +67,9 @@ def summary(database: Database, wanted: HistoryFilter) -> dict[str, Any]:
     chosen = table if wanted.label is None else table[[label == wanted.label for label in rows]]
     days_per_column = 1 if n_days <= _MAX_COLUMNS else 7
     lengths = np.bincount(calendar.cell_of_slot, minlength=len(hours)) * SLOT_S / 3600
-    n_slots_begun = max(0, int(time.time() // SLOT_S) + 1 - calendar.first_slot)
+    # A recorder's clock may be ahead of ours, and its gaps must still show as gaps.
+    n_slots_begun = max(time.time() // SLOT_S + 1, period["listened_until"] // SLOT_S)
+    n_slots_begun = max(0, int(n_slots_begun) - calendar.first_slot)
 
     def by_day(cells: np.ndarray) -> np.ndarray:
         days = cells.reshape(*cells.shape[:-1], n_days, 24) @ wanted.chosen_hours()

@@ -49,9 +49,10 @@ def download(clip: StoredClip) -> tuple[bytes, str]:
         content, suffix = clip.path.read_bytes(), clip.path.suffix[1:]
     else:
         content, suffix = encode_clip(*clip.read())
-    subject = re.sub(r"[^\w-]+", "-", clip.new_label or clip.label or f"cluster {clip.cluster}")
+    names = (clip.new_label or clip.label or f"cluster {clip.cluster}", clip.site)
+    subject, site = (re.sub(r"[^\w-]+", "-", each)[:50] for each in names)
     when = f"{clip.time:%Y%m%dT%H%M%SZ}" if clip.time else clip.event
-    return content, f"{subject[:80]}_{when}.{suffix}"
+    return content, f"{subject}_{site}_ch{clip.channel}_{when}.{suffix}"
 
 
 def _speed(clip: StoredClip) -> float:

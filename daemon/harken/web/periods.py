@@ -26,8 +26,12 @@ class Period(msgspec.Struct, kw_only=True):
     label: str | None = None
 
     def __post_init__(self) -> None:
-        if self.until and not 1900 < self.until.year < 9000:
-            raise ValueError(f"{self.until} is not a date that a station could have listened on")
+        check_day(self.until)
+
+
+def check_day(day: date | None) -> None:
+    if day and not 1900 < day.year < 9000:
+        raise ValueError(f"{day} is not a date that a station could have listened on")
 
 
 def choose_calendar(
@@ -60,4 +64,5 @@ def choose_calendar(
         "first_day": first_day,
         "last_day": last_day,
         "latest_day": latest_day,
+        "is_current": is_current,  # whether there should be listening up to now
     }

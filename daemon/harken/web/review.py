@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from itertools import islice
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
@@ -12,6 +12,7 @@ from harken.store.database import Database
 from harken.store.detections import n_waiting, nearest_unreviewed, reviewed_scores
 from harken.store.labels import Labels
 from harken.store.sounds import ClipFinder
+from harken.web.changes import Id
 from harken.web.history import describe_detection
 
 QUEUE_LENGTH = 6
@@ -25,11 +26,11 @@ class QueueFilter(msgspec.Struct, kw_only=True):
     """`event` goes first. `skipped` lists, with commas, those that the person has passed over."""
 
     label: str | None = None
-    event: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)] | None = None
+    event: Id | None = None
     skipped: str = ""
 
 
-class _Record(msgspec.Struct):
+class _ReviewedScores(msgspec.Struct):
     """The scores of one class's reviewed detections."""
 
     right: list[float] = []
@@ -40,8 +41,8 @@ class _Record(msgspec.Struct):
         return len(self.right) + len(self.wrong)
 
     @property
-    def doubt(self) -> float:
-        """The spread of the class's precision, given a flat prior: what a review could narrow."""
+    def precision_sd(self) -> float:
+        """The standard deviation of the class's precision, from a flat prior."""
         a, b = len(self.right) + 1, len(self.wrong) + 1
         return math.sqrt(a * b / (a + b + 1)) / (a + b)
 
@@ -53,21 +54,21 @@ class _Record(msgspec.Struct):
 
 def review_page(database: Database, wanted: QueueFilter, sounds: ClipFinder) -> dict[str, Any]:
     """The least known classes first, and of each the clip nearest to its boundary."""
-    records: dict[str, _Record] = defaultdict(_Record)
+    reviewed: dict[str, _ReviewedScores] = defaultdict(_ReviewedScores)
     for label, score, verdict in reviewed_scores(database):
-        (records[label].right if verdict == "confirmed" else records[label].wrong).append(score)
-    waiting = dict(sorted((dict.fromkeys(records, 0) | n_waiting(database)).items()))
+        (reviewed[label].right if verdict == "confirmed" else reviewed[label].wrong).append(score)
+    waiting = dict(sorted((dict.fromkeys(reviewed, 0) | n_waiting(database)).items()))
 
     skipped = set(wanted.skipped.split(","))
     chosen = [label for label, n in waiting.items() if n and wanted.label in (None, label)]
     # Of classes that are equally unknown, the rarest: it is the likeliest mistake or best find.
-    chosen.sort(key=lambda label: (-records[label].doubt, waiting[label]))
+    chosen.sort(key=lambda label: (-reviewed[label].precision_sd, waiting[label]))
     queue: list[int] = []
     missing = None
     for label in chosen:
         n_tried = _MAX_TRIED * (QUEUE_LENGTH**2 if len(chosen) == 1 else 1)
         nearest = nearest_unreviewed(
-            database, label, records[label].boundary, n_tried + len(skipped)
+            database, label, reviewed[label].boundary, n_tried + len(skipped)
         )
         room = len(queue) + (QUEUE_LENGTH if len(chosen) == 1 else 1)
         for event in islice((each for each in nearest if str(each) not in skipped), n_tried):
@@ -95,15 +96,15 @@ def review_page(database: Database, wanted: QueueFilter, sounds: ClipFinder) -> 
         "unavailable": unavailable,  # why `wanted.event` cannot be shown; no other takes its place
         "missing": missing,
         "species": [
-            labels.describe(label) | {"waiting": n} | _precision(records[label])
+            labels.describe(label) | {"waiting": n} | _precision(reviewed[label])
             for label, n in waiting.items()
         ],
     }
 
 
-def _precision(record: _Record) -> dict[str, Any]:
+def _precision(scores: _ReviewedScores) -> dict[str, Any]:
     """With Wilson's 95% interval."""
-    n, n_right = record.n_reviews, len(record.right)
+    n, n_right = scores.n_reviews, len(scores.right)
     if not n:
         return {"reviewed": 0, "right": 0, "interval": None}
     centre = n_right + _Z_95**2 / 2

@@ -27,7 +27,7 @@ from harken.store.examples import TaughtSpan, taught_counts, teach
 from harken.store.labels import Labels
 from harken.store.naming import read_groups
 from harken.store.sounds import ClipFinder, StoredClip
-from harken.web.changes import Id, Token
+from harken.web.changes import EditToken, Id
 from harken.web.media import clip_place, describe_clip
 
 SHOWN_HITS = 24
@@ -43,7 +43,7 @@ _SHOWN_BAND = (1 / 3, 2)  # of its lowest and highest frequency
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 
 
-class Span(msgspec.Struct):
+class StoredSpan(msgspec.Struct):
     """A box in a stored recording."""
 
     recording: Id
@@ -54,18 +54,18 @@ class Span(msgspec.Struct):
     high_hz: Amount
 
 
-class Wanted(msgspec.Struct):
+class ExampleChoice(msgspec.Struct):
     """An event, a span or a cluster. `box` is drawn on its clip: start, end, low and high."""
 
     event: Id | None = None
-    span: Span | None = None
+    span: StoredSpan | None = None
     mixture: str = ""
     cluster: Id = 0
     box: tuple[Amount, Amount, Amount, Amount] | None = None
 
 
-class Answer(msgspec.Struct, array_like=True):
-    """It names a place in a recording, and so holds when the search is made again."""
+class SpotAnswer(msgspec.Struct, array_like=True):
+    """A yes or no for a place in a recording, which still holds when the search is made again."""
 
     recording: Id
     channel: Annotated[int, Meta(ge=1, le=64)]
@@ -73,23 +73,26 @@ class Answer(msgspec.Struct, array_like=True):
     is_match: bool
 
 
-class Answered(msgspec.Struct, kw_only=True):
-    """`search` is the key of an earlier reply, which spares searching again while it is kept."""
+class RankRequest(msgspec.Struct, kw_only=True):
+    """An example, and the answers so far.
 
-    example: Wanted
+    `search` is the key of an earlier reply, which spares searching again while it is kept.
+    """
+
+    example: ExampleChoice
     search: str = ""
-    answers: Annotated[list[Answer], Meta(max_length=MAX_ANSWERS)] = []
+    answers: Annotated[list[SpotAnswer], Meta(max_length=MAX_ANSWERS)] = []
 
 
-class Taught(Answered, kw_only=True):
+class TeachRequest(RankRequest, kw_only=True):
     name: str
     overrule: bool = False
-    edit: Token | None = None
+    edit: EditToken | None = None
 
 
-class _Kept(NamedTuple):
+class _KeptSearch(NamedTuple):
     key: str
-    wanted: Wanted
+    wanted: ExampleChoice
     ranker: Ranker
     example: TaughtSpan  # the one that is shown, since nobody has checked a cluster's others
     description: dict[str, Any]
@@ -98,17 +101,17 @@ class _Kept(NamedTuple):
 class Searches:
     def __init__(self, state: Path | None) -> None:
         self._state = state
-        self._kept: deque[_Kept] = deque(maxlen=_KEPT_SEARCHES)
+        self._kept: deque[_KeptSearch] = deque(maxlen=_KEPT_SEARCHES)
         self._one_at_a_time = threading.Lock()  # a station has its listening to do
 
-    def rank(self, database: Database, answered: Answered, sounds: ClipFinder) -> dict[str, Any]:
+    def rank(self, database: Database, request: RankRequest, sounds: ClipFinder) -> dict[str, Any]:
         """The best hit of each bout that has no answer yet, since its repeats teach little."""
-        key, _, ranker, example, description = self._search(database, answered, sounds)
-        seen: list[TaughtSpan | Span] = [example]
-        seen += [_span(ranker, *astuple(each)[:3]) for each in answered.answers]
+        key, _, ranker, example, description = self._search(database, request, sounds)
+        seen: list[TaughtSpan | StoredSpan] = [example]
+        seen += [_span(ranker, *astuple(each)[:3]) for each in request.answers]
         taken, hits = [(each.recording, each.start_s) for each in seen], []
         found = ranker.candidates
-        for row, score in ranker.questions(_by_row(ranker, answered.answers)):
+        for row, score in ranker.questions(_by_row(ranker, request.answers)):
             centre_s = round(float(found.centre_s[row]), 4)
             spot = (int(found.source[row]), int(found.channel[row]), centre_s)
             span = _span(ranker, *spot)
@@ -122,7 +125,7 @@ class Searches:
                 break
         return description | {"search": key, "hits": hits}
 
-    def teach(self, database: Database, taught: Taught, sounds: ClipFinder) -> dict[str, Any]:
+    def teach(self, database: Database, taught: TeachRequest, sounds: ClipFinder) -> dict[str, Any]:
         if sum(each.is_match for each in taught.answers) < MIN_YES_TO_TEACH:
             raise HarkenError(f"a class needs more: say yes to at least {MIN_YES_TO_TEACH} hits")
         kept = self._search(database, taught, sounds)
@@ -135,10 +138,10 @@ class Searches:
         )
         return {"title": Labels(database).title(label)}
 
-    def _search(self, database: Database, answered: Answered, sounds: ClipFinder) -> _Kept:
-        wanted = answered.example
+    def _search(self, database: Database, request: RankRequest, sounds: ClipFinder) -> _KeptSearch:
+        wanted = request.example
         for kept in list(self._kept):
-            if (kept.key, kept.wanted) == (answered.search, wanted):
+            if (kept.key, kept.wanted) == (request.search, wanted):
                 return kept
         clips = _example_clips(database, wanted, sounds)
         clips = clips[:1] if wanted.box else clips
@@ -155,11 +158,13 @@ class Searches:
             "max_answers": MAX_ANSWERS,
         }
         example = _taught_example(shown, examples[0])
-        self._kept.append(kept := _Kept(secrets.token_hex(8), wanted, ranker, example, description))
+        self._kept.append(
+            kept := _KeptSearch(secrets.token_hex(8), wanted, ranker, example, description)
+        )
         return kept
 
 
-def _by_row(ranker: Ranker, answers: list[Answer]) -> dict[int, bool]:
+def _by_row(ranker: Ranker, answers: list[SpotAnswer]) -> dict[int, bool]:
     """Each goes to the candidate that is the same sound, if this search has found it."""
     found, by_row = ranker.candidates, {}
     for each in answers:
@@ -170,7 +175,7 @@ def _by_row(ranker: Ranker, answers: list[Answer]) -> dict[int, bool]:
     return by_row
 
 
-def taught(database: Database, *_: object) -> list[dict[str, Any]]:
+def taught_classes(database: Database, *_: object) -> list[dict[str, Any]]:
     labels = Labels(database)
     return [
         {"label": label, "title": labels.title(label), "n_yes": n_yes, "n_no": n_no}
@@ -178,7 +183,7 @@ def taught(database: Database, *_: object) -> list[dict[str, Any]]:
     ]
 
 
-def span_clip(span: Span, sounds: ClipFinder) -> StoredClip:
+def span_clip(span: StoredSpan, sounds: ClipFinder) -> StoredClip:
     if not (0 < span.end_s - span.start_s <= _MAX_SPAN_S and sounds.has(span.recording)):
         raise HarkenError("there is no such span")
     recording = sounds.recording_at(span.recording, span.start_s)
@@ -209,7 +214,9 @@ def _species(state: Path | None, loaded_ns: object) -> AnySpecies | None:
         return None
 
 
-def _example_clips(database: Database, wanted: Wanted, sounds: ClipFinder) -> list[StoredClip]:
+def _example_clips(
+    database: Database, wanted: ExampleChoice, sounds: ClipFinder
+) -> list[StoredClip]:
     if wanted.span:
         clips = [span_clip(wanted.span, sounds)]
     elif wanted.event is not None:
@@ -224,7 +231,7 @@ def _example_clips(database: Database, wanted: Wanted, sounds: ClipFinder) -> li
     return usable[:_CLUSTER_EXAMPLES]
 
 
-def _example(clip: StoredClip, wanted: Wanted) -> Example:
+def _example(clip: StoredClip, wanted: ExampleChoice) -> Example:
     """A unit has a box of its own. A detection's clip is its best window, and has none."""
     samples, rate_hz = clip.read()
     limits = Limits()
@@ -240,11 +247,11 @@ def _taught_example(clip: StoredClip, example: Example) -> TaughtSpan:
     return TaughtSpan(clip.recording_id, clip.channel, start_s, end_s, *example.box[2:], True)
 
 
-def _span(ranker: Ranker, recording: int, channel: int, centre_s: float) -> Span:
+def _span(ranker: Ranker, recording: int, channel: int, centre_s: float) -> StoredSpan:
     half_s, (low_hz, high_hz) = ranker.query.pattern.duration_s / 2, ranker.query.band_hz
     span_s = (round(max(0, centre_s - half_s), 4), round(centre_s + half_s, 4))
-    return Span(recording, channel, *span_s, round(low_hz, 1), round(high_hz, 1))
+    return StoredSpan(recording, channel, *span_s, round(low_hz, 1), round(high_hz, 1))
 
 
-def _address(span: Span | None) -> dict[str, Any]:
+def _address(span: StoredSpan | None) -> dict[str, Any]:
     return {"span": span} if span else {}

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +15,7 @@ import zmq
 import zmq.asyncio
 
 from harken.errors import HarkenError
-from harken.messages import Cluster, Detection, Status, companion_endpoint, source_topic
+from harken.messages import AnyMessage, Cluster, Detection, Status, companion_endpoint, source_topic
 from harken.subscriber import RECONNECT_AFTER_S, connect, subscribe
 
 # Two missed statuses and some slack.
@@ -28,10 +28,16 @@ log = logging.getLogger(__name__)
 
 
 class Station:
-    """Follows the daemon from a thread, for as long as the process lives."""
+    """Follows the daemon from a thread, for as long as the process lives.
 
-    def __init__(self, endpoint: str, *, keys: Path | None) -> None:
+    While `holds_archive()`, no daemon is expected, and so its absence is no fault.
+    """
+
+    def __init__(
+        self, endpoint: str, *, keys: Path | None, holds_archive: Callable[[], bool]
+    ) -> None:
         self.endpoint = endpoint
+        self._holds_archive = holds_archive
         self.status: Status | None = None
         self.n_streams = 0
         self.detections: Counter[tuple[str, str]] = Counter()  # by source and label
@@ -47,7 +53,9 @@ class Station:
 
     @property
     def state(self) -> str:
-        """The daemon's own, or `silent`: down, stuck or out of reach."""
+        """The daemon's own; `silent` if it is down, stuck or out of reach; or else `archive`."""
+        if not self.status and self._holds_archive():
+            return "archive"
         if self.status and self.status.state == "stopped":
             return "stopped"
         fresh = self.status and time.monotonic() - self._heard < SILENT_AFTER_S
@@ -102,7 +110,7 @@ class Station:
     def _follow(self) -> None:
         while True:
             try:
-                for message in subscribe(self.endpoint, keys=self._keys):
+                for message in self._messages():
                     if isinstance(message, Status):
                         self._n_reconnections += time.monotonic() - self._heard > RECONNECT_AFTER_S
                         self.status, self._heard = message, time.monotonic()
@@ -115,6 +123,13 @@ class Station:
             except HarkenError as error:
                 log.warning("%s", error)
                 time.sleep(SILENT_AFTER_S)
+
+    def _messages(self) -> Iterator[AnyMessage]:
+        # A long wait is logged as a fault, so an archive's dashboard waits in short turns.
+        while self.state == "archive":
+            with suppress(TimeoutError):
+                yield from subscribe(self.endpoint, keys=self._keys, timeout_s=SILENT_AFTER_S)
+        yield from subscribe(self.endpoint, keys=self._keys)
 
 
 async def _next_event(socket: zmq.asyncio.Socket) -> bytes:

@@ -11,7 +11,7 @@ from harken.store.clusters import best_examples, cluster_totals, heard_mixtures
 from harken.store.database import Database, reading
 from harken.store.detections import best_detections, reviewed_scores
 from harken.store.labels import Labels
-from harken.store.model_classes import ModelClass, model_names, models_of
+from harken.store.model_classes import ModelClass, detections_by_model, model_names
 from harken.store.naming import read_groups
 from harken.store.query import Query, omissions
 from harken.store.samples import sampled_classes
@@ -105,7 +105,7 @@ class _Report:
             "precisions": {
                 of.label: each.precision
                 for of, each in checked.items()
-                if each.precision and models_of(database, of.label) == [of.model_id]
+                if each.precision and [*detections_by_model(database, of.label)] == [of.model_id]
             },
             "n_answers": sum(1 for _ in reviewed_scores(database)),
             "examples": lambda label: self._examples(best_detections(database, label, _N_EXAMPLES)),

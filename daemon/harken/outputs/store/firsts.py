@@ -63,7 +63,7 @@ class FirstMarker:
             species = species_key(_names(detection), history.species)
             for first, period in periods.items():
                 is_unsaved = any(slot in period for slot in unsaved)
-                if not is_unsaved and history.first_slot(species, period) is None:
+                if not is_unsaved and not history.first_slots([species], period):
                     return first
         return None
 

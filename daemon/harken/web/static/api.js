@@ -26,6 +26,9 @@ async function request(url, options, timeoutMs = TIMEOUT_MS) {
   throw Object.assign(new Error(text), { status: response.status });
 }
 
+/** Bytes travel in JSON as base 64. */
+export const bytesOf = (base64) => Uint8Array.from(atob(base64), (each) => each.charCodeAt(0));
+
 export const get = (path, query, timeoutMs) => request(address(path, query), {}, timeoutMs);
 
 export const post = (path, body, timeoutMs) =>

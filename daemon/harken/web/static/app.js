@@ -23,6 +23,7 @@ const HEALTH = {
   stopped: ["bad", "Stopped"],
   silent: ["bad", "Not listening"],
   unreachable: ["bad", "Out of reach"],
+  archive: ["neutral", "Archive"],
 };
 const POLL_MS = 2000;
 const OUT_OF_REACH_MS = 5000;
@@ -60,7 +61,7 @@ function showPage() {
   stopPlaying();
   for (const box of document.querySelectorAll("dialog")) box.close();
   const { name: wanted, choices } = readAddress();
-  const name = wanted || "live";
+  const name = wanted || (station.state === "archive" ? "history" : "live");
   document.title = "harken";
   for (const link of document.querySelectorAll("nav a")) {
     link.setAttribute("aria-current", link.hash === `#${name}` ? "page" : "false");
@@ -111,7 +112,9 @@ function setUpTheme() {
 }
 
 async function poll() {
+  const wasKnown = "zone" in station;
   if (!document.hidden) await readStation().catch(() => location.reload());
+  if (!wasKnown && "zone" in station) showPage(); // it was drawn without the station's time zone
   setTimeout(poll, POLL_MS);
 }
 

@@ -1,17 +1,18 @@
 // Check: a random sample of one species, and the threshold that its answers support.
 
+import { addressOf } from "./address.js";
 import { get } from "./api.js";
 import { axis } from "./charts.js";
 import { empty, fill, h, heading, select } from "./dom.js";
 import { editor } from "./edits.js";
 import * as format from "./format.js";
-import { interview } from "./question.js";
+import { questionQueue } from "./question.js";
 
 const PRECISIONS = [0.8, 0.9, 0.95, 0.99];
 const LEAST_SCORE = 1e-4;
 const ABOUT = "Listen to a random sample of a species, learn how often the model is right, and choose its threshold.";
 
-export const checkAddress = (label) => `#check?${new URLSearchParams({ label })}`;
+export const checkAddress = (label) => addressOf("check", { label });
 const share = (value) => `${format.number(100 * value)}%`;
 // With all its digits, since 0.995 and 0.999 keep very different detections.
 const thresholdText = (value) => value.toFixed(4).replace(/0{1,2}$/, "");
@@ -20,20 +21,20 @@ export function checkPage(root, view) {
   const { choices } = view;
   if (!choices.label) return view.show({ load: () => get("check"), draw: (page) => drawSpecies(root, page) });
   const { label } = choices;
-  const asking = interview(root, view, { name: `check ${label}`, blind: true });
+  const questions = questionQueue(root, view, { name: `check ${label}`, blind: true });
   const { edit, undoLink } = editor(`threshold ${label}`, view);
 
   function draw(page) {
     const { sample, model, models } = page;
     const wanted = Number(choices.precision ?? 0.9);
-    const drawSample = view.alone(() => edit("sample", { label, model }, {
+    const drawSample = view.guarded(() => edit("sample", { label, model }, {
       describe: () => `A sample of ${page.title} is drawn.`, onDone: () => view.remember({ event: "" }),
     }));
-    const apply = view.alone((threshold) => edit("threshold", { label, model, threshold, seen: page.applied }, {
+    const apply = view.guarded((threshold) => edit("threshold", { label, model, threshold, seen: page.applied }, {
       wish: threshold ? `Apply ${thresholdText(threshold)} instead` : "Remove it anyway",
       describe: () => (threshold ? `${page.title} now counts from ${thresholdText(threshold)}.` : "The threshold was removed."),
     }));
-    const nothingLeft = () => asking.onlySkipped() || (page.missing
+    const nothingLeft = () => questions.onlySkipped() || (page.missing
       ? empty(page.missing, "The rest of this sample cannot be played.")
       : empty("The whole sample has been checked", "A sample holds at most 400 detections."));
     // Another model's arrival must not change what is being checked, nor what a bookmark opens.
@@ -53,7 +54,7 @@ export function checkPage(root, view) {
         h("button.primary", { onclick: drawSample }, "Draw a sample")), applied, ofOthers, undoLink());
     }
     const isStale = Math.abs(page.n_detections - sample.n_detections) > 0.1 * sample.n_detections;
-    return fill(root, title, h(".columns", asking.card(page.current, nothingLeft),
+    return fill(root, title, h(".columns", questions.card(page.current, nothingLeft),
       h("section.card.findings", h("h2", "What the answers show"),
         h("p", `${sample.n_right} of ${format.count(sample.n_answers, "answer")} were right.`),
         sample.curve ? [chart(sample, page.applied), conclusion(page, wanted, apply)] : tooFew(page),
@@ -63,8 +64,8 @@ export function checkPage(root, view) {
         undoLink())));
   }
 
-  const load = () => get("check", { label, model: choices.model, precision: choices.precision, ...asking.query() });
-  return view.show({ load, draw, keepsUp: asking.isIdle });
+  const load = () => get("check", { label, model: choices.model, precision: choices.precision, ...questions.query() });
+  return view.show({ load, draw, keepsUp: questions.isIdle });
 }
 
 function drawSpecies(root, { species, n_models: nModels }) {

@@ -1,5 +1,6 @@
 // A clip's spectrogram, which plays when pressed. One clip sounds at a time.
 
+import { addressOf } from "./address.js";
 import { address, get } from "./api.js";
 import { frequencyTicks } from "./charts.js";
 import { h, percent, toast } from "./dom.js";
@@ -27,9 +28,18 @@ export function stopPlaying() {
 }
 
 audio.addEventListener("ended", stopPlaying);
+// A headset, a telephone call or a lost connection can stop the sound too.
+audio.addEventListener("pause", () => audio.paused && stopPlaying());
+audio.addEventListener("error", sayUnplayable);
+
+function sayUnplayable() {
+  if (playing) toast("This clip cannot be played.", { problem: true });
+  stopPlaying();
+}
 
 function followPlayback(button, clip) {
   if (playing !== button) return;
+  if (!button.isConnected) return stopPlaying(); // or it would seem to be the sound of another clip
   button.style.setProperty("--played", percent((audio.currentTime * clip.speed) / clip.duration_s));
   requestAnimationFrame(() => followPlayback(button, clip));
 }
@@ -46,8 +56,8 @@ async function toggle(button, clip) {
     await audio.play();
   } catch (error) {
     if (playing !== button) return;
-    stopPlaying();
-    if (error.name !== "NotAllowedError") toast("This clip cannot be played.", { problem: true });
+    if (["NotAllowedError", "AbortError"].includes(error.name)) stopPlaying();
+    else sayUnplayable();
   }
 }
 
@@ -82,5 +92,5 @@ export const downloadLink = (clip) =>
 /** To the Search page, with a clip or a cluster as the example. */
 export function findLink({ span, event, mixture, cluster }) {
   const example = span ? { span: JSON.stringify(span) } : mixture ? { mixture, cluster } : { event };
-  return h("a.button.quiet", { href: `#search?${new URLSearchParams(example)}` }, "Find more");
+  return h("a.button.quiet", { href: addressOf("search", example) }, "Find more");
 }

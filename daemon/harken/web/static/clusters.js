@@ -13,6 +13,7 @@ import { nameForm, newness } from "./names.js";
 const ORDERS = [["most", "Most heard"], ["newest", "Newest"], ["recent", "Heard last"]];
 const BACKGROUND = { even: "It comes evenly, day and night.", faint: "It hardly stands out." };
 const MAX_LISTED = 4;
+const HOLD_ORDER_MS = 60_000;
 
 export async function clustersPage(root, view) {
   const { choices, signal } = view;
@@ -20,6 +21,7 @@ export async function clustersPage(root, view) {
   const forms = new Map(); // a box outlives the redrawing of its card, with its text and its cursor
   let gallery;
   let merging = null;
+  let touchedMs = -Infinity;
   const change = (changes) => view.go({ page: "", cluster: "", ...changes });
   const editCluster = (path, body, options) => edit(path, { mixture: gallery.mixture, ...body }, options);
   // By cluster: the `text` of an unsaved name, and the mark that was `seen` when its typing began.
@@ -67,21 +69,21 @@ export async function clustersPage(root, view) {
     return form;
   }
 
-  const toggleNoise = view.alone(({ cluster, noise, mark }) => editCluster("mark", { cluster, noise: !noise, seen: mark }, {
+  const toggleNoise = view.guarded(({ cluster, noise, mark }) => editCluster("mark", { cluster, noise: !noise, seen: mark }, {
     wish: noise ? "Take off the mark anyway" : "Mark it as noise anyway",
     describe: () => `Cluster ${cluster} is ${noise ? "no longer " : ""}marked as noise.`,
     onDone: ({ mark: saved }) => drafts()[cluster] && mark.name === drafts()[cluster].seen.name && (drafts()[cluster].seen = saved),
   }));
 
-  const merge = view.alone((from, into) => editCluster("merge", { cluster: from.cluster, into: into.cluster, seen: [from.mark, into.mark] }, {
+  const merge = view.guarded((from, into) => editCluster("merge", { cluster: from.cluster, into: into.cluster, seen: [from.mark, into.mark] }, {
     wish: "Merge them anyway",
     describe: () => `Cluster ${from.cluster} is now part of cluster ${into.cluster}.`,
     onDone: () => (merging = null),
   }));
 
-  const separate = view.alone((cluster) => editCluster("merge", { cluster, into: null }, { describe: () => `Cluster ${cluster} stands alone again.` }));
+  const separate = view.guarded((cluster) => editCluster("merge", { cluster, into: null }, { describe: () => `Cluster ${cluster} stands alone again.` }));
 
-  const openExamples = view.alone(async (each) => {
+  const openExamples = view.guarded(async (each) => {
     view.remember({ examples: each.cluster });
     await showExamples(gallery.mixture, each, { undos, signal }).finally(() => view.remember({ examples: "" }));
     if (!signal.aborted) await view.refresh();
@@ -167,8 +169,19 @@ export async function clustersPage(root, view) {
       undoLink());
   }
 
+  /** A card that moved between listening and naming would give its name to another cluster. */
+  async function load() {
+    const { mixture, show, order, cluster, page } = choices;
+    const query = { mixture, show, order, cluster, page, zone: format.clock.zone };
+    const isHeld = JSON.stringify(query) === JSON.stringify(gallery?.query) && performance.now() - touchedMs < HOLD_ORDER_MS;
+    return { ...(await get("clusters", { ...query, held: isHeld ? gallery.clusters.map((each) => each.cluster) : null })), query };
+  }
+
+  for (const type of ["pointermove", "pointerdown", "keydown"]) {
+    addEventListener(type, () => (touchedMs = performance.now()), { signal, capture: true });
+  }
   addEventListener("keydown", ({ key }) => key === "Escape" && merging && startMerging(null), { signal });
-  await view.show({ load: () => get("clusters", { ...choices, zone: format.clock.zone }), draw, keepsUp: () => !merging });
+  await view.show({ load, draw, keepsUp: () => !merging });
   const opened = gallery?.clusters.find((each) => String(each.cluster) === choices.examples);
   if (opened) openExamples(opened);
 }

@@ -91,7 +91,7 @@ export function editor(name, view) {
   function undoLink() {
     const step = undos.last;
     return step && h("p.footnote.last-change", `Your last change: ${step.text} `,
-      h("button.link", { "data-key": "undo", onclick: view.alone(() => undo(step)) }, "Take it back"));
+      h("button.link", { "data-key": "undo", onclick: view.guarded(() => undo(step)) }, "Take it back"));
   }
 
   return { edit, undoLink, undos };

@@ -20,7 +20,7 @@ export function firstsPanel({ choices, remember, refresh, station }) {
     : {};
 
   function draw(page) {
-    const isToday = page.day >= format.isoDate(Date.now() / 1000);
+    const isToday = [null, ...Object.keys(format.clock.sites)].some((site) => page.day === format.isoDate(Date.now() / 1000, site));
     const rare = page.of_day?.filter((each) => each.first !== "day") ?? [];
     const when = page.day && (isToday ? "today" : `on ${format.period([page.day])}`);
     [card.hidden, headline.hidden] = [!page.day && !page.problem, !rare.length];
@@ -34,7 +34,7 @@ export function firstsPanel({ choices, remember, refresh, station }) {
     const toggle = () => (remember({ firsts: choices.firsts ? "" : "all" }), refresh());
     return fill(card,
       h("h2", `Firsts ${when}`),
-      h("p.muted", page.n_of_day ? "The first detection of each species at each site, the rarest kind first. Listen before you trust one." : "Nothing has been detected."),
+      h("p.muted", page.n_of_day ? "The first detection of each species at each site, the rarest kind first. Listen before you trust one." : `Nothing ${isToday ? "has been detected yet" : "was detected on that day"}.`),
       page.n_of_day > 0 && ofDay(page.of_day),
       page.n_earlier > 0 && [h("h3", "New earlier in the year"), earlier(page.earlier)],
       choices.firsts && nShown < nAll && h("p.footnote", `These are ${nShown} of ${format.number(nAll)}.`),

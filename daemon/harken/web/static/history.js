@@ -125,8 +125,7 @@ function timeView(view) {
   return { load, draw };
 }
 
-function outageNote({ listened_until: time, last_day: lastDay, latest_day: latestDay, days, hours }, site, showLast) {
-  const isCurrent = latestDay === format.isoDate(Date.now() / 1000, site);
+function outageNote({ listened_until: time, last_day: lastDay, is_current: isCurrent, days, hours }, site, showLast) {
   if (days.at(-1) < lastDay || !(isCurrent ? Date.now() / 1000 - time > OUTAGE_S : !hours.some(Boolean))) return null;
   return h("p.problem", `Nothing has been listened to since about ${format.moment(time, site)}. `,
     days[0] > lastDay && h("button.link", { onclick: showLast }, "Go to that day"));

@@ -1,6 +1,6 @@
 // History's sound levels: a long-term spectrogram with detections on it, and percentile spectra.
 
-import { get } from "./api.js";
+import { bytesOf, get } from "./api.js";
 import { labelsAcross, labelShare } from "./charts.js";
 import { empty, h, percent, select } from "./dom.js";
 import * as format from "./format.js";
@@ -30,7 +30,7 @@ export function levelsView(view) {
     const species = [["", "The commonest"], ...(levels?.species ?? [])];
     if (page.title && !species.some(([each]) => each === choices.label)) species.push([choices.label, page.title]);
     const subject = [format.where(site, page.channel), calendar ? `${format.period(calendar.days)}, in ${format.zoneOf(site).zone}` : "undated"].join(" · ");
-    const palette = Uint8Array.from(atob(station.palette), (each) => each.charCodeAt(0));
+    const palette = bytesOf(station.palette);
     return [
       controls({ calendar }, { track: page.track },
         page.tracks.length > 1 &&
@@ -74,9 +74,9 @@ function picture(width, height, palette, shadeAt) {
 
 function spectrogram({ levels, calendar, site, unit }, palette, openDay) {
   const { start, end, bands_hz: bandsHz, scale_db: [lowDb, highDb], marks } = levels;
-  const shades = atob(levels.shades);
+  const shades = bytesOf(levels.shades);
   const nColumns = shades.length / bandsHz.length;
-  const canvas = picture(nColumns, bandsHz.length, palette, (column, band) => shades.charCodeAt(column * bandsHz.length + band));
+  const canvas = picture(nColumns, bandsHz.length, palette, (column, band) => shades[column * bandsHz.length + band]);
   const summary = `${format.duration(levels.measured_s)} measured. Each column is the mean square of ${format.duration(levels.column_s)}`
     + (calendar ? `, from ${format.moment(start, site)} to ${format.moment(end, site)}.` : ", with the recordings laid end to end.");
   const onclick = ({ clientX, currentTarget }) => {

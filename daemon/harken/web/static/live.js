@@ -23,6 +23,7 @@ const SOURCE_STATES = {
 const DOWN = {
   stopped: ["The station has stopped", "This page carries on when it is started again."],
   silent: ["The station is not listening", "Nothing is coming from harken listen. Is it running?"],
+  archive: ["There is no live sound", "These results come from files. Live shows the sound while harken listen is running."],
   unreachable: ["The station is out of reach", "Check its power and your connection."],
 };
 const QUIETEST_DB = -90;
@@ -36,7 +37,11 @@ export function livePage(root, view) {
   const pause = h("button", { onclick: () => setPaused(!scope.paused) }, "Pause");
   const hint = h("span", "To search for a sound, pause and drag a box round it.");
   const picture = h(".scope", canvas, overlay);
-  const outline = drawable(picture, { onStart: () => scope.isEmpty || setPaused(true), onDrawn: view.alone(searchBox) });
+  const outline = drawable(picture, { onStart: () => scope.isEmpty || setPaused(true), onDrawn: view.guarded(searchBox) });
+  const panels = h(".panels",
+    h("section.card", h("h2", "Best guesses now"), ranking),
+    h("section.card", h("h2", "Latest detections"), recent),
+    h("section.card", h("h2", "Sources"), sources));
   let stream = null;
   let watched = null;
   let offered = "";
@@ -65,7 +70,7 @@ export function livePage(root, view) {
     });
     if (signal.aborted || !scope.paused) return;
     if (span) location.hash = addressOf("search", { span: JSON.stringify(span) });
-    else fill(boxProblem, `${problem}. `, h("button.link", { onclick: view.alone(() => searchBox(box)) }, "Try again"));
+    else fill(boxProblem, `${problem}. `, h("button.link", { onclick: view.guarded(() => searchBox(box)) }, "Try again"));
   }
 
   function receive({ data }) {
@@ -112,7 +117,8 @@ export function livePage(root, view) {
     const [text, { latest }] = [!(scope.paused && !scope.isEmpty) && trouble(), scope];
     fill(overlay, text && [h("strong", text[0]), h("span", text[1])]);
     const place = latest ? `up to ${format.place(latest)}${latest.time && latest.file ? ` · ${latest.file}` : ""}` : "";
-    caption.textContent = place ? `${scope.paused ? "Paused. The sound" : "The sound"} ${place}.` : "";
+    const withheld = scope.hasWithheld ? " Grey parts are withheld, since someone may be speaking." : "";
+    caption.textContent = place ? `${scope.paused ? "Paused. The sound" : "The sound"} ${place}.${withheld}` : "";
     picture.classList.toggle("down", Boolean(DOWN[station.state]) && scope.isEmpty);
     pause.hidden = scope.isEmpty && !scope.paused;
     hint.hidden = scope.isEmpty;
@@ -138,6 +144,7 @@ export function livePage(root, view) {
     showPicker();
     watch();
     showState();
+    panels.hidden = station.state === "archive";
     if (!isHearing() || !ranking.firstChild) fill(ranking, h("p.muted", isHearing() ? "Nothing yet." : "None, since this source is not listening."));
     fill(recent, recentList(station.recent));
     fill(sources, DOWN[station.state] ? h("p.muted", "No word from any source.") : health(station));
@@ -147,10 +154,7 @@ export function livePage(root, view) {
     heading("Live", "Bright bars are detections, and dim ones guesses. Boxes are single sounds, with their cluster.", h(".controls", picker, pause)),
     firsts.headline,
     h("div", picture, h("p.footnote.under-scope", caption, hint), boxProblem),
-    h(".panels",
-      h("section.card", h("h2", "Best guesses now"), ranking),
-      h("section.card", h("h2", "Latest detections"), recent),
-      h("section.card", h("h2", "Sources"), sources)),
+    panels,
     firsts.card);
   station.addEventListener("change", update, { signal });
   document.addEventListener("visibilitychange", watch, { signal });

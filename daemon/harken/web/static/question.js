@@ -16,7 +16,7 @@ const WORDS = { confirmed: ["Confirm", "Confirmed"], rejected: ["Reject", "Rejec
  * `name` keeps one queue's skips and undos apart from another's. A `blind` question hides the
  * score, which would sway the answer. The clip that is being asked about is the address's `event`.
  */
-export function interview(root, view, { name, blind = false }) {
+export function questionQueue(root, view, { name, blind = false }) {
   const [undos, skipped] = [new Undos(name), kept(`skipped ${name}`, [])];
   let current, player;
   let lastStep = "";
@@ -42,7 +42,7 @@ export function interview(root, view, { name, blind = false }) {
   }
 
   function relabel(shown) {
-    const save = (label, match) => judge(shown, "relabelled", label, match);
+    const save = (label, match) => (match?.label === shown.label ? judge(shown, "confirmed") : judge(shown, "relabelled", label, match));
     return askForName("What is it really?", null, { save, "aria-label": "Species or sound" });
   }
 
@@ -61,11 +61,11 @@ export function interview(root, view, { name, blind = false }) {
 
   const buttons = (shown) => [
     answerButtons([
-      ["Confirm", "Y", view.alone(() => judge(shown, "confirmed")), shown, "primary"],
-      ["Reject", "N", view.alone(() => judge(shown, "rejected")), shown, "danger"],
-      ["Relabel…", "R", view.alone(() => relabel(shown)), shown],
-      ["Skip", "S", view.alone(() => skip(shown)), shown],
-      ["Undo", "U", view.alone(undo), undos.last],
+      ["Confirm", "Y", view.guarded(() => judge(shown, "confirmed")), shown, "primary"],
+      ["Reject", "N", view.guarded(() => judge(shown, "rejected")), shown, "danger"],
+      ["Relabel…", "R", view.guarded(() => relabel(shown)), shown],
+      ["Skip", "S", view.guarded(() => skip(shown)), shown],
+      ["Undo", "U", view.guarded(undo), undos.last],
     ]),
     h("p.footnote.last-step", { role: "status" }, lastStep),
   ];
@@ -81,7 +81,7 @@ export function interview(root, view, { name, blind = false }) {
   }
 
   function onlySkipped() {
-    const again = view.alone(() => ((skipped.length = 0), moveOn("", { play: false })));
+    const again = view.guarded(() => ((skipped.length = 0), moveOn("", { play: false })));
     return skipped.length > 0 && empty("Only skipped clips are left", h("button", { onclick: again }, "Go through them again"));
   }
 

@@ -3,11 +3,11 @@
 import { get } from "./api.js";
 import { empty, fill, h, heading, percent, select } from "./dom.js";
 import * as format from "./format.js";
-import { interview } from "./question.js";
+import { questionQueue } from "./question.js";
 
 export function reviewPage(root, view) {
   const { choices } = view;
-  const asking = interview(root, view, { name: "review" });
+  const questions = questionQueue(root, view, { name: "review" });
 
   function draw({ queue, species, missing, unavailable }) {
     const waiting = species.reduce((sum, each) => sum + each.waiting, 0);
@@ -21,7 +21,7 @@ export function reviewPage(root, view) {
           h("button", { onclick: () => view.go({ event: "" }) }, "Review the others"));
       }
       if (isUnknown) return empty(`No detection of “${choices.label}” can be reviewed`, "Choose another species.");
-      return asking.onlySkipped() || (missing
+      return questions.onlySkipped() || (missing
         ? empty(missing, "Detections are waiting, but their audio cannot be played. If the recordings are on a drive, connect it. If they have moved, run harken analyze on their new folder with the same --state.")
         : empty(species.length ? "All caught up" : "Nothing to review yet", "New detections will wait for you here."));
     }
@@ -33,11 +33,11 @@ export function reviewPage(root, view) {
         options.length > 0 && h(".controls", select("Species", [["", `All (${format.number(waiting)} waiting)`], ...options],
           choices.label, (label) => view.go({ label, event: "" })))),
       h(".columns",
-        asking.card(queue[0], nothingLeft),
+        questions.card(queue[0], nothingLeft),
         species.length > 0 && h("section.card", h("h2", "How often it is right"), precisionTable(species))));
   }
 
-  return view.show({ load: () => get("review", { label: choices.label, ...asking.query() }), draw, keepsUp: asking.isIdle });
+  return view.show({ load: () => get("review", { label: choices.label, ...questions.query() }), draw, keepsUp: questions.isIdle });
 }
 
 function precisionTable(species) {

@@ -1,5 +1,6 @@
 // The scrolling spectrogram, with units boxed on it and detections in lanes above it.
 
+import { bytesOf } from "./api.js";
 import { frequencyAt, frequencyTicks, heightOf } from "./charts.js";
 import { frequency, heard, position, timeOfDay, title } from "./format.js";
 
@@ -11,7 +12,7 @@ const DELAY_S = 1.2;
 const FRAME_MS = 33;
 const TICK_S = 5;
 const GUESS_SCORE = 0.5;
-const WITHHELD = "Withheld: someone may be speaking";
+const WITHHELD_LABELS = ["Withheld: someone may be speaking", "Withheld"];
 const AXIS_WIDTH = 50; // other labels keep clear of the frequencies
 const LANES = 3;
 const LANE_HEIGHT = 22;
@@ -53,6 +54,11 @@ export class Scope {
   /** When and where the sound at the right edge was heard. */
   get latest() {
     return this.#placeAt(this.#nowS);
+  }
+
+  /** Whether the station has withheld some of the picture that is in view. */
+  get hasWithheld() {
+    return this.#withheldSpans().length > 0;
   }
 
   clear() {
@@ -124,8 +130,19 @@ export class Scope {
     return extents;
   }
 
+  /** The start and end of each run of withheld pieces that has not scrolled out of view. */
+  #withheldSpans() {
+    const spans = [];
+    for (const { where, startS, endS } of this.#shown.pieces) {
+      if (!where.withheld || endS <= this.#nowS - this.#windowS) continue;
+      if (spans.at(-1)?.[1] > startS - 0.01) spans.at(-1)[1] = endS;
+      else spans.push([startS, endS]);
+    }
+    return spans;
+  }
+
   #paint(levels, nBands) {
-    const [shades, palette] = [bytes(levels), bytes(this.#palette())];
+    const [shades, palette] = [bytesOf(levels), bytesOf(this.#palette())];
     const pixels = new ImageData(shades.length / nBands, nBands);
     shades.forEach((shade, index) => {
       const at = 4 * ((nBands - 1 - (index % nBands)) * pixels.width + Math.floor(index / nBands));
@@ -163,6 +180,7 @@ export class Scope {
       const [left, right] = [Math.round(x(startS)), Math.round(x(endS))];
       if (right > 0) pen.drawImage(image, left, TOP, right - left, height - TOP);
     }
+    for (const [startS, endS] of this.#withheldSpans()) drawWithheld(pen, x(startS), Math.min(width, x(endS)), height);
     const [lanes, labels] = [Array.from({ length: LANES }, () => []), []];
     // Only part of a file may have been drawn, and its marks must not reach over another's sound.
     const placed = this.#shown.marks.flatMap((mark) => {
@@ -177,12 +195,6 @@ export class Scope {
     const bars = placed.filter(([mark, , right]) => mark.label && right > -width);
     for (const bar of bars.sort(([a], [b]) => b.score - a.score)) drawBar(pen, ...bar, lanes);
     for (const { hz } of frequencyTicks(this.#bandsHz)) drawLabel(pen, frequency(hz), 0, y(hz));
-    let labelledTo = AXIS_WIDTH;
-    for (const { where, startS } of this.#shown.pieces) {
-      if (!where.withheld || x(startS) < labelledTo) continue;
-      drawLabel(pen, WITHHELD, x(startS), (TOP + height) / 2);
-      labelledTo = x(startS) + pen.measureText(WITHHELD).width + 30;
-    }
     for (const extent of extents.values()) drawTimes(pen, extent, x, height);
   }
 }
@@ -192,7 +204,6 @@ const placeIn = ({ where, originS }, timeS) => {
   return { ...where, start_s: startS, time: where.time && where.time + startS - where.start_s };
 };
 
-const bytes = (base64) => Uint8Array.from(atob(base64), (each) => each.charCodeAt(0));
 const recordingOf = (message) => `${message.run} ${message.file}`;
 const isGuessAt = (mark, other) =>
   mark.type === "guess" && mark.label === other.label && recordingOf(mark) === recordingOf(other) &&
@@ -203,6 +214,16 @@ function drawLabel(pen, text, left, middle, colour = "#d5d9e6") {
   pen.fillRect(left, middle - 8, pen.measureText(text).width + 10, 16);
   pen.fillStyle = colour;
   pen.fillText(text, left + 5, middle + 1);
+}
+
+/** Grey, so that it cannot be taken for silence, with the longest label that fits. */
+function drawWithheld(pen, left, right, height) {
+  pen.fillStyle = "#6a6f80";
+  pen.fillRect(left, TOP, right - left, height - TOP);
+  const from = Math.max(left, AXIS_WIDTH);
+  const text = WITHHELD_LABELS.find((each) => pen.measureText(each).width < right - from);
+  pen.fillStyle = "#ffffff";
+  if (text) pen.fillText(text, (from + right - pen.measureText(text).width) / 2, (TOP + height) / 2);
 }
 
 /** The time of day, or else the position in the file, and a line where a file starts. */

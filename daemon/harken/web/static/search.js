@@ -37,7 +37,7 @@ export function searchPage(root, view) {
       .map((each) => [...each.slice(1).split("_").map((number) => JSON.parse(number)), each[0] === YES]),
   });
 
-  const setSteps = view.alone(async (given, { play }) => {
+  const setSteps = view.guarded(async (given, { play }) => {
     view.remember({ answers: given.join("-") });
     await view.refresh();
     if (play && player?.isConnected) player.click();
@@ -48,7 +48,7 @@ export function searchPage(root, view) {
     return view.go({ box: box.join(), answers: "" });
   }
 
-  const teach = view.alone(() => askForName("What is this sound?",
+  const teach = view.guarded(() => askForName("What is this sound?",
     "The example and your answers become its examples. Some from different days or places teach it best.", {
       "aria-label": "Name of the class",
       button: "Teach",
@@ -78,7 +78,7 @@ export function searchPage(root, view) {
       h(".pair",
         h("section.card",
           h("h2", found.n_examples > 1 ? `The first of ${found.n_examples} examples` : "The example"),
-          boxPicker(found.example, found.box, view.alone(drawBox)),
+          boxPicker(found.example, found.box, view.guarded(drawBox)),
           h("p.footnote", format.place(found.example)),
           h("p.footnote", `${format.duration(endS - startS)}, ${format.band(lowHz, highHz)}. Drag a box to search afresh for another part.`)),
         h("section.card.question",
@@ -104,7 +104,7 @@ export function searchPage(root, view) {
 }
 
 function startPage(root, view, { edit, undoLink }) {
-  const forget = view.alone(async ({ label, title }) => {
+  const forget = view.guarded(async ({ label, title }) => {
     const box = dialog(`Forget the answers for ${title}?`, h("button.danger", { onclick: () => box.close("forget") }, "Forget them"));
     if (await closed(box)) await edit("forget", { label }, { describe: () => `The answers for ${title} are forgotten.` });
   });

@@ -35,9 +35,13 @@ export class View {
     Object.assign(this, { choices, station, signal });
     const follow = (type, listener) => addEventListener(type, listener, { signal, capture: true });
     const noteMenu = ({ target }) => (this.#menuOpenedMs = target.matches?.("select") ? performance.now() : -Infinity);
-    follow("pointerdown", (event) => ((this.#isPointerDown = !event.target.matches("select")), noteMenu(event)));
+    follow("pointerdown", (event) => {
+      // A menu swallows the release of the press that opens it.
+      this.#isPointerDown = event.button === 0 && !event.target.matches("select");
+      noteMenu(event);
+    });
     follow("keydown", noteMenu);
-    for (const type of ["pointerup", "pointercancel"]) follow(type, () => (this.#isPointerDown = false));
+    for (const type of ["pointerup", "pointercancel", "contextmenu"]) follow(type, () => (this.#isPointerDown = false));
     for (const type of ["change", "focusout"]) follow(type, () => (this.#menuOpenedMs = -Infinity));
     station.addEventListener("change", () => this.#keepUp(), { signal });
     sayStale();
@@ -75,8 +79,8 @@ export class View {
   /** Load and draw again, as after an edit. A failure takes the page's place. */
   refresh = () => this.#load({ isQuiet: false });
 
-  /** Wrap an action, so that it is ignored while another runs, just after one, and on an outdated page. */
-  alone = (action) => async (...values) => {
+  /** Wrap an action, so that it is ignored while another runs, just after one, or on an outdated page. */
+  guarded = (action) => async (...values) => {
     if (this.#isActing || this.signal.aborted || this.#root.classList.contains("outdated")) return;
     this.#setActing(true);
     try {
@@ -179,7 +183,7 @@ export class View {
   }
 }
 
-/** With no arguments, the page is up to date. */
+/** Show the banner that says how old the page is and why. With no arguments, hide it. */
 function sayStale(time, reason) {
   const [banner, text] = [document.getElementById("stale"), time ? `This is how things stood at ${format.moment(time)}. ${reason}` : ""];
   if (banner.textContent !== text) banner.textContent = text;
