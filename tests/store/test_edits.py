@@ -15,7 +15,7 @@ from harken.store.edits import ClusterMark, Review
 from harken.store.examples import TaughtSpan
 from harken.store.journal import undo
 from harken.store.labels import LabelNames, NameMatcher
-from harken.store.model_classes import ModelClass
+from harken.store.model_classes import ModelClass, detections_by_model
 from harken.store.naming import read_groups
 from harken.store.samples import read_sample
 from harken.store.sounds import ClipFinder, training_clips
