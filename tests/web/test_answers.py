@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
+from harken.store.clips import SPEECH_WITHHELD
 from harken.store.sounds import stored_clips
 from tests.outputs.stores import MIXTURE, writing
 from tests.support import wait_until
@@ -249,6 +250,19 @@ def test_a_headsets_pause_and_a_right_click_do_not_freeze_the_page(page, dashboa
     wait_until(lambda: not page.evaluate("sound.paused"))
     page.get_by_label("Species", exact=True).select_option(label="Great Tit (song)")
     wait_until(lambda: page.evaluate("sound.paused"))
+
+
+def test_a_clip_that_turns_out_to_be_withheld_can_only_be_skipped(page, dashboard, state):
+    """An archive's audio is checked for speech only when it is first drawn."""
+    refusal = {"status": 404, "json": {"error": SPEECH_WITHHELD}}
+    page.route("**/api/clips/5/*", lambda route: route.fulfill(**refusal))
+    page.goto(f"{dashboard.url}/#review")
+    shows(page, SPEECH_WITHHELD)
+    for key in "ynrs":
+        press(page, key)
+    settle(page)
+    assert not answers(state)
+    shows(page, "Skipped: Common Blackbird")
 
 
 def test_relabelling_to_the_same_class_confirms(page, dashboard, state):

@@ -100,6 +100,12 @@ def test_the_repeated_hour_is_told_apart_in_the_stations_zone(browser, url):
         expect(page.get_by_text("Times are in Europe/Paris.")).to_be_visible()
 
 
+def test_the_stations_zone_is_used_though_the_first_request_fails(page, url):
+    page.route("**/api/station?*", lambda route: route.abort(), times=1)
+    page.goto(url + FIRST_DAY)
+    expect(rows(page).first).to_contain_text("10:09:00 CEST")
+
+
 def test_the_list_drops_no_row_and_keeps_its_place(page, url):
     def top_row():
         script = "all => all.find(row => row.getBoundingClientRect().bottom > 1)?.dataset.place"

@@ -196,6 +196,8 @@ def test_a_view_too_many_is_told_why(page, announcer, dashboard):
 def test_firsts_are_on_the_opening_page(page, dashboard):
     page.goto(dashboard.url)
     expect(page.locator(".headline")).to_contain_text("first ever at meadow: Common Blackbird")
+    is_today = datetime.now(UTC).date() == START.date()  # a day that is still to come is not
+    expect(page.locator(".firsts h2")).to_contain_text("today" if is_today else "on 1 May 2027")
     rows = page.locator(".firsts li")
     expect(rows).to_contain_text(["Blackbird (song) ★ First ever", "Great Tit (song) ★ First ever"])
     expect(rows.last).to_contain_text("1 May 2027, 04:00:10 UTC · meadow, channel 1")

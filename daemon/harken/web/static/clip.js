@@ -66,7 +66,9 @@ async function explainAbsence(button, clip) {
   const failure = await get(...clipPath(clip, "picture")).catch((error) => error);
   button.querySelector("img").remove();
   if (failure.status !== NOT_FOUND) return button.append(h("span.no-picture", "The picture could not be loaded"));
-  button.closest("li, figure, .question")?.querySelectorAll("a").forEach((link) => link.remove());
+  const holder = button.closest("li, figure, .question");
+  holder?.querySelectorAll("a").forEach((link) => link.remove());
+  holder?.querySelectorAll("[data-judges]").forEach((answer) => (answer.disabled = true));
   return button.replaceWith(h(".clip.gone", failure.message.slice(0, -1)));
 }
 

@@ -2,9 +2,11 @@
 
 import { h } from "./dom.js";
 
+const JUDGING_KEYS = ["Y", "N", "R"]; // their buttons are disabled if the clip cannot be heard
+
 /** Each action is its text, its key, what it does, whether it can be done now, and its style. */
 export const answerButtons = (actions) => h(".verdicts", actions.map(([text, key, onclick, enabled, kind = "plain"]) =>
-  h(`button.${kind}`, { onclick: () => onclick(), disabled: !enabled, "data-key": key, "aria-keyshortcuts": key },
+  h(`button.${kind}`, { onclick: () => onclick(), disabled: !enabled, "data-key": key, "aria-keyshortcuts": key, "data-judges": JUDGING_KEYS.includes(key) },
     text, h("kbd", { "aria-hidden": true }, key))));
 
 export const playHint = () => h("span.keys", " · ", h("kbd", "P"), " plays");

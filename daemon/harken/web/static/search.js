@@ -68,8 +68,8 @@ export function searchPage(root, view) {
       clipButton(each.clip, `hit ${index + 2}`, { marked: true }),
       h("figcaption", h("small", `${format.score(each.score)} · ${format.place(each)}`),
         h(".actions",
-          h("button.quiet", { onclick: answer(YES, each), disabled: !hasRoom }, "Yes"),
-          h("button.quiet", { onclick: answer(NO, each), disabled: !hasRoom }, "No"),
+          h("button.quiet", { onclick: answer(YES, each), disabled: !hasRoom, "data-judges": true }, "Yes"),
+          h("button.quiet", { onclick: answer(NO, each), disabled: !hasRoom, "data-judges": true }, "No"),
           findLink(each.clip))));
     stopPlaying();
     player = hit && clipButton(hit.clip, "the hit", { marked: true, scale: true, key: "P" });
