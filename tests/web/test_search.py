@@ -55,7 +55,10 @@ def test_answers_by_keyboard_become_a_class_that_is_detected(page, state, start_
         press(page, "n")
         expect(page.get_by_text(f"5 yes, {n_no} no")).to_be_visible()
     page.get_by_role("link", name="Clusters").click()
+    # A page notes its defaults in the address, which `go_back` could take for its own arrival.
+    page.locator(".clusters.opened").wait_for()
     page.go_back()
+    expect(page.get_by_text("5 yes, 4 no")).to_be_visible()
     page.reload()
     expect(page.get_by_text("5 yes, 4 no")).to_be_visible()
     for _ in range(4):  # other people's searches take its place in memory
