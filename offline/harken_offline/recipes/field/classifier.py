@@ -28,7 +28,7 @@ def kernel_rows(sound: Tensor, spectra: Tensor) -> Tensor:
     return torch.cat([sound[:, :N_LEADING], spectra], dim=1)
 
 
-class Classifier(nn.Module):
+class FieldClassifier(nn.Module):
     """Pooled steps to a probability for each class."""
 
     def __init__(

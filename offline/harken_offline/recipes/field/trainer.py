@@ -25,8 +25,8 @@ from harken_offline.recipes.field.classifier import (
     MAX_REFERENCES,
     MAX_SUPPORT,
     N_EMBEDDED,
-    Classifier,
     EmbeddingLayer,
+    FieldClassifier,
     kernel_rows,
 )
 from harken_offline.recipes.field.examples import EncodedSpans, weigh_crops
@@ -57,7 +57,7 @@ class FieldTrainer:
             raise HarkenError(f"clips times classes must not exceed {MAX_CLIP_CLASS_PAIRS:,}")
         heads = _Heads(self, dataset)
         calibration, thresholds = heads.calibrate()
-        classifier = Classifier(
+        classifier = FieldClassifier(
             sound=self.sound_projection,
             spectrum=self.spectrum_projection,
             linear_weights=heads.moments.weights(),

@@ -35,7 +35,7 @@ _N_SAMPLED_CLIPS, _WINDOWS_PER_CLIP = 1200, 4
 _KIND_CONTRAST = 3.0
 
 
-class _Classifier(nn.Module):
+class _SupervisedClassifier(nn.Module):
     """Pooled steps to a probability for each class. A species' likeliest class has its score.
 
     `places` has a column for every class, so it is given only when every class is `kept`.
@@ -92,7 +92,7 @@ def build_part(
     checks = [pooled[:: len(pooled) // 20 + 1], pooled[:1]]
     graph = export_module(embedder, checks, name="embedder")
     places = fit_place_evidence(part, clips, taxa, sound) if with_places else None
-    classifier = _Classifier(head, taxa, np.arange(len(taxa.classes)), places)
+    classifier = _SupervisedClassifier(head, taxa, np.arange(len(taxa.classes)), places)
     return replace(
         part,
         classes=taxa.classes,
@@ -106,5 +106,7 @@ def build_part(
 def only_classes(part: SpeciesPart, head: SpeciesHead, taxa: Taxa, kept: Integers) -> SpeciesPart:
     """A part from `build_part`, with just these of its classes."""
     pooled = WindowPool(part).push(white_frames(part.front_end), last=True).features
-    graph = export_module(_Classifier(head, taxa, kept), [pooled, pooled[:1]], name="classifier")
+    graph = export_module(
+        _SupervisedClassifier(head, taxa, kept), [pooled, pooled[:1]], name="classifier"
+    )
     return replace(part, classes=tuple(part.classes[at] for at in kept), classifier=graph)
