@@ -98,12 +98,12 @@ def test_a_table_that_comes_later_names_and_dates_stored_recordings(chorus, tmp_
 def test_a_table_without_folders_describes_sites_by_their_names(chorus, tmp_path, caplog):
     cards, state, table = tmp_path / "far/cards", tmp_path / "state", tmp_path / "sites.csv"
     write_song(cards / "gone" / DAWN, chorus, length_s=2)
-    analyse(cards, state=state, threshold=0.05)
+    analyse(cards, state=state, threshold=0.001)
     shutil.rmtree(cards / "gone")
     for index, folder in enumerate(["visit1/north_wood/Data", "visit2/north_wood", "other"], 1):
         write_song(cards / folder / DAWN, chorus, first_s=2 * index, length_s=2)
     table.write_text("Site;Lat;Lon;tz\nNorth Wood;47,3;5;UTC+2\ngone;;;UTC+3\nstdin;1;2;UTC+4\nx")
-    analyse(cards, state=state, threshold=0.05, sites=table, timezone="UTC")
+    analyse(cards, state=state, threshold=0.001, sites=table, timezone="UTC")
     assert "1 site(s) are in no row of the table of sites: other" in caplog.text
     assert {(e.site, e.time.hour) for e in events(state)} == {
         ("gone", 3),
