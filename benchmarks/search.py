@@ -2,7 +2,7 @@
 
 python -m benchmarks.search [PART...] [--model M] [--birdnet M]
 
-The parts are boobook, nips4b, finch, whale, bats, marine, other-birds and speed.
+The parts are boobook, nips4b, finch, whale, bats, marine and speed.
 """
 
 import argparse
@@ -106,24 +106,15 @@ def units(name: str, *, n_files: int, by_file: bool = True) -> Task:
     )
 
 
-def whole_files(name: str, labels: list[str], *, n_files: int) -> Task:
+def whole_files(name: str, *, n_files: int) -> Task:
     """Each file has one label and no marked call, so harken finds the sound in the example."""
     with (DATA / name / "labels.csv").open() as file:
         rows = [
             (DATA / name / row["file"], Limits(), row["labels"]) for row in csv.DictReader(file)
         ]
-    rows = sample(rows, labels or sorted({each[2] for each in rows}), n_files)
+    rows = sample(rows, sorted({each[2] for each in rows}), n_files)
     items = [Item(file, 0, np.inf, {label}, file) for file, _, label in rows]
     return Task(items, [(*each, each[0]) for each in sample(rows, sorted({r[2] for r in rows}), 3)])
-
-
-def other_birds() -> Task:
-    """Species of `european-birds` that `birds` has no class for."""
-    known = {each.scientific_name for each in load_model("birds").species.classes}
-    with (DATA / "european-birds/labels.csv").open() as file:
-        counts = Counter(row["labels"] for row in csv.DictReader(file))
-    labels = [label for label in sorted(counts) if label not in known and counts[label] >= 3]
-    return whole_files("european-birds", labels[::2], n_files=3)
 
 
 TASKS = {
@@ -132,8 +123,7 @@ TASKS = {
     "finch": lambda: units("finch-gy6or6", n_files=8),
     "whale": lambda: units("humpback-units", n_files=5),
     "bats": lambda: units("bats", n_files=3, by_file=False),
-    "marine": lambda: whole_files("marine-mammals", [], n_files=20),
-    "other-birds": other_birds,
+    "marine": lambda: whole_files("marine-mammals", n_files=20),
 }
 
 
