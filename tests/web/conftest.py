@@ -24,3 +24,9 @@ def start_dashboard():
         yield lambda *arguments, **options: dashboards.enter_context(
             RunningDashboard(*arguments, **options)
         )
+
+
+@pytest.fixture
+def dashboard(state, start_dashboard):
+    """The dashboard of the `state` that the test's own module makes."""
+    return start_dashboard("--state", state)

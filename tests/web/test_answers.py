@@ -30,11 +30,6 @@ def state(tmp_path):
     return tmp_path / "state"
 
 
-@pytest.fixture
-def dashboard(state, start_dashboard):
-    return start_dashboard("--state", state)
-
-
 def answers(state):
     return {
         each.event: each.new_label or each.verdict for each in stored_clips(state) if each.verdict

@@ -28,11 +28,6 @@ def state(tmp_path):
     return tmp_path / "state"
 
 
-@pytest.fixture
-def dashboard(state, start_dashboard):
-    return start_dashboard("--state", state)
-
-
 def test_history_filters_plays_and_downloads(browser, start_dashboard, state, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Kolkata")
     dashboard = start_dashboard("--state", state)
