@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections import deque
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,16 @@ def run_harken(*arguments, **options):
     result = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+@contextmanager
+def started(command, **options):
+    """A process that is killed on leaving the block, where a plain `Popen` would wait for it."""
+    with subprocess.Popen([*map(str, command)], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def json_lines(text, kind=None):

@@ -7,7 +7,6 @@ import csv
 import os
 import re
 import shlex
-import subprocess
 import sys
 from contextlib import ExitStack
 from itertools import islice
@@ -21,7 +20,7 @@ import harken
 from harken.audio import soundscape
 from harken.messages import DEFAULT_ENDPOINT
 from tests.rigs import RunningDaemon
-from tests.support import HARKEN, REPOSITORY, free_port, json_lines, run_harken, wait_until
+from tests.support import HARKEN, REPOSITORY, free_port, json_lines, run_harken, started, wait_until
 from tests.test_docs import code_blocks
 from tests.web.rigs import RunningDashboard
 
@@ -160,9 +159,7 @@ def test_subscriber():
 
         def start(command, output):
             with Path(output).open("ab") as file:
-                process = processes.enter_context(subprocess.Popen(command, stdout=file))
-            processes.callback(process.kill)
-            return process
+                return processes.enter_context(started(command, stdout=file))
 
         def stop_when(process, output, text, count=1):
             wait_until(lambda: Path(output).read_text().count(text) >= count)

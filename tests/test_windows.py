@@ -19,6 +19,7 @@ from tests.support import (
     free_port,
     json_lines,
     run_harken,
+    started,
     wait_until,
 )
 
@@ -57,9 +58,8 @@ def test_a_station_holds_its_folder_and_is_followed(windows, start_daemon, tmp_p
     second = run_harken("listen", "--demo", "--state", state, *ANY_PORT, timeout=120)
     assert second.returncode == 1 and "another harken" in second.stderr
     command = [*HARKEN, "subscribe", daemon.endpoint, "--json", "--resume", tmp_path / "place"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as subscriber:
+    with started(command, stdout=subprocess.PIPE) as subscriber:
         lines = [subscriber.stdout.readline() for _ in range(2)]
-        subscriber.terminate()
     assert len(json_lines(b"".join(lines).decode())) == 2
     daemon.process.kill()
     assert start_daemon("--demo", "--state", state).wait_for("status")
@@ -96,11 +96,7 @@ def test_the_dashboard_follows_a_daemon(windows, start_daemon, tmp_path):
         with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/api/station") as answer:
             return b'"listening"' in answer.read()
 
-    with subprocess.Popen(
-        [*HARKEN, "web", "--connect", daemon.endpoint, "--port", str(port)]
-    ) as web:
-        try:
-            wait_until(is_listening)
-        finally:
-            web.terminate()
-    assert web.returncode == 0
+    with started([*HARKEN, "web", "--connect", daemon.endpoint, "--port", port]) as web:
+        wait_until(is_listening)
+        web.terminate()
+        assert web.wait(60) == 0

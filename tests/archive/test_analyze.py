@@ -21,7 +21,7 @@ import harken
 from harken.model.file import save_model
 from harken.result_files import writing
 from tests.audio.test_files import triggered_file
-from tests.support import HARKEN, free_port, json_lines, run_harken, wait_until
+from tests.support import HARKEN, free_port, json_lines, run_harken, started, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_workers_change_nothing(cards, long_file, one_process):
 
 def test_a_killed_local_worker_changes_nothing(cards, long_file, one_process):
     command = [*HARKEN, "analyze", cards, long_file, "--workers", "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+    with started(command, stdout=subprocess.PIPE, text=True) as run:
         children = Path(f"/proc/{run.pid}/task/{run.pid}/children")
         os.kill(int(wait_until(children.read_text).split()[0]), signal.SIGKILL)
         assert run.stdout.read() == one_process and run.wait() == 0
@@ -98,9 +98,7 @@ def test_a_dask_cluster_that_loses_a_worker_changes_nothing(
     with ExitStack() as cluster:
 
         def start(*command, **options):
-            process = cluster.enter_context(subprocess.Popen([*map(str, command)], **options))
-            cluster.callback(process.kill)
-            return process
+            return cluster.enter_context(started(command, **options))
 
         start(*dask, "scheduler", "--port", port, *local, stderr=subprocess.DEVNULL)
         worker = [*dask, "worker", address, "--no-nanny", "--nthreads", 1, *local]
@@ -124,10 +122,11 @@ def test_an_interrupted_run_resumes_and_never_mixes_settings(
     with writing(output) as file:
         file.write(b"last season")
     command = ["analyze", cards, long_file, "--workers", "1", "-o", output]
-    with subprocess.Popen([*HARKEN, *command]) as run:
+    with started([*HARKEN, *command]) as run:
         draft = tmp_path / ".out.jsonl.partial"
         wait_until(lambda: draft.exists() and b"20270510" in draft.read_bytes())
         run.terminate()
+        run.wait(60)
     assert output.read_text() == "last season"
     shutil.copy(journal, tmp_path / "kept")
     with sqlite3.connect(tmp_path / "kept") as kept:

@@ -26,7 +26,15 @@ from harken_offline.recipes import RECIPE_NAMES
 from tests.labelled_audio import PITCHES_HZ, QUICK_RECIPE, write_class_folders, write_sound
 from tests.model.stand_ins import V3, write_perch, write_v3
 from tests.outputs.test_notifications import configure, service  # noqa: F401 (a fixture)
-from tests.support import ANY_PORT, HARKEN, command_parser, free_port, json_lines, run_harken
+from tests.support import (
+    ANY_PORT,
+    HARKEN,
+    command_parser,
+    free_port,
+    json_lines,
+    run_harken,
+    started,
+)
 from tests.web.rigs import RunningDashboard
 
 DAWN_S = 96
@@ -135,11 +143,10 @@ def test_keys_are_made_and_allowed(keys):
 def test_subscribe_prints_what_is_published(keys, start_daemon):
     daemon = start_daemon("--demo", "--keys", keys)
     options = ("--json", "--topic", "ranking/", "--keys", keys / "subscribers/ann")
-    with subprocess.Popen(
+    with started(
         [*HARKEN, "subscribe", daemon.endpoint, *options], stdout=subprocess.PIPE
     ) as subscriber:
         printed = json.loads(subscriber.stdout.readline())
-        subscriber.terminate()
     assert daemon.wait_for("ranking", after=printed["seq"] - 1) == printed
 
 

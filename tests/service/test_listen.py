@@ -13,7 +13,16 @@ import zmq
 from msgspec.structs import replace
 
 from harken.model.file import save_model
-from tests.support import HARKEN, content, events_of, exported, free_port, run_harken, wait_until
+from tests.support import (
+    HARKEN,
+    content,
+    events_of,
+    exported,
+    free_port,
+    run_harken,
+    started,
+    wait_until,
+)
 
 
 @pytest.mark.parametrize(
@@ -121,14 +130,13 @@ def test_a_dead_console_stops_nothing(start_daemon, tmp_path):
     daemon = start_daemon("--demo", "--state", tmp_path / "state", stdout=subprocess.PIPE)
     daemon.process.stdout.close()
     command = [*HARKEN, "subscribe", daemon.endpoint, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as subscriber:
+    with started(command, stdout=subprocess.PIPE) as subscriber:
         seen = Counter()
         for message in map(json.loads, subscriber.stdout):
             problems = [each["problem"] for each in message.get("outputs", ()) if each["problem"]]
             seen.update([message["type"], *problems])
             if seen["cluster"] and seen["cannot write to standard output: Broken pipe"]:
                 break
-        subscriber.terminate()
     assert daemon.stop() == 0
     assert events_of(exported(tmp_path / "state"))
 

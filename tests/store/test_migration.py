@@ -18,7 +18,7 @@ from harken.store.database import open_for_reading, reading
 from harken.store.events import events_after
 from harken.store.schema import FORMAT_VERSION
 from tests.store.rigs import analyse, assert_totals_match_rows, events, heard_s, write_song
-from tests.support import REPOSITORY, absent, exported, json_lines, run_harken
+from tests.support import REPOSITORY, absent, exported, json_lines, run_harken, started
 
 RELEASE = "ce7e208"
 EXPORTS = [(), ("--reviews", "ignore"), ("--type", "effort"), ("--format", "raven")]
@@ -66,7 +66,7 @@ def released(tmp_path_factory, chorus):
     run = {"check": True, "capture_output": True, **options}
     subprocess.run([*listen, "card"], **run)
     subprocess.run([*listen, "-", "--rate", "44100"], input=chorus[-400_000:].tobytes(), **run)
-    with subprocess.Popen(listen, stdout=subprocess.PIPE, **options) as daemon:
+    with started(listen, stdout=subprocess.PIPE, **options) as daemon:
         next(line for line in daemon.stdout if b'"end_s":12.0' in line)
         next(line for line in daemon.stdout if b'"state":"waiting"' in line)
         daemon.terminate()
@@ -188,12 +188,9 @@ def _upgrade_and_die(state, *, n_statements):
 def test_a_store_under_an_old_daemon_is_read_but_not_changed(released, state):
     command = [sys.executable, "-m", "harken", "listen", "--demo", "--state", state, "--json"]
     options = {"env": os.environ | {"PYTHONPATH": str(released / "daemon")}, "stdout": -1}
-    with subprocess.Popen([*command, "--bind", "tcp://127.0.0.1:*"], **options) as daemon:
-        try:
-            daemon.stdout.readline()
-            before = json_lines((released / "export0").read_text())
-            now = json_lines(without_sites(run_harken("export", "--state", state).stdout))
-            assert now[: len(before)] == before
-            assert version(state) == 1
-        finally:
-            daemon.kill()
+    with started([*command, "--bind", "tcp://127.0.0.1:*"], **options) as daemon:
+        daemon.stdout.readline()
+        before = json_lines((released / "export0").read_text())
+        now = json_lines(without_sites(run_harken("export", "--state", state).stdout))
+        assert now[: len(before)] == before
+        assert version(state) == 1

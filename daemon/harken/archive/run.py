@@ -127,7 +127,7 @@ class ArchiveRun:
             yield result
 
     def _retry(self, section: Section) -> bytes | None:
-        """Run a section alone, since a crash fails every pending batch, whichever caused it."""
+        """Run a section alone, since a crash also fails sections that did not cause it."""
         for _ in range(_MAX_RETRIES):
             try:
                 return self._workers.submit([section]).result()[0]

@@ -1,11 +1,9 @@
 """Run batches of sections here, on local processes or on a Dask cluster."""
 
 import os
-import signal
 import sys
-import threading
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import Future
 from typing import Any, Protocol
 
 from harken.archive.plan import Section
@@ -14,7 +12,6 @@ from harken.errors import HarkenError
 from harken.runtime.graph import has_gpu_provider
 
 _CONNECT_TIMEOUT_S = 15
-_job_of_this_worker: list[Job] = []
 
 
 class Pending(Protocol):
@@ -42,52 +39,25 @@ class Workers:
 
 
 class LocalWorkers(Workers):
-    crash_errors = (BrokenExecutor,)
-
     def __init__(self, job: Job, n_workers: int) -> None:
-        super().__init__(job)
+        from harken.archive.processes import ProcessDiedError, ProcessPool
+
+        self.crash_errors = (ProcessDiedError,)
         self._n_workers = n_workers
-        self._start()
-
-    def _start(self) -> None:
-        import multiprocessing
-        from concurrent.futures import ProcessPoolExecutor
-
         # A forked worker has the libraries and the model already, but cannot use its parent's GPU.
         can_fork = sys.platform == "linux" and hasattr(os, "fork") and not has_gpu_provider()
-        context = multiprocessing.get_context("fork" if can_fork else "spawn")
-        self._pool = ProcessPoolExecutor(self._n_workers, context, _become_worker, (self._job,))
+        self._pool = ProcessPool(
+            job.run, n_processes=n_workers, start_method="fork" if can_fork else "spawn"
+        )
 
     def batches_in_flight(self) -> int:
         return 2 * self._n_workers + 1
 
     def submit(self, sections: Sequence[Section]) -> Pending:
-        try:
-            return self._pool.submit(_run_in_worker, sections)
-        except BrokenExecutor:
-            self._start()
-            return self._pool.submit(_run_in_worker, sections)
+        return self._pool.submit(sections)
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
-
-
-def _become_worker(job: Job) -> None:
-    import multiprocessing
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(1)
-
-    _job_of_this_worker.append(job)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-def _run_in_worker(sections: Sequence[Section]) -> list[bytes]:
-    return _job_of_this_worker[0].run(sections)
+        self._pool.close()
 
 
 class DaskWorkers(Workers):
