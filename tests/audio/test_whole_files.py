@@ -1,6 +1,7 @@
 """Every file is read whole, or something is said of it."""
 
 import io
+import itertools
 import shutil
 import subprocess
 
@@ -82,6 +83,33 @@ def test_a_join_is_named_in_any_format_that_ffmpeg_reads_only_the_first_of(tmp_p
     assert read(tmp_path, content) == (pytest.approx(3, abs=0.1), [])
     with pytest.raises(AudioError, match=r"only 3\.0 s could be read, since another file follows"):
         read(tmp_path, 2 * content)
+
+
+@pytest.fixture(scope="module")
+def one_of_each(tmp_path_factory):
+    """Three seconds in each common format, by suffix."""
+    folder = tmp_path_factory.mktemp("formats")
+    paths = [folder / f"a.{each}" for each in ("wav", "aiff", "mp3", "aac", "m4a", "webm", "ogg")]
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=3:seed=1", *paths)
+    return {path.suffix: path.read_bytes() for path in paths}
+
+
+def test_a_file_of_another_format_that_is_joined_on_is_named(tmp_path, one_of_each):
+    for first, second in itertools.permutations(one_of_each, 2):
+        if (first, second) == (".wav", ".aac"):
+            continue  # bare AAC has no opening that samples could not have by chance
+        try:
+            length_s, notes = read(tmp_path, one_of_each[first] + one_of_each[second])
+        except AudioError as error:
+            assert " 3.0 s" in str(error), (first, second)
+        else:
+            assert length_s > 5.8 or PARTS_SKIPPED in notes, (first, second)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".aiff", ".m4a", ".webm"])
+def test_a_large_tag_at_the_end_is_neither_audio_nor_a_join(tmp_path, one_of_each, suffix):
+    tag = b"ID3\3\0\0\0\1\0\0" + np.random.default_rng(0).bytes(1 << 14)
+    assert read(tmp_path, one_of_each[suffix] + tag) == (pytest.approx(3, abs=0.03), [])
 
 
 @pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU", "MP3", "OGG"])

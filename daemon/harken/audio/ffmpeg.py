@@ -27,7 +27,7 @@ from harken.audio.flaws import (
     PARTS_SKIPPED,
     UNKNOWN_LENGTH,
 )
-from harken.audio.joined_containers import is_joined
+from harken.audio.joined_containers import container_end, has_more_after, is_joined
 from harken.audio.pieces import Piece
 from harken.errors import AudioError
 
@@ -136,12 +136,21 @@ class FfmpegDecoder:
             return "only {time} could be read, since another file follows inside it; split it there"
         if heard_s < self._track.indexed_s - _MAX_SHORTFALL_S:
             self.notes.append(CUT_SHORT)
-        elif has_skipped and not self._gaps.spans:
+        elif (has_skipped and not self._gaps.spans) or self._has_unread_bytes():
             self.notes.append(PARTS_SKIPPED)
         return None
 
     def close(self) -> None:
         self._resources.close()
+
+    def _has_unread_bytes(self) -> bool:
+        if not self._frames:
+            end = container_end(self._path)
+            return end is not None and has_more_after(self._path, end)
+        # ffmpeg passes over MPEG frames of another kind than the first, without a word.
+        last = self._frames[-1]
+        is_short = self._position / self.rate_hz < last.end_s - _MAX_SHORTFALL_S
+        return is_short or has_more_after(self._path, last.stop_byte)
 
     def _decode(self, n_samples: int) -> Floats:
         """The next samples, with no regard to gaps. Any gap among them is then known."""

@@ -19,6 +19,12 @@ def cache_key(path: Path) -> tuple[Path, int, int]:
     return path.absolute(), status.st_size, status.st_mtime_ns
 
 
+def id3_tag_bytes(opening: bytes) -> int:
+    """The size of the ID3v2 tag that starts with these ten bytes, if one does."""
+    size = sum(byte << 7 * place for place, byte in enumerate(reversed(opening[6:])))
+    return 10 + size if opening.startswith(b"ID3") and opening[6:].isascii() else 0
+
+
 class FileBytes:
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)

@@ -1,9 +1,10 @@
-"""Notice files that were joined byte for byte, in formats of which ffmpeg reads only the first."""
+"""Notice files that were joined byte for byte, where a decoder reads only the first."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from harken.audio.file_bytes import FileBytes
+from harken.audio.file_bytes import FileBytes, id3_tag_bytes
 
 # The bytes with which a file begins, and that it has nowhere else, by ffprobe's format name.
 _SIGNATURES = {
@@ -19,6 +20,8 @@ _SIGNATURES = {
     "wv": rb"wvpk.{5}\x04.{6}\0{4}(?!\0{4}).{5}[%b]"
     % re.escape(bytes(byte for byte in range(256) if byte & 8)),
 }
+_MATROSKA_OPENING = b"\x1a\x45\xdf\xa3"
+_APE_TAG_OPENING, _APE_HEADER_BYTES = b"APETAGEX", 32
 
 
 def is_joined(path: Path, container: str) -> bool:
@@ -27,7 +30,7 @@ def is_joined(path: Path, container: str) -> bool:
         if container == "aiff":
             return content.at(8 + int.from_bytes(content.at(4, 4)), 4) == b"FORM"
         if "mp4" in container:
-            boxes = _mp4_boxes(content)
+            boxes = [kind for kind, _ in _mp4_boxes(content)]
             return boxes.count(b"ftyp") > 1 and b"moof" not in boxes  # fragments are all read
         if container not in _SIGNATURES:
             return False
@@ -36,10 +39,54 @@ def is_joined(path: Path, container: str) -> bool:
         return first is not None and content.find(signature, first + 1) is not None
 
 
-def _mp4_boxes(content: FileBytes) -> list[bytes]:
-    """The type of each box at the top level. A size of 1 means that a 64-bit size follows."""
-    position, types = 0, []
-    while len(box := content.at(position, 16)) == 16 and (size := int.from_bytes(box[:4])):
-        types.append(box[4:8])
+def container_end(path: Path) -> int | None:
+    """Where an AIFF, MP4 or Matroska file says that it ends. None if it does not say."""
+    with FileBytes(path) as content:
+        opening = content.at(0, 8)
+        if opening.startswith(b"FORM"):
+            return 8 + int.from_bytes(opening[4:])
+        if opening.endswith(b"ftyp"):
+            return max((stop for _, stop in _mp4_boxes(content)), default=None)
+        if opening.startswith(_MATROSKA_OPENING):
+            position = 0
+            while content.at(position, 4) == _MATROSKA_OPENING:  # ffmpeg reads on through these
+                position = _ebml_element_end(content, _ebml_element_end(content, position))
+            return position
+        return None
+
+
+def has_more_after(path: Path, position: int) -> bool:
+    """Whether more than tags and padding follow, as when a file of another format is joined on."""
+    with FileBytes(path) as content:
+        for start in (position, position + 1):  # after an odd size, there may be a byte of padding
+            if content.at(start, 8) == _APE_TAG_OPENING:
+                size = int.from_bytes(content.at(start + 12, 4), "little")
+                return content.has_more_than_a_tag(start + _APE_HEADER_BYTES + size)
+            if n_bytes := id3_tag_bytes(content.at(start, 10)):
+                return content.has_more_than_a_tag(start + n_bytes)
+        return content.has_more_than_a_tag(position)
+
+
+def _mp4_boxes(content: FileBytes) -> Iterator[tuple[bytes, int]]:
+    """The type and the end of each box at the top level."""
+    position = 0
+    while len(box := content.at(position, 16)) >= 8:
+        # A size of 1 means that a 64-bit size follows, and 0 that the box runs to the end.
+        size, kind = int.from_bytes(box[:4]) or len(content) - position, box[4:8]
         position += max(8, int.from_bytes(box[8:]) if size == 1 else size)
-    return types
+        is_cut_audio = kind in (b"mdat", b"moof")
+        if not kind.strip().isalnum() or (position > len(content) and not is_cut_audio):
+            return
+        yield kind, position
+
+
+def _ebml_element_end(content: FileBytes, position: int) -> int:
+    """For an element with an id of four bytes. The first byte of its size tells the size's length.
+
+    An unknown size, which a live recording has, runs to the end of the file.
+    """
+    coded = content.at(position + 4, 8).ljust(8, b"\xff")
+    n_bytes = min(8, 9 - coded[0].bit_length())
+    unknown = (1 << 7 * n_bytes) - 1
+    size = int.from_bytes(coded[:n_bytes]) & unknown
+    return len(content) if size == unknown else position + 4 + n_bytes + size

@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from harken.audio.file_bytes import FileBytes
+from harken.audio.file_bytes import FileBytes, id3_tag_bytes
 from harken.audio.flaws import CUT_SHORT, JOINED
 from harken.audio.pieces import Piece, Pieces, open_piece
 
@@ -77,14 +77,8 @@ def mpeg_pieces(path: Path) -> Pieces:
 def states_its_length(path: Path) -> bool:
     """Without a Xing frame, a decoder estimates the length from the first frame's bit rate."""
     with FileBytes(path) as content:
-        start = _tag_bytes(content.at(0, 10))
+        start = id3_tag_bytes(content.at(0, 10))
         return bool(_XING_TAG.search(content.at(start, _XING_REACH_BYTES)))
-
-
-def _tag_bytes(opening: bytes) -> int:
-    """The size of the ID3v2 tag that starts with these ten bytes, if one does."""
-    size = sum(byte << 7 * place for place, byte in enumerate(reversed(opening[6:])))
-    return 10 + size if opening.startswith(b"ID3") and opening[6:].isascii() else 0
 
 
 def _read_header(data: bytes) -> _Header | None:
@@ -114,7 +108,7 @@ def _layer_header(data: bytes) -> _Header | None:
 def _runs(content: FileBytes) -> Iterator[_Run]:
     position, follows_tag = 0, False
     while (start := content.find(_FRAME_OR_TAG, position)) is not None:
-        if tag_bytes := _tag_bytes(content.at(start, 10)):
+        if tag_bytes := id3_tag_bytes(content.at(start, 10)):
             position, follows_tag = start + tag_bytes, True
         elif (run := _run_at(content, start, follows_tag)) and run.n_frames >= _MIN_RUN_FRAMES:
             yield run

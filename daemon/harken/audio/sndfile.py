@@ -14,6 +14,7 @@ from harken.audio import mpeg, quick_flac
 from harken.audio.ffmpeg import FFMPEG_ADVICE, has_ffmpeg
 from harken.audio.file_bytes import FileBytes
 from harken.audio.flaws import CUT_SHORT, DAMAGED_AT, NEVER_COMPLETED, UNKNOWN_LENGTH
+from harken.audio.joined_containers import container_end, has_more_after
 from harken.audio.pieces import COMPRESSED_FORMATS, PREROLL_SAMPLES, ForwardSoundFile
 from harken.audio.wav import DataOnly, WavLayout
 
@@ -151,10 +152,14 @@ class SndfileDecoder:
 
     def _has_unread_audio(self) -> bool:
         if layout := self._layout:
+            if layout.other_format:
+                return has_more_after(self._path, layout.other_format)
             is_undercounted = layout.present_bytes > layout.declared_bytes
             return is_undercounted and NEVER_COMPLETED not in self.notes
         if self.format in _LOSSY_FORMATS:
             return not self.reaches_the_end()
+        if self.format == "AIFF" and has_more_after(self._path, container_end(self._path) or 0):
+            return True
         spare_bytes = 0 if self.format == "FLAC" else _MAX_TRAILING_CHUNK_BYTES
         with FileBytes(self._path) as content:
             is_tag = content.at(end := self._raw.tell(), 3).upper() == b"ID3"

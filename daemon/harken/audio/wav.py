@@ -1,11 +1,16 @@
 """What libsndfile does not tell about a WAV file: its other chunks, and where its audio ends."""
 
 import io
+import re
 import struct
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 _OPENINGS = (b"RIFF", b"RF64")
+# The first eight bytes of FLAC, Ogg, MP4, AIFF, Matroska and an ID3 tag, which opens most MP3s.
+_OTHER_OPENING = re.compile(
+    rb"fLaC.\0\0\x22|OggS\0\x02|\0\0..ftyp|FORM|\x1a\x45\xdf\xa3|ID3[\2-\4]\0", re.DOTALL
+)
 _METADATA_CHUNKS = (b"guan", b"wamd", b"bext", b"ds64")
 _MAX_METADATA_BYTES = 1 << 16
 _MAX_CHUNKS = 256
@@ -21,6 +26,7 @@ class WavLayout:
     present_bytes: int = 0
     has_true_size: bool = True  # or else its audio is taken to run to the end of the file
     next_file: int | None = None  # where another WAV file follows this one
+    other_format: int | None = None  # where a tag, or a file of another format, follows it
     chunks: dict[bytes, bytes] = field(default_factory=dict)  # the start of each metadata chunk
 
 
@@ -42,6 +48,9 @@ def read_layout(file: BinaryIO, start: int = 0, stop: int | None = None) -> WavL
             size = layout.present_bytes
         elif name in _OPENINGS:
             layout.next_file = position - 8
+            break
+        elif _opens_other_format(name, size):
+            layout.other_format = position - 8
             break
         elif name in _METADATA_CHUNKS:
             layout.chunks[name] = file.read(min(size, _MAX_METADATA_BYTES))
@@ -79,7 +88,12 @@ def _chunk_header(file: BinaryIO, position: int) -> tuple[bytes, int]:
 def _starts_chunk(file: BinaryIO, position: int, file_bytes: int) -> bool:
     name, size = _chunk_header(file, position)
     fits = position + 8 + size <= file_bytes + _MAX_TRAILER_BYTES
-    return name in _OPENINGS or (name.strip(b" _").isalnum() and fits)
+    opens_file = name in _OPENINGS or _opens_other_format(name, size)
+    return opens_file or (name.strip(b" _").isalnum() and fits)
+
+
+def _opens_other_format(name: bytes, size: int) -> bool:
+    return bool(_OTHER_OPENING.match(struct.pack("<4sI", name, size)))
 
 
 class DataOnly(io.FileIO):
