@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from harken.cli import main
 from harken.model.file import load_model, save_model
 from harken.model.station import load_station_model, retrained_paths
+from harken.store.clusters import accepted_units
 from harken.store.database import open_for_notes
-from harken.store.edits import mark_cluster
+from harken.store.edits import accept_examples, mark_cluster
 from harken_offline.extension import station
 from harken_offline.extension.fitting import Fitted
 from tests.support import json_lines, run_harken
@@ -82,6 +83,27 @@ def test_the_default_station_learns_and_a_rollback_lasts(run, heard, birds, star
     assert "nothing new" in run("train state")
     run("backup --state state copy")
     assert last_label(tmp_path / "copy") == "Alarm"
+
+
+def test_accepting_more_examples_lifts_a_rollback(run, heard, tmp_path):
+    with closing(open_for_notes(tmp_path / "state")) as database:
+        latest = max(accepted_units(database))
+        database.execute("UPDATE clips SET keep = 0 WHERE event = ?", (latest,))
+        database.commit()
+        run("train state")
+        run("rollback state")
+        run("train state", status=3)
+        accept_examples(database, *heard[1], [latest])
+    assert "wrote" in run("train state")
+
+
+def test_the_doctor_tries_the_retrained_model(run, clip, tmp_path):
+    run("train state")
+    doctor = ("doctor", clip, "--state", tmp_path / "state", "--bind", "tcp://127.0.0.1:*")
+    assert "birds-retrained: ran" in run_harken(*doctor).stdout
+    retrained_paths(tmp_path / "state")[0].write_bytes(b"damaged")
+    result = run_harken(*doctor)
+    assert result.returncode == 1 and "FAIL  retraining" in result.stdout
 
 
 def test_a_file_keeps_its_own_cluster_part(run, birds, tmp_path):

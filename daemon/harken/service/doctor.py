@@ -20,9 +20,12 @@ from harken.audio.signal_meter import NO_SIGNAL_AFTER_S
 from harken.config import Config, NotifyConfig, SourceConfig
 from harken.errors import HarkenError
 from harken.messages import SourceStatus, Status
+from harken.model.file import load_model
+from harken.model.station import retrained_paths
 from harken.outputs.publisher import Publisher
 from harken.service.daemon import Daemon
 from harken.service.sources import make_schedule, named_sources
+from harken.state_folder import RETRAINED_FOLDER
 from harken.store import database as db
 from harken.store.lock import lock_state
 from harken.store.query import Query
@@ -70,6 +73,8 @@ def examine(config: Config) -> Iterator[CheckResult]:
         usable_state = config.state if checked.ok else None
         yield checked
     with tempfile.TemporaryDirectory(prefix=".doctor-", dir=usable_state) as scratch:
+        if config.state:
+            yield from _copy_retrained_models(config.state, Path(scratch))
         yield from _trial(config, Path(scratch))
 
 
@@ -109,6 +114,18 @@ def _check_state(state: Path) -> CheckResult:
     return CheckResult(
         "state", roomy, f"{free_bytes / 1e9:.1f} GB free{'' if roomy else '; free some'}"
     )
+
+
+def _copy_retrained_models(state: Path, scratch: Path) -> Iterator[CheckResult]:
+    """So that the trial runs what the station would. Yields a failure for each that cannot run."""
+    for path in retrained_paths(state):
+        try:
+            load_model(path)
+        except HarkenError as error:
+            yield CheckResult("retraining", False, f"{error}; run `harken train {state}` again")
+        else:
+            (scratch / RETRAINED_FOLDER).mkdir(exist_ok=True)
+            shutil.copy(path, scratch / RETRAINED_FOLDER)
 
 
 def _trial(config: Config, scratch: Path) -> Iterator[CheckResult]:

@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from harken.store.clusters import accepted_units
 from harken.store.database import reading
 
 
 def answers_digest(states: Iterable[Path]) -> str:
-    """Changes when a person changes a review, a cluster's name or a taught sound, and only then."""
+    """Changes when a person changes anything that retraining learns from, and only then."""
     queries = (
         "SELECT time, channel, start_s, end_s, label, verdict, new_label FROM annotations",
         "SELECT recording, channel, start_s, end_s, label, is_match FROM examples",
@@ -19,6 +20,7 @@ def answers_digest(states: Iterable[Path]) -> str:
     for state in states:
         with reading(state) as database:
             answers += [repr(tuple(row)) for query in queries for row in database.execute(query)]
+            answers += map(str, accepted_units(database))
     return hashlib.sha256("\n".join(sorted(answers)).encode()).hexdigest()
 
 
