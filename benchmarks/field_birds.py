@@ -127,17 +127,22 @@ def show_false_detections(part):
         print(f"false detections at {len(speeds)} speed(s): {rate:.1f} an hour ({each})")
 
 
-def show_xeno_canto(part):
+def show_xeno_canto(part, *, among=None):
+    """`among` limits the ranking to the species with these keys."""
     scored = evaluate_model(part, load_dataset(DATA / "xeno-canto/recordings.csv"))
-    targets = scored.dataset.targets()
-    # A recording of a species that the model lacks counts as wrong.
-    top_1, top_5 = (
-        metrics.top_k(targets, scored.scores, k) * targets.any(1).mean() for k in (1, 5)
+    is_ranked = [
+        among is None or current_key(name_key(each.scientific_name or each.label), ()) in among
+        for each in scored.dataset.classes
+    ]
+    targets, scores, detected = (
+        each[:, is_ranked] for each in (scored.dataset.targets(), scored.scores, scored.detected)
     )
+    # A recording of a species that the model lacks counts as wrong.
+    top_1, top_5 = (metrics.top_k(targets, scores, k) * targets.any(1).mean() for k in (1, 5))
     print(
         f"xeno-canto among {targets.shape[1]} species: top-1 {top_1:.2f}, top-5 {top_5:.2f}; "
         f"{(~targets.any(1)).sum()} recordings are of species that it lacks; "
-        f"{(scored.detected & targets).sum()} of its {scored.detected.sum()} detections are right"
+        f"{(detected & targets).sum()} of its {detected.sum()} detections are right"
     )
 
 

@@ -70,6 +70,11 @@ def checklist(teacher):
     ]
 
 
+def nips4b_species():
+    rows = rows_of(DATA / "nips4b/classes.csv")
+    return {current_key(name_key(row["scientific_name"]), ()) for row in rows}
+
+
 def teach(teacher, args):
     audio = [*(DATA / each for each in FOLDERS), *FIRST_DAY]
     command = [*HARKEN, "train", *audio, "--teacher", args.birdnet, "-o", args.student]
@@ -92,6 +97,7 @@ def main():
         teach(teacher, args)
     student = load_model(args.student).species
     show_xeno_canto(student)
+    show_xeno_canto(student, among=nips4b_species())
     show_agreement(teacher, student)
 
 

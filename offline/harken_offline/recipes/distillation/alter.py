@@ -11,7 +11,7 @@ from torch.nn import functional
 from harken.arrays import Booleans, Doubles, Integers
 from harken_offline.recipes.distillation.scoring import ScoredAudio
 
-_SPEED = 0.06  # in natural logs
+_SPEED = 0.1  # in natural logs
 _AMBIENT_SHARE = 0.15  # of windows, which start from any audio and not from a singer
 _SECOND_SINGER_SHARE, _SECOND_SINGER_DB = 0.3, (-15, 0)
 _BACKGROUND_SHARE, _BACKGROUND_DB = 0.7, (-25, 10)

@@ -1,10 +1,12 @@
 """Altered windows, each scored by the teacher after it was altered, and batches of them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 from harken.arrays import Booleans, Floats, Integers
@@ -25,7 +27,9 @@ _WINDOWS_PER_SHARD, _WINDOWS_AT_ONCE = 1000, 8
 _NOISES_PER_SHARD = 24
 _LEVEL_STEP = 1 / 16  # levels are kept as bytes, up to 70 dB over the floor
 _LABELLED_SCORE = 0.9
-_EMBEDDING_WIDTH = 128
+_NOISE_SCORE = 1e-3  # the most that any class gets for synthetic noise
+_SCORE_MARGIN = 1e-6  # from 0 and from 1, which keeps log odds finite
+_EMBEDDING_WIDTH = 256
 _MIXED_SHARE, _SHIFTED_SHARE, _MASKED_SHARE = 0.25, 0.4, 0.3
 
 
@@ -36,9 +40,9 @@ class TeacherBatches:
         self._rng = rng
         # Left in their shards, since joining them would double the memory.
         self._levels = [row for shard in shards for row in torch.from_numpy(shard["levels"])]
-        self._scores, embeddings = (
+        self._log_odds, embeddings = (
             torch.from_numpy(np.concatenate([each[name] for each in shards]))
-            for name in ("scores", "embeddings")
+            for name in ("log_odds", "embeddings")
         )
         self._embeddings = _principal_components(embeddings) if embeddings.shape[1] else None
         n_steps = max(1, (len(self._levels[0]) - crop_frames(1)) // STRIDE_FRAMES + 1)
@@ -72,16 +76,17 @@ class TeacherBatches:
         rng = self._rng
         rows = rng.integers(len(self._levels), size=BATCH_SIZE)
         levels = torch.stack([self._crop(row) for row in rows])
-        scores = self._scores[rows].float()
+        log_odds = self._log_odds[rows].float()
         embeddings = None if self._embeddings is None else self._embeddings[rows]
         # The rows are in a random order, so the first few can take the last few as company.
         mixed = slice(n_mixed := round(_MIXED_SHARE * BATCH_SIZE))
         levels[mixed] = torch.maximum(levels[mixed], levels[-n_mixed:])
-        scores[mixed] = torch.maximum(scores[mixed], scores[-n_mixed:])
+        log_odds[mixed] = torch.maximum(log_odds[mixed], log_odds[-n_mixed:])
         if embeddings is not None:
             embeddings[mixed] = (embeddings[mixed] + embeddings[-n_mixed:]) / 2
         scales = torch.from_numpy(_LEVEL_STEP * rng.uniform(0.85, 1.15, (BATCH_SIZE, 1, 1))).float()
-        return TrainingBatch(levels * scales, scores, torch.zeros_like(scores), embeddings)
+        kinds = torch.zeros_like(log_odds)
+        return TrainingBatch(levels * scales, log_odds.sigmoid(), kinds, log_odds, embeddings)
 
     def observe(self, log_odds: Tensor) -> None:
         """The teacher has scored every window, so none needs drawing more than another."""
@@ -107,24 +112,27 @@ def _shard(
     n_windows: int,
     rng: np.random.Generator,
 ) -> Arrays:
-    def row(window: Floats, scores: Floats, embedding: Floats) -> tuple[Floats, ...]:
+    def row(window: Floats, sources: Integers | None = None) -> tuple[Floats, ...]:
+        """A window with no sources is synthetic noise: of no class, whatever the teacher says."""
+        scores, embedding = teacher(window)
+        scores = np.pad(scores[targets.columns], (0, len(targets.classes) - len(targets.columns)))
+        if sources is None:
+            scores = scores.clip(max=_NOISE_SCORE)
+        else:
+            scores = _with_labels(scores, sources[sources >= 0], targets)
         frames = foreground_frames(signal_frames(window, settings, rate_hz=teacher.rate_hz))
         levels = ((frames.log_bands - frames.floor) / _LEVEL_STEP).round().clip(0, 255)
-        return levels, scores, embedding
+        return levels, logit(scores.clip(_SCORE_MARGIN, 1 - _SCORE_MARGIN)), embedding
 
-    # Synthetic noise is of no class, whatever the teacher makes of it.
     noises = noise_signals(teacher.rate_hz, teacher.window_samples, seed=int(rng.integers(2**32)))
-    nothing = np.zeros(len(targets.classes), np.float32)
-    rows = [row(each, nothing, teacher(each)[1]) for each in islice(noises, _NOISES_PER_SHARD)]
-    for first in range(0, n_windows, _WINDOWS_AT_ONCE):
-        samples, sources = mixer.draw(min(_WINDOWS_AT_ONCE, n_windows - first), rng)
-        for window, own in zip(samples.cpu().numpy(), sources, strict=True):
-            scores, embedding = teacher(window)
-            scores = _with_labels(scores[targets.columns], own[own >= 0], targets)
-            rows.append(row(window, scores, embedding))
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _WINDOWS_AT_ONCE)) as threads:
+        rows = list(threads.map(row, islice(noises, _NOISES_PER_SHARD)))
+        for first in range(0, n_windows, _WINDOWS_AT_ONCE):
+            samples, sources = mixer.draw(min(_WINDOWS_AT_ONCE, n_windows - first), rng)
+            rows += threads.map(row, samples.cpu().numpy(), sources)
     types = {
         "levels": np.uint8,
-        "scores": np.float16,
+        "log_odds": np.float16,
         "embeddings": np.float16,
     }
     columns = zip(types.items(), zip(*rows, strict=True), strict=True)
@@ -133,7 +141,6 @@ def _shard(
 
 def _with_labels(scores: Floats, sources: Integers, targets: StudentTargets) -> Floats:
     """People's word on the windows that were mixed overrules the teacher's on the mixture."""
-    scores = np.pad(scores, (0, len(targets.classes) - len(scores)))
     absent = targets.absent[sources]
     is_heard_elsewhere = ((targets.scores[sources] >= FAINT) & ~absent).any(axis=0)
     scores[absent.any(axis=0) & ~is_heard_elsewhere] = 0

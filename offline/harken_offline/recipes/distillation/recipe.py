@@ -36,8 +36,9 @@ from harken_offline.recipes.supervised.taxa import Taxa
 from harken_offline.recipes.supervised.training import train
 
 # Altered windows for each scored one, and training steps for each altered window.
-_WINDOWS_PER_SCORED, _WINDOWS = 10, (1000, 60_000)
+_WINDOWS_PER_SCORED, _WINDOWS = 12, (1000, 80_000)
 _STEPS_PER_WINDOW = 0.2
+_WORKSPACE_FORMAT = 2
 MAX_EXAMPLE_FRAMES = 30_000_000  # 1.9 GB
 
 log = logging.getLogger(__name__)
@@ -132,8 +133,9 @@ class Distillation(Settings, frozen=True, kw_only=True):
             (each.clip.path.stat().st_size, each.clip.path.stat().st_mtime_ns) for each in clips
         ]
         facts = [(each.clip, each.is_complete, sorted(each.absent)) for each in clips]
+        versions = (version("harken"), _WORKSPACE_FORMAT)
         return digest_of(
-            ascii((version("harken"), self, fingerprint(model), files, facts, choices)).encode()
+            ascii((versions, self, fingerprint(model), files, facts, choices)).encode()
         )
 
 

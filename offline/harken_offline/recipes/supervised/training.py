@@ -20,11 +20,11 @@ from harken_offline.recipes.supervised.taxa import Taxa
 BATCH_SIZE = 48
 # These were chosen on recordists who were held out of the training audio of `birds`.
 _RATE_SCALE = 1.3
-_DROPOUT = 0.3
+_DROPOUT, _STUDENT_DROPOUT = 0.3, 0.1
 _FIRST_LOG_ODDS = -5.0
 _RANKING_WEIGHT, _KIND_WEIGHT, _EMBEDDING_WEIGHT = 2.0, 0.5, 8.0
 _LABEL_SMOOTHING = 0.1
-_SOFTENING = 0.7  # a power of soft targets, which lets a teacher's second guesses count
+_TEMPERATURE = 2.0  # softens a teacher's ranking, so that its second guesses count
 _CHECKPOINT_S = 30
 
 
@@ -32,6 +32,7 @@ class TrainingBatch(NamedTuple):
     levels: Tensor  # (crops, frames, bands), above the floor
     species: Tensor  # (crops, species), each from 0 to 1
     kinds: Tensor  # (crops, classes): which of a species' sounds it is, or zeros if unknown
+    teacher_log_odds: Tensor | None = None  # `species` again, in which its lowest scores differ too
     embeddings: Tensor | None = None  # a teacher's, to be predicted as well
 
     def to(self, device: torch.device) -> "TrainingBatch":
@@ -53,8 +54,9 @@ class SpeciesHead(nn.Module):
 
     siblings: Tensor
 
-    def __init__(self, taxa: Taxa) -> None:
+    def __init__(self, taxa: Taxa, *, dropout: float = _DROPOUT) -> None:
         super().__init__()
+        self._dropout = dropout
         self.species = nn.Linear(2 * N_CHANNELS, taxa.n_species)
         self.kinds = nn.Linear(2 * N_CHANNELS, len(taxa.classes))
         nn.init.constant_(self.species.bias, _FIRST_LOG_ODDS)
@@ -64,7 +66,7 @@ class SpeciesHead(nn.Module):
 
     def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """A kind's log probability is among the kinds of its own species."""
-        pooled = 0.5 * functional.dropout(pooled, _DROPOUT, self.training)
+        pooled = 0.5 * functional.dropout(pooled, self._dropout, self.training)
         kinds = self.kinds(pooled).clamp(-30, 30)
         return self.species(pooled), kinds - (kinds.exp() @ self.siblings).log()
 
@@ -86,7 +88,9 @@ def train(
     maps = torch.cat([crop_maps(each.levels[:, :100].cpu()) for each in sample])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        network, head = SupervisedNetwork(first_filters(maps, rng, seed=seed)), SpeciesHead(taxa)
+        network = SupervisedNetwork(first_filters(maps, rng, seed=seed))
+        is_student = sample[0].teacher_log_odds is not None
+        head = SpeciesHead(taxa, dropout=_STUDENT_DROPOUT if is_student else _DROPOUT)
         width = 1 if sample[0].embeddings is None else sample[0].embeddings.shape[1]
         modules = nn.ModuleList([network, head, embedding_head := nn.Linear(2 * N_CHANNELS, width)])
         modules.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -125,13 +129,22 @@ def train(
 def _loss(log_odds: Tensor, log_kinds: Tensor, batch: TrainingBatch) -> Tensor:
     """Whether each species sounds, which of them ranks first, and what kind of sound it makes."""
     presence = functional.binary_cross_entropy_with_logits(log_odds, batch.species, reduction="sum")
-    softened = batch.species**_SOFTENING
-    weights, shares = softened.amax(1), softened / softened.sum(1, keepdim=True).clamp(min=1e-6)
-    ranking = functional.cross_entropy(
+    ranking = _ranking_loss(log_odds, batch)
+    kinds = -(batch.kinds * log_kinds).sum()
+    return (presence + _RANKING_WEIGHT * ranking + _KIND_WEIGHT * kinds) / len(log_odds)
+
+
+def _ranking_loss(log_odds: Tensor, batch: TrainingBatch) -> Tensor:
+    """A student learns its teacher's whole ranking (Hinton, Vinyals and Dean, 2015)."""
+    if batch.teacher_log_odds is not None:
+        shares = (batch.teacher_log_odds / _TEMPERATURE).softmax(1)
+        soft_loss = functional.cross_entropy(log_odds / _TEMPERATURE, shares, reduction="sum")
+        return _TEMPERATURE**2 * soft_loss
+    shares = batch.species / batch.species.sum(1, keepdim=True).clamp(min=1e-6)
+    losses = functional.cross_entropy(
         log_odds, shares, reduction="none", label_smoothing=_LABEL_SMOOTHING
     )
-    kinds = -(batch.kinds * log_kinds).sum()
-    return (presence + _RANKING_WEIGHT * ranking @ weights + _KIND_WEIGHT * kinds) / len(log_odds)
+    return losses @ batch.species.amax(1)
 
 
 def _has_bfloat16(device: torch.device) -> bool:
