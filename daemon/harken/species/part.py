@@ -46,6 +46,8 @@ class SpeciesPart(Embedder, frozen=True, kw_only=True, tag="frames", tag_field="
     # Whether the audio is taken to have nothing above the floor before its start and after its
     # end. Otherwise only steps that lie wholly inside the audio count.
     pad_edges: bool = False
+    # How many such frames follow the end. By default, enough to centre a step's span on it.
+    end_padding_frames: int | None = None
     # Pooled steps to the space in which added classes compare windows: the sound, and then
     # `background_width` values for its background. It runs only when embeddings are wanted.
     embedder: Graph | None = None
@@ -61,6 +63,8 @@ class SpeciesPart(Embedder, frozen=True, kw_only=True, tag="frames", tag_field="
             raise ValueError("0 < stride_frames <= span_frames and 0 < window_hops must hold")
         if self.front_end.hop_frames % self.stride_frames or self.span_frames % self.stride_frames:
             raise ValueError("stride_frames must divide hop_frames and span_frames")
+        if not 0 <= (self.end_padding_frames or 0) <= self.span_frames:
+            raise ValueError("0 <= end_padding_frames <= span_frames must hold")
 
     def encoder_input(self, frames: Frames) -> Floats:
         columns = [

@@ -69,7 +69,9 @@ class WindowPool:
             self._context = self._padding(inputs[0], self._context_frames)
         pieces = [self._context, inputs]
         if last:
-            pieces.append(self._padding(inputs[-1], self._context_frames // 2 + part.stride_frames))
+            if (n_frames := part.end_padding_frames) is None:
+                n_frames = self._context_frames // 2 + part.stride_frames
+            pieces.append(self._padding(inputs[-1], n_frames))
         inputs = np.concatenate(pieces)
         # A copy, since a view would keep all of the inputs in memory.
         self._context = inputs[max(0, len(inputs) - self._context_frames) :].copy()

@@ -27,9 +27,10 @@ _FOREGROUND_RANGE, _FOREGROUND_FRAMES = 7.0, 234
 _STANDING_OUT = 3.0  # only a sound this far over its floor counts as the loudest
 _RUMBLE_BANDS = 4  # and none in these lowest bands, where wind would win
 _UNHEARD_LEVEL = -1000.0  # far under any real level
-SPAN_FRAMES = (
-    _FOREGROUND_FRAMES + _NOTE_FRAMES + (_PHRASE_STEPS - 1) * STRIDE_FRAMES + PEAK_AFTER_FRAMES
-)
+_CONVOLVED_FRAMES = _NOTE_FRAMES + (_PHRASE_STEPS - 1) * STRIDE_FRAMES
+SPAN_FRAMES = _FOREGROUND_FRAMES + _CONVOLVED_FRAMES + PEAK_AFTER_FRAMES
+# This centres the last step's convolutions on the end. Later steps would see padding alone.
+END_PADDING_FRAMES = _CONVOLVED_FRAMES // 2 + PEAK_AFTER_FRAMES + STRIDE_FRAMES
 
 
 def foreground(above_floor: Tensor, floor: Tensor, *, first_frame: int = 0) -> Tensor:

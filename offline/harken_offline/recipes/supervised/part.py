@@ -14,6 +14,7 @@ from harken_offline.datasets import Clip, clip_frames
 from harken_offline.datasets.noises import white_frames
 from harken_offline.encoders.field import N_BANDS, pooling_part
 from harken_offline.encoders.supervised import (
+    END_PADDING_FRAMES,
     N_CHANNELS,
     SPAN_FRAMES,
     SupervisedEncoder,
@@ -81,6 +82,7 @@ def build_part(
     sampled = clips[:: -(-len(clips) // _N_SAMPLED_CLIPS)]
     examples = [clip_frames(each, settings) for each in (sampled[0], sampled[-1])]
     part = pooling_part(SupervisedEncoder(network), SPAN_FRAMES, settings, window_hops, examples)
+    part = replace(part, end_padding_frames=END_PADDING_FRAMES)
     rows = []
     for clip in sampled:
         windows = WindowPool(part).push(clip_frames(clip, settings), last=True).features
