@@ -161,27 +161,34 @@ def birdnet_peaks(birdnet, path):
     return score_signal(birdnet, samples[:, 0], rate_hz=rate_hz).scores.max(axis=0)
 
 
-def show_forest(part, supported):
-    pairs = {(path, species_key(each)) for path in supported for each in detections(part, path)[0]}
-    n_supported = sum(key in supported[path] for path, key in pairs)
-    print(f"forest-day: BirdNET supports {n_supported} of {len(pairs)} pairs of file and species")
-
-
-def score(birdnet_model, models):
-    birdnet = load_model(birdnet_model).species
-    supported = {
+def supported_species(birdnet, folder):
+    """For each file, the keys of the species to which BirdNET gives at least `LEAST_SUPPORT`."""
+    return {
         path: {
             species_key(birdnet.classes[column])
             for column in np.flatnonzero(birdnet_peaks(birdnet, path) >= LEAST_SUPPORT)
         }
-        for path in sorted((DATA / "forest-day").glob("*.opus"))
+        for path in sorted((DATA / folder).iterdir())
+        if path.suffix in (".flac", ".opus")
     }
+
+
+def show_support(part, folder, supported):
+    pairs = {(path, species_key(each)) for path in supported for each in detections(part, path)[0]}
+    n_supported = sum(key in supported[path] for path, key in pairs)
+    print(f"{folder}: BirdNET supports {n_supported} of {len(pairs)} pairs of file and species")
+
+
+def score(birdnet_model, models):
+    birdnet = load_model(birdnet_model).species
+    supported = {each: supported_species(birdnet, each) for each in ("xeno-canto", "forest-day")}
     for model in models:
         print(model)
         part = load_model(model).species
         show_xeno_canto(part)
         show_false_detections(part)
-        show_forest(part, supported)
+        for folder, by_file in supported.items():
+            show_support(part, folder, by_file)
         show_insects(part)
 
 
@@ -190,7 +197,7 @@ def main():
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("tables").add_argument("folder", type=Path)
     scoring = commands.add_parser("score")
-    scoring.add_argument("birdnet", help="BirdNET V2.4 as a harken model, to judge the forest day")
+    scoring.add_argument("birdnet", help="BirdNET V2.4 as a harken model, to judge unlabelled singers")
     scoring.add_argument("models", nargs="*", default=["birds"])
     args = parser.parse_args()
     write_tables(args.folder) if args.command == "tables" else score(args.birdnet, args.models)

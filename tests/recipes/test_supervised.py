@@ -83,3 +83,17 @@ def test_one_species_with_many_false_alarms_does_not_deafen_the_others():
     assert 0 < (noisy >= thresholds(noisy)).sum() <= 4
     assert thresholds(noisy)[0] > 8
     assert np.all(thresholds(noisy)[1:] < thresholds(calm)[1:] + 0.3)
+
+
+def test_a_few_loud_unlabelled_singers_do_not_raise_the_thresholds():
+    """Right scores lie from 2 to 6, and wrong ones up to 1.5, but for a few strangers at 7."""
+
+    def threshold(n_strangers):
+        right, wrong = np.linspace(2, 6, 30), np.linspace(-3, 1.5, 200)
+        labelled = np.concatenate([right, wrong, np.full(n_strangers, 7.0)])[:, None]
+        is_right = np.arange(len(labelled))[:, None] < len(right)
+        return species_thresholds(
+            np.array([10]), background=[], n_false_allowed=0, labelled=labelled, is_right=is_right
+        )[0]
+
+    assert [threshold(n) for n in (0, 7, 8, 12)] == [pytest.approx(1.5, abs=0.01)] * 4

@@ -20,7 +20,6 @@ _LEAST_GROUPS_KEPT = 6
 # Played faster or slower, the animals of a few places stand for those of many.
 _SPEEDS = (0.7, 0.76, 0.82, 0.88, 0.94, 1.0, 1.07, 1.15, 1.24, 1.33, 1.42)
 _PIECE_WINDOWS = 10
-_LEAST_PRECISION = 0.8
 # In log odds: how far a threshold follows a species' own false alarms, and how far it falls
 # for each natural log of the species' recordings.
 _ALARM_WEIGHT, _EXPERIENCE_WEIGHT = 0.5, 0.35
@@ -112,7 +111,7 @@ def species_thresholds(
         own_levels = second + _JUST_ABOVE
         levels.append(_level_under(highest - offsets, n_false_allowed))
     if len(labelled):
-        levels.append(_precise_level(labelled - offsets, is_right))
+        levels.append(_break_even_level(labelled - offsets, is_right))
     return np.maximum(max(levels) + offsets, own_levels)
 
 
@@ -121,9 +120,12 @@ def _level_under(values: Doubles, n_allowed: int) -> float:
     return float(np.sort(values, axis=None)[::-1][min(n_allowed, values.size - 1)]) + _JUST_ABOVE
 
 
-def _precise_level(values: Doubles, is_right: Booleans) -> float:
-    """The lowest level over which enough of the values are right."""
+def _break_even_level(values: Doubles, is_right: Booleans) -> float:
+    """The level below which further detections are more often wrong than right.
+
+    A target for the precision of all detections would be unsteady: a few loud singers that the
+    labels leave out hold it near one value at any level, and a single clip then decides.
+    """
     order = np.argsort(values, axis=None)[::-1]
-    precisions = is_right.ravel()[order].cumsum() / np.arange(1, len(order) + 1)
-    n_kept = np.flatnonzero(precisions >= _LEAST_PRECISION).max(initial=-1) + 1
+    n_kept = np.append(0, np.where(is_right.ravel()[order], 1, -1).cumsum()).argmax()
     return _level_under(values, int(n_kept)) if n_kept < values.size else -np.inf
