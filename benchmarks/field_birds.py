@@ -197,7 +197,9 @@ def main():
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("tables").add_argument("folder", type=Path)
     scoring = commands.add_parser("score")
-    scoring.add_argument("birdnet", help="BirdNET V2.4 as a harken model, to judge unlabelled singers")
+    scoring.add_argument(
+        "birdnet", help="BirdNET V2.4 as a harken model, to judge unlabelled singers"
+    )
     scoring.add_argument("models", nargs="*", default=["birds"])
     args = parser.parse_args()
     write_tables(args.folder) if args.command == "tables" else score(args.birdnet, args.models)

@@ -57,13 +57,11 @@ class Augmenter:
 
     def over_background(self, crops: Crops) -> Tensor:
         """Lay the crops over backgrounds, and return them as the network takes them."""
-        n_crops, n_frames, n_bands = crops.power.shape
+        n_crops, n_frames, _ = crops.power.shape
         is_own = self._rng.random((n_crops, 1)) < _OWN_BACKGROUND_SHARE
         behind = np.where(is_own, crops.frames, self.anywhere(n_crops, n_frames))
         levels = (crops.power + rows_of(self._corpus.background, behind)).log()
-        is_cut = self.uniform(0, 1, n_crops) < _CUT_TREBLE_SHARE
-        top_band = n_bands * torch.where(is_cut, self.uniform(_LOWEST_CUT, 1, n_crops), 1)
-        return limit_crop_range(levels * (top_band - self._bands).clamp(0, 1)[:, None])
+        return limit_crop_range(levels * self.treble_cuts(n_crops, _CUT_TREBLE_SHARE, _LOWEST_CUT))
 
     def around(
         self, anchors: Integers, n_frames: int, tempos: Doubles, *, rhythm_sd: float = 0
@@ -111,6 +109,17 @@ class Augmenter:
             for n_halves in (1, 2, 4)
         ]
         return torch.stack(waves).sum(0)
+
+    def treble_cuts(
+        self, n_crops: int, share: float, lowest_cut: float, *, least_bands: Tensor | int = 0
+    ) -> Tensor:
+        """Masks shaped (crops, 1, bands), which in `share` of the crops mimic a low sample rate.
+
+        Each keeps at least `lowest_cut` of the bands, and at least `least_bands` of them.
+        """
+        is_cut = self.uniform(0, 1, n_crops) < share
+        n_kept = len(self._bands) * torch.where(is_cut, self.uniform(lowest_cut, 1, n_crops), 1)
+        return (n_kept.maximum(torch.as_tensor(least_bands)) - self._bands).clamp(0, 1)[:, None]
 
     def anywhere(self, n_crops: int, n_frames: int) -> Integers:
         """Runs of frames from all over the corpus."""

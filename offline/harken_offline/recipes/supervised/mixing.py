@@ -161,15 +161,15 @@ class CropMixer:
 
     def _as_recorded(self, levels: Tensor, loudest_bands: Tensor) -> Tensor:
         """The levels with an inexact floor, and sometimes a low sample rate or a file's edge."""
-        n_frames, n_bands = levels.shape[1:]
-        augmenter = self._augmenter
-        is_cut = augmenter.uniform(0, 1, BATCH_SIZE) < _CUT_TREBLE_SHARE
-        top_bands = n_bands * torch.where(is_cut, augmenter.uniform(_LOWEST_CUT, 1, BATCH_SIZE), 1)
+        n_frames, augmenter = levels.shape[1], self._augmenter
         # The cut stays above the sound, since without the sound its label would be false.
-        top_bands = top_bands.maximum(loudest_bands + _BANDS_KEPT_ABOVE_LOUDEST)
+        least_bands = loudest_bands + _BANDS_KEPT_ABOVE_LOUDEST
+        cuts = augmenter.treble_cuts(
+            BATCH_SIZE, _CUT_TREBLE_SHARE, _LOWEST_CUT, least_bands=least_bands
+        )
         # A floor that is still settling, or that song has raised, shifts every level.
         levels += (_FLOOR_ERROR * augmenter.tilts(BATCH_SIZE))[:, None]
-        levels *= (top_bands - torch.arange(n_bands)).clamp(0, 1)[:, None]
+        levels *= cuts
         for row in np.flatnonzero(self._chance(_SILENT_EDGE_SHARE)):
             n_silent = self._rng.integers(1, n_frames // 4)
             levels[row, slice(n_silent) if row % 2 else slice(-n_silent, None)] = 0
