@@ -86,6 +86,23 @@ def test_real_recorders(shared_data, name, expected, source):
         ("202205271907.wav", "2022-05-27T19:07:00"),
         ("PXL_20220527_190734123.mp4", "2022-05-27T19:07:34.123000+00:00"),
         ("2019_01_20190522_060000.wav", "2019-05-22T06:00:00"),
+        ("20230501_063000_UTC -5.wav", "2023-05-01T11:30:00+00:00"),
+        ("20230501_063000_UTC_+02.wav", "2023-05-01T04:30:00+00:00"),
+        ("20230501_063000_UTC+5.5.wav", "2023-05-01T01:00:00+00:00"),
+        ("20230501_063000_UTC+5h30.wav", "2023-05-01T01:00:00+00:00"),
+        ("20230501 063000\N{EN DASH}0400.wav", "2023-05-01T10:30:00+00:00"),
+        ("20230501_063000+12dB.wav", "2023-05-01T06:30:00"),
+        ("20230501_063000+10min.wav", "2023-05-01T06:30:00"),
+        ("2023-05-01T06-30-00-123Z.webm", "2023-05-01T06:30:00.123000+00:00"),
+        ("2023-05-01_06-30-00_250+0200.wav", "2023-05-01T04:30:00.250000+00:00"),
+        ("2023-05-01 06:30:00.5 +02:00.wav", "2023-05-01T04:30:00.500000+00:00"),
+        ("S20230501T063000123456+1000_E.wav", "2023-04-30T20:30:00.123456+00:00"),
+        ("20230501_063000_001-002.wav", "2023-05-01T06:30:00"),
+        ("Audio 2023-05-01 at 6.30.00 p. m..opus", "2023-05-01T18:30:00"),
+        ("2023-05-01 下午6.30.00.m4a", "2023-05-01T18:30:00"),
+        ("2023-05-01 오전 12.30.00.m4a", "2023-05-01T00:30:00"),
+        ("2023-05-01 PM 06.30.00.m4a", "2023-05-01T18:30:00"),
+        ("2023_0501_063000_001.MP4", "2023-05-01T06:30:00"),
         ("20220719_XC123456.wav", None),
         ("20220719_1_2_3.wav", None),
         ("2022-07-19_to_2022-07-20.wav", None),
@@ -138,6 +155,8 @@ def test_a_typeset_minus_is_an_offset_too():
     [
         ("27-05-2022 19.07.34.wav", {}, "cannot be read"),
         ("220527_190734.wav", {}, "cannot be read"),
+        ("MB01_671399971_181115000002.flac", {}, "cannot be read"),
+        ("rec_1682922600.flac", {}, "cannot be read"),
         ("20221327_190734.wav", {}, "cannot be read"),
         ("2022-27-05_190734.wav", {}, "cannot be read"),
         ("2022-147T19:07:34.wav", {}, "cannot be read"),
@@ -151,6 +170,12 @@ def test_a_time_that_cannot_be_read_is_reported_and_not_guessed(name, metadata, 
     assert find_start_time(Path(name), **metadata) is None
     assert complaint in time_note(Path(name), **metadata)
     assert time_note(Path("xc27152.wav"), chunks={}) is None
+
+
+@pytest.mark.parametrize("year", [1980, 2000])
+def test_a_clock_that_started_again_gets_a_note(year):
+    assert f"January {year}" in time_note(Path(f"{year}0106_000010.wav"), chunks={})
+    assert time_note(Path(f"{year}0506_000010.wav"), chunks={}) is None
 
 
 def test_a_frontier_labs_file_without_a_name_has_its_time_in_a_tag(tmp_path):

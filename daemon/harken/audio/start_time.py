@@ -11,6 +11,7 @@ from harken.audio.recorder import SOUNDTRAP_NAME, wamd_records
 from harken.audio.written_time import assemble_time, seems_dated, written_days, written_time
 
 _YEARS = range(1971, 2100)  # a clock that was never set, or lost its power, starts in 1970
+_RESET_YEARS = (1980, 2000)  # where other clocks start; 1980 is the epoch of FAT and of GPS
 # MBARI's MARS hydrophone and Google's Pixel phones name their files in UTC.
 _UTC_PREFIXES = ("MARS_", "PXL_")
 _MAX_LOG_BYTES = 1 << 20
@@ -92,8 +93,8 @@ def time_note(
 ) -> str | None:
     """What is wrong with the start time of a file that seems to give one."""
     if start := find_start_time(path, chunks=chunks, comment=comment, date=date):
-        if (start.time.year, start.time.month) == (2000, 1):
-            return "it is dated January 2000, where a recorder's clock starts if it is not set"
+        if (year := start.time.year) in _RESET_YEARS and start.time.month == 1:
+            return f"it is dated January {year}, where a recorder's clock starts if it is not set"
         return None
     times = dict(_candidates(path, chunks, comment, date))
     if any(time and time.year == 1970 for time in times.values()):
