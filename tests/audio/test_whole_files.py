@@ -11,6 +11,7 @@ import soundfile
 
 from harken.audio.files import AudioFile, read_audio, read_span
 from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, JOINED, PARTS_SKIPPED
+from harken.audio.scanning import find_audio
 from harken.errors import AudioError
 from harken.store.database import reading
 from harken.store.sounds import ClipFinder
@@ -166,3 +167,40 @@ def test_a_video_counts_once_and_its_clips_play(tmp_path, chorus):
     ffmpeg(*picture, "-c:v", "mpeg4", card / "mute.mp4")
     with pytest.raises(AudioError, match="no sound track"):
         AudioFile(card / "mute.mp4")
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["-i in.wav -c:a gsm_ms out.wav"],
+        ["-i in.wav whole.ogg", "-ss 2.3 -i whole.ogg -c copy out.ogg"],
+        ["-f lavfi -i color=s=16x16:r=1:d=30 -itsoffset 0.5 -i in.wav -c:v mpeg4 out.mp4"],
+    ],
+    ids=["a codec without seeking", "cut Vorbis", "sound that starts after the picture"],
+)
+def test_a_seek_lands_where_reading_from_the_start_does(tmp_path, monkeypatch, commands):
+    monkeypatch.chdir(tmp_path)
+    ffmpeg("-f", "lavfi", "-i", "aevalsrc=0.3*sin(2*PI*(300+40*t)*t):s=8000:d=30", "in.wav")
+    for command in commands:
+        ffmpeg(*command.split())
+    [path] = tmp_path.glob("out.*")
+    whole, rate_hz = read_audio(path)
+    with AudioFile(path) as audio:
+        for start in (23 * rate_hz, 5 * rate_hz):
+            audio.seek(start)
+            span = np.concatenate(list(audio.blocks(stop_sample=start + rate_hz)))
+            np.testing.assert_allclose(span, whole[start : start + rate_hz], atol=0.02)
+
+
+def test_an_aiff_that_was_written_to_a_pipe_is_whole(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=3", "-seekable", "0", path := tmp_path / "a.aiff")
+    assert path.read_bytes().startswith(b"FORM\0\0\0\0")
+    assert read(tmp_path, path.read_bytes()) == (3, [])
+
+
+def test_a_scan_finds_the_rarer_formats_too(tmp_path):
+    formats = {"a.m2a": "mp2", "b.ec3": "eac3", "c.MOD": "vob", "d.rm": "rm", "e": "w64"}
+    outputs = [word for name, kind in formats.items() for word in ("-f", kind, tmp_path / name)]
+    ffmpeg("-f", "lavfi", "-i", "sine=d=1:r=48000", *outputs)
+    (tmp_path / "go.mod").write_text("module words")
+    assert [path.name for path in find_audio([tmp_path])] == list(formats)

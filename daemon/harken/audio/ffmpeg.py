@@ -37,7 +37,10 @@ FFMPEG_ADVICE = (
 )
 # A file may be a playlist, and must not make ffmpeg open the addresses in it.
 _INPUT_OPTIONS = ("-v", "repeat+error", "-protocol_whitelist", "file", "-probesize", "64M")
-_PROBED = "stream=sample_rate,channels,duration,nb_frames,codec_name:format=format_name:format_tags"
+_PROBED = (
+    "stream=sample_rate,channels,start_time,duration,nb_frames,codec_name"
+    ":format=format_name,start_time:format_tags"
+)
 _PROBE_TIMEOUT_S = 120
 _AAC_FRAME_SAMPLES = 1024
 _MAX_AAC_PADDING_SAMPLES = 4 * _AAC_FRAME_SAMPLES
@@ -60,6 +63,7 @@ class _Track(NamedTuple):
     has_others: bool
     indexed_s: float  # its length by an MP4's index; other containers only estimate theirs
     has_even_frames: bool  # so that a time stamp tells a sample's number
+    delay_s: float  # by which a video's sound starts after its picture
     tags: dict[str, str]
 
 
@@ -180,8 +184,9 @@ class FfmpegDecoder:
 
     def _command(self, start_s: int = 0) -> list[str]:
         """All but the output."""
+        jump = ("-ss", f"{start_s + self._track.delay_s:.6f}") if start_s else ()
         return [
-            *("ffmpeg", "-nostdin", *_INPUT_OPTIONS, *(["-ss", str(start_s)] if start_s else [])),
+            *("ffmpeg", "-nostdin", *_INPUT_OPTIONS, *jump),
             *("-dts_delta_threshold", str(MAX_STREAM_GAP_S), "-i", _url(self._path)),
             *("-map", "0:a:0", "-af", gap_filter(has_jumped=start_s > 0), "-ar", str(self.rate_hz)),
             *("-ac", str(self.channels), "-f", "f32le", "-flush_packets", "0"),
@@ -280,6 +285,9 @@ def _probe(path: Path, *identity: object) -> _Track:
     indexed_s = float(stream.get("duration", 0)) if "mp4" in found["format"]["format_name"] else 0
     spare_samples = int(stream.get("nb_frames", 0)) * _AAC_FRAME_SAMPLES - indexed_s * rate_hz
     is_indexed_aac = indexed_s > 0 and stream.get("codec_name") == "aac"
+    sound_start_s, file_start_s = (
+        float(each.get("start_time", 0)) for each in (stream, found["format"])
+    )
     return _Track(
         rate_hz,
         channels,
@@ -287,5 +295,6 @@ def _probe(path: Path, *identity: object) -> _Track:
         has_others=len(found["streams"]) > 1,
         indexed_s=indexed_s,
         has_even_frames=is_indexed_aac and -1 < spare_samples < _MAX_AAC_PADDING_SAMPLES,
+        delay_s=sound_start_s - file_start_s,
         tags={name.lower(): text for name, text in found["format"].get("tags", {}).items()},
     )

@@ -44,7 +44,8 @@ def container_end(path: Path) -> int | None:
     with FileBytes(path) as content:
         opening = content.at(0, 8)
         if opening.startswith(b"FORM"):
-            return 8 + int.from_bytes(opening[4:])
+            size = int.from_bytes(opening[4:])  # 0 if it was written to a pipe
+            return 8 + size if size else len(content)
         if opening.endswith(b"ftyp"):
             return max((stop for _, stop in _mp4_boxes(content)), default=None)
         if opening.startswith(_MATROSKA_OPENING):

@@ -20,17 +20,19 @@ _PLAIN_SUFFIXES = _suffixes("wav wave w64 rf64 bwf flac mp3 ogg oga opus aif aif
 _FFMPEG_SUFFIXES = _suffixes(
     "m4a m4b m4r aac adts 3ga amr awb wma wv ape tta tak mka weba mp2 mpa mpga ac3 eac3 dts spx "
     "gsm dss dsf ra voc sph snd mp4 m4v mov qt 3gp 3g2 mkv webm avi wmv asf flv f4v mpg mpeg vob "
-    "ogv mxf dv dav ts mts m2ts m4s"
+    "ogv mxf dv dav ts mts m2ts m4s m2t m2p m2a m1a mp1 mpe tod ismv isma wtv nut rm rmvb divx "
+    "ec3 mlp thd loas latm mpc shn dff oma aa3 qcp sox ircam nist 8svx"
 )
 AUDIO_SUFFIXES = _PLAIN_SUFFIXES | _FFMPEG_SUFFIXES
 # Only their makers' programs read these.
-_FOREIGN_SUFFIXES = _suffixes("wac w4v sud dwv dtg ds2 pcm")
+_FOREIGN_SUFFIXES = _suffixes("wac w4v sud dwv dtg ds2 pcm dvf msv zvr vox")
 _UNFINISHED_SUFFIXES = _suffixes("part partial filepart tmp temp crdownload download")
 # These are not opened to see whether they hold audio. A camera's .lrv repeats its video.
 _OTHER_SUFFIXES = _suffixes("txt csv tsv xml json jsonl log jpg jpeg png html textgrid lrv lrf")
 _AUDIO_OPENING = re.compile(
     rb"fLaC|OggS|ID3[\2-\4]|(RIFF|RF64)....(WAVE|AVI )|FORM....AIF|caff|#!AMR|\x1a\x45\xdf\xa3"
-    rb"|....ftyp(M4A|mp4|iso|qt|3g)|\xff[\xfb\xfa\xf3\xf2\xf1\xf9]|G.{187}G.{187}G",
+    rb"|....ftyp(M4A|mp4|iso|qt|3g)|\xff[\xfb\xfa\xf3\xf2\xf1\xf9]|G.{187}G.{187}G"
+    rb"|BW64|RIFX|riff\x2e\x91|\.snd|wvpk|\x30\x26\xb2\x75|\0\0\x01\xba",
     re.DOTALL,
 )
 _OPENING_BYTES = 512

@@ -12,17 +12,23 @@ import soundfile
 from harken.arrays import Floats
 from harken.audio import mpeg, quick_flac
 from harken.audio.ffmpeg import FFMPEG_ADVICE, has_ffmpeg
-from harken.audio.file_bytes import FileBytes
+from harken.audio.file_bytes import FileBytes, cache_key
 from harken.audio.flaws import CUT_SHORT, DAMAGED_AT, NEVER_COMPLETED, UNKNOWN_LENGTH
 from harken.audio.joined_containers import container_end, has_more_after
-from harken.audio.pieces import COMPRESSED_FORMATS, PREROLL_SAMPLES, ForwardSoundFile
+from harken.audio.pieces import (
+    COMPRESSED_FORMATS,
+    DECODED_SAMPLES,
+    PREROLL_SAMPLES,
+    ForwardSoundFile,
+)
 from harken.audio.wav import DataOnly, WavLayout
 
 _RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 _LOSSY_FORMATS = ("MP3", "OGG")
 _MAX_TRAILING_CHUNK_BYTES = 1 << 16
+_TRIAL_SEEK_S = 3  # libsndfile makes a seek of up to 2 s by decoding
 # libsndfile shortens these files' lengths to what is there, and says so only in its log.
-_LOGGED_CUT = re.compile(r"(?im)^ *(SSND|data|Data Size) *: \d+ \(should be")
+_LOGGED_CUT = re.compile(r"(?im)^ *(SSND|data|Data Size) *: [1-9]\d* \(should be")
 
 
 class DamagedFlacError(Exception):
@@ -78,16 +84,32 @@ class SndfileDecoder:
         return _is_plain_mp3(self._path.absolute(), status.st_size, status.st_mtime_ns)
 
     def seek(self, sample: int) -> None:
-        self._position, is_there = sample, sample == self._position
-        if is_there or sample >= self.n_samples:
+        self._position, before = sample, self._position
+        if sample == before or sample >= self.n_samples:
             return
         self._end_quick_reading()
         preroll = min(sample, PREROLL_SAMPLES * (self.format in _LOSSY_FORMATS))
         try:
-            self._sound.seek(sample - preroll)
-            self._sound.read(preroll, "float32")
+            if self._seeks_exactly():
+                self._sound.seek(sample - preroll)
+                self._sound.read(preroll, "float32")
+            else:
+                self._decode_up_to(sample)
         except soundfile.LibsndfileError:
             self._is_damaged = True
+
+    def _seeks_exactly(self) -> bool:
+        if self.subtype == "VORBIS":
+            return _is_numbered_from_zero(*cache_key(self._path))
+        return self.format in COMPRESSED_FORMATS or self._sound.seekable()
+
+    def _decode_up_to(self, sample: int) -> None:
+        """From the start of the file. It is for codecs with no seeking, such as GSM."""
+        self._sound.close()
+        self._raw.seek(0)
+        self._sound = self._resources.enter_context(ForwardSoundFile(os.dup(self._raw.fileno())))
+        for start in range(0, sample, DECODED_SAMPLES):
+            self._sound.read(min(DECODED_SAMPLES, sample - start), "float32")
 
     def read(self, n_samples: int) -> Floats:
         # Asked for more than it has, the decoder of FLAC would skim whatever follows its end.
@@ -170,6 +192,21 @@ class SndfileDecoder:
         if self.format == "MP3":
             return is_short and mpeg.states_its_length(self._path)
         return is_short or bool(_LOGGED_CUT.search(self._sound.extra_info))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_numbered_from_zero(path: Path, *stamp: int) -> bool:
+    """False for Vorbis that was cut without being encoded again.
+
+    Its first samples have negative numbers. libsndfile plays them, but a seek does not count them.
+    """
+    with path.open("rb") as file, ForwardSoundFile(file) as sound:
+        start = min(_TRIAL_SEEK_S * sound.samplerate, sound.frames)
+        played = sound.read(start + sound.samplerate, "float32")[start:]
+    with path.open("rb") as file, ForwardSoundFile(file) as sound:
+        if len(played):
+            sound.seek(start)
+        return np.array_equal(played, sound.read(len(played), "float32"))
 
 
 @functools.lru_cache(maxsize=1024)
