@@ -87,3 +87,57 @@ def test_any_text_is_a_label_in_audacity_and_raven(tmp_path, label, header):
     (tmp_path / "a.txt").write_text(f'{header}0\t1\t{label}\n2\t3\t"x, y"\n4\t5\t{label}\n')
     events = read_annotations(tmp_path / "a.txt").events["a"]
     assert [event.label for event in events] == [label, "x, y", label]
+
+
+@pytest.mark.parametrize("label", ["call, start", "song;start;end", "recording"])
+def test_an_audacity_label_is_never_a_header(tmp_path, label):
+    write_sound(tmp_path / "a.wav")
+    (tmp_path / "a.txt").write_text(f"0.25\t0.5\t{label}\n1\t1.5\twren\n")
+    for data in (tmp_path, tmp_path / "a.txt"):
+        assert list(events_by_name(data).values()) == [[(0.25, 0.5, label), (1, 1.5, "wren")]]
+
+
+def long_grid(*intervals):
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", "xmin = 0", "xmax = 2"]
+    lines += ["tiers? <exists>", "size = 1", "item []:", "item [1]:", 'class = "IntervalTier"']
+    lines += ['name = "song"', "xmin = 0", "xmax = 2", f"intervals: size = {len(intervals)}"]
+    for number, (start, end, label) in enumerate(intervals, start=1):
+        lines += [f"intervals [{number}]:", f"xmin = {start}", f"xmax = {end}", f'text = "{label}"']
+    return " \n".join(lines)
+
+
+def test_a_long_text_grid_is_read_as_praat_reads_it(tmp_path):
+    grid = tmp_path / "a.TextGrid"
+    grid.write_text(long_grid((0, 5e-05, ""), (5e-05, 1, 'item [2] ""x""'), (1, 2, "3")))
+    assert read_annotations(grid).events["a"] == [Event(5e-05, 1, 'item [2] "x"'), Event(1, 2, "3")]
+    grid.write_text(long_grid((-0.5, 2, "wren")))
+    with pytest.raises(HarkenError, match=r"from -0\.5"):
+        read_annotations(grid)
+
+
+def test_a_text_grid_that_is_cut_at_any_line_is_refused(tmp_path):
+    for whole in (SHORT_GRID, long_grid((0, 1, "wren"), (1, 2, "tit"))):
+        lines = whole.splitlines()
+        for n_lines in range(1, len(lines)):
+            (grid := tmp_path / "a.TextGrid").write_text("\n".join(lines[:n_lines]))
+            with pytest.raises(HarkenError, match="not a whole TextGrid"):
+                read_annotations(grid)
+
+
+def test_raven_tables_that_were_pasted_together_lose_no_row(tmp_path):
+    (table := tmp_path / "all.txt").write_text(
+        "Selection\tBegin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tAnnotation\n"
+        "1\t0\t3\ta.wav\t0\twren\n1\t0\t3\ta.wav\t0\towl\n1\t0\t3\tb.wav\t0\ttit\n"
+    )
+    assert read_annotations(table).events == {
+        "a.wav": [Event(0, 3, "wren"), Event(0, 3, "owl")],
+        "b.wav": [Event(0, 3, "tit")],
+    }
+
+
+def test_a_recording_whose_table_has_no_ends_is_left_out_for_that_reason(tmp_path):
+    for seed, (name, title) in enumerate({"a": "Stop time", "b": "length"}.items()):
+        write_sound(tmp_path / f"{name}.wav", seed=seed)
+        (tmp_path / f"{name}.csv").write_text(f"Start time,{title},Species\n0.5,1,wren\n")
+    assert events_by_name(tmp_path) == {"a.wav": [(0.5, 1, "wren")]}
+    assert "b.csv: found no 'end_s' column" in load_dataset(tmp_path).problems[0]

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from harken_offline.datasets.records import Event, check_times
 # Each list of column names is in order of preference.
 FILE_COLUMNS = (
     *("file", "filename", "file name", "path", "filepath", "file path", "audio", "audio file"),
-    *("Begin Path", "Begin File", "recording"),
+    *("Begin Path", "Begin File", "recording", "sound.files", "Audiofilename", "wav", "wav file"),
 )
 LABEL_COLUMNS = (
     *("labels", "label", "Annotation", "Species", "class", "scientific_name", "Common Name"),
@@ -36,7 +37,7 @@ START_COLUMNS = (
 )
 END_COLUMNS = (
     *("end_s", "End Time (s)", "end_time", "end", "offset_s"),
-    *("offset", "endtime", "end_seconds", "stop_s"),
+    *("offset", "endtime", "end_seconds", "stop_s", "stop", "stop_time", "Stop Time (s)"),
 )
 LOW_COLUMNS = ("low_hz", "Low Freq (Hz)")
 HIGH_COLUMNS = ("high_hz", "High Freq (Hz)")
@@ -106,9 +107,15 @@ def is_annotation_text(path: Path, text: str) -> bool:
 
 
 def find_timed_table(path: Path, text: str) -> Table | None:
-    table = find_table(path, text, known_by=(*START_COLUMNS, IN_FILE))
-    # A row that begins with two numbers is no header, though its label be "start".
-    return None if table is None or sum(map(is_number, table.header[:2])) == 2 else table
+    return find_headed_table(path, text, known_by=(*START_COLUMNS, IN_FILE))
+
+
+def find_headed_table(path: Path, text: str, *, known_by: Collection[str]) -> Table | None:
+    """A row that begins with two numbers is no header, though its label be "call, start"."""
+    if (table := find_table(path, text, known_by=known_by)) is None:
+        return None
+    cells = [*re.split("[\t;]", table.header[0]), *table.header[1:]]
+    return None if sum(map(is_number, cells[:2])) == 2 else table
 
 
 def recording_name(annotation_path: Path) -> str:
@@ -145,7 +152,7 @@ def table_annotations(table: Table, *, label_column: str | None = None) -> Annot
     own_name = recording_name(table.path)
     events: dict[str, list[Event]] = {} if file is not None else {own_name: []}
     columns: dict[str, dict[str, str]] = {}
-    rows = _merge_views(table.rows, selection, channel, start)
+    rows = _merge_views(table.rows, selection, label, same=(file, channel, start, end))
     several_files = len({row[file] for row in rows}) > 1
     for row in rows:
         name = own_name if file is None else row[file]
@@ -188,14 +195,19 @@ def _keep_shared_cells(
 
 
 def _merge_views(
-    rows: list[TableRow], selection: int | None, channel: int | None, start: int | None
+    rows: list[TableRow], selection: int | None, label: int | None, *, same: Collection[int | None]
 ) -> list[TableRow]:
-    """Raven writes a selection once for each view, with some cells blank in each."""
+    """Raven writes a selection once for each view, with some cells blank in each.
+
+    Tables that were pasted together repeat their numbers, so the `same` columns must agree too.
+    """
     if selection is None:
         return rows
     merged: dict[tuple[str, ...], TableRow] = {}
     for row in rows:
-        key = (row[selection] or f"line {row.line}", row[channel], row[start])
+        key = (row[selection] or f"line {row.line}", *(row[column] for column in same))
+        if row[label] and merged.get(key, row)[label] not in ("", row[label]):
+            key += (row[label],)
         earlier = merged.get(key, row)
         width = max(len(row.cells), len(earlier.cells))
         merged[key] = TableRow(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harken.audio.scanning import scan_folder
 from harken.errors import HarkenError
-from harken.formats.delimited import find_table, read_table
+from harken.formats.delimited import read_table
 from harken.species import SoundClass
 from harken.text import read_text
 from harken_offline.datasets.events import (
@@ -13,6 +13,7 @@ from harken_offline.datasets.events import (
     FILE_COLUMNS,
     START_COLUMNS,
     Annotations,
+    find_headed_table,
     find_label_column,
     find_timed_table,
     is_annotation_text,
@@ -91,7 +92,7 @@ class Layout:
         text = read_text(path)
         timed = None if is_text_grid(text) else find_timed_table(path, text)
         is_other_format = is_text_grid(text) or (timed is not None and is_kaleidoscope(timed))
-        table = None if is_other_format else find_table(path, text, known_by=FILE_COLUMNS)
+        table = None if is_other_format else find_headed_table(path, text, known_by=FILE_COLUMNS)
         if table is None and not is_annotation_text(path, text):
             table = read_table(path, known_by=FILE_COLUMNS)
         is_timed = table is None or None not in map(table.column, (START_COLUMNS, END_COLUMNS))
@@ -146,12 +147,16 @@ class Layout:
         if table is not None and is_kaleidoscope(table):
             return True
         if table is not None and table.column(END_COLUMNS) is None:
+            if self._is_of_a_recording(path, folder):
+                raise HarkenError(f"{path}: found no 'end_s' column")
             return False
         is_labelled = table and (self.label_column or find_label_column(table, None) is not None)
         if table and is_labelled and table.column(["score", "confidence"]) is None:
             return True
-        is_of_a_recording = isinstance(self._find(recording_name(path), path, folder), Path)
-        return is_of_a_recording and is_annotation_text(path, text)
+        return self._is_of_a_recording(path, folder) and is_annotation_text(path, text)
+
+    def _is_of_a_recording(self, path: Path, folder: Path) -> bool:
+        return isinstance(self._find(recording_name(path), path, folder), Path)
 
     def _add_from_class_folder(self, audio: Path, relative: Path) -> None:
         """BirdNET's layout: commas part several labels, and `-label` says that it is absent."""
