@@ -16,9 +16,7 @@ import atheris
 
 from benchmarks.workloads import DATA
 
-with atheris.instrument_imports(include=["harken.audio", "guano"]):
-    import guano  # noqa: F401  (instrumented here, used by start_time)
-
+with atheris.instrument_imports(include=["harken.audio"]):
     from harken.audio.start_time import find_start_time
     from harken.audio.triggered import find_recorded_spans, is_triggered
     from harken.audio.wav import read_layout

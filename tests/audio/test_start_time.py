@@ -83,6 +83,7 @@ def test_real_recorders(shared_data, name, expected, source):
         ("2022-May-27, 19h07m34s.wav", "2022-05-27T19:07:34"),
         ("2022年5月27日 19時07分34秒.m4a", "2022-05-27T19:07:34"),
         ("2022 05 27 19 07 34.wav", "2022-05-27T19:07:34"),
+        ("STN101.202305010630.wav", "2023-05-01T06:30:00"),
         ("202205271907.wav", "2022-05-27T19:07:00"),
         ("PXL_20220527_190734123.mp4", "2022-05-27T19:07:34.123000+00:00"),
         ("2019_01_20190522_060000.wav", "2019-05-22T06:00:00"),
@@ -217,3 +218,22 @@ def test_metadata_wins_over_the_name_when_it_is_usable(metadata, expected):
 def test_an_hour_that_came_twice_is_not_guessed():
     found = find_start_time(Path("20241027_023000.wav"), chunks={})
     assert found.in_utc(time_zone("europe/paris")) == (None, "name+ambiguous")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (b"2023-05-01 06:30:00-4:00", "2023-05-01T10:30:00+00:00"),
+        (b"2023-05-01 06:30:00 +0200", "2023-05-01T04:30:00+00:00"),
+        (b"2023-05-01T06:30:00.2500000+02:00", "2023-05-01T04:30:00.250000+00:00"),
+        (b"2023-05-01T24:00:00Z", "2023-05-02T00:00:00+00:00"),
+        (b"20230501T063000Z", "2023-05-01T06:30:00+00:00"),
+        (b"2023-05-01T06:30:00-4", "2023-05-01T10:30:00+00:00"),
+        (b"2023/05/01 06:30:00", "2023-05-01T06:30:00"),
+        (b"2023-05-01", None),
+    ],
+)
+def test_a_time_in_metadata_may_be_spelt_in_any_way(text, expected):
+    for chunks in ({b"guan": b"Timestamp: " + text + b"\r\n"}, {b"wamd": wamd(text)}):
+        start = find_start_time(Path("a.wav"), chunks=chunks)
+        assert iso(start and start.time) == expected

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ _AUDIOMOTH_COMMENT = re.compile(
     r"Recorded at (?P<H>\d\d?):(?P<M>\d\d):(?P<S>\d\d)(?P<fraction>\.\d{1,6})? "
     rf"(?P<d>\d\d?)/(?P<m>\d\d?)/(?P<Y>\d{{4}})(?: \(UTC(?:{_OFFSET})?\))?"
 )
+_GUANO_TIMESTAMP = re.compile(rb"(?m)^ *Timestamp *:([ -~]{1,60})")
+_SHORT_OFFSET = re.compile(r"(?<=\d[+-])(?=\d(:\d\d)?$)")  # as in -4:00
 _FRONTIER_LABS_START = re.compile(rb"RecordingStart=([ -~]{1,40})")
 _SOUNDTRAP_LOG = re.compile(rb'SamplingStartTimeUTC="([^"]{1,40})"')
 
@@ -123,7 +125,7 @@ def _candidates(
         yield "frontier_labs", written_time(start[1].decode())
     # Editors write these two as well, with the time of saving, so they must agree with the name.
     bext = written_time(chunks.get(b"bext", b"")[_BEXT_DATE_AND_TIME].decode("latin-1"))
-    for source, time in (("date_tag", _iso_time(date)), ("bext", bext)):
+    for source, time in (("date_tag", _stated_time(date)), ("bext", bext)):
         if time and _fits_name(time, path.name):
             yield source, time
 
@@ -136,8 +138,8 @@ def _fits_name(time: datetime, name: str) -> bool:
 
 
 def time_in_name(name: str) -> datetime | None:
-    if match := SOUNDTRAP_NAME.search(name):
-        return written_time(f"20{match['time']}")
+    if (match := SOUNDTRAP_NAME.search(name)) and (time := written_time(f"20{match['time']}")):
+        return time
     if match := re.fullmatch(r"([0-9A-F]{8})\.(?:WAV|wav|flac)", name):
         time = datetime.fromtimestamp(int(match[1], 16), UTC)
         # Digits alone are likelier a serial number, unless the name is as AudioMoth wrote it.
@@ -146,31 +148,27 @@ def time_in_name(name: str) -> datetime | None:
     return written_time(name, default_zone=UTC if name.startswith(_UTC_PREFIXES) else None)
 
 
-def _iso_time(text: str) -> datetime | None:
-    """None for a date alone, which would pass for midnight."""
-    with suppress(ValueError):
-        return datetime.fromisoformat(text.strip()) if ":" in text else None
-    return None
+def _stated_time(text: str) -> datetime | None:
+    """From a field of metadata. None for a date alone, which would pass for midnight."""
+    if ":" in text:
+        with suppress(ValueError):
+            return datetime.fromisoformat(_SHORT_OFFSET.sub("0", text.strip()))
+    return written_time(text)
 
 
 def _guano(chunk: bytes) -> datetime | None:
-    import guano
-
-    # Only this line: the library gives up on a whole chunk for one bad line, and logs others.
-    line = re.search(rb"(?m)^Timestamp:[ -~]*", chunk)
-    with suppress(ValueError, OverflowError):
-        time = guano.parse_timestamp(line[0].decode().partition(":")[2].strip()) if line else None
-        return time and time.replace(tzinfo=time.tzinfo and timezone(time.utcoffset()))
-    return None
+    line = _GUANO_TIMESTAMP.search(chunk)
+    return _stated_time(line[1].decode()) if line else None
 
 
 def _wamd(chunk: bytes) -> datetime | None:
-    return _iso_time(next((t for kind, t in wamd_records(chunk) if kind == _WAMD_START_TIME), ""))
+    texts = (text for kind, text in wamd_records(chunk) if kind == _WAMD_START_TIME)
+    return _stated_time(next(texts, ""))
 
 
 def _soundtrap_log(path: Path) -> datetime | None:
     with suppress(OSError, ValueError), path.open("rb") as log:
         if match := _SOUNDTRAP_LOG.search(log.read(_MAX_LOG_BYTES)):
-            time = _iso_time(match[1].decode())
+            time = _stated_time(match[1].decode())
             return time and time.replace(tzinfo=UTC)
     return None
