@@ -22,6 +22,8 @@ from harken_offline.datasets.spelling import settle_spellings
         ("Delichon urbica", "Delichon urbicum"),
         ("Rana catesbeiana", "Lithobates catesbeianus"),
         ("Common Starling", "European Starling"),
+        ("Guiraca caerulea", "Passerina caerulea"),
+        ("Nutmeg Mannikin", "Scaly-breasted Munia"),
         ("Grey Heron", "Gray Heron"),
         ("Sand Martin", "Bank Swallow"),
     ],
@@ -64,3 +66,21 @@ def test_the_dashboard_knows_a_species_by_any_of_its_names(tmp_path):
     assert meant_by("Winter Wren") == "Winter Wren"
     with pytest.raises(HarkenError, match=r"Great Tit \(call\) or Great Tit \(song\)"):
         meant_by("Parus major")
+
+
+def test_a_line_may_give_both_names_if_they_agree():
+    classes = [
+        SoundClass(label="a", common_name="Great Tit", scientific_name="Parus major"),
+        SoundClass(label="b", common_name="Eurasian Blue Tit", scientific_name="Parus caeruleus"),
+    ]
+    for line in ("Blue Tit (Cyanistes caeruleus)", "Parus caeruleus - Eurasian Blue Tit"):
+        assert listed_indices(classes, [line], owner="") == [1]
+    for line in ("Great Tit (song)", "Great Tit (Parus caeruleus)", "Parus major Linnaeus, 1758"):
+        with pytest.raises(HarkenError, match="did you mean"):
+            listed_indices(classes, [line], owner="")
+
+
+def test_the_suggestion_for_a_short_name_is_its_usual_bearer():
+    classes = [SoundClass(label=name) for name in ("Black Sunbird", "Eurasian Blackbird")]
+    with pytest.raises(HarkenError, match="did you mean 'Eurasian Blackbird'"):
+        listed_indices(classes, ["Blackbird"], owner="")

@@ -73,6 +73,17 @@ _SYNONYMS = """
     Cyanocorax caeruleus, Cyanocorax coeruleus
     Icterus bullockii, Icterus bullockiorum
     Pica nuttalli, Pica nuttallii
+    Platalea ajaja, Ajaia ajaja
+    Porphyrio martinica, Porphyrula martinica
+    Tringa semipalmata, Catoptrophorus semipalmatus
+    Stercorarius skua, Catharacta skua
+    Patagioenas fasciata, Columba fasciata
+    Columbina inca, Scardafella inca
+    Selasphorus calliope, Stellula calliope
+    Psittacara holochlorus, Aratinga holochlora
+    Cercotrichas galactotes, Erythropygia galactotes
+    Oenanthe familiaris, Cercomela familiaris
+    Passerina caerulea, Guiraca caerulea
     Myotis daubentonii, Myotis daubentoni
     Eptesicus nilssonii, Eptesicus nilssoni
     Common Chiffchaff, Common Chifchaff, Chiffchaff
@@ -136,6 +147,9 @@ _SYNONYMS = """
     Rough-legged Hawk, Rough-legged Buzzard
     Spanish Eagle, Spanish Imperial Eagle
     White-winged Crossbill, Two-barred Crossbill
+    Blue-throated Mountain-gem, Blue-throated Hummingbird
+    Clay-colored Thrush, Clay-colored Robin, Clay-coloured Robin
+    Scaly-breasted Munia, Nutmeg Mannikin
     Killer Whale, Orca
 """
 # Species that have been split or lumped. Either name may stand for the other in a list.
@@ -153,6 +167,10 @@ _REDRAWN = """
     Northern Goshawk: Eurasian Goshawk
     Subalpine Warbler: Western Subalpine Warbler
     Winter Wren: Eurasian Wren
+    Whip-poor-will: Eastern Whip-poor-will
+    Magnificent Hummingbird: Rivoli's Hummingbird
+    Western Scrub-Jay: California Scrub-Jay
+    Marsh Hawk: Northern Harrier
     Lesser Redpoll: Redpoll
     Acanthis cabaret: Acanthis flammea
     Carduelis cabaret: Acanthis flammea

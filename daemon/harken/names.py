@@ -9,6 +9,7 @@ from unicodedata import normalize
 # as ? + * are not here: people use them to tell `song` from the doubtful `song?`.
 _IGNORED = r"""[\s_.,;:!/|'"`()\[\]\-\u2010-\u2015\u2018-\u201f\u02bb\u02bc]"""
 _NEAR_MISS_RATIO = 0.8
+_MIN_START_LETTERS = 8
 _BETWEEN_DIGITS = re.compile(rf"(?<=\d){_IGNORED}+(?=\d)")
 _ANYWHERE = re.compile(f"{_IGNORED}+")
 
@@ -23,7 +24,11 @@ def name_key(name: str) -> str:
 
 
 def near_keys(key: str, known: Collection[str], limit: int) -> list[str]:
-    """The `name_key`s that a key is a misspelling of, the nearest first, or else is the end of."""
+    """The `name_key`s that a key is a misspelling of, the nearest first.
+
+    Then come those that end with it, and those that it begins with, as a subspecies' name does.
+    """
     close = difflib.get_close_matches(key, known, n=limit, cutoff=_NEAR_MISS_RATIO)
     longer = [each for each in known if len(key) > 2 and each.endswith(key)]
-    return list(dict.fromkeys(close + longer))[:limit]
+    shorter = [each for each in known if len(each) >= _MIN_START_LETTERS and key.startswith(each)]
+    return list(dict.fromkeys(close + longer + shorter))[:limit]

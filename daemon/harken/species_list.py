@@ -14,6 +14,7 @@ from harken.text import read_text
 
 MAX_LIST_BYTES = 8 << 20
 _SHOWN_UNKNOWN = 5
+_TWO_NAMES = re.compile(r"([^(]+?)(?:\(| [-\u2013\u2014] )([^(]+)")
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +121,13 @@ def _indices_named(classes: Sequence[Named], names: Sequence[str]) -> dict[str, 
         present = keys & known.keys() or {current_key(key, known) for key in keys}
         return set().union(*(known.get(key, ()) for key in present))
 
-    return {name: indices(name_keys(name)) for name in names}
+    def indices_of_both(name: str) -> set[int]:
+        """As in `Great Tit (Parus major)`. They must agree, or else `(song)` would be ignored."""
+        if not (both := _TWO_NAMES.fullmatch(name)):
+            return set()
+        return indices({name_key(both[1])}) & indices({name_key(both[2])})
+
+    return {name: indices(name_keys(name)) or indices_of_both(name) for name in names}
 
 
 def _warn_of_unknown(indices: dict[str, set[int]], classes: Sequence[Named], owner: str) -> None:
@@ -140,7 +147,8 @@ def _examples(unknown: Sequence[str], classes: Sequence[Named]) -> str:
 
     def described(name: str) -> str:
         for key in sorted(name_keys(name), key=lambda key: (-len(key), key))[:_SHOWN_UNKNOWN]:
-            if near := near_keys(key, spellings, 1):
+            usual = current_key(f"common{key}", spellings)  # Europe's Robin, Wren and Blackbird
+            if near := [usual] if usual in spellings else near_keys(key, spellings, 1):
                 return f"{name} (did you mean {spellings[near[0]]!r}?)"
         return name
 

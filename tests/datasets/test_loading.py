@@ -193,3 +193,10 @@ def test_a_folders_table_is_found_in_any_letter_case(tmp_path):
     write_files(tmp_path, "site 1/a.wav", "site 2/b.wav")
     (tmp_path / "Labels.CSV").write_text("file,labels\nsite 1/a.wav,owl\nsite 2/b.wav,frog")
     assert load_dataset(tmp_path).labels == ["frog", "owl"]
+
+
+def test_class_folders_whose_names_are_not_utf8_stay_apart(tmp_path):
+    write_files(tmp_path, "a/1.wav", "b/2.wav")
+    (tmp_path / "a").rename(tmp_path / "m\udce9s")
+    (tmp_path / "b").rename(tmp_path / "m\udce8s")
+    assert load_dataset(tmp_path).labels == [r"m\xe8s", r"m\xe9s"]

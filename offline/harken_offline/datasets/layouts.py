@@ -1,5 +1,6 @@
 """The ways people lay out labelled audio: a table, class folders, or annotation files."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -161,7 +162,9 @@ class Layout:
     def _add_from_class_folder(self, audio: Path, relative: Path) -> None:
         """BirdNET's layout: commas part several labels, and `-label` says that it is absent."""
         recording = self.recordings.setdefault(audio, LabelledFile(audio, relative.as_posix()))
-        for label in (part.strip() for part in relative.parts[0].split(",")):
+        # Bytes that are not UTF-8 are spelt out, so that two such folders stay two classes.
+        folder_name = os.fsencode(relative.parts[0]).decode(errors="backslashreplace")
+        for label in (part.strip() for part in folder_name.split(",")):
             if label and not label.startswith("-"):
                 recording.labels.append(label)
                 scientific_name, _, common_name = label.partition("_")
