@@ -120,6 +120,8 @@ def test_bad_files_are_reported_and_the_rest_is_searched(example, tmp_path):
         ({"top": 10**6}, "at most"),
         ({"state": "state"}, "either"),
         ({"answers": [{"file": "a", "start_s": 0, "end_s": 1, "answer": "owl"}]}, "yes or no"),
+        ({"answers": [{"file": "a", "start_s": 0, "end_s": 1, "ok": "no"}]}, "no row has"),
+        ({"answers": [{"file": "a", "start_s": "x", "end_s": 1, "answer": "no"}]}, "each needs"),
     ],
 )
 def test_bad_options_name_their_cause(example, card, options, message):
@@ -170,3 +172,49 @@ def test_any_box_gives_hits_inside_the_file_or_a_message(card, rate_hz, start, l
     except harken.HarkenError:
         reject()  # so that the test fails if every box is refused
     assert all(0 <= each.start_s < each.end_s <= 3 and 0 <= each.score <= 1 for each in hits)
+
+
+def test_a_syllable_that_is_cut_close_finds_its_kind(shared_data):
+    folder = shared_data / "finch-gy6or6"
+    with (folder / "events.csv").open() as file:
+        events = list(csv.DictReader(file))
+    own, other = sorted({each["file"] for each in events})[:2]
+    (samples, rate_hz), n_right = soundfile.read(folder / own), 0
+    for label in "abcdefghjk":
+        first = next(each for each in events if (each["file"], each["label"]) == (own, label))
+        cut = samples[slice(*(round(float(first[at]) * rate_hz) for at in ("start_s", "end_s")))]
+        (hit,) = harken.search(cut, folder / other, rate_hz=rate_hz, top=1)
+        n_right += any(
+            float(each["start_s"]) < (hit.start_s + hit.end_s) / 2 < float(each["end_s"])
+            for each in events
+            if (each["file"], each["label"]) == (other, label)
+        )
+    assert n_right >= 8
+
+
+def test_the_answers_of_every_round_count(example, card, tmp_path):
+    (path,), options = card.iterdir(), []
+    for number, answers in enumerate([{3: "no", 20: "no"}, {90: "no", 20: "yes"}]):
+        lines = [f"{path},{at_s},{at_s + SWEEP_S},{word}" for at_s, word in answers.items()]
+        table = tmp_path / f"{number}.csv"
+        table.write_text("\n".join(["file,start_s,end_s,answer", *lines]))
+        options += ["--answers", table]
+    result = run_harken("search", example, "--in", card, "--format", "csv", *options)
+    found_s = [float(row["start_s"]) for row in csv.DictReader(io.StringIO(result.stdout))]
+    assert found_s[0] == pytest.approx(20, abs=0.1)
+    assert not any(abs(each - refused_s) < 0.1 for each in found_s for refused_s in (3, 90))
+
+
+def test_an_answer_stays_on_its_channel(example, tmp_path):
+    sides = [scene([2.0], length_s=8), scene([], [2.0], length_s=8, seed=1)]
+    soundfile.write(path := tmp_path / "stereo.wav", np.column_stack(sides), 22_050)
+    yes = {"File": path, "channel": 2.0, "start_s": "2", "end_s": "2.3", "Answer": "yes"}
+    (hit,) = harken.search(example, path, answers=[yes], top=1)
+    assert (hit.channel, hit.score) == (2, 1)
+
+
+def test_several_arrays_or_no_path_get_a_message(card):
+    with pytest.raises(harken.HarkenError, match="unequal lengths"):
+        harken.search([np.ones(900), np.ones(800)], card, rate_hz=8000)
+    with pytest.raises(harken.HarkenError, match="give paths"):
+        harken.search(None, card)

@@ -2,15 +2,21 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import harken
+from harken.archive.searching import searched_state
 from harken.audio.recording import Recording
 from harken.pipeline.analysis import Analyser
 from harken.pipeline.sketches import RECORD
 from harken.retrieval import stored
+from harken.retrieval.answers import HitAnswer
+from harken.retrieval.example import Limits, read_example
+from harken.retrieval.hits import Searched
+from harken.retrieval.query import SearchQuery
 from harken.store import sketches
 from harken.store.database import open_for_writing
 from harken.window_scores import WindowScores
@@ -35,6 +41,10 @@ def state(tmp_path):
 def execute(state, query):
     with closing(sqlite3.connect(state / "harken.sqlite")) as database, database:
         return database.execute(query).fetchall()
+
+
+def stored_search(example, state):
+    return searched_state(SearchQuery([read_example(example, Limits())], None), state, top=20)
 
 
 def test_sketches_lead_to_the_sounds_when_little_audio_is_read(example, state, monkeypatch):
@@ -122,3 +132,36 @@ def test_a_model_that_takes_waveforms_has_sketches_too(example, birdnet, tmp_pat
     harken.analyze(path, state=tmp_path / "state", model=birdnet)
     monkeypatch.setattr(stored, "_LEAST_READ_S", 20)
     assert starts_s(harken.search(example, state=tmp_path / "state", top=2)) == [4, 59.5]
+
+
+def test_hits_without_audio_follow_their_own_answers(example, state, tmp_path):
+    shutil.rmtree(tmp_path / "marsh")
+    first, second, third, fourth = harken.search(example, state=state, top=4)
+    answers = [first | {"answer": "no"}, third | {"answer": "yes"}]
+    hits = harken.search(example, state=state, top=3, answers=answers)
+    assert hits == [third | {"score": 1}, second, fourth]
+
+
+def test_an_answer_stays_with_its_live_source(example, state, tmp_path):
+    write_scene(tmp_path / "pond/a.wav", [3.0], length_s=10, seed=3)
+    harken.analyze(tmp_path / "pond", state=state)
+    with stored_search(example, state) as search:
+        describe = search.describe
+
+        def as_live(*place):
+            return Searched(replace(describe(*place).recording, file=None), 0)
+
+        search.describe = as_live
+        for source in ("marsh", "pond"):
+            assert search.answer([HitAnswer(None, 3, 3.3, source == "pond", 1, source)]) == 0
+        found = [each.source for each in search.hits(20) if abs(each.start_s - 3) < 0.1]
+    assert found == ["pond"]
+
+
+def test_the_example_is_known_in_a_store_from_any_folder(tmp_path, monkeypatch):
+    path = write_scene(tmp_path / "marsh/a.wav", [3.0, 9.0], length_s=12)
+    monkeypatch.chdir(tmp_path)
+    harken.analyze("marsh", state="state")
+    monkeypatch.chdir(path.parent)
+    with stored_search(path, tmp_path / "state") as search:
+        assert search.answer([search.ranker.query.examples[0].as_answer()]) == 0

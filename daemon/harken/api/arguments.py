@@ -50,7 +50,8 @@ def parse_options(
 
 def as_paths(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
     """One path or several. No shell is there to expand a `~`."""
-    several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    is_several = isinstance(paths, Iterable) and not isinstance(paths, str)
+    several: list[Any] = list(paths) if is_several else [paths]  # type: ignore[arg-type]
     if not several:
         raise HarkenError("no files or folders were given")
     if not all(isinstance(each, str | os.PathLike) for each in several):

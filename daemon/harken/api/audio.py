@@ -32,7 +32,10 @@ def array_recording(
     audio: Any, rate_hz: Any, start_time: datetime | str | None, config: Config
 ) -> tuple[Floats, Recording]:
     """The samples, shaped (samples, channels), as they would be read from a file."""
-    samples = np.asarray(audio)
+    try:
+        samples = np.asarray(audio)
+    except ValueError:
+        raise AudioError("expected one array of samples, not several of unequal lengths") from None
     if samples.dtype.kind in "OU":
         raise HarkenError("rate_hz is for an array of samples; a file has its own")
     if config.time_expansion:

@@ -1,6 +1,6 @@
 """`harken.search`: the command's own job, with rows in place of a file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from harken.config import Config
 from harken.errors import HarkenError
 from harken.formats.rows import Rows
 from harken.model.file import Model
-from harken.retrieval.answers import HitAnswer, meaning_of, read_answers
+from harken.retrieval.answers import HitAnswer, answers_in, read_answers
 from harken.retrieval.example import example_of
 from harken.retrieval.hits import HIT_COLUMNS
 
@@ -78,19 +78,7 @@ def _answers(given: Any) -> list[HitAnswer]:
         return []
     if isinstance(given, str) or hasattr(given, "__fspath__"):
         return read_answers(*as_paths(given))
-    rows: Iterable[Mapping[str, Any]] = (
-        given.to_dict("records") if hasattr(given, "to_dict") else given
-    )
     try:
-        return [
-            HitAnswer(
-                file if isinstance(file := row["file"], str) else None,
-                row["start_s"],
-                row["end_s"],
-                is_match,
-            )
-            for row in rows
-            if (is_match := meaning_of(row.get("answer"), where="answers")) is not None
-        ]
-    except (KeyError, AttributeError) as error:
+        return answers_in(given.to_dict("records") if hasattr(given, "to_dict") else given)
+    except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise HarkenError("answers: each needs file, start_s, end_s and answer") from error

@@ -46,7 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--state", type=Path, metavar="DIR", help="search what this store has heard")
     add("--top", type=positive_int, metavar="N", help=f"hits to give (default: {DEFAULT_TOP})")
-    add("--answers", type=Path, metavar="FILE", help="earlier hits, with yes or no under `answer`")
+    add(
+        "--answers",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="earlier hits, with yes or no under `answer`; may be repeated",
+    )
     add("--format", choices=HIT_FORMATS, help="default: by the output's name, or jsonl")
     add("-o", "--output", type=Path, metavar="FILE")
     add("--model", help="whose embedding to use (default: the store's, or birds)")
@@ -62,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     if format_name not in HIT_FORMATS:
         raise HarkenError(f"{output}: hits come only as {', '.join(HIT_FORMATS)}; give --format")
     examples = read_examples(paths, arguments)
-    answers = read_answers(arguments.answers) if arguments.answers else []
+    answers = [each for path in arguments.answers or () for each in read_answers(path)]
     search, hits = find(arguments, examples, answers, format_name=format_name)
     if not output:
         sys.stdout.buffer.write(hits_table(hits, format_name, search.durations_s))
@@ -108,7 +114,7 @@ def find(
     coverage = coverage_of(plan) if plan else None
     if output:
         check_not_audio(output)
-        inputs = [*arguments.examples, arguments.answers, arguments.sites]
+        inputs = [*arguments.examples, *(arguments.answers or ()), arguments.sites]
         check_replaceable(output, coverage, inputs=inputs)
     query = SearchQuery(examples, model.species, gets_answers=bool(answers))
     log.info("searching for %s", "; ".join(each.describe() for each in examples))

@@ -13,10 +13,12 @@ from harken.audio.recording import path_text
 from harken.audio.resample import finite_samples
 from harken.errors import HarkenError
 from harken.retrieval.answers import HitAnswer
+from harken.retrieval.background import noise_like_background
 from harken.retrieval.box import MAX_SOUND_S, Box, band_share, find_box
 
 MAX_SPAN_S = 600.0  # in which a sound is looked for
 _CONTEXT_S = 10.0
+_LEAST_BACKGROUND = 4.0  # times the sound's length; a closer cut gets stand-in background
 _MIN_SOUND_S = 0.001
 _MIN_CYCLES = 2.0  # a box's duration times its bandwidth
 _LEAST_BAND_SHARE = 0.04  # of its frequency
@@ -41,15 +43,29 @@ class Example(NamedTuple):
     offset_s: float = 0.0
     file: str | None = None
     has_given_band: bool = False  # or else harken found it
+    channel: int = 1
 
     def around(self, margin_s: float) -> "Example":
         """With at most this much audio on either side of the box."""
         box = self.box
         first = max(0, round((box.start_s - margin_s) * self.rate_hz))
         samples = self.samples[first : round((box.end_s + margin_s) * self.rate_hz)]
-        cut_s = first / self.rate_hz
-        box = box._replace(start_s=box.start_s - cut_s, end_s=box.end_s - cut_s)
-        return self._replace(samples=samples, box=box, offset_s=self.offset_s + cut_s)
+        return self._with_samples(samples, first)
+
+    def with_background(self) -> "Example":
+        """With noise on either side, if it has too little of its own to show the noise floor."""
+        background_s = len(self.samples) / self.rate_hz - self.box.duration_s
+        if background_s >= min(_LEAST_BACKGROUND * self.box.duration_s, _CONTEXT_S):
+            return self
+        n_added = 2 * len(self.samples)
+        before, after = np.split(noise_like_background(self.samples, 2 * n_added), 2)
+        return self._with_samples(np.concatenate([before, self.samples, after]), -n_added)
+
+    def _with_samples(self, samples: Floats, first: int) -> "Example":
+        """`first` is where they start among the present ones."""
+        box, shift_s = self.box, first / self.rate_hz
+        box = box._replace(start_s=box.start_s - shift_s, end_s=box.end_s - shift_s)
+        return self._replace(samples=samples, box=box, offset_s=self.offset_s + shift_s)
 
     def band_share(self, within_hz: tuple[float, float]) -> float:
         return band_share(self.samples, self.rate_hz, self.box, within_hz=within_hz)
@@ -57,7 +73,7 @@ class Example(NamedTuple):
     def as_answer(self) -> HitAnswer | None:
         """If its file is among those searched, the example itself is a certain hit."""
         start_s, end_s = (self.offset_s + each for each in self.box[:2])
-        return HitAnswer(self.file, start_s, end_s, is_match=True) if self.file else None
+        return HitAnswer(self.file, start_s, end_s, True, self.channel) if self.file else None
 
     def describe(self) -> str:
         start_s, end_s, low_hz, high_hz = self.box
@@ -96,8 +112,8 @@ def example_of(
         raise HarkenError(f"{name}: holds under {_MIN_SOUND_S:g} s from the start to the end")
     channels = [finite_samples(np.ascontiguousarray(each)) for each in samples.T]
     span = slice(round(start_s * rate_hz), round(end_s * rate_hz) + 1)
-    mono = max(channels, key=lambda each: each[span].std())
-    mono = channels[limits.channel - 1] if limits.channel else mono
+    channel = limits.channel or 1 + int(np.argmax([each[span].std() for each in channels]))
+    mono = channels[channel - 1]
     is_exact = None not in limits[:2] and end_s - start_s <= MAX_SOUND_S
     band_hz = (limits.low_hz, limits.high_hz and min(limits.high_hz, rate_hz / 2))
     box = find_box(mono, rate_hz, span_s=(start_s, end_s), band_hz=band_hz, is_span_exact=is_exact)
@@ -110,7 +126,8 @@ def example_of(
     if (missing_hz := least_hz - (box.high_hz - box.low_hz)) > 0:
         low_hz = max(0.0, box.low_hz - missing_hz / 2)
         box = box._replace(low_hz=low_hz, high_hz=min(box.high_hz + missing_hz / 2, rate_hz / 2))
-    return Example(mono, rate_hz, box, offset_s, has_given_band=any(band_hz)).around(_CONTEXT_S)
+    example = Example(mono, rate_hz, box, offset_s, has_given_band=any(band_hz), channel=channel)
+    return example.around(_CONTEXT_S)
 
 
 def _check(limits: Limits, *, name: str) -> None:

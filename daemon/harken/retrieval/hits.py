@@ -5,18 +5,20 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from harken.audio.recording import Recording
+from harken.audio.recording import Recording, path_text
 from harken.errors import HarkenError
 from harken.retrieval.answers import HitAnswer
 from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 
 DEFAULT_TOP, MAX_TOP = 50, 20_000
 _LEAST_POOL = 3000
+_ROUNDING_S = 0.02  # by which a spreadsheet may have changed a hit's times
 
 
 class Hit(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,8 +40,11 @@ HIT_COLUMNS = Hit.__struct_fields__
 
 
 class Searched(NamedTuple):
+    """`path` is where the file is now; a store's `recording.file` is what it was called then."""
+
     recording: Recording
     duration_s: float
+    path: Path | None = None
 
 
 def pool_size(top: int) -> int:
@@ -53,7 +58,8 @@ def pool_size(top: int) -> int:
 class Search:
     """A finished scan. `describe` takes a candidate's source and a time in it.
 
-    `unheard` are hits whose audio is gone. They come from sketches alone, and ignore answers.
+    `unheard` are hits whose audio is gone. They come from sketches alone, so an answer to one
+    moves no other hit.
     """
 
     ranker: Ranker
@@ -61,11 +67,15 @@ class Search:
     problems: list[str] = field(default_factory=list)
     unheard: list[Hit] = field(default_factory=list)
     answers: dict[int, bool] = field(default_factory=dict)  # by candidate
+    unheard_answers: dict[int, bool] = field(default_factory=dict)  # by place in `unheard`
     durations_s: dict[str | None, float] = field(default_factory=dict)  # of the hits' files
 
     def hits(self, top: int) -> list[Hit]:
         best = itertools.islice(self.ranker.best(self.answers), top)
-        hits = [self.hit(row, score) for row, score in best] + self.unheard
+        hits = [self.hit(row, score) for row, score in best]
+        for index, hit in enumerate(self.unheard):
+            if (is_match := self.unheard_answers.get(index)) is not False:
+                hits.append(msgspec.structs.replace(hit, score=1.0) if is_match else hit)
         return sorted(hits, key=lambda each: -each.score)[:top]
 
     def hit(self, row: int, score: float) -> Hit:
@@ -75,7 +85,7 @@ class Search:
         return self.hit_at(*place, (centre_s - half_s, centre_s + half_s), score)
 
     def hit_at(self, source: int, channel: int, span_s: tuple[float, float], score: float) -> Hit:
-        recording, duration_s = self.describe(source, span_s[0])
+        recording, duration_s, _ = self.describe(source, span_s[0])
         self.durations_s[recording.file] = duration_s
         start_s, (low_hz, high_hz) = round(max(0, span_s[0]), 4), self.ranker.query.band_hz
         return Hit(
@@ -92,25 +102,53 @@ class Search:
         )
 
     def answer(self, answers: Iterable[HitAnswer]) -> int:
-        """Attach each answer to the best candidate in its span. Returns how many fit none."""
+        """Attach each answer to its hit; a later one replaces an earlier.
+
+        Returns how many fit no hit.
+        """
         candidates, n_unplaced = self.ranker.candidates, 0
         sources: dict[str | None, list[int]] = {}
         for source in np.unique(candidates.source).tolist():
-            sources.setdefault(_real_path(self.describe(source, 0).recording.file), []).append(
-                source
-            )
-        correlations = self.ranker.query.correlations(candidates)
-        for file, start_s, end_s, answer in answers:
-            is_inside = (start_s <= candidates.centre_s) & (candidates.centre_s <= end_s)
-            rows = np.flatnonzero(
-                is_inside & np.isin(candidates.source, sources.get(_real_path(file), []))
-            )
-            if len(rows):
-                self.answers[int(rows[correlations[rows].argmax()])] = answer
-            n_unplaced += not len(rows)
+            recording, _, path = self.describe(source, 0)
+            for name in {_name(recording), _real_path(path_text(path) if path else None)} - {None}:
+                sources.setdefault(name, []).append(source)
+            if not recording.file:  # for an answer that does not name its live source
+                sources.setdefault(None, []).append(source)
+        for answer in answers:
+            # Hits without audio come first, since a reused card gives their names to other files.
+            if (index := self._unheard_index(answer)) is not None:
+                self.unheard_answers[index] = answer.is_match
+            elif (row := self._nearest_row(answer, sources.get(_name(answer), []))) is not None:
+                self.answers[row] = answer.is_match
+            else:
+                n_unplaced += 1
             if len(self.answers) > MAX_ANSWERS:
                 raise HarkenError(f"a search takes at most {MAX_ANSWERS} answers")
         return n_unplaced
+
+    def _nearest_row(self, answer: HitAnswer, sources: list[int]) -> int | None:
+        """The candidate nearest the middle of the answer's span, on its channel if one is there."""
+        candidates = self.ranker.candidates
+        gaps_s = np.abs(candidates.centre_s - (answer.start_s + answer.end_s) / 2)
+        is_inside = gaps_s <= (answer.end_s - answer.start_s) / 2
+        rows = np.flatnonzero(is_inside & np.isin(candidates.source, sources)).tolist()
+        return min(
+            rows,
+            key=lambda row: (candidates.channel[row] != answer.channel, gaps_s[row]),
+            default=None,
+        )
+
+    def _unheard_index(self, answer: HitAnswer) -> int | None:
+        for index, hit in enumerate(self.unheard):
+            gap_s = abs(hit.start_s - answer.start_s) + abs(hit.end_s - answer.end_s)
+            if gap_s < _ROUNDING_S and _name(answer) in (_name(hit), hit.file):
+                return index
+        return None
+
+
+def _name(place: HitAnswer | Hit | Recording) -> str | None:
+    """What tells its audio from others': the real path of its file, or else its live source."""
+    return _real_path(place.file) or (place.source and place.source.removeprefix("'"))
 
 
 def _real_path(file: str | None) -> str | None:

@@ -61,7 +61,7 @@ class SearchQuery:
         self.patches = np.array(
             [
                 pattern.patch_at(pattern.spectrogram(each.samples, each.rate_hz), each.box.centre_s)
-                for each in examples
+                for each in map(Example.with_background, examples)
             ]
         )
         embedder = species.base if species and self._is_heard_by(species.base) else None

@@ -14,7 +14,7 @@ from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
 from harken.retrieval.pool import Pool
 from harken.retrieval.query import SearchQuery
-from harken.retrieval.ranking import Ranker
+from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 from harken.store.database import Database
 from harken.store.sketches import read_sketches, stored_spaces, unsketched_recordings
 from harken.store.sounds import ClipFinder
@@ -74,10 +74,13 @@ def search_store(query: SearchQuery, database: Database, sounds: ClipFinder, *, 
         problems.append("recordings whose model does not listen in the example's band are left out")
 
     def describe(recording: int, time_s: float) -> Searched:
-        return Searched(sounds.recording_at(recording, time_s), sounds.duration_s(recording))
+        facts = sounds.recording_at(recording, time_s)
+        return Searched(facts, sounds.duration_s(recording), sounds.original(recording))
 
     search = Search(Ranker(query, pool.kept()), describe, problems)
-    for score, recording, channel, *span_s in _apart(unheard, 2 * query.context_s, most=top):
+    # Where the codes count, each window's takes in its neighbours' sound too.
+    reach_s = 2 * (query.context_s if query.trust else query.pattern.duration_s)
+    for score, recording, channel, *span_s in _apart(unheard, reach_s, most=top + MAX_ANSWERS):
         score = round(_UNHEARD_SCALE * max(0.0, score), 4)
         search.unheard.append(search.hit_at(recording, channel, (span_s[0], span_s[1]), score))
     return search
@@ -150,7 +153,7 @@ def _profiles(query: SearchQuery, space: SketchSpace) -> Iterator[Floats]:
     """Each example's peaks, as they would be with nothing else outside its band."""
     settings, centres_hz = space.front_end, space.centres_hz()
     spacing_hz: Doubles = np.gradient(centres_hz)
-    for samples, rate_hz, box, *_ in query.examples:
+    for samples, rate_hz, box, *_ in (each.with_background() for each in query.examples):
         frames = signal_frames(samples, settings, rate_hz=rate_hz)
         floor = np.quantile(frames.log_bands, settings.floor_quantile, axis=0)
         levels = frames.log_bands - floor.astype(np.float32)
