@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 from harken.audio.files import AudioFile, read_audio, read_span
-from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, JOINED, PARTS_SKIPPED
+from harken.audio.flaws import AUDIO_LOST, CUT_SHORT, JOINED, NEVER_COMPLETED, PARTS_SKIPPED
 from harken.audio.scanning import find_audio
 from harken.errors import AudioError
 from harken.store.database import reading
@@ -204,3 +204,36 @@ def test_a_scan_finds_the_rarer_formats_too(tmp_path):
     ffmpeg("-f", "lavfi", "-i", "sine=d=1:r=48000", *outputs)
     (tmp_path / "go.mod").write_text("module words")
     assert [path.name for path in find_audio([tmp_path])] == list(formats)
+
+
+@pytest.mark.parametrize("codec", ["pcm_mulaw", "adpcm_ima_wav", "g726"])
+def test_a_compressed_wav_whose_header_says_too_little_is_read_whole(tmp_path, codec):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=3:r=8000", "-c:a", codec, path := tmp_path / "a.wav")
+    header, _, rest = path.read_bytes().partition(b"data")
+    content = header + b"data" + (2048).to_bytes(4, "little") + rest[4:]
+    assert read(tmp_path, content) == (pytest.approx(3, abs=0.3), [NEVER_COMPLETED])
+
+
+def with_a_long_hole(path, *options):
+    """Twenty seconds of noise, with 100 kB of zeros as a failing card leaves them."""
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=20:r=48000:seed=1", *options, path)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3 : len(content) // 3 + 100_000] = bytes(100_000)
+    return content
+
+
+@pytest.mark.parametrize("codec", ["libopus -b:a 128k", "libvorbis -q:a 8", "flac"])
+def test_ogg_is_read_on_after_a_long_hole(tmp_path, codec):
+    content = with_a_long_hole(tmp_path / "a.ogg", "-c:a", *codec.split())
+    assert read(tmp_path, content) == (pytest.approx(20, abs=0.1), [AUDIO_LOST])
+    (path := tmp_path / "a|b.ogg").write_bytes(content)  # which ffmpeg would take for two files
+    with pytest.raises(AudioError, match="damaged or cut"):
+        read_audio(path)
+
+
+def test_a_long_hole_is_named_in_wavpack_and_avi(tmp_path):
+    with pytest.raises(AudioError, match="damaged or cut"):
+        read(tmp_path, with_a_long_hole(tmp_path / "a.wv"))
+    video = tmp_path / "a.avi"
+    assert read(tmp_path, with_a_long_hole(video, "-c:a", "pcm_s16le"))[1] == [CUT_SHORT]
+    assert read(tmp_path, video.read_bytes()) == (20, [])

@@ -16,6 +16,7 @@ from harken.audio.decoder import Decoder
 from harken.audio.ffmpeg import FFMPEG_ADVICE, FfmpegDecoder, has_ffmpeg
 from harken.audio.file_bytes import cache_key
 from harken.audio.flac import flac_pieces, is_numbered_in_order
+from harken.audio.flaws import NEVER_COMPLETED
 from harken.audio.joined_wav import wav_pieces
 from harken.audio.mpeg import mpeg_pieces
 from harken.audio.ogg import ogg_pieces
@@ -34,9 +35,12 @@ def open_decoder(path: Path, layout: WavLayout | None) -> Decoder:
         with open_piece(path, found.pieces[0]) as first:
             beginning = Format(first.samplerate, first.channels, first.comment, first.date)
         return PieceDecoder(path, found, beginning=beginning)
+    is_undercounted = bool(layout and layout.present_bytes > layout.declared_bytes)
     with suppress(soundfile.LibsndfileError, TypeError), ExitStack() as unused:
         plain = unused.enter_context(closing(SndfileDecoder(path, layout)))
-        if (decoder := _with_libsndfile(path, plain)) is plain:
+        # libsndfile can read on past the size in the header only if the samples are not compressed.
+        is_for_ffmpeg = is_undercounted and NEVER_COMPLETED not in plain.notes and has_ffmpeg()
+        if (decoder := None if is_for_ffmpeg else _with_libsndfile(path, plain)) is plain:
             unused.pop_all()
         if decoder:
             return decoder
@@ -44,7 +48,9 @@ def open_decoder(path: Path, layout: WavLayout | None) -> Decoder:
         raise AudioError(
             f"{path}: not audio, or damaged or in a format for which you must {FFMPEG_ADVICE}"
         )
-    return FfmpegDecoder(path, find_frames=lambda: _pieces(mpeg_pieces, path).pieces)
+    return FfmpegDecoder(
+        path, find_frames=lambda: _pieces(mpeg_pieces, path).pieces, is_undercounted=is_undercounted
+    )
 
 
 def open_damaged_flac(path: Path, failed: Decoder) -> Decoder:

@@ -11,8 +11,9 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from fractions import Fraction
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +24,13 @@ from harken.audio.flaws import (
     AUDIO_LOST,
     CUT_SHORT,
     DAMAGED_AT,
+    NEVER_COMPLETED,
     OTHER_TRACKS,
     PARTS_SKIPPED,
     UNKNOWN_LENGTH,
 )
 from harken.audio.joined_containers import container_end, has_more_after, is_joined
+from harken.audio.ogg import ogg_runs
 from harken.audio.pieces import Piece
 from harken.errors import AudioError
 
@@ -36,9 +39,10 @@ FFMPEG_ADVICE = (
     "on Windows, winget install ffmpeg)"
 )
 # A file may be a playlist, and must not make ffmpeg open the addresses in it.
-_INPUT_OPTIONS = ("-v", "repeat+error", "-protocol_whitelist", "file", "-probesize", "64M")
+_FILE_ONLY = ("-protocol_whitelist", "file")
+_INPUT_OPTIONS = ("-v", "repeat+error", "-probesize", "64M")
 _PROBED = (
-    "stream=sample_rate,channels,start_time,duration,nb_frames,codec_name"
+    "stream=sample_rate,channels,start_time,duration,nb_frames,time_base,codec_name"
     ":format=format_name,start_time:format_tags"
 )
 _PROBE_TIMEOUT_S = 120
@@ -51,6 +55,9 @@ _MAX_COPY_BYTES = 1 << 31
 # A decoder finds a frame or two of "audio" in any long run of random bytes.
 _MIN_SALVAGED_S = 1.0
 _MAX_SHORTFALL_S = 0.5
+# These state their exact length, and ffmpeg stops at a hole in them without a word.
+_LOSSLESS_CONTAINERS = ("wv", "ape", "tta", "tak")
+_MAX_OGG_RUNS = 50  # so that the command stays short
 _SKIPPED_SAMPLES = 1 << 16  # at a time
 # ffmpeg's complaint about time stamps that go back, which loses no audio.
 _HARMLESS = re.compile(rb"monotonic")
@@ -61,7 +68,7 @@ class _Track(NamedTuple):
     channels: int
     container: str
     has_others: bool
-    indexed_s: float  # its length by an MP4's index; other containers only estimate theirs
+    indexed_s: float  # its length by the file's index or header; 0 where ffprobe only estimates it
     has_even_frames: bool  # so that a time stamp tells a sample's number
     delay_s: float  # by which a video's sound starts after its picture
     tags: dict[str, str]
@@ -76,8 +83,13 @@ class FfmpegDecoder:
 
     n_samples = UNKNOWN_LENGTH
 
-    def __init__(self, path: Path, *, find_frames: Callable[[], Sequence[Piece]]) -> None:
-        """`find_frames` is called for bare MPEG audio, which has no time stamps."""
+    def __init__(
+        self, path: Path, *, find_frames: Callable[[], Sequence[Piece]], is_undercounted: bool
+    ) -> None:
+        """`find_frames` is called for bare MPEG audio, which has no time stamps.
+
+        `is_undercounted` is for a WAV file that holds more audio than its header says.
+        """
         self._path = path
         self._identity = cache_key(path)
         self._track = track = _probe(path, *self._identity)
@@ -85,7 +97,12 @@ class FfmpegDecoder:
         self._copy: _DecodedCopy | None = None
         self.rate_hz, self.channels = track.rate_hz, track.channels
         self.comment, self.date = track.tags.get("comment", ""), track.tags.get("date", "")
-        self.notes = [OTHER_TRACKS] * track.has_others
+        self.notes = [OTHER_TRACKS] * track.has_others + [NEVER_COMPLETED] * is_undercounted
+        runs = ogg_runs(*self._identity) if track.container == "ogg" else ()
+        bridged = _across_holes(path, runs)
+        self._stops_at_hole = len(runs) > 1 and not bridged
+        length = ("-ignore_length", "1") if is_undercounted else ()
+        self._input = bridged or (*_FILE_ONLY, *length, "-i", _url(path))
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
         self._resources = ExitStack()
         self._position = 0
@@ -134,11 +151,14 @@ class FfmpegDecoder:
         self._gaps.read_log(log.read())
         has_skipped = not all(map(_HARMLESS.search, self._gaps.complaints))
         heard_s = self._position / self.rate_hz
+        is_short = heard_s < self._track.indexed_s - _MAX_SHORTFALL_S
+        has_failed |= self._stops_at_hole
+        has_failed |= is_short and self._track.container in _LOSSLESS_CONTAINERS
         if has_failed or (has_skipped and heard_s < _MIN_SALVAGED_S):
             return DAMAGED_AT
         if is_joined(self._path, self._track.container):
             return "only {time} could be read, since another file follows inside it; split it there"
-        if heard_s < self._track.indexed_s - _MAX_SHORTFALL_S:
+        if is_short:
             self.notes.append(CUT_SHORT)
         elif (has_skipped and not self._gaps.spans) or self._has_unread_bytes():
             self.notes.append(PARTS_SKIPPED)
@@ -187,7 +207,7 @@ class FfmpegDecoder:
         jump = ("-ss", f"{start_s + self._track.delay_s:.6f}") if start_s else ()
         return [
             *("ffmpeg", "-nostdin", *_INPUT_OPTIONS, *jump),
-            *("-dts_delta_threshold", str(MAX_STREAM_GAP_S), "-i", _url(self._path)),
+            *("-dts_delta_threshold", str(MAX_STREAM_GAP_S), *self._input),
             *("-map", "0:a:0", "-af", gap_filter(has_jumped=start_s > 0), "-ar", str(self.rate_hz)),
             *("-ac", str(self.channels), "-f", "f32le", "-flush_packets", "0"),
         ]
@@ -263,14 +283,29 @@ def _url(path: Path) -> str:
     return f"file:{os.fspath(path)}"
 
 
+def _across_holes(path: Path, runs: Sequence[range]) -> tuple[str, ...]:
+    """Options that show ffmpeg an Ogg file without its long holes, if it has some and they can."""
+    if not 1 < len(runs) <= _MAX_OGG_RUNS or "|" in _url(path):
+        return ()
+    parts = "|".join(f"subfile,,start,{run.start},end,{run.stop},,:{_url(path)}" for run in runs)
+    return ("-protocol_whitelist", "file,concat,subfile", "-f", "ogg", "-i", f"concat:{parts}")
+
+
+def _indexed_s(stream: dict[str, Any], container: str) -> float:
+    if container == "avi":
+        return float(int(stream.get("nb_frames", 0)) * Fraction(stream["time_base"]))
+    is_stated = "mp4" in container or container in _LOSSLESS_CONTAINERS
+    return float(stream.get("duration", 0)) if is_stated else 0
+
+
 @functools.lru_cache(maxsize=1024)
 def _probe(path: Path, *identity: object) -> _Track:
     """Ask ffprobe for a file's first sound track. `identity` is its `cache_key`."""
-    command = ["ffprobe", *_INPUT_OPTIONS, "-select_streams", "a", "-show_entries", _PROBED]
+    command = ["ffprobe", *_INPUT_OPTIONS, *_FILE_ONLY, "-select_streams", "a"]
     found = {}
     with suppress(subprocess.SubprocessError):
         output = subprocess.check_output(
-            [*command, "-of", "json", _url(path)],
+            [*command, "-show_entries", _PROBED, "-of", "json", _url(path)],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             timeout=_PROBE_TIMEOUT_S,
@@ -282,16 +317,17 @@ def _probe(path: Path, *identity: object) -> _Track:
     rate_hz, channels = int(stream.get("sample_rate", 0)), stream.get("channels", 0)
     if not (rate_hz and channels):
         raise AudioError(f"{path}: not audio, or too damaged to read")
-    indexed_s = float(stream.get("duration", 0)) if "mp4" in found["format"]["format_name"] else 0
+    container = found["format"]["format_name"]
+    indexed_s = _indexed_s(stream, container)
     spare_samples = int(stream.get("nb_frames", 0)) * _AAC_FRAME_SAMPLES - indexed_s * rate_hz
-    is_indexed_aac = indexed_s > 0 and stream.get("codec_name") == "aac"
+    is_indexed_aac = "mp4" in container and indexed_s > 0 and stream.get("codec_name") == "aac"
     sound_start_s, file_start_s = (
         float(each.get("start_time", 0)) for each in (stream, found["format"])
     )
     return _Track(
         rate_hz,
         channels,
-        container=found["format"]["format_name"],
+        container=container,
         has_others=len(found["streams"]) > 1,
         indexed_s=indexed_s,
         has_even_frames=is_indexed_aac and -1 < spare_samples < _MAX_AAC_PADDING_SAMPLES,

@@ -1,5 +1,6 @@
 """Check the pages of an Ogg file (RFC 3533), and find the files that were joined in it."""
 
+import functools
 import re
 import struct
 import zlib
@@ -16,6 +17,7 @@ _PAGE_OPENING = re.compile(b"OggS")
 _PAGE = struct.Struct("<5xB8xII4sB")  # flags, stream, page number, checksum, number of segments
 _CHECKSUM = slice(22, 26)
 _FIRST_PAGE, _LAST_PAGE = 2, 4
+_MAX_SHORT_HOLE_BYTES = 1 << 15  # ffmpeg takes 64 KiB without a page for the end of the file
 _MIRRORED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -47,6 +49,17 @@ def ogg_pieces(path: Path) -> Pieces:
     is_cut = not all(pages[-1].flags & _LAST_PAGE for pages in links)
     notes = {JOINED: len(links) > 1, CUT_SHORT: is_cut, PARTS_SKIPPED: has_more}
     return Pieces(pieces, [note for note, applies in notes.items() if applies])
+
+
+@functools.lru_cache(maxsize=64)
+def ogg_runs(path: Path, *stamp: int) -> tuple[range, ...]:
+    """The bytes on either side of each long hole. `stamp` is as in `file_bytes.cache_key`."""
+    runs: list[range] = []
+    with FileBytes(path) as content:
+        for page in _whole_pages(content):
+            continues = runs and page.first_byte - runs[-1].stop <= _MAX_SHORT_HOLE_BYTES
+            runs.append(range(runs.pop().start if continues else page.first_byte, page.stop_byte))
+    return tuple(runs)
 
 
 def _is_unbroken(pages: list[_Page]) -> bool:

@@ -23,7 +23,7 @@ from harken.audio.pieces import (
 )
 from harken.audio.wav import DataOnly, WavLayout
 
-_RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+_RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 _LOSSY_FORMATS = ("MP3", "OGG")
 _MAX_TRAILING_CHUNK_BYTES = 1 << 16
 _TRIAL_SEEK_S = 3  # libsndfile makes a seek of up to 2 s by decoding
