@@ -109,3 +109,12 @@ def test_kills_change_nothing_in_the_store(watch, chorus, tmp_path):
     assert n_inside_a_file
     assert content(exported(tmp_path / "killed")) == content(exported(tmp_path / "calm")) != []
     assert heard_s(tmp_path / "killed") == heard_s(tmp_path / "calm")
+
+
+def test_a_bad_file_whose_name_is_not_utf8_is_reported_like_any_other(watch, tmp_path):
+    (tmp_path / "in" / os.fsdecode(b"m\xe9sange.wav")).write_bytes(b"not audio")
+    daemon = watch()
+    daemon.wait_for_source("no_signal")
+    problems = [status["sources"][0].get("problem") or "" for status in daemon.messages("status")]
+    assert any("m\ufffdsange.wav" in problem for problem in problems)
+    assert daemon.stop() == 0
