@@ -237,3 +237,11 @@ def test_a_long_hole_is_named_in_wavpack_and_avi(tmp_path):
     video = tmp_path / "a.avi"
     assert read(tmp_path, with_a_long_hole(video, "-c:a", "pcm_s16le"))[1] == [CUT_SHORT]
     assert read(tmp_path, video.read_bytes()) == (20, [])
+
+
+def test_ogg_is_read_after_long_padding_or_an_early_hole(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=20:seed=1", "-b:a", "128k", tmp_path / "a.opus")
+    content, zeros = (tmp_path / "a.opus").read_bytes(), bytes(100_000)
+    assert read(tmp_path, zeros + content) == (20, [])
+    heard_s, notes = read(tmp_path, content[:5000] + zeros + content[105_000:])
+    assert 11 < heard_s < 15 and notes == [PARTS_SKIPPED]  # no stamp precedes the hole

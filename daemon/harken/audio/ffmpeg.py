@@ -92,17 +92,17 @@ class FfmpegDecoder:
         """
         self._path = path
         self._identity = cache_key(path)
-        self._track = track = _probe(path, *self._identity)
+        track, options = _find_track(path, self._identity)
+        self._track = track
         self._sample_bytes = 4 * track.channels
         self._copy: _DecodedCopy | None = None
         self.rate_hz, self.channels = track.rate_hz, track.channels
         self.comment, self.date = track.tags.get("comment", ""), track.tags.get("date", "")
         self.notes = [OTHER_TRACKS] * track.has_others + [NEVER_COMPLETED] * is_undercounted
         runs = ogg_runs(*self._identity) if track.container == "ogg" else ()
-        bridged = _across_holes(path, runs)
-        self._stops_at_hole = len(runs) > 1 and not bridged
-        length = ("-ignore_length", "1") if is_undercounted else ()
-        self._input = bridged or (*_FILE_ONLY, *length, "-i", _url(path))
+        self._has_holes = len(runs) > 1
+        self._stops_at_hole = self._has_holes and not _across_holes(path, runs)
+        self._input = ("-ignore_length", "1", *options) if is_undercounted else options
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
         self._resources = ExitStack()
         self._position = 0
@@ -149,7 +149,7 @@ class FfmpegDecoder:
         process, log = self._child
         has_failed = process.wait() != 0
         self._gaps.read_log(log.read())
-        has_skipped = not all(map(_HARMLESS.search, self._gaps.complaints))
+        has_skipped = self._has_holes or not all(map(_HARMLESS.search, self._gaps.complaints))
         heard_s = self._position / self.rate_hz
         is_short = heard_s < self._track.indexed_s - _MAX_SHORTFALL_S
         has_failed |= self._stops_at_hole
@@ -283,9 +283,23 @@ def _url(path: Path) -> str:
     return f"file:{os.fspath(path)}"
 
 
+def _find_track(path: Path, identity: tuple[Path, int, int]) -> tuple[_Track, tuple[str, ...]]:
+    """A file's first sound track, and the options that open the file."""
+    plain = (*_FILE_ONLY, "-i", _url(path))
+    try:
+        if (track := _probe(path, plain, *identity)).container != "ogg":
+            return track, plain
+    except AudioError:
+        if not ogg_runs(*identity):  # Ogg fails too if it is padded, or has a hole near its start
+            raise
+    options = _across_holes(path, ogg_runs(*identity)) or plain
+    return _probe(path, options, *identity), options
+
+
 def _across_holes(path: Path, runs: Sequence[range]) -> tuple[str, ...]:
-    """Options that show ffmpeg an Ogg file without its long holes, if it has some and they can."""
-    if not 1 < len(runs) <= _MAX_OGG_RUNS or "|" in _url(path):
+    """Options that show ffmpeg an Ogg file without its holes, if it has some and they can."""
+    has_holes = any(run.start for run in runs)
+    if not has_holes or len(runs) > _MAX_OGG_RUNS or "|" in _url(path):
         return ()
     parts = "|".join(f"subfile,,start,{run.start},end,{run.stop},,:{_url(path)}" for run in runs)
     return ("-protocol_whitelist", "file,concat,subfile", "-f", "ogg", "-i", f"concat:{parts}")
@@ -299,13 +313,13 @@ def _indexed_s(stream: dict[str, Any], container: str) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def _probe(path: Path, *identity: object) -> _Track:
+def _probe(path: Path, options: tuple[str, ...], *identity: object) -> _Track:
     """Ask ffprobe for a file's first sound track. `identity` is its `cache_key`."""
-    command = ["ffprobe", *_INPUT_OPTIONS, *_FILE_ONLY, "-select_streams", "a"]
+    command = ["ffprobe", *_INPUT_OPTIONS, "-select_streams", "a", "-show_entries", _PROBED]
     found = {}
     with suppress(subprocess.SubprocessError):
         output = subprocess.check_output(
-            [*command, "-show_entries", _PROBED, "-of", "json", _url(path)],
+            [*command, "-of", "json", *options],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             timeout=_PROBE_TIMEOUT_S,
