@@ -6,7 +6,7 @@ from scipy.special import expit
 from scipy.stats import mannwhitneyu
 
 from harken.arrays import Booleans, Doubles
-from harken_offline.extension.examples import LabelledWindows
+from harken_offline.extension.examples import MIN_NO_ANSWERS, LabelledWindows
 from harken_offline.heads.thresholds import choose_thresholds
 
 # A class's evidence is asinh(regression / KNEE): linear below this, and logarithmic above it.
@@ -64,7 +64,7 @@ def calibrate(
 
 
 def judge_searched(evidence: Doubles, windows: LabelledWindows, column: int) -> tuple[float, bool]:
-    """The evidence that a class with yes and no answers needs, and whether it then works.
+    """The evidence that a class from a search needs, and whether it then works.
 
     `evidence` is held out, for each window. Each clip is judged by its best one.
     """
@@ -73,10 +73,13 @@ def judge_searched(evidence: Doubles, windows: LabelledWindows, column: int) -> 
     is_yes = np.maximum.reduceat(windows.present[:, column], firsts)
     is_no = np.maximum.reduceat(windows.known[:, column], firsts) & ~is_yes & ~is_noise
     regression = KNEE * np.sinh(evidence)
-    others = np.quantile(regression[~is_yes & ~is_noise], _OTHERS_QUANTILE).clip(*_OTHERS_LIMITS)
+    others = regression[~is_yes & ~is_noise]
+    others = np.clip(np.quantile(others, _OTHERS_QUANTILE) if len(others) else 0, *_OTHERS_LIMITS)
     own = max(regression[is_yes].mean(), others)
     least = np.arcsinh(_SEARCHED_SCALE * (own * others) ** _SEARCHED_POWER / KNEE)
     least = max(least, evidence[is_noise].max(initial=0) + _MARGIN)
     yes, no = evidence[is_yes], evidence[is_no]
+    if len(no) < MIN_NO_ANSWERS:  # too few to test against
+        return float(least), bool(yes.max() >= least)
     tells_apart = mannwhitneyu(yes, no, alternative="greater").pvalue <= _MAX_P_VALUE
     return float(least), bool(tells_apart and np.mean(yes >= least) > np.mean(no >= least))

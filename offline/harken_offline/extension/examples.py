@@ -20,7 +20,7 @@ from harken_offline.extension.space import FeatureBlock, Kind
 
 _N_NOISES = 24
 _NOISE_S = 6
-_MIN_NO_ANSWERS = 4
+MIN_NO_ANSWERS = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class LabelledClip:
     group: str
     is_complete: bool = True
     absent: frozenset[str] = frozenset()
+    is_from_search: bool = False
 
     @property
     def is_checked(self) -> bool:
@@ -42,9 +43,10 @@ class LabelledClip:
 
 
 def searched_labels(examples: Sequence[LabelledClip]) -> set[str]:
-    """The labels that have several no answers, as those taught from a search have."""
+    """The labels that were taught from a search, or have several no answers as most of those do."""
     counts = Counter(label for each in examples for label in each.absent)
-    return {label for label, n in counts.items() if n >= _MIN_NO_ANSWERS}
+    taught = {label for each in examples if each.is_from_search for label in each.clip.labels}
+    return taught | {label for label, n in counts.items() if n >= MIN_NO_ANSWERS}
 
 
 @dataclass(frozen=True)

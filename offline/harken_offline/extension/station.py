@@ -75,7 +75,7 @@ def retrain(base: AnySpecies, states: Sequence[Path], *, seed: int) -> Retrainin
 
     cache = EmbeddingCache(_without_superseded_heads(base, here), embedded)
     known = {each.label for each in cache.part.classes}
-    # A new class with both yes and no is cross-validated instead, so it learns from every answer.
+    # A new class from a search is cross-validated instead, so it learns from every answer.
     searched = searched_labels(examples) - known
     answers = [each for each in examples if searched & {*each.clip.labels, *each.absent}]
     taught, held_out = split([e for e in examples if not searched & {*e.clip.labels, *e.absent}])

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,10 +38,11 @@ def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
     clips = _usable_clips(states, embeddings)
     spellings = _spellings(part.classes, clips)
     found = StoredExamples([], {}, set(), set(map(_clip_name, clips)))
+    answers = {each.key for state in states for each in taught_clips(state)}
     for stored in [each for each in clips if each.is_checked] + sample_of(_unrelated(clips)):
         embedded = embeddings.get(stored.key)
         if example := _labelled(stored, spellings, embedded):
-            found.examples.append(example)
+            found.examples.append(replace(example, is_from_search=stored.key in answers))
             if embedded:
                 found.embedded[example.clip.key] = embedded.windows
             if not stored.path:
