@@ -73,8 +73,8 @@ def judge_searched(evidence: Doubles, windows: LabelledWindows, column: int) -> 
     is_yes = np.maximum.reduceat(windows.present[:, column], firsts)
     is_no = np.maximum.reduceat(windows.known[:, column], firsts) & ~is_yes & ~is_noise
     regression = KNEE * np.sinh(evidence)
-    others = regression[~is_yes & ~is_noise]
-    others = np.clip(np.quantile(others, _OTHERS_QUANTILE) if len(others) else 0, *_OTHERS_LIMITS)
+    rest = regression[~is_yes & ~is_noise]
+    others = np.clip(np.quantile(rest, _OTHERS_QUANTILE) if len(rest) else 0, *_OTHERS_LIMITS)
     own = max(regression[is_yes].mean(), others)
     least = np.arcsinh(_SEARCHED_SCALE * (own * others) ** _SEARCHED_POWER / KNEE)
     least = max(least, evidence[is_noise].max(initial=0) + _MARGIN)

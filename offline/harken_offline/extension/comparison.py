@@ -78,14 +78,24 @@ def count_examples(examples: Sequence[LabelledClip]) -> Counter[str]:
 def count_mistakes(
     cache: EmbeddingCache, part: ExtendedPart, examples: Sequence[LabelledClip]
 ) -> Mistakes:
-    """A checked clip is taken to hold its label and nothing else."""
+    """A checked clip is taken to hold its label, and at most those heard elsewhere in its group.
+
+    Otherwise two confirmed singers would each count as a false detection in the other's clip, and
+    a model that had lost both would seem the better.
+    """
+    heard = {(each.group, label) for each in examples for label in each.clip.labels}
     thresholds = np.array([each.threshold for each in part.classes], np.float32)
     mistakes = Mistakes(Counter(), Counter())
-    for clip in (each.clip for each in examples):
+    for example in examples:
+        clip = example.clip
         is_detected = (cache.scores(part, clip) >= thresholds).any(axis=0)
         detected = {part.classes[at].label for at in np.flatnonzero(is_detected)}
         mistakes.missed.update(set(clip.labels) - detected)
-        mistakes.false.update(detected - set(clip.labels))
+        mistakes.false.update(
+            label
+            for label in detected - set(clip.labels)
+            if example.is_complete or label in example.absent or (example.group, label) not in heard
+        )
     return mistakes
 
 
