@@ -67,7 +67,8 @@ def test_thirty_decibels_of_gain_change_no_top_label(birds, shared_data):
 def test_a_warbler_is_detected_amid_digital_silence(birds, clip, silence_s, rate_hz):
     song = soxr.resample(soundfile.read(clip)[0], 44_100, rate_hz)
     samples = np.pad(song, round(silence_s * rate_hz))
-    assert detected(birds.species, samples, rate_hz) == {"Sylmel_song"}
+    # A window that holds only the song's first notes may be taken for the same bird's call.
+    assert detected(birds.species, samples, rate_hz) - {"Sylmel_call"} == {"Sylmel_song"}
 
 
 def test_humpback_detects_the_units_of_a_song_that_it_learned(shared_data):

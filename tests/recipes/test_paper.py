@@ -116,6 +116,11 @@ def test_the_exported_fourier_form_equals_the_direct_one(birds, patch_frames, st
     for n_frames in (patch_frames, patch_frames + 3, 165, 700):
         expected = direct(frames[:n_frames])
         np.testing.assert_allclose(graph(frames[:n_frames].numpy()), expected, atol=2e-3)
-    settings = {"front_end": NIPS4B, "inputs": ("mfcc",), "stride_frames": 1}
+    settings = {
+        "front_end": NIPS4B,
+        "inputs": ("mfcc",),
+        "stride_frames": 1,
+        "end_padding_frames": None,
+    }
     part = replace(birds.species, encoder=graph, span_frames=patch_frames, **settings)
     np.testing.assert_array_equal(first_filters(part), filters)

@@ -3,11 +3,14 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from harken.errors import HarkenError
+from harken.features import Frames
 from harken.model.file import fingerprint
-from harken.species import SoundClass
+from harken.species import SoundClass, WindowPool
 from harken_offline.datasets import load_dataset
+from harken_offline.encoders.field import N_BANDS
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.supervised import SupervisedRecipe
 from harken_offline.recipes.supervised.taxa import Taxa
@@ -97,3 +100,18 @@ def test_a_few_loud_unlabelled_singers_do_not_raise_the_thresholds():
         )[0]
 
     assert [threshold(n) for n in (0, 7, 8, 12)] == [pytest.approx(1.5, abs=0.01)] * 4
+
+
+def test_no_step_after_the_end_sees_padding_alone(birds):
+    """Such a step would be the same whatever the audio, and would dilute the window's mean."""
+    part, steps = birds.species, []
+
+    def encoder(inputs):
+        steps.append(part.encoder(inputs)[:, :-N_BANDS])
+        return part.encoder(inputs)
+
+    for seed in (0, 1):
+        levels = np.random.default_rng(seed).uniform(0, 6, (250, N_BANDS)).astype(np.float32)
+        frames = Frames(0, levels, np.zeros_like(levels), levels[:, :0])
+        WindowPool(replace(part, encoder=encoder)).push(frames, last=True)
+    assert not np.allclose(steps[0][-1], steps[1][-1])
