@@ -1,6 +1,6 @@
 """Teach a student with BirdNET on the shared audio, and score it on audio that it never heard.
 
-    python -m benchmarks.field_teacher BIRDNET STUDENT [--labels] [--recipe FILE]
+    python -m benchmarks.field_teacher BIRDNET STUDENT [--recipe FILE]
 
 The student is bound by BirdNET's licence, so do not commit it. If it exists, it is only scored.
 """
@@ -77,7 +77,6 @@ def nips4b_species():
 
 def teach(teacher, args):
     audio = [*(DATA / each for each in FOLDERS), *FIRST_DAY]
-    audio += [DATA / "nips4b/labels.csv"] * args.labels
     command = [*HARKEN, "train", *audio, "--teacher", args.birdnet, "-o", args.student]
     with tempfile.TemporaryDirectory() as folder:
         species = Path(folder) / "species.txt"
@@ -91,7 +90,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("birdnet")
     parser.add_argument("student", type=Path)
-    parser.add_argument("--labels", action="store_true", help="give NIPS4B's labels too")
     parser.add_argument("--recipe", help="a TOML file of settings, for a shorter run")
     args = parser.parse_args()
     teacher = load_model(args.birdnet).species
