@@ -28,7 +28,7 @@ def is_joined(path: Path, container: str) -> bool:
     """Whether another file of the same format follows the first. `container` is ffprobe's name."""
     with FileBytes(path) as content:
         if container == "aiff":
-            return content.at(8 + int.from_bytes(content.at(4, 4)), 4) == b"FORM"
+            return content.at(_aiff_end(content), 4) == b"FORM"
         if "mp4" in container:
             boxes = [kind for kind, _ in _mp4_boxes(content)]
             return boxes.count(b"ftyp") > 1 and b"moof" not in boxes  # fragments are all read
@@ -44,8 +44,7 @@ def container_end(path: Path) -> int | None:
     with FileBytes(path) as content:
         opening = content.at(0, 8)
         if opening.startswith(b"FORM"):
-            size = int.from_bytes(opening[4:])  # 0 if it was written to a pipe
-            return 8 + size if size else len(content)
+            return _aiff_end(content)
         if opening.endswith(b"ftyp"):
             return max((stop for _, stop in _mp4_boxes(content)), default=None)
         if opening.startswith(_MATROSKA_OPENING):
@@ -66,6 +65,11 @@ def has_more_after(path: Path, position: int) -> bool:
             if n_bytes := id3_tag_bytes(content.at(start, 10)):
                 return content.has_more_than_a_tag(start + n_bytes)
         return content.has_more_than_a_tag(position)
+
+
+def _aiff_end(content: FileBytes) -> int:
+    size = int.from_bytes(content.at(4, 4))  # 0 if it was written to a pipe
+    return 8 + size if size else len(content)
 
 
 def _mp4_boxes(content: FileBytes) -> Iterator[tuple[bytes, int]]:

@@ -35,14 +35,13 @@ class StoredExamples(NamedTuple):
 
 def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
     embeddings = read_embeddings(states, part)
-    clips = _usable_clips(states, embeddings)
+    clips, from_searches = _usable_clips(states, embeddings)
     spellings = _spellings(part.classes, clips)
     found = StoredExamples([], {}, set(), set(map(_clip_name, clips)))
-    answers = {each.key for state in states for each in taught_clips(state)}
     for stored in [each for each in clips if each.is_checked] + sample_of(_unrelated(clips)):
         embedded = embeddings.get(stored.key)
         if example := _labelled(stored, spellings, embedded):
-            found.examples.append(replace(example, is_from_search=stored.key in answers))
+            found.examples.append(replace(example, is_from_search=stored.key in from_searches))
             if embedded:
                 found.embedded[example.clip.key] = embedded.windows
             if not stored.path:
@@ -52,15 +51,18 @@ def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
 
 def checked_clips(states: Sequence[Path], classes: Sequence[SoundClass]) -> list[LabelledClip]:
     """Every clip that a person has named or reviewed, and whose audio is there."""
-    clips = [each for each in _usable_clips(states, {}) if each.is_checked]
+    clips = [each for each in _usable_clips(states, {})[0] if each.is_checked]
     spellings = _spellings(classes, clips)
     return list(filter(None, (_labelled(each, spellings, None) for each in clips)))
 
 
-def _usable_clips(states: Sequence[Path], embedded: Mapping[str, object]) -> list[StoredClip]:
+def _usable_clips(
+    states: Sequence[Path], embedded: Mapping[str, object]
+) -> tuple[list[StoredClip], set[str]]:
+    """The clips, and the keys of those that were taught from a search."""
+    taught = {state: taught_clips(state) for state in states}
     found = (
-        training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught_clips(state)
-        for state in states
+        training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught[state] for state in states
     )
     clips = {each.key: each for some in found for each in some}.values()
     checked = (each for each in clips if each.verdict or each.name)
@@ -70,7 +72,8 @@ def _usable_clips(states: Sequence[Path], embedded: Mapping[str, object]) -> lis
     for reason, n in reasons.items():
         if reason:
             log.warning("%d checked clip(s) are left out. %s.", n, reason)
-    return [each for each in clips if each.path or each.key in embedded]
+    usable = [each for each in clips if each.path or each.key in embedded]
+    return usable, {each.key for some in taught.values() for each in some}
 
 
 def _why_missing(clip: StoredClip) -> str | None:

@@ -20,11 +20,14 @@ from harken_offline.recipes.supervised.taxa import Taxa
 BATCH_SIZE = 48
 # These were chosen on recordists who were held out of the training audio of `birds`.
 _RATE_SCALE = 1.3
-_DROPOUT, _STUDENT_DROPOUT = 0.3, 0.1
+_DROPOUT = 0.3
 _FIRST_LOG_ODDS = -5.0
 _RANKING_WEIGHT, _KIND_WEIGHT, _EMBEDDING_WEIGHT = 2.0, 0.5, 8.0
 _LABEL_SMOOTHING = 0.1
+# These two were tried with BirdNET as the teacher, and apply only to students.
+_STUDENT_DROPOUT = 0.1
 _TEMPERATURE = 2.0  # softens a teacher's ranking, so that its second guesses count
+
 _CHECKPOINT_S = 30
 
 
