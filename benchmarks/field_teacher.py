@@ -1,6 +1,6 @@
 """Teach a student with BirdNET on the shared audio, and score it on audio that it never heard.
 
-    python -m benchmarks.field_teacher BIRDNET STUDENT [--recipe FILE]
+    python -m benchmarks.field_teacher BIRDNET STUDENT [--labels] [--recipe FILE]
 
 The student is bound by BirdNET's licence, so do not commit it. If it exists, it is only scored.
 """
@@ -77,7 +77,8 @@ def nips4b_species():
 
 def teach(teacher, args):
     audio = [*(DATA / each for each in FOLDERS), *FIRST_DAY]
-    command = [*HARKEN, "train", *audio, "--teacher", args.birdnet, "-o", args.student]
+    labels = [DATA / "nips4b/events.csv", "--classes", CLASSES] * args.labels
+    command = [*HARKEN, "train", *audio, *labels, "--teacher", args.birdnet, "-o", args.student]
     with tempfile.TemporaryDirectory() as folder:
         species = Path(folder) / "species.txt"
         species.write_text("\n".join(checklist(teacher)), encoding="utf-8")
@@ -90,6 +91,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("birdnet")
     parser.add_argument("student", type=Path)
+    parser.add_argument("--labels", action="store_true", help="give NIPS4B's timed labels too")
     parser.add_argument("--recipe", help="a TOML file of settings, for a shorter run")
     args = parser.parse_args()
     teacher = load_model(args.birdnet).species

@@ -83,6 +83,21 @@ def test_a_student_learns_its_teacher_and_what_people_add(teacher, days, tmp_pat
     assert not (tmp_path / "own.harken.partial").exists()
 
 
+def test_a_table_of_classes_says_which_of_the_teachers_a_label_is(teacher, days, tmp_path):
+    rows = ["file,labels"]
+    for number in range(3):
+        write_sound(tmp_path / f"told/{number}.wav", [PITCHES_HZ["middle"]], seed=number)
+        rows.append(f"{number}.wav,MID")
+    (tmp_path / "told/labels.csv").write_text("\n".join(rows))
+    (tmp_path / "names.csv").write_text("label;common_name\nmid;Middle\nunused;Wolf")
+    inputs, output = (days, tmp_path / "told"), tmp_path / "own.harken"
+    names = ("--classes", tmp_path / "names.csv")
+    assert train(teacher, output, days, *names) == 1  # no label to name
+    assert train(teacher, output, *inputs, *names, n_windows=60, n_steps=12) == 0
+    labels = {each.label for each in harken.load_model(output).species.classes}
+    assert "middle" in labels and "MID" not in labels
+
+
 def test_an_interrupted_run_resumes_to_the_same_model(teacher, days, tmp_path, monkeypatch):
     quick = {"n_windows": 60, "n_steps": 12}
     monkeypatch.setattr(training, "_CHECKPOINT_S", 0)

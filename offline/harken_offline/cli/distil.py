@@ -31,7 +31,8 @@ def check_teacher_options(args: argparse.Namespace) -> None:
         raise HarkenError("--species, --latitude and --longitude go with --teacher")
     if any(has_place) and not all(has_place):
         raise HarkenError("give both --latitude and --longitude")
-    if args.teacher and (given := first_given(args, ("base", "join", "keep_base", *LABEL_OPTIONS))):
+    refused = [name for name in ("base", "join", "keep_base", *LABEL_OPTIONS) if name != "classes"]
+    if args.teacher and (given := first_given(args, refused)):
         raise HarkenError(f"{given} does not go with --teacher")
 
 
@@ -47,6 +48,7 @@ def distil(args: argparse.Namespace) -> int:
         save_model,
     )
     from harken.species_list import read_species
+    from harken_offline.datasets.label_table import read_classes
     from harken_offline.recipes import load_settings
     from harken_offline.recipes.distillation.recipe import Distillation
 
@@ -67,6 +69,7 @@ def distil(args: argparse.Namespace) -> int:
         folder=args.output.with_name(f"{args.output.name}.partial"),
         species=species,
         place=None if args.latitude is None else (args.latitude, args.longitude),
+        class_names=read_classes(args.classes) if args.classes else (),
     )
     origin = TeacherId(name=teacher.name, fingerprint=fingerprint(teacher))
     model = Model(

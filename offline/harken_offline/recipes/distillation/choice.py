@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from harken.arrays import Booleans, Floats, Integers
 from harken.errors import HarkenError
 from harken.former_names import current_key
+from harken.names import name_key
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies
 from harken.species_list import class_keys, listed_indices
@@ -39,6 +41,14 @@ class StudentTargets:
         """The teacher's detections, corrected by people."""
         thresholds = np.array([each.threshold for each in self.classes], np.float32)
         return (self.scores >= thresholds) & ~self.absent | self.present
+
+
+def with_names(labelled: Sequence[SoundClass], listed: Sequence[SoundClass]) -> list[SoundClass]:
+    """People's labels, each with the names that a table of classes gives it, if it does."""
+    names = {name_key(each.label): each for each in listed}
+    if listed and not any(name_key(each.label) in names for each in labelled):
+        raise HarkenError("found no label that is in --classes; to choose classes, use --species")
+    return [replace(names.get(name_key(each.label), each), label=each.label) for each in labelled]
 
 
 def choose_classes(

@@ -21,7 +21,7 @@ from harken_offline.extension.examples import LabelledClip
 from harken_offline.heads.thresholds import with_class_thresholds
 from harken_offline.recipe_base import Count, Settings
 from harken_offline.recipes.distillation.agreement import Agreement
-from harken_offline.recipes.distillation.choice import choose_classes, hold_out
+from harken_offline.recipes.distillation.choice import choose_classes, hold_out, with_names
 from harken_offline.recipes.distillation.examples import TeacherBatches
 from harken_offline.recipes.distillation.scoring import ScoredAudio, WindowScorer
 from harken_offline.recipes.distillation.sources import PIECE_S, gather
@@ -68,11 +68,16 @@ class Distillation(Settings, frozen=True, kw_only=True):
         folder: Path,
         species: Sequence[str] = (),
         place: tuple[float, float] | None = None,
+        class_names: Sequence[SoundClass] = (),
     ) -> Student:
-        """Learn from audio, labelled audio and state folders, keeping steps in `folder`."""
+        """Learn from audio, labelled audio and state folders, keeping steps in `folder`.
+
+        `class_names` says which species people's labels stand for.
+        """
         assert model.species
         rng = np.random.default_rng(self.seed)
         clips, named = gather(paths, hours=self.hours, rng=rng)
+        named = with_names(named, class_names)
         settings = _front_end(model, [each.clip for each in clips])
         teacher = WindowScorer(
             model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz)
