@@ -71,6 +71,15 @@ def test_any_levels_give_the_same_spans_in_any_blocks(stretches, size):
     assert all(0 <= first < stop <= len(levels) for first, stop in spans)
 
 
+@pytest.mark.parametrize("last_note_s", [0.03, 0.1, 0.3])
+def test_a_last_push_gives_what_a_push_and_the_end_give(last_note_s):
+    part, (samples, spans_s) = singer_part(), sing("abcab")
+    samples = samples[: round((spans_s[-1][0] + last_note_s) * RATE_HZ)]
+    frames = FrontEnd(part.front_end, source_rate_hz=RATE_HZ).finish(samples.astype(np.float32))
+    at_once = UnitCutter(part).push(frames, last=True)
+    assert [unit[:4] for unit in at_once] == [unit[:4] for unit in cut(samples)] != []
+
+
 def test_a_deep_valley_parts_two_units_and_a_short_gap_does_not():
     assert len(segment([1] * 9 + [1e3] * 8 + [20] * 6 + [1e3] * 8 + [1] * 9)) == 2
     assert len(segment([1] * 9 + [1e3] * 8 + [1] * 3 + [1e3] * 8 + [1] * 9)) == 1

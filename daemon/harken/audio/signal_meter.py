@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from harken.arrays import Booleans, Floats, Integers
+from harken.arrays import Floats
 from harken.audio.files import AudioFile
 from harken.audio.resample import finite_samples
 from harken.errors import AudioError
 
 NO_SIGNAL_AFTER_S = 3.0
 # Real sound varies within the first few samples of a second, so the rest need not be looked at.
-_FIRST_SAMPLES = np.arange(16)
+_FIRST_SAMPLES = 16
 _LEVEL_SAMPLES = 8192
 
 Span = tuple[float, float]
@@ -30,13 +30,13 @@ class SignalMeter:
         self._rate_hz = rate_hz
         self._position = first_sample
         self._span_start = self._span_end = first_sample  # the end may lie ahead of the position
-        self._last_signal = np.full(channels, first_sample)
+        self._last_signal = [first_sample] * channels
         self._latest: Floats = np.zeros((0, channels), np.float32)
 
     @property
     def constant_s(self) -> list[float]:
         """For how long the samples of each channel have not changed."""
-        return ((self._position - self._last_signal) / self._rate_hz).tolist()
+        return [(self._position - each) / self._rate_hz for each in self._last_signal]
 
     @property
     def level_db(self) -> float | None:
@@ -52,16 +52,17 @@ class SignalMeter:
         rate_hz, first = self._rate_hz, self._position
         self._position += len(samples)
         self._latest = samples[-_LEVEL_SAMPLES:].copy()  # a view would keep the whole block
-        seconds = np.arange(first - first % rate_hz, self._position, rate_hz)
-        ends = np.minimum(seconds + rate_hz, self._position)
-        varying = _varying(samples, np.maximum(seconds - first, 0), ends - first)
-        self._last_signal = np.maximum(self._last_signal, (varying * ends[:, None]).max(axis=0))
         spans: dict[int, int] = {}
-        for second in seconds[varying.any(axis=1)].tolist():
+        for second in range(first - first % rate_hz, self._position, rate_hz):
+            end = min(second + rate_hz, self._position)
+            if not (varying := _varying_channels(samples[max(0, second - first) : end - first])):
+                continue
+            for channel in varying:
+                self._last_signal[channel] = end
             if second - self._span_end >= NO_SIGNAL_AFTER_S * rate_hz:
                 self._span_start = second
             self._span_end = second + rate_hz
-            spans[self._span_start] = min(self._span_end, self._position)
+            spans[self._span_start] = end
         return [(start / rate_hz, end / rate_hz) for start, end in spans.items()]
 
     def finish(self) -> list[Span]:
@@ -72,17 +73,14 @@ class SignalMeter:
         return [(self._span_start / self._rate_hz, self._position / self._rate_hz)]
 
 
-def _varying(samples: Floats, starts: Integers, ends: Integers) -> Booleans:
-    """Whether the samples change within each piece, shaped (pieces, channels)."""
-    firsts = finite_samples(
-        samples[np.minimum(starts[:, None] + _FIRST_SAMPLES, ends[:, None] - 1)]
-    )
-    varying = (firsts != firsts[:, :1]).any(axis=1)
-    if not varying.all():
-        for piece, channel in zip(*np.nonzero(~varying), strict=True):
-            values = finite_samples(samples[starts[piece] : ends[piece], channel])
-            varying[piece, channel] = values.min() != values.max()
-    return varying
+def _varying_channels(samples: Floats) -> list[int]:
+    """The channels, counted from 0, whose samples change."""
+    firsts = finite_samples(samples[:_FIRST_SAMPLES]).T.tolist()
+    return [
+        channel
+        for channel, values in enumerate(firsts)
+        if values and (len(set(values)) > 1 or np.ptp(finite_samples(samples[:, channel])))
+    ]
 
 
 def joined_spans(spans: list[Span]) -> list[Span]:

@@ -70,14 +70,17 @@ class UnitCutter:
         self._finder = UnitFinder(part.front_end, part.units.cutting) if part.units else None
         self._n_frames = 0
 
-    def push(self, frames: Frames) -> list[Unit]:
-        """Take the front end's next frames and return the units that are now complete."""
+    def push(self, frames: Frames, *, last: bool = False) -> list[Unit]:
+        """Take the front end's next frames and return the units that are now complete.
+
+        `last` gives those of `finish` too, in one pass.
+        """
         if not len(frames):
-            return []
+            return self.finish() if last else []
         self._n_frames += len(frames)
         if self._finder is None:
-            return self._frame_stretches(frames.mfcc)
-        return self._units(self._finder.push(frames))
+            return self._frame_stretches(frames.mfcc) + (self.finish() if last else [])
+        return self._units(self._finder.push(frames, last=last))
 
     def finish(self) -> list[Unit]:
         """Return the units that the end of the audio completes."""

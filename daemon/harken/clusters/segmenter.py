@@ -62,10 +62,11 @@ class Segmenter:
         self.open_frame = 0
         self._levels = np.zeros(settings.context_frames, np.float32)
 
-    def push(self, levels: Floats) -> list[Span]:
+    def push(self, levels: Floats, *, last: bool = False) -> list[Span]:
         """Take the next frames' levels, as power ratios, and return the units now complete."""
         settings = self._settings
-        self._levels = np.concatenate([self._levels, levels])
+        n_silent = settings.context_frames + settings.gap_frames + 1 if last else 0
+        self._levels = np.concatenate([self._levels, levels, np.zeros(n_silent, np.float32)])
         n_decided = len(self._levels) - 2 * settings.context_frames
         if n_decided <= 0:
             return []
@@ -85,9 +86,7 @@ class Segmenter:
 
     def finish(self) -> list[Span]:
         """Return the units that the end of the audio completes."""
-        settings = self._settings
-        silence = np.zeros(settings.context_frames + settings.gap_frames + 1, np.float32)
-        return self.push(silence)
+        return self.push(np.zeros(0, np.float32), last=True)
 
     def _stretches(self, n_frames: int) -> list[tuple[int, int, float]]:
         """The start, stop and peak of each stretch of sound, joined across short gaps."""

@@ -1,5 +1,6 @@
 """The recent band powers of one channel, from which units are cut."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,15 +18,20 @@ _WEIGHT_LIMITS = (1, 8)
 _MAX_SQUARED_LEVEL = 1e30
 
 
+@functools.lru_cache(maxsize=16)
+def _root_weights(settings: FrontEndSettings) -> Floats:
+    edges = band_edges_hz(settings) * settings.frame_samples / settings.rate_hz
+    weights = (edges[2:] - edges[:-2]).clip(*_WEIGHT_LIMITS)
+    return np.sqrt(weights / weights.sum()).astype(np.float32)
+
+
 class BandPowers:
     """Holds the frames from the last `forget_before` to the last `push`."""
 
     def __init__(self, settings: FrontEndSettings) -> None:
         self._hop_frames = settings.hop_frames
         self._first_frame = self._first_hop_frame = 0
-        edges = band_edges_hz(settings) * settings.frame_samples / settings.rate_hz
-        weights = (edges[2:] - edges[:-2]).clip(*_WEIGHT_LIMITS)
-        self._root_weights = np.sqrt(weights / weights.sum()).astype(np.float32)
+        self._root_weights = _root_weights(settings)
         self._power = np.empty((0, settings.n_bands), np.float32)
         self._floors = np.empty((0, settings.n_bands), np.float32)  # one row a hop
 

@@ -38,12 +38,14 @@ class UnitFinder:
             else Segmenter(settings)
         )
 
-    def push(self, frames: Frames) -> MeasuredUnits | None:
+    def push(self, frames: Frames, *, last: bool = False) -> MeasuredUnits | None:
         """Take some frames, and return the units that are now complete, if any are."""
         levels = self._spectrogram.push(frames)
         if isinstance(self._finder, CallFinder):
-            levels = self._spectrogram.latest_ratios(len(frames))
-        units = self._measured(self._finder.push(levels))
+            calls = self._finder.push(self._spectrogram.latest_ratios(len(frames)))
+            units = self._measured(calls + self._finder.finish() if last else calls)
+        else:
+            units = self._measured(self._finder.push(levels, last=last))
         self._spectrogram.forget_before(self._finder.open_frame)
         return units
 

@@ -167,8 +167,7 @@ class Analyser:
         self._n_samples = 0
         self._chosen = selection.chosen_classes(model)
         self._score_floor = score_floor(self._chosen.classes) if keeps_scores else None
-        thresholds = [each.threshold for each in self._chosen.classes]
-        detector = partial(Detector, thresholds, each_window=selection.each_window)
+        detector = partial(Detector, self._chosen.thresholds, each_window=selection.each_window)
         # One window more is wanted, since `finish` extends its last window to the end of the audio.
         until_s = wanted_s[1] + model_needs(model).hop_s
         from_offset_s = (wanted_s[0] - offset_s - _ROUNDING_S, until_s - offset_s + _ROUNDING_S)
@@ -265,8 +264,7 @@ class Analyser:
         for stretch in channel.detector.finish() if last else ():
             yield inf, self._detection(channel, stretch)
         if channel.cutter and self.model.clusters:
-            units = channel.cutter.push(frames[self.model.clusters.front_end])
-            for unit in units + channel.cutter.finish() if last else units:
+            for unit in channel.cutter.push(frames[self.model.clusters.front_end], last=last):
                 end_s = self._offset_s + unit.end_s
                 where = self._where(channel, *self._rounded(self._offset_s + unit.start_s, end_s))
                 yield (

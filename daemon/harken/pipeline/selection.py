@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec.structs import replace
 
-from harken.arrays import Booleans, Integers
+from harken.arrays import Booleans, Floats, Integers
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.former_names import current_key
@@ -36,6 +36,7 @@ class ChosenClasses(NamedTuple):
     classes: list[SoundClass]
     names: list[tuple[str, str | None, str | None]]
     columns: Integers
+    thresholds: Floats
     expected: Booleans | None  # by week, where a range model limits the classes
 
 
@@ -125,7 +126,8 @@ class Selection:
             return common_names.get(current_key(key, common_names, exact=True), named.common_name)
 
         names = [(each.label, each.scientific_name, common_name(each)) for each in chosen]
-        return ChosenClasses(chosen, names, np.array(columns, np.int64), None)
+        thresholds = np.array([each.threshold for each in chosen], np.float32)
+        return ChosenClasses(chosen, names, np.array(columns, np.int64), thresholds, None)
 
     def _expected(self, model: Model, place: Place, chosen: ChosenClasses) -> Booleans | None:
         """Which of the classes are expected at `place`, by week; None if all are reported.

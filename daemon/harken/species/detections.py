@@ -60,9 +60,9 @@ class Detector:
     With `each_window`, every window is a stretch of its own.
     """
 
-    def __init__(self, thresholds: Sequence[float], *, each_window: bool = False) -> None:
+    def __init__(self, thresholds: Sequence[float] | Floats, *, each_window: bool = False) -> None:
         self._each_window = each_window
-        self._thresholds = np.array(thresholds, np.float32)
+        self._thresholds = np.asarray(thresholds, np.float32)
         self._open: dict[int, Stretch] = {}
         self._period = 0
 
