@@ -18,8 +18,14 @@ import soundfile
 from msgspec.structs import replace
 
 import harken
+from harken.archive.plan import plan_files, sections_of
+from harken.archive.section import Job, decode_result
+from harken.config import Config
 from harken.model.file import save_model
+from harken.pipeline.selection import Selection
 from harken.result_files import writing
+from harken.store.intake import settings_by_place
+from harken.store.ledger import Ledger
 from tests.audio.test_files import triggered_file
 from tests.support import HARKEN, free_port, json_lines, run_harken, started, wait_until
 
@@ -68,6 +74,22 @@ def test_sections_give_what_an_unbroken_run_gives(birds, long_file, one_process)
             ),
             atol=2e-4,
         )
+
+
+def test_short_files_give_the_same_together_as_alone(birds, chorus, tmp_path):
+    """They differ in rate, channels and length, and one cannot be read after it was planned."""
+    for number in range(20):
+        samples = chorus[number * 50_000 :][: 300 + 11_111 * number]
+        channels = np.column_stack([samples, samples[::-1]])[:, : 1 + (number % 3 == 0)]
+        soundfile.write(tmp_path / f"{number:02}.wav", channels, (44_100, 32_000)[number % 2])
+    plan = plan_files([tmp_path], Ledger(Config()), settings_by_place(birds, Selection()))
+    (tmp_path / "07.wav").unlink()
+    sections, job = list(sections_of(plan.files)), Job(birds, Selection(), for_store=True)
+    together = job.run(sections)
+    assert together == [job.run([each])[0] for each in sections]
+    results = list(map(decode_result, together))
+    assert [at for at, each in enumerate(results) if each.problem] == [7]
+    assert sum(bool(each.findings) for each in results) == 19
 
 
 def test_files_are_taken_in_time_order(one_process):

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 
 import pytest
+import soundfile
 import zmq
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from tests.support import (
     events_of,
     exported,
     free_port,
+    json_lines,
     run_harken,
     started,
     wait_until,
@@ -57,6 +59,19 @@ def test_listen_gives_what_analyze_gives_and_numbers_it(start_daemon, chorus_fil
     rankings = daemon.messages("ranking")
     assert [each["topic_seq"] for each in rankings] == list(range(1, len(rankings) + 1))
     assert messages[-1]["state"] == "stopped"
+
+
+def test_sources_that_are_due_together_keep_their_own_rankings(start_daemon, chorus, tmp_path):
+    paths = [tmp_path / f"{number}.wav" for number in range(6)]
+    for number, path in enumerate(paths):
+        soundfile.write(path, chorus[number * 150_000 :][:140_000], 44_100)
+    config = tmp_path / "six.toml"
+    config.write_text("".join(f"[[sources]]\ninput = '{path}'\n" for path in paths))
+    daemon = start_daemon("--config", config)
+    assert daemon.process.wait(60) == 0
+    analysed = json_lines(run_harken("analyze", *paths).stdout, "ranking")
+    heard = sorted(daemon.messages("ranking"), key=lambda each: each["source"])
+    assert content(heard) == content(analysed) and len(heard) == 24
 
 
 def test_bad_files_are_named_and_the_rest_are_heard(start_daemon, clip, tmp_path):

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -17,9 +17,12 @@ from harken.errors import AudioError
 from harken.model.file import Model
 from harken.pipeline.analysis import Analyser, Finding, lookahead_s, model_needs
 from harken.pipeline.selection import Selection
+from harken.runtime.interleaving import pause, run_interleaved
 
 # The meter must see past a pause that crosses the edge of a section.
 _PAUSE_CONTEXT_S = NO_SIGNAL_AFTER_S + 1
+# The files of a group are open, and in memory, at once.
+_GROUP_FILES, _GROUP_SAMPLES = 16, 2_400_000
 _PARTLY_DEAD = "in part of it the samples never change, which does not count as listening"
 
 
@@ -48,7 +51,27 @@ class Job:
     for_store: bool = False  # which wants window scores, and a fingerprint of the samples
 
     def run(self, sections: Sequence[Section]) -> list[bytes]:
-        return [encode_result(_SectionRun(self, section).result()) for section in sections]
+        results = (
+            run_interleaved([_SectionRun(self, section).result for section in group])
+            for group in _groups(sections)
+        )
+        return [encode_result(each) for group in results for each in group]
+
+
+def _groups(sections: Sequence[Section]) -> Iterator[list[Section]]:
+    """Short files to be analysed together, and long ones alone."""
+    group: list[Section] = []
+    n_samples = 0.0
+    for section in sections:
+        recording = section.file.recording
+        own_samples = section.audio_s * recording.rate_hz * recording.channels
+        if group and (len(group) == _GROUP_FILES or n_samples + own_samples > _GROUP_SAMPLES):
+            yield group
+            group, n_samples = [], 0.0
+        group.append(section)
+        n_samples += own_samples
+    if group:
+        yield group
 
 
 @dataclass
@@ -82,6 +105,7 @@ class _SectionRun:
     def result(self) -> SectionResult:
         try:
             with AudioFile(self._file.path, rate_hz=self._file.recording.rate_hz) as audio:
+                pause()
                 self._read(audio)
                 self._result.warnings += audio.notes
         except AudioError as error:  # what came before the damage still counts

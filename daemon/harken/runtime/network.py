@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from harken.errors import HarkenError
 from harken.identity import Attachment
+from harken.runtime.interleaving import call_batched
 
 # harken spreads work over processes. Threads within a graph spin after each run, which costs more
 # than they save.
@@ -35,7 +36,14 @@ class Network(Attachment):
 
     def run_rows(self, rows: NDArray[Any], *, in_batches: bool = False) -> list[NDArray[Any]]:
         """Run any number of rows: one by one or, if the graph allows it, `in_batches`."""
-        size = self.batch_rows if in_batches else 1
+        if in_batches:
+            return call_batched(self._run_batches, rows)
+        return self._run_each(rows, size=1)
+
+    def _run_batches(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
+        return self._run_each(rows, size=self.batch_rows)
+
+    def _run_each(self, rows: NDArray[Any], *, size: int) -> list[NDArray[Any]]:
         batches = [self.run(rows[first : first + size]) for first in range(0, len(rows), size)]
         return [np.concatenate(output) for output in zip(*batches, strict=True)]
 

@@ -5,6 +5,7 @@ import queue
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -26,6 +27,7 @@ from harken.outputs.store.writer import StoreWriter
 from harken.outputs.systemd import Notifier
 from harken.pipeline.analysis import model_needs
 from harken.pipeline.selection import Selection
+from harken.runtime.interleaving import run_interleaved
 from harken.service.clusters import Clusterers
 from harken.service.files import FilePlayer
 from harken.service.listener import Listener
@@ -48,6 +50,8 @@ _IDLE_WAIT_S = 0.5
 # would take the very time that the daemon needs to catch up, so their interval is longer.
 _MAX_GIL_WAKES_PER_S = 1000
 _MAX_QUEUED_SPECTROGRAMS = 32
+# Sources are analysed together up to these limits, since signals and status wait meanwhile.
+_GROUP_SOURCES, _GROUP_AUDIO_S = 24, 24.0
 # A subscriber that is already waiting retries every 0.2 s at most; a short file could be over
 # before it connects.
 _SUBSCRIBER_GRACE_S = 0.25
@@ -70,6 +74,7 @@ class Daemon:
         self._numbering = Numbering()
         self._notifier = Notifier()
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._due: deque[str] = deque()  # the sources whose audio can bring a result
         self._stop = threading.Event()
         self._stop_requested = False
         self._listeners: dict[str, Listener] = {}
@@ -177,7 +182,7 @@ class Daemon:
                     name,
                     live=settings.kind in ("microphone", "stream"),
                     stop=self._stop,
-                    on_due=partial(self._tasks.put, partial(self._work, name)),
+                    on_due=partial(self._note_due, name),
                     congested=partial(self._must_wait, settings.reads_files),
                 ),
                 models[name],
@@ -248,8 +253,18 @@ class Daemon:
         if all(each.feed.state == "finished" for each in self._listeners.values()):
             self._stop.set()
 
-    def _work(self, name: str) -> None:
-        self._listeners[name].work()
+    def _note_due(self, name: str) -> None:
+        self._due.append(name)
+        self._tasks.put(self._work)
+
+    def _work(self) -> None:
+        """Analyse the sources that have waited longest. It never waits for more of them."""
+        group: list[Listener] = []
+        audio_s = 0.0
+        while self._due and audio_s < _GROUP_AUDIO_S and len(group) < _GROUP_SOURCES:
+            group.append(listener := self._listeners[self._due.popleft()])
+            audio_s += listener.feed.queued_s
+        run_interleaved([each.work for each in group])
 
     def _loop(self, publisher: Publisher) -> None:
         while not (self._stop.is_set() or self._stop_requested):

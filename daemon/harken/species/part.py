@@ -9,6 +9,7 @@ from harken.arrays import Floats
 from harken.features import Frames, FrontEndSettings
 from harken.identity import fingerprint
 from harken.runtime.graph import Graph
+from harken.runtime.interleaving import call_batched
 from harken.runtime.network import running
 from harken.species.embedder import (
     ALWAYS,
@@ -95,7 +96,7 @@ class SpeciesPart(Embedder, frozen=True, kw_only=True, tag="frames", tag_field="
 
     def embed(self, pooled: Floats) -> Floats:
         """A batch of pooled windows, in its space."""
-        return self.embedder(pooled) if self.embedder else pooled
+        return call_batched(self.embedder.run, pooled)[0] if self.embedder else pooled
 
     def open(self, *, source_rate_hz: int, embed: bool, wanted_s: Span = ALWAYS) -> Stage:
         return _FrameStage(self, embed=embed)
@@ -128,7 +129,7 @@ class _FrameStage:
         if not spans_s:
             return NOTHING
         embeddings = self._part.embed(pooled) if self._embed else pooled[:, :0]
-        return Scored(spans_s, self._part.classifier(pooled), embeddings)
+        return Scored(spans_s, call_batched(self._part.classifier.run, pooled)[0], embeddings)
 
     def seconds_to_next_window(self) -> float:
         return np.inf

@@ -7,6 +7,7 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.features import Frames
+from harken.runtime.interleaving import pause
 
 if TYPE_CHECKING:
     from harken.species.part import SpeciesPart
@@ -79,7 +80,10 @@ class WindowPool:
             if not last or self._hops:
                 return np.empty((0, 0), np.float32)
             inputs = np.resize(inputs, (part.span_frames, inputs.shape[1]))  # repeats a tiny clip
-        return part.encoder(inputs)
+        pause()
+        steps = part.encoder(inputs)
+        pause()
+        return steps
 
     def _padding(self, edge: Floats, n_frames: int) -> Floats:
         """Frames like `edge` with nothing above the floor; none unless the model pads."""

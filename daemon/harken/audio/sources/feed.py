@@ -105,7 +105,7 @@ class Feed:
         self._on_due = on_due
         self._congested = congested
         self._items: deque[Item] = deque()
-        self._queued_s = 0.0
+        self.queued_s = 0.0
         self._queued_bytes = 0
         self._due = False
         self._room = threading.Condition(threading.Lock())
@@ -148,7 +148,7 @@ class Feed:
 
     def missing_s(self) -> float:
         """How much more audio the pipeline needs for its next result."""
-        return self.wanted_s - self._queued_s
+        return self.wanted_s - self.queued_s
 
     def lag_s(self) -> float:
         """How long the pipeline has left a due block waiting."""
@@ -178,7 +178,7 @@ class Feed:
         """Empty the feed. Live blocks that follow on from each other come back as one."""
         with self._room:
             items, self._items = self._items, deque()
-            self._queued_s, self._queued_bytes, self._due = 0.0, 0, False
+            self.queued_s, self._queued_bytes, self._due = 0.0, 0, False
             self._room.notify()
         runs: list[list[Block] | Begin | End] = []
         for item in items:
@@ -201,13 +201,13 @@ class Feed:
         return full or self._congested()
 
     def _overfull(self) -> bool:
-        return self._queued_s > MAX_LIVE_BACKLOG_S or self._queued_bytes > MAX_LIVE_BACKLOG_BYTES
+        return self.queued_s > MAX_LIVE_BACKLOG_S or self._queued_bytes > MAX_LIVE_BACKLOG_BYTES
 
     def _oldest_block(self) -> Block | None:
         return next((item for item in self._items if isinstance(item, Block)), None)
 
     def _count(self, block: Block, sign: int) -> None:
-        self._queued_s += sign * block.duration_s
+        self.queued_s += sign * block.duration_s
         self._queued_bytes += sign * block.samples.nbytes
 
 
