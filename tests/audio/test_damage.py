@@ -174,6 +174,8 @@ def test_a_flac_that_was_cut_out_of_another_starts_at_zero(tmp_path):
         ("a.mp2", "zeros", []),
         ("a.aac", "zeros", []),
         ("a.aac", "random", []),
+        ("a.ac3", "zeros", []),
+        ("a.eac3", "random", []),
         ("a.ogg", "random", []),
         ("a.opus", "removed", ["-ar", "48000"]),
         ("a.m4a", "zeros", []),

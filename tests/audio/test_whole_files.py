@@ -97,14 +97,40 @@ def one_of_each(tmp_path_factory):
 
 def test_a_file_of_another_format_that_is_joined_on_is_named(tmp_path, one_of_each):
     for first, second in itertools.permutations(one_of_each, 2):
-        if (first, second) == (".wav", ".aac"):
-            continue  # bare AAC has no opening that samples could not have by chance
         try:
             length_s, notes = read(tmp_path, one_of_each[first] + one_of_each[second])
         except AudioError as error:
             assert " 3.0 s" in str(error), (first, second)
         else:
             assert length_s > 5.8 or PARTS_SKIPPED in notes, (first, second)
+
+
+@pytest.mark.parametrize(
+    "options", ["b.aac", "-id3v2_version 0 b.mp3", "b.mp2", "b.ac3", "b.eac3", "b.ts", "b.caf"]
+)
+def test_what_is_joined_to_a_wav_is_never_read_as_its_samples(tmp_path, options):
+    *options, name = options.split()
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=1:seed=1:r=44100", *options, tmp_path / name)
+    with pytest.raises(AudioError, match=r"only 3\.0 s could be read, though more follows"):
+        read(tmp_path, encoded("WAV") + (tmp_path / name).read_bytes())
+    bare = (tmp_path / name).rename(tmp_path / "data")
+    assert bare in find_audio([tmp_path])
+
+
+def test_a_wav_of_ac3_whose_header_says_zero_is_read_whole(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=3", "-c:a", "ac3", path := tmp_path / "a.wav")
+    header, audio = path.read_bytes().split(b"data", 1)
+    length_s, notes = read(tmp_path, header + b"data" + bytes(4) + audio[4:])
+    assert length_s == pytest.approx(3, abs=0.1) and NEVER_COMPLETED in notes
+
+
+def test_a_tag_does_not_hide_what_follows_it(tmp_path):
+    tag = b"ID3\3\0\0\0\x08\0\0" + np.random.default_rng(0).bytes(1 << 17)
+    assert read(tmp_path, encoded("AU") + tag) == (3, [])
+    with pytest.raises(AudioError, match=r"only 3\.0 s could be read"):
+        read(tmp_path, encoded("AU") + tag + 10 * encoded("MP3"))
+    content = encoded("AIFF") + b"ID3 " + len(tag).to_bytes(4) + tag
+    assert read(tmp_path, b"FORM" + (len(content) - 8).to_bytes(4) + content[8:]) == (3, [])
 
 
 @pytest.mark.parametrize("suffix", [".wav", ".aiff", ".m4a", ".webm"])

@@ -29,6 +29,7 @@ from harken.audio.flaws import (
     PARTS_SKIPPED,
     UNKNOWN_LENGTH,
 )
+from harken.audio.frame_headers import AAC_FRAME_SAMPLES
 from harken.audio.joined_containers import container_end, has_more_after, is_joined
 from harken.audio.ogg import ogg_runs
 from harken.audio.pieces import Piece
@@ -46,8 +47,8 @@ _PROBED = (
     ":format=format_name,start_time:format_tags"
 )
 _PROBE_TIMEOUT_S = 120
-_AAC_FRAME_SAMPLES = 1024
-_MAX_AAC_PADDING_SAMPLES = 4 * _AAC_FRAME_SAMPLES
+_BARE_FRAMES = ("mp3", "aac", "ac3", "eac3")  # as ffprobe names them
+_MAX_AAC_PADDING_SAMPLES = 4 * AAC_FRAME_SAMPLES
 # Within the first seconds there is no seeking. A seek lands early, so that the decoder can settle.
 _MIN_JUMP_S, _PREROLL_S = 20, 1
 _MAX_SPAN_S = 90  # longer than a clip with its context
@@ -86,7 +87,7 @@ class FfmpegDecoder:
     def __init__(
         self, path: Path, *, find_frames: Callable[[], Sequence[Piece]], is_undercounted: bool
     ) -> None:
-        """`find_frames` is called for bare MPEG audio, which has no time stamps.
+        """`find_frames` is called for audio of bare frames, which have no time stamps.
 
         `is_undercounted` is for a WAV file that holds more audio than its header says.
         """
@@ -106,7 +107,7 @@ class FfmpegDecoder:
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
         self._resources = ExitStack()
         self._position = 0
-        self._frames = find_frames() if track.container in ("aac", "mp3") else ()
+        self._frames = find_frames() if track.container in _BARE_FRAMES else ()
         self._gaps = Gaps(self.rate_hz, self._frames)
         self._held = np.empty((0, self.channels), np.float32)  # decoded, but past a gap
         self.first_lost: int | None = None
@@ -333,7 +334,7 @@ def _probe(path: Path, options: tuple[str, ...], *identity: object) -> _Track:
         raise AudioError(f"{path}: not audio, or too damaged to read")
     container = found["format"]["format_name"]
     indexed_s = _indexed_s(stream, container)
-    spare_samples = int(stream.get("nb_frames", 0)) * _AAC_FRAME_SAMPLES - indexed_s * rate_hz
+    spare_samples = int(stream.get("nb_frames", 0)) * AAC_FRAME_SAMPLES - indexed_s * rate_hz
     is_indexed_aac = "mp4" in container and indexed_s > 0 and stream.get("codec_name") == "aac"
     sound_start_s, file_start_s = (
         float(each.get("start_time", 0)) for each in (stream, found["format"])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harken.audio.file_bytes import FileBytes, id3_tag_bytes
+from harken.audio.signatures import MATROSKA_SIGNATURE
 
 # The bytes with which a file begins, and that it has nowhere else, by ffprobe's format name.
 _SIGNATURES = {
@@ -20,7 +21,6 @@ _SIGNATURES = {
     "wv": rb"wvpk.{5}\x04.{6}\0{4}(?!\0{4}).{5}[%b]"
     % re.escape(bytes(byte for byte in range(256) if byte & 8)),
 }
-_MATROSKA_OPENING = b"\x1a\x45\xdf\xa3"
 _APE_TAG_OPENING, _APE_HEADER_BYTES = b"APETAGEX", 32
 
 
@@ -47,24 +47,32 @@ def container_end(path: Path) -> int | None:
             return _aiff_end(content)
         if opening.endswith(b"ftyp"):
             return max((stop for _, stop in _mp4_boxes(content)), default=None)
-        if opening.startswith(_MATROSKA_OPENING):
+        if opening.startswith(MATROSKA_SIGNATURE):
             position = 0
-            while content.at(position, 4) == _MATROSKA_OPENING:  # ffmpeg reads on through these
+            while content.at(position, 4) == MATROSKA_SIGNATURE:  # ffmpeg reads on through these
                 position = _ebml_element_end(content, _ebml_element_end(content, position))
             return position
         return None
 
 
-def has_more_after(path: Path, position: int) -> bool:
-    """Whether more than tags and padding follow, as when a file of another format is joined on."""
+def has_more_after(path: Path, position: int, *, spare_bytes: int = 0) -> bool:
+    """Whether more than tags and padding follow, as when a file of another format is joined on.
+
+    `spare_bytes` allows for chunks of the file's own, where `position` is only its audio's end.
+    """
     with FileBytes(path) as content:
-        for start in (position, position + 1):  # after an odd size, there may be a byte of padding
-            if content.at(start, 8) == _APE_TAG_OPENING:
-                size = int.from_bytes(content.at(start + 12, 4), "little")
-                return content.has_more_than_a_tag(start + _APE_HEADER_BYTES + size)
-            if n_bytes := id3_tag_bytes(content.at(start, 10)):
-                return content.has_more_than_a_tag(start + n_bytes)
-        return content.has_more_than_a_tag(position)
+        return content.has_more_than_a_tag(_tag_end(content, position) + spare_bytes)
+
+
+def _tag_end(content: FileBytes, position: int) -> int:
+    """The end of the APE or ID3 tag that begins here, or else `position`."""
+    for start in (position, position + 1):  # after an odd size, there may be a byte of padding
+        if content.at(start, 8) == _APE_TAG_OPENING:
+            return start + _APE_HEADER_BYTES + int.from_bytes(content.at(start + 12, 4), "little")
+        tag_start = start + 8 * (content.at(start, 4).upper() == b"ID3 ")  # inside a chunk
+        if n_bytes := id3_tag_bytes(content.at(tag_start, 10)):
+            return tag_start + n_bytes
+    return position
 
 
 def _aiff_end(content: FileBytes) -> int:

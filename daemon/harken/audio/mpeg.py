@@ -1,48 +1,26 @@
-"""Find the joins and holes in MPEG audio: MP3, MP2 and bare AAC (ADTS).
+"""Find the joins and holes in audio of bare frames: MP3, MP2, AAC (ADTS) and AC-3.
 
 Their frames do not state their time. What a hole has lost is known from the count of frames in the
 file's Xing frame, or else estimated from the hole's size.
 """
 
-import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from harken.audio.file_bytes import FileBytes, id3_tag_bytes
 from harken.audio.flaws import CUT_SHORT, JOINED
+from harken.audio.frame_headers import LAYER_3, MIN_RUN_FRAMES, SYNC_WORD, Header, read_header
 from harken.audio.pieces import Piece, Pieces, open_piece
 
-# The start of a header of layer II or III or of ADTS, or of an ID3v2 tag.
-_FRAME_OR_TAG = re.compile(rb"\xff[\xe2\xe3\xf0-\xf5\xf8-\xfd]|ID3[\2-\4]\0")
-_AAC, _LAYER_2, _LAYER_3 = 0, 2, 1  # as a header codes them
-# These tables are those of the frame headers in ISO/IEC 11172-3, 13818-3 and 13818-7.
-_AAC_RATES_HZ = (
-    *(96_000, 88_200, 64_000, 48_000, 44_100, 32_000, 24_000, 22_050),
-    *(16_000, 12_000, 11_025, 8000, 7350, 0, 0, 0),
-)
-_AAC_HEADER_BYTES, _AAC_FRAME_SAMPLES = 7, 1024
-_RATES_HZ = (44_100, 48_000, 32_000)  # of MPEG-1; MPEG-2 has half these, and MPEG-2.5 a quarter
-_LAYER_2_KBIT_S = (0, 32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 0)
-_LAYER_3_KBIT_S = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
-_MPEG_2_KBIT_S = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+_FRAME_OR_TAG = re.compile(SYNC_WORD.pattern + rb"|ID3[\2-\4]\0")
 _XING_TAG = re.compile(rb"\0{7}(?:Xing|Info)\0\0\0(.)(....)", re.DOTALL)  # flags, and the count
 _XING_REACH_BYTES = 48
-_MIN_RUN_FRAMES = 4  # fewer in a row may be chance
 # LAME's delay and the decoder's, which are left out of a file that has a Xing frame.
 _DELAY_SAMPLES = 576 + 529
 _MAX_COMPRESSION = 20  # the ratio of the highest bit rate to the lowest: 160 to 8 kbit/s in MPEG-2
-
-
-class _Header(NamedTuple):
-    n_bytes: int
-    n_samples: int
-    rate_hz: int
-    is_mono: bool
-    layer: int
 
 
 @dataclass
@@ -50,7 +28,7 @@ class _Run:
     """Frames of one format, with nothing between them."""
 
     first_byte: int
-    header: _Header
+    header: Header
     opens_file: bool
     stated_frames: int  # by a Xing frame that it starts with, or else 0
     last_frame_byte: int = 0
@@ -81,36 +59,12 @@ def states_its_length(path: Path) -> bool:
         return bool(_XING_TAG.search(content.at(start, _XING_REACH_BYTES)))
 
 
-def _read_header(data: bytes) -> _Header | None:
-    if len(data) < _AAC_HEADER_BYTES or data[0] != 0xFF or not _FRAME_OR_TAG.match(data):
-        return None
-    if data[1] >> 1 & 3 != _AAC:
-        return _layer_header(data[:4])
-    n_bytes, rate_hz = int.from_bytes(data[3:6]) >> 5 & 0x1FFF, _AAC_RATES_HZ[data[2] >> 2 & 15]
-    n_samples, is_mono = _AAC_FRAME_SAMPLES * (1 + data[6] % 4), data[3] >> 6 == 1
-    is_valid = rate_hz and n_bytes > _AAC_HEADER_BYTES
-    return _Header(n_bytes, n_samples, rate_hz, is_mono, _AAC) if is_valid else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _layer_header(data: bytes) -> _Header | None:
-    layer, rate_code, halvings = data[1] >> 1 & 3, data[2] >> 2 & 3, (2, 2, 1, 0)[data[1] >> 3 & 3]
-    bit_rates = _LAYER_2_KBIT_S if layer == _LAYER_2 else _LAYER_3_KBIT_S
-    kbit_s = (_MPEG_2_KBIT_S if halvings else bit_rates)[data[2] >> 4]
-    if not kbit_s or rate_code >= len(_RATES_HZ):
-        return None
-    rate_hz = _RATES_HZ[rate_code] >> halvings
-    n_samples = 576 if halvings and layer == _LAYER_3 else 1152
-    n_bytes = n_samples * kbit_s * 125 // rate_hz + (data[2] >> 1 & 1)
-    return _Header(n_bytes, n_samples, rate_hz, data[3] >> 6 == 3, layer)
-
-
 def _runs(content: FileBytes) -> Iterator[_Run]:
     position, follows_tag = 0, False
     while (start := content.find(_FRAME_OR_TAG, position)) is not None:
         if tag_bytes := id3_tag_bytes(content.at(start, 10)):
             position, follows_tag = start + tag_bytes, True
-        elif (run := _run_at(content, start, follows_tag)) and run.n_frames >= _MIN_RUN_FRAMES:
+        elif (run := _run_at(content, start, follows_tag)) and run.n_frames >= MIN_RUN_FRAMES:
             yield run
             # Where bytes are missing, what follows starts inside what the last frame claims.
             position, follows_tag = run.last_frame_byte + 1, False
@@ -120,7 +74,7 @@ def _runs(content: FileBytes) -> Iterator[_Run]:
 
 def _run_at(content: FileBytes, position: int, follows_tag: bool) -> _Run | None:
     opening = content.at(position, _XING_REACH_BYTES)
-    if not (first := _read_header(opening)):
+    if not (first := read_header(opening)):
         return None
     xing = _XING_TAG.search(opening)
     stated_frames = int.from_bytes(xing[2]) if xing and xing[1][0] & 1 else 0
@@ -128,8 +82,12 @@ def _run_at(content: FileBytes, position: int, follows_tag: bool) -> _Run | None
     position += first.n_bytes
     while not stated_frames or run.n_frames < stated_frames:
         opening = content.at(position, _XING_REACH_BYTES)
-        header = _read_header(opening)
-        if not header or header[1:] != first[1:] or position + header.n_bytes > len(content):
+        header = read_header(opening)
+        if (
+            not header
+            or not header.has_format_of(first)
+            or position + header.n_bytes > len(content)
+        ):
             break
         if (b"Xing" in opening or b"Info" in opening) and _XING_TAG.search(opening):
             break
@@ -140,11 +98,11 @@ def _run_at(content: FileBytes, position: int, follows_tag: bool) -> _Run | None
 
 
 def _starts_another_file(content: FileBytes, run: _Run, earlier: list[_Run]) -> bool:
-    if run.opens_file or run.header[1:] != earlier[0].header[1:]:
+    if run.opens_file or not run.header.has_format_of(earlier[0].header):
         return True
     if stated_frames := earlier[0].stated_frames:
         return sum(each.n_frames for each in earlier) >= stated_frames
-    if run.header.layer != _LAYER_3:
+    if run.header.codec != LAYER_3:
         return False
     # Most frames borrow bytes from those before them, and say so first. A file's first cannot.
     opening = content.at(run.first_byte, 7)

@@ -2,12 +2,12 @@
 
 import logging
 import os
-import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from harken.audio.recording import path_text
+from harken.audio.signatures import starts_bare_frames, starts_container
 from harken.errors import AudioError
 from harken.state_folder import DATABASE_NAME, LOCK_NAME, is_among_clips
 
@@ -29,13 +29,6 @@ _FOREIGN_SUFFIXES = _suffixes("wac w4v sud dwv dtg ds2 pcm dvf msv zvr vox")
 _UNFINISHED_SUFFIXES = _suffixes("part partial filepart tmp temp crdownload download")
 # These are not opened to see whether they hold audio. A camera's .lrv repeats its video.
 _OTHER_SUFFIXES = _suffixes("txt csv tsv xml json jsonl log jpg jpeg png html textgrid lrv lrf")
-_AUDIO_OPENING = re.compile(
-    rb"fLaC|OggS|ID3[\2-\4]|(RIFF|RF64)....(WAVE|AVI )|FORM....AIF|caff|#!AMR|\x1a\x45\xdf\xa3"
-    rb"|....ftyp(M4A|mp4|iso|qt|3g)|\xff[\xfb\xfa\xf3\xf2\xf1\xf9]|G.{187}G.{187}G"
-    rb"|BW64|RIFX|riff\x2e\x91|\.snd|wvpk|\x30\x26\xb2\x75|\0\0\x01\xba",
-    re.DOTALL,
-)
-_OPENING_BYTES = 512
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information")
 CONVERTED = "passed over, since the WAV or FLAC of the same name is taken for the same recording"
 UNFINISHED = "passed over, since its name is that of an unfinished copy"
@@ -103,7 +96,7 @@ def _opens_as_audio(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb", buffering=0) as file:
-                return bool(_AUDIO_OPENING.match(file.read(_OPENING_BYTES)))
+                return starts_container(file, 0) or starts_bare_frames(file, 0)
     return False
 
 

@@ -183,9 +183,7 @@ class SndfileDecoder:
         if self.format == "AIFF" and has_more_after(self._path, container_end(self._path) or 0):
             return True
         spare_bytes = 0 if self.format == "FLAC" else _MAX_TRAILING_CHUNK_BYTES
-        with FileBytes(self._path) as content:
-            is_tag = content.at(end := self._raw.tell(), 3).upper() == b"ID3"
-            return not is_tag and content.has_more_than_a_tag(end + spare_bytes)
+        return has_more_after(self._path, self._raw.tell(), spare_bytes=spare_bytes)
 
     def _is_cut_short(self, position: int) -> bool:
         is_short = position < self.n_samples < UNKNOWN_LENGTH

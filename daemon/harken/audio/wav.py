@@ -1,16 +1,13 @@
 """What libsndfile does not tell about a WAV file: its other chunks, and where its audio ends."""
 
 import io
-import re
 import struct
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from harken.audio.signatures import starts_bare_frames, starts_container
+
 _OPENINGS = (b"RIFF", b"RF64")
-# The first eight bytes of FLAC, Ogg, MP4, AIFF, Matroska and an ID3 tag, which opens most MP3s.
-_OTHER_OPENING = re.compile(
-    rb"fLaC.\0\0\x22|OggS\0\x02|\0\0..ftyp|FORM|\x1a\x45\xdf\xa3|ID3[\2-\4]\0", re.DOTALL
-)
 _METADATA_CHUNKS = (b"guan", b"wamd", b"bext", b"ds64")
 _MAX_METADATA_BYTES = 1 << 16
 _MAX_CHUNKS = 256
@@ -49,14 +46,14 @@ def read_layout(file: BinaryIO, start: int = 0, stop: int | None = None) -> WavL
         elif name in _OPENINGS:
             layout.next_file = position - 8
             break
-        elif _opens_other_format(name, size):
-            layout.other_format = position - 8
-            break
         elif name in _METADATA_CHUNKS:
             layout.chunks[name] = file.read(min(size, _MAX_METADATA_BYTES))
+        elif layout.data_offset and _starts_other_format(file, layout, position - 8):
+            layout.other_format = position - 8
+            break
         position += size
         # Odd chunks should be padded, but not every recorder does it.
-        if size % 2 and not _starts_chunk(file, position, file_bytes):
+        if size % 2 and not _starts_chunk(file, layout, position, file_bytes):
             position += 1
     return layout if layout.data_offset else None
 
@@ -70,11 +67,10 @@ def _measure_data(
         large_size = layout.chunks.get(b"ds64", b"")[8:16]
         size = int.from_bytes(large_size, "little") if large_size else available
         layout.has_true_size = bool(large_size)
-    end = offset + size
+    layout.data_offset, layout.declared_bytes, end = offset, size, offset + size
     continues = available - size > (_MAX_TRAILER_BYTES if size else 0) and not any(
-        _starts_chunk(file, position, file_bytes) for position in (end, end + size % 2)
+        _starts_chunk(file, layout, position, file_bytes) for position in (end, end + size % 2)
     )
-    layout.data_offset, layout.declared_bytes = offset, size
     layout.present_bytes = available if continues else min(size, available)
     layout.has_true_size &= layout.present_bytes == size
 
@@ -85,15 +81,19 @@ def _chunk_header(file: BinaryIO, position: int) -> tuple[bytes, int]:
     return struct.unpack("<4sI", header) if len(header) == 8 else (b"", 0)
 
 
-def _starts_chunk(file: BinaryIO, position: int, file_bytes: int) -> bool:
+def _starts_chunk(file: BinaryIO, layout: WavLayout, position: int, file_bytes: int) -> bool:
+    """Whether a chunk or another file begins here, and so not more samples."""
     name, size = _chunk_header(file, position)
     fits = position + 8 + size <= file_bytes + _MAX_TRAILER_BYTES
-    opens_file = name in _OPENINGS or _opens_other_format(name, size)
-    return opens_file or (name.strip(b" _").isalnum() and fits)
+    is_chunk = name in _OPENINGS or (name.strip(b" _").isalnum() and fits)
+    return is_chunk or _starts_other_format(file, layout, position)
 
 
-def _opens_other_format(name: bytes, size: int) -> bool:
-    return bool(_OTHER_OPENING.match(struct.pack("<4sI", name, size)))
+def _starts_other_format(file: BinaryIO, layout: WavLayout, position: int) -> bool:
+    """In a WAV file that itself holds MP3 or AC-3, further frames are more of its own audio."""
+    return starts_container(file, position) or (
+        starts_bare_frames(file, position) and not starts_bare_frames(file, layout.data_offset)
+    )
 
 
 class DataOnly(io.FileIO):
