@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harken.errors import HarkenError
-from harken_offline.datasets import Event, read_events
+from harken_offline.datasets import Event, load_dataset, read_events
 from harken_offline.datasets.events import read_annotations
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 
@@ -67,6 +69,37 @@ def test_times_in_a_raven_sequence_count_from_each_file(tmp_path):
     }
     with pytest.raises(HarkenError, match="File Offset"):
         parse(tmp_path, text.replace("File Offset (s)", "Notes"))
+
+
+def sequence(*rows, columns=""):
+    header = f"Begin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tSpecies{columns}"
+    return "\n".join([header, *(row.replace(" ", "\t") for row in rows)])
+
+
+def test_a_selection_labels_every_file_of_the_sequence_that_it_spans(tmp_path):
+    rows = ["8 23 a.wav 8 rain", "11 12 b.wav 1 owl", "19 20 b.wav 9 tit", "25 26 c.wav 5 wren"]
+    assert parse(tmp_path, sequence(*rows)) == {
+        "a.wav": [Event(8, 10, "rain")],
+        "b.wav": [Event(0, 10, "rain"), Event(1, 2, "owl"), Event(9, 10, "tit")],
+        "c.wav": [Event(0, 3, "rain"), Event(5, 6, "wren")],
+    }
+    # With a second sequence pasted in, the times no longer say which file comes next.
+    pasted = parse(tmp_path, sequence(*rows, "1 2 x.wav 1 owl"))
+    assert pasted["a.wav"] == [Event(8, 23, "rain")] and len(pasted["c.wav"]) == 1
+
+
+def test_a_selection_reaches_an_end_file_that_has_no_row_of_its_own(tmp_path):
+    (audio := tmp_path / "audio").mkdir()
+    for seed, name in enumerate("ab"):
+        noise = np.random.default_rng(seed).normal(0, 0.1, 16_000)
+        soundfile.write(audio / f"{name}.wav", noise, 8000)
+    (table := tmp_path / "owls.txt").write_text(
+        sequence("61.5 62.75 a.wav 1.5 owl b.wav", columns="\tEnd File")
+    )
+    expected = {audio / "a.wav": [Event(1.5, 2, "owl")], audio / "b.wav": [Event(0, 0.75, "owl")]}
+    assert read_events(table, audio_folder=audio) == expected
+    for data in (table, tmp_path):
+        assert {each.path: list(each.events) for each in load_dataset(data).clips} == expected
 
 
 def test_audacity_bands_points_and_confidences(tmp_path):

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from harken.formats.delimited import (
 )
 from harken.text import read_text
 from harken_offline.datasets.audacity import audacity_events, audacity_separator
+from harken_offline.datasets.audio import probe
 from harken_offline.datasets.kaleidoscope import IN_FILE, as_events_table, is_kaleidoscope
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
 from harken_offline.datasets.praat import is_text_grid, text_grid_events
+from harken_offline.datasets.raven_sequence import ROUNDING_S, Selection, divided_at_files
 from harken_offline.datasets.records import Event, check_times
 
 # Each list of column names is in order of preference.
@@ -41,6 +44,8 @@ END_COLUMNS = (
 )
 LOW_COLUMNS = ("low_hz", "Low Freq (Hz)")
 HIGH_COLUMNS = ("high_hz", "High Freq (Hz)")
+
+Locate = Callable[[str], Path]  # raises `AudioNotFoundError`
 
 _RAVEN_SUFFIX = re.compile(r"(\.Table\.\d+|\.Band\..*)?(\.selections?(\.table)?)?$", re.IGNORECASE)
 _OTHER_SUFFIX = re.compile(
@@ -66,7 +71,7 @@ def read_events(path: Path, *, audio_folder: Path | None = None) -> dict[Path, l
     """
     locator = AudioLocator(audio_folder or path.parent)
     events: dict[Path, list[Event]] = defaultdict(list)
-    for name, found in read_annotations(path).events.items():
+    for name, found in read_annotations(path, locate=locator.locate).events.items():
         try:
             events[locator.locate(name)] += found
         except AudioNotFoundError as error:
@@ -77,8 +82,13 @@ def read_events(path: Path, *, audio_folder: Path | None = None) -> dict[Path, l
     }
 
 
-def read_annotations(path: Path, *, label_column: str | None = None) -> Annotations:
-    """Parse any of the formats. One that names no audio is about the file it is named for."""
+def read_annotations(
+    path: Path, *, label_column: str | None = None, locate: Locate | None = None
+) -> Annotations:
+    """Parse any of the formats. One that names no audio is about the file it is named for.
+
+    `locate` finds a file whose length is needed, to divide a selection that runs on into the next.
+    """
     text = read_text(path)
     if is_text_grid(text):
         events = text_grid_events(path, text, tier=label_column)
@@ -89,7 +99,7 @@ def read_annotations(path: Path, *, label_column: str | None = None) -> Annotati
             as_events_table(table, label_column=label_column), label_column="label"
         )
     if table is not None:
-        return table_annotations(table, label_column=label_column)
+        return table_annotations(table, label_column=label_column, locate=locate)
     if not is_annotation_text(path, text):
         raise HarkenError(
             f"{path}: not an events table (file,start_s,end_s,label), "
@@ -132,7 +142,9 @@ def find_label_column(table: Table, chosen: str | None) -> int | None:
     return next(filled, present[0] if present else None)
 
 
-def table_annotations(table: Table, *, label_column: str | None = None) -> Annotations:
+def table_annotations(
+    table: Table, *, label_column: str | None = None, locate: Locate | None = None
+) -> Annotations:
     start, end = table.column(START_COLUMNS), table.column(END_COLUMNS)
     if end is None:
         raise HarkenError(f"{table.path}: found no 'end_s' column")
@@ -140,6 +152,7 @@ def table_annotations(table: Table, *, label_column: str | None = None) -> Annot
     low, high = table.column(LOW_COLUMNS), table.column(HIGH_COLUMNS)
     offset, channel = table.column(["File Offset (s)"]), table.column(["channel"])
     selection = table.column(["Selection"])
+    end_file = table.column(["End Path", "End File"])
     numeric = (start, end, low, high, offset)
     numbers = NumberReader(table.path, (row[column] for row in table.rows for column in numeric))
 
@@ -147,42 +160,49 @@ def table_annotations(table: Table, *, label_column: str | None = None) -> Annot
         meaning = table.header[column or 0]
         return numbers.number(row[column], line=row.line, meaning=meaning)
 
+    def length_of(name: str) -> float | None:
+        with suppress(HarkenError):  # whoever goes on to read the file will report it
+            return probe(locate(name)).duration_s if locate else None
+        return None
+
     # Raven and harken count channels from 1; a table with a channel 0 plainly does not.
     first_channel = int(all(number(row, channel) for row in table.rows if row[channel]))
     own_name = recording_name(table.path)
     events: dict[str, list[Event]] = {} if file is not None else {own_name: []}
     columns: dict[str, dict[str, str]] = {}
     rows = _merge_views(table.rows, selection, label, same=(file, channel, start, end))
+    selections = []
     several_files = len({row[file] for row in rows}) > 1
     for row in rows:
         name = own_name if file is None else row[file]
         if not name:
             raise HarkenError(f"{table.path}, line {row.line}: names no audio file")
+        events.setdefault(name, [])
         if not row[start] and not row[end] and not row[label]:
-            events.setdefault(name, [])
             continue
-        start_s, end_s = number(row, start), number(row, end)
+        start_s, end_s, file_start_s = number(row, start), number(row, end), None
         if row[offset]:
             # Begin and end times run on across the files of a Raven sequence.
             offset_s = number(row, offset)
-            if abs(offset_s - start_s) > 1e-3:
+            if abs(file_start_s := start_s - offset_s) > ROUNDING_S:
                 start_s, end_s = offset_s, offset_s + end_s - start_s
         elif several_files and table.column(["Begin Path", "Begin File"]) == file:
             raise HarkenError(
                 f"{table.path}: covers several files, so it needs Raven's 'File Offset (s)' column"
             )
         check_times(f"{table.path}, line {row.line}", start_s, end_s)
-        events.setdefault(name, []).append(
-            Event(
-                start_s,
-                end_s,
-                row[label],
-                number(row, low) if row[low] else None,
-                number(row, high) if row[high] else None,
-                int(number(row, channel)) - first_channel if row[channel] else None,
-            )
+        event = Event(
+            start_s,
+            end_s,
+            row[label],
+            number(row, low) if row[low] else None,
+            number(row, high) if row[high] else None,
+            int(number(row, channel)) - first_channel if row[channel] else None,
         )
+        selections.append(Selection(name, event, file_start_s, row[end_file]))
         _keep_shared_cells(columns, name, dict(zip(table.header, row.cells, strict=False)))
+    for name, event in divided_at_files(selections, length_of):
+        events.setdefault(name, []).append(event)
     return Annotations(events, columns)
 
 

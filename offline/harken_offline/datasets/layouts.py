@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from harken.audio.scanning import scan_folder
@@ -13,7 +14,6 @@ from harken_offline.datasets.events import (
     END_COLUMNS,
     FILE_COLUMNS,
     START_COLUMNS,
-    Annotations,
     find_headed_table,
     find_label_column,
     find_timed_table,
@@ -23,7 +23,7 @@ from harken_offline.datasets.events import (
 )
 from harken_offline.datasets.kaleidoscope import is_kaleidoscope
 from harken_offline.datasets.label_table import table_labels
-from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError, locate_in_any
 from harken_offline.datasets.praat import is_text_grid
 from harken_offline.datasets.records import LabelledFile
 
@@ -78,7 +78,7 @@ class Layout:
 
     def add_events(self, path: Path) -> None:
         """Add the events of an annotation file to the recordings that are already listed."""
-        annotations = read_annotations(path)
+        annotations = read_annotations(path, locate=partial(self._find, source=path))
         n_unlisted = 0
         for name, events in annotations.events.items():
             audio = self._locate(name, path)
@@ -100,7 +100,7 @@ class Layout:
         if table is None or is_timed:
             if table is not None and find_label_column(table, self.label_column) is None:
                 raise HarkenError(f"{path}: found no 'label' column; name it with --label-column")
-            self._add_annotations(read_annotations(path, label_column=self.label_column), path)
+            self._add_annotations(path)
             return
         for name, labels, cells in table_labels(table, label_column=self.label_column):
             if audio := self._locate(name, path):
@@ -118,8 +118,7 @@ class Layout:
             and self._is_annotation(path, folder)
         ]
         for path in annotated:
-            annotations = read_annotations(path, label_column=self.label_column)
-            self._add_annotations(annotations, path, data_folder=folder)
+            self._add_annotations(path, data_folder=folder)
         is_timed = any(recording.events for recording in self.recordings.values())
         for audio in scan_folder(folder):
             relative = audio.relative_to(folder)
@@ -157,7 +156,11 @@ class Layout:
         return self._is_of_a_recording(path, folder) and is_annotation_text(path, text)
 
     def _is_of_a_recording(self, path: Path, folder: Path) -> bool:
-        return isinstance(self._find(recording_name(path), path, folder), Path)
+        try:
+            self._find(recording_name(path), path, folder)
+        except AudioNotFoundError:
+            return False
+        return True
 
     def _add_from_class_folder(self, audio: Path, relative: Path) -> None:
         """BirdNET's layout: commas part several labels, and `-label` says that it is absent."""
@@ -173,9 +176,9 @@ class Layout:
                         label=label, scientific_name=scientific_name, common_name=common_name
                     )
 
-    def _add_annotations(
-        self, annotations: Annotations, source: Path, *, data_folder: Path | None = None
-    ) -> None:
+    def _add_annotations(self, source: Path, *, data_folder: Path | None = None) -> None:
+        locate = partial(self._find, source=source, data_folder=data_folder)
+        annotations = read_annotations(source, label_column=self.label_column, locate=locate)
         for name, events in annotations.events.items():
             if audio := self._locate(name, source, data_folder):
                 cells = annotations.columns.get(name, {})
@@ -183,16 +186,13 @@ class Layout:
                 self.recordings.setdefault(audio, recording).events += events
 
     def _locate(self, name: str, source: Path, data_folder: Path | None = None) -> Path | None:
-        if isinstance(found := self._find(name, source, data_folder), Path):
-            return found
-        self.problems.append(f"{source.name}: {found}; left out")
-        return None
+        try:
+            return self._find(name, source, data_folder)
+        except AudioNotFoundError as error:
+            self.problems.append(f"{source.name}: {error}; left out")
+            return None
 
-    def _find(self, name: str, source: Path, data_folder: Path | None) -> Path | AudioNotFoundError:
+    def _find(self, name: str, source: Path, data_folder: Path | None = None) -> Path:
         folders = [self.audio_folder] if self.audio_folder else [source.parent, data_folder]
-        for folder in filter(None, folders):
-            try:
-                return self._locators.setdefault(folder, AudioLocator(folder)).locate(name)
-            except AudioNotFoundError as error:
-                problem = error
-        return problem
+        locators = [self._locators.setdefault(each, AudioLocator(each)) for each in folders if each]
+        return locate_in_any(locators, name)

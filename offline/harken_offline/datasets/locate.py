@@ -1,6 +1,8 @@
 """Finding the audio that a table names, after it has been moved, renamed or converted."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath, PureWindowsPath
 from unicodedata import normalize
@@ -59,6 +61,14 @@ class AudioLocator:
         for path in paths:
             by_stem[_parts(path)[-1]].append(path)
         return by_stem
+
+
+def locate_in_any(locators: Sequence[AudioLocator], name: str) -> Path:
+    """From the first that finds it. Raises the last one's `AudioNotFoundError`."""
+    for locator in locators[:-1]:
+        with suppress(AudioNotFoundError):
+            return locator.locate(name)
+    return locators[-1].locate(name)
 
 
 def _parts(path: PurePath) -> list[str]:

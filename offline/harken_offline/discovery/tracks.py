@@ -21,7 +21,7 @@ from harken.features import Frames, FrontEnd, FrontEndSettings
 from harken.paths import distinguishing_paths
 from harken_offline.datasets.audio import probe
 from harken_offline.datasets.events import read_annotations
-from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError, locate_in_any
 from harken_offline.datasets.profile import common_rate_hz
 
 log = logging.getLogger(__name__)
@@ -118,7 +118,8 @@ def _with_events(tracks: Sequence[Track], table: Path, root: Path) -> list[Track
     locators = [AudioLocator(table.parent), AudioLocator(root)]
     spans_s: dict[tuple[Path, int], list[SpanS]] = defaultdict(list)
     unmatched = []
-    for name, events in read_annotations(table).events.items():
+    annotations = read_annotations(table, locate=lambda name: locate_in_any(locators, name))
+    for name, events in annotations.events.items():
         file = next((found for found in _located(name, locators) if found in by_file), None)
         if file is None:
             unmatched.append(name)
