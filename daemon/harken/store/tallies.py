@@ -29,6 +29,7 @@ Kind = Literal["label", "cluster", "effort", "total", "archived"]
 
 _SLOT_TYPE = np.dtype("<i4")
 _ROW_BYTES = SLOTS_PER_DAY * _SLOT_TYPE.itemsize
+_MAX_IN_SLOT = np.iinfo(_SLOT_TYPE).max
 _UNDATED_DAY = -1_000_000  # its first slot counts the events of unknown time
 UNDATED_SLOT = _UNDATED_DAY * SLOTS_PER_DAY
 _SLOT_MS = 1000 * SLOT_S
@@ -105,6 +106,9 @@ class Tallies:
         execute = self._database.execute
         query = "SELECT slots FROM tallies WHERE (kind, scope, day, subject) = (?, ?, ?, ?)"
         for key, changes in self._slots.items():
+            if key[0] == "effort":
+                self._write_effort(*key[1:3], changes)
+                continue
             row = execute(query, key).fetchone()
             slots = np.frombuffer(bytearray(row[0] if row else _ROW_BYTES), _SLOT_TYPE)
             for slot, change in changes.items():
@@ -114,6 +118,20 @@ class Tallies:
             execute(_ADD_TO_CLUSTER, (*cluster, *totals))
         self._slots.clear()
         self._clusters.clear()
+
+    def _write_effort(self, scope: str, day: int, changes: Counter[int]) -> None:
+        """A slot holds the effort of 2,386 recorders. Any more goes into rows numbered from 1."""
+        key = ("effort", scope, day)
+        query = "SELECT slots FROM tallies WHERE (kind, scope, day) = (?, ?, ?)"
+        blobs = [blob for (blob,) in self._database.execute(query, key)]
+        rows = np.frombuffer(b"".join(blobs), _SLOT_TYPE).reshape(-1, SLOTS_PER_DAY)
+        left_ms = rows.sum(axis=0, dtype=np.int64)
+        for slot, change in changes.items():
+            left_ms[slot] += change
+        for number in range(max(len(rows), 1 + left_ms.max() // _MAX_IN_SLOT)):
+            slots = np.minimum(left_ms, _MAX_IN_SLOT).astype(_SLOT_TYPE)
+            self._database.execute(_SET_SLOTS, (*key, str(number or ""), slots.tobytes()))
+            left_ms -= slots
 
     def _add(self, kind: Kind, scope: str, subject: str, slot: int, amount: int) -> None:
         day, slot = divmod(slot, SLOTS_PER_DAY)
