@@ -121,6 +121,42 @@ def test_one_press_gives_one_answer_wherever_the_focus_is(page, dashboard, state
     assert len(answers(state)) == 3
 
 
+def test_an_edit_that_gets_no_reply_can_be_undone(page, dashboard, state):
+    def lose_reply(path):
+        page.route(f"**/api/{path}?", lambda route: (route.fetch(), route.abort()), times=1)
+
+    page.goto(f"{dashboard.url}/#review")
+    shows(page, BLACKBIRD)
+    lose_reply("verdict")
+    press(page, "y")
+    shows(page, "cannot be reached")
+    assert answers(state) == {5: "confirmed"}
+    press(page, "u")
+    shows(page, "Undone")
+    assert not answers(state)
+    press(page, "y")  # the same request again, which must now count as a new one
+    shows(page, "score 0.50")
+    assert answers(state) == {5: "confirmed"}
+
+    held = []  # this request arrives only after it has been undone
+    page.route("**/api/verdict?", lambda route: (held.append(route.request), route.abort()))
+    press(page, "n")
+    settle(page)
+    press(page, "u")
+    shows(page, "Undone")
+    dashboard.post("verdict", **held[0].post_data_json)
+    assert answers(state) == {5: "confirmed"}
+
+    page.goto(f"{dashboard.url}/#clusters")
+    lose_reply("mark")
+    click(page, "Noise", page.get_by_label("Cluster 1", exact=True))
+    shows(page, "did not confirm")
+    assert (1, None, True) in units(state)
+    click(page, "Take it back")
+    shows(page, "Undone")
+    assert (1, None, False) in units(state)
+
+
 def test_a_phone_shows_missing_links_conflicts_and_all_its_buttons(browser, dashboard, state):
     with open_page(browser, viewport={"width": 360, "height": 640}) as page:
         page.goto(f"{dashboard.url}/#review?event=999")

@@ -92,10 +92,17 @@ def editing(database: Database, token: str | None = None) -> Iterator[Edit]:
             database.execute("INSERT INTO edits VALUES (?, ?, ?)", row)
 
 
-def undo(database: Database, token: str) -> None:
-    """Raises `ConflictError` if that would take back somebody's later edit too."""
+def undo(database: Database, token: str, *, unconfirmed: bool = False) -> None:
+    """Raises `ConflictError` if that would take back somebody's later edit too.
+
+    An `unconfirmed` edit got no reply, so it may not have arrived. Should it come, it is ignored.
+    """
+    empty = msgspec.json.encode(_Entry())
     wait_for_others(database)
     with transaction(database):
+        if unconfirmed:
+            placeholder = (token, time.time(), empty)
+            database.execute("INSERT OR IGNORE INTO edits VALUES (?, ?, ?)", placeholder)
         row = database.execute("SELECT entry FROM edits WHERE token = ?", (token,)).fetchone()
         if not row:
             raise HarkenError("this change is too old to be undone")
@@ -110,7 +117,6 @@ def undo(database: Database, token: str) -> None:
         inverse.set_accepted(entry.released, True)
         inverse.set_accepted(edit_effects.unmarked_examples(database, clusters), False)
         # The token stays, so that neither the edit nor its undoing can happen again.
-        empty = msgspec.json.encode(_Entry())
         database.execute("UPDATE edits SET entry = ? WHERE token = ?", (empty, token))
 
 

@@ -30,9 +30,10 @@ class Change(msgspec.Struct, kw_only=True):
 
 class Undo(Change, kw_only=True):
     edit: EditToken
+    unconfirmed: bool = False
 
     def make(self, database: Database, sounds: ClipFinder) -> None:
-        journal.undo(database, self.edit)
+        journal.undo(database, self.edit, unconfirmed=self.unconfirmed)
 
 
 class ReviewSound(Change, kw_only=True):

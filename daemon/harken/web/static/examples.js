@@ -17,7 +17,7 @@ export async function showExamples(mixture, { cluster, name, mark }, { undos, si
   // The page's own messages would lie behind the dialog.
   async function editNow(text, path, body, wish) {
     try {
-      const reply = await change(path, body, wish);
+      const reply = await change(path, body, wish, (step) => undos.add(step));
       if (reply) undos.add({ edit: reply.edit, text });
       // Only those that were shown, and in their order, so that nothing moves under the pointer.
       const present = new Map((await load()).map((each) => [each.event, each]));

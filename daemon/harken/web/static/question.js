@@ -33,7 +33,8 @@ export function questionQueue(root, view, { name, blind = false }) {
     const { event, clip: { version } } = shown;
     const seen = { verdict: shown.verdict, new_label: shown.new_label };
     const [verb, done] = WORDS[verdict];
-    const reply = await change("verdict", { event, version, verdict, label, seen }, `${verb} it anyway`);
+    const onUnanswered = (step) => (undos.add({ ...step, event }), view.redraw());
+    const reply = await change("verdict", { event, version, verdict, label, seen }, `${verb} it anyway`, onUnanswered);
     if (!reply) return view.refresh().then(() => false);
     const text = match ? `${done} as “${match.title}”.${newness(match)}` : `${done}: ${shown.title}.`;
     undos.add({ edit: reply.edit, event, text });

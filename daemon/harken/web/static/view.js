@@ -79,6 +79,11 @@ export class View {
   /** Load and draw again, as after an edit. A failure takes the page's place. */
   refresh = () => this.#load({ isQuiet: false });
 
+  /** Draw what was last loaded again, without asking the station. */
+  redraw = () => {
+    if (this.#shown.time && !this.signal.aborted) this.#draw(JSON.parse(this.#shown.json));
+  };
+
   /** Wrap an action, so that it is ignored while another runs, just after one, or on an outdated page. */
   guarded = (action) => async (...values) => {
     if (this.#isActing || this.signal.aborted || this.#root.classList.contains("outdated")) return;
@@ -108,6 +113,10 @@ export class View {
     if (!this.signal.aborted) writeAddress(this.#name, { ...this.#pinned, ...this.choices }, options);
   }
 
+  #draw(data) {
+    holdingPlace(() => keepingFocus(() => this.#page.draw(data)));
+  }
+
   #setActing(isActing) {
     this.#isActing = isActing;
     this.#root.setAttribute("aria-busy", isActing);
@@ -122,7 +131,7 @@ export class View {
       const data = await this.#page.load();
       if (!isWanted() || (isQuiet && !this.#mayRedraw())) return;
       const json = JSON.stringify(data);
-      if (!isQuiet || json !== this.#shown.json) holdingPlace(() => keepingFocus(() => this.#page.draw(data)));
+      if (!isQuiet || json !== this.#shown.json) this.#draw(data);
       [this.#shown, this.#hasFailed] = [{ json, time: Date.now() / 1000 }, false];
       this.#root.classList.remove("outdated");
       sayStale();
