@@ -11,10 +11,12 @@ from harken.model.file import fingerprint
 from harken.species import SoundClass, WindowPool
 from harken_offline.datasets import load_dataset
 from harken_offline.encoders.field import N_BANDS
+from harken_offline.encoders.supervised import crop_frames, crop_maps
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.supervised import SupervisedRecipe
 from harken_offline.recipes.supervised.taxa import Taxa
 from harken_offline.recipes.supervised.thresholds import held_out_clips, species_thresholds
+from harken_offline.recipes.supervised.training import TrainingBatch, train
 from tests.labelled_audio import soundless_dataset, write_class_folders
 
 
@@ -35,13 +37,41 @@ def test_a_song_and_a_call_of_one_species_are_told_apart_in_new_clips(dataset, t
 
 
 def test_a_fit_reads_nothing_of_the_clips_left_out(dataset):
-    trainer = SupervisedRecipe(n_steps=3).prepare(dataset.without_labels())
+    trainer = SupervisedRecipe(n_steps=3, n_generations=2).prepare(dataset.without_labels())
     kept, corpus = dataset.subset(range(1, len(dataset.clips))), trainer.corpus
     before = fingerprint(trainer.fit(kept))
     track = trainer.track_of[dataset.clips[0].key]
     left_out = slice(*corpus.edges[track : track + 2])
     corpus.sound[left_out] = corpus.background[left_out] = torch.nan
     assert fingerprint(trainer.fit(kept)) == before
+
+
+class UnlabelledCrops:
+    def __init__(self):
+        self.levels = torch.rand(8, crop_frames(3), N_BANDS, generator=torch.manual_seed(0))
+
+    def draw(self):
+        return TrainingBatch(self.levels, torch.zeros(8, 2), torch.zeros(8, 2))
+
+    def observe(self, log_odds):
+        pass
+
+
+def test_a_later_generation_learns_a_singer_that_the_labels_lack_and_an_earlier_one_hears():
+    crops, taxa = UnlabelledCrops(), Taxa.of([SoundClass(label="owl"), SoundClass(label="frog")])
+
+    def trained(*earlier):
+        return train(crops, taxa, np.random.default_rng(0), n_steps=60, earlier=earlier)
+
+    def scores(network, head):
+        return head(network(crop_maps(crops.levels)))[0].sigmoid().mean(0)
+
+    first = trained()
+    assert scores(*first).max() < 0.01
+    first.head.species.bias[0] = 50
+    owl, frog = scores(*trained(first))
+    assert frog < 0.01
+    assert 0.2 < owl < 0.8  # halfway between the labels and the earlier generation
 
 
 def test_a_scientific_name_teaches_a_species_and_is_a_class_only_when_alone():

@@ -19,7 +19,7 @@ from harken_offline.recipes.supervised.mixing import CropMixer
 from harken_offline.recipes.supervised.part import build_part
 from harken_offline.recipes.supervised.taxa import Taxa
 from harken_offline.recipes.supervised.thresholds import held_out_clips, with_thresholds
-from harken_offline.recipes.supervised.training import train
+from harken_offline.recipes.supervised.training import Trained, train
 
 _FRAMES_PER_STEP, _STEPS = 100, (500, 30_000)
 
@@ -28,6 +28,7 @@ class SupervisedRecipe(FrontEndRecipe, frozen=True, kw_only=True):
     """Settings left at None are chosen from the data. docs/methods/supervised.md describes each."""
 
     n_steps: Count | None = None
+    n_generations: Annotated[int, msgspec.Meta(ge=1, le=10)] = 1
     least_recordings: Count = 1
     hold_out_by: str = "site"
     false_per_hour: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 1.5
@@ -59,12 +60,13 @@ class SupervisedTrainer:
         n_frames = np.diff(self.corpus.edges)[list(tracks)].sum()
         n_steps = recipe.n_steps or int(np.clip(n_frames // _FRAMES_PER_STEP, *_STEPS))
 
-        rng = np.random.default_rng(recipe.seed)
-        mixer = CropMixer(self.corpus, tracks, taxa, self.settings, rng)
-        network, head = train(mixer, taxa, rng, n_steps=n_steps)
+        generations: list[Trained] = []
+        for number in range(recipe.n_generations):
+            rng = np.random.default_rng(recipe.seed + number)
+            mixer = CropMixer(self.corpus, tracks, taxa, self.settings, rng)
+            generations.append(train(mixer, taxa, rng, n_steps=n_steps, earlier=generations))
         part = build_part(
-            network,
-            head,
+            *generations[-1],
             taxa,
             self.settings,
             window_hops=self.window_hops,

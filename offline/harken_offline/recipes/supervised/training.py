@@ -1,6 +1,8 @@
 """Train the encoder and its head together, on hard or soft targets."""
 
 import time
+from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -74,6 +76,11 @@ class SpeciesHead(nn.Module):
         return self.species(pooled), kinds - (kinds.exp() @ self.siblings).log()
 
 
+class Trained(NamedTuple):
+    network: SupervisedNetwork
+    head: SpeciesHead
+
+
 def train(
     batches: Batches,
     taxa: Taxa,
@@ -81,10 +88,12 @@ def train(
     *,
     n_steps: int,
     checkpoint: Path | None = None,
-) -> tuple[SupervisedNetwork, SpeciesHead]:
+    earlier: Sequence[Trained] = (),
+) -> Trained:
     """`rng` must be the only source of chance in `batches`, so that a run resumes exactly.
 
-    The results are on the CPU, ready to score.
+    With `earlier` networks, half of the loss is against their mean scores for the same crops
+    (Furlanello and others, 2018). The results are on the CPU, ready to score.
     """
     seed, device = int(rng.integers(2**32)), training_device()
     sample = [batches.draw() for _ in range(4)]
@@ -97,6 +106,10 @@ def train(
         width = 1 if sample[0].embeddings is None else sample[0].embeddings.shape[1]
         modules = nn.ModuleList([network, head, embedding_head := nn.Linear(2 * N_CHANNELS, width)])
         modules.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        teachers = [
+            Trained(deepcopy(each.network).to(device), deepcopy(each.head).to(device))
+            for each in earlier
+        ]
         optimiser = Optimiser(modules, n_steps=n_steps, rate_scale=_RATE_SCALE)
 
         first_step, saved_at = 0, time.monotonic()
@@ -109,11 +122,12 @@ def train(
             batch = batches.draw().to(device)
             maps = crop_maps(batch.levels).contiguous(memory_format=torch.channels_last)
             modules.zero_grad()
-            with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-                pooled = network(maps).float()
+            pooled = _pooled(network, maps)
             log_odds, log_kinds = head(pooled)
             batches.observe(log_odds.detach())
             loss = _loss(log_odds, log_kinds, batch)
+            if teachers:
+                loss = (loss + _loss(log_odds, log_kinds, _as_scored_by(teachers, batch, maps))) / 2
             if batch.embeddings is not None:
                 loss += _EMBEDDING_WEIGHT * functional.mse_loss(
                     embedding_head(pooled / 2), batch.embeddings
@@ -126,7 +140,18 @@ def train(
                     torch.save((step + 1, *state), file)
                 saved_at = time.monotonic()
     modules.cpu().eval().requires_grad_(False)
-    return network, head
+    return Trained(network, head)
+
+
+def _pooled(network: SupervisedNetwork, maps: Tensor) -> Tensor:
+    with torch.autocast(maps.device.type, torch.bfloat16, enabled=_has_bfloat16(maps.device)):
+        return network(maps).float()
+
+
+def _as_scored_by(teachers: Sequence[Trained], batch: TrainingBatch, maps: Tensor) -> TrainingBatch:
+    """The batch with the teachers' mean log odds in place of its labels of species."""
+    log_odds = torch.stack([head(_pooled(network, maps))[0] for network, head in teachers]).mean(0)
+    return batch._replace(species=log_odds.sigmoid(), teacher_log_odds=log_odds)
 
 
 def _loss(log_odds: Tensor, log_kinds: Tensor, batch: TrainingBatch) -> Tensor:
