@@ -94,7 +94,7 @@ def start(scratch: Path) -> None:
 
 
 def microphone(scratch: Path) -> None:
-    """A minute of unbroken song through PortAudio with store, clips and ZeroMQ on."""
+    """A minute of unbroken song, and one of a forest, through PortAudio with store and clips."""
     path = write_audio(scratch / "song.wav", duration_s=75)
     _listen_a_minute("new store", path, scratch / "new")
     # A new store keeps a clip of every unit until each cluster has its examples.
@@ -102,6 +102,9 @@ def microphone(scratch: Path) -> None:
     options = ("--quiet", "--bind", "tcp://127.0.0.1:*", "--state", scratch / "used")
     cost_of([*HARKEN, "listen", *options, *earlier])
     _listen_a_minute("after 45 minutes of other song", path, scratch / "used")
+    night_and_day = "forest-day/*_?[39]0000.opus"  # 20 s each from 03:00, 09:00, 13:00 and 19:00
+    forest = write_audio(scratch / "forest.wav", duration_s=75, pattern=night_and_day)
+    _listen_a_minute("a forest, with a new store", forest, scratch / "forest")
     _latency(scratch, path)
 
 
