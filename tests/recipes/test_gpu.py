@@ -1,0 +1,53 @@
+"""With a GPU, every recipe does its heavy work there, and mixes no tensors of two devices."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import harken
+from harken.model.file import Model, save_model
+from harken_offline.datasets import load_dataset
+from harken_offline.recipes.field import FieldRecipe
+from tests.labelled_audio import PITCHES_HZ, QUICK_RECIPE, write_class_folders
+
+ROOT = Path(__file__).parents[2]
+RECIPES = {
+    "field": 'recipe = "field"\nn_steps = 3\nn_crops = 100',
+    "supervised": 'recipe = "supervised"\nn_steps = 3\nn_generations = 2',
+    "paper": QUICK_RECIPE,
+}
+
+
+def on_simulated_gpu(folder, settings, *options):
+    """Train, and return the number of times that each operation ran on the GPU."""
+    recipe, output = folder / "recipe.toml", folder / "new.harken"
+    recipe.write_text(settings)
+    audio = write_class_folders(folder / "audio")
+    command = ["train", audio, "--recipe", recipe, "-o", output, *options]
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.recipes.simulated_gpu", *command],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert set(PITCHES_HZ) <= {each.label for each in harken.load_model(output).species.classes}
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_trains_on_the_gpu(name, tmp_path):
+    counts = on_simulated_gpu(tmp_path, RECIPES[name])
+    assert counts["mse_loss_backward" if name == "paper" else "convolution_backward"] >= 3
+
+
+def test_a_students_audio_is_altered_on_the_gpu(tmp_path):
+    dataset, teacher = load_dataset(write_class_folders(tmp_path / "known")), tmp_path / "t.harken"
+    part = FieldRecipe(n_steps=20, n_crops=500).prepare(dataset.without_labels()).fit(dataset)
+    save_model(Model(name="chirps", species=part), teacher)
+    counts = on_simulated_gpu(tmp_path, "n_steps = 3\nn_windows = 40", "--teacher", teacher)
+    assert counts["_fft_c2r"] >= 5
+    assert counts["convolution_backward"] >= 3
