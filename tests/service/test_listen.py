@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections import Counter
 
 import pytest
@@ -13,7 +14,11 @@ import soundfile
 import zmq
 from msgspec.structs import replace
 
+from harken.config import Config, SourceConfig
+from harken.messages import Ranking
 from harken.model.file import save_model
+from harken.outputs.base import Output
+from harken.service.daemon import Daemon
 from tests.support import (
     HARKEN,
     content,
@@ -129,6 +134,35 @@ def test_reload_swaps_the_model_and_loses_no_audio(start_daemon, birds, tmp_path
     first_new = daemon.wait_for("ranking", lambda each: each["model"] == "second")
     last_old = [each for each in daemon.messages("ranking") if each["model"] == "birds"][-1]
     assert first_new["start_s"] == pytest.approx(last_old["end_s"], abs=0.03)
+
+
+def test_a_reload_does_not_queue_behind_sources_that_are_always_due(chorus, tmp_path):
+    for source in range(6):
+        (tmp_path / str(source)).mkdir()
+        for number in range(40):
+            samples = chorus[(40 * source + number) * 1000 :][:200_000]
+            soundfile.write(tmp_path / f"{source}/{number}.wav", samples, 44_100)
+    sources = tuple(SourceConfig(input=str(folder)) for folder in tmp_path.iterdir())
+    rankings, read_at = [], []
+
+    class Reloader(Output):
+        def send(self, message):
+            if isinstance(message, Ranking):
+                rankings.append(message)
+                time.sleep(0.001)  # so that the sources stay ahead of the analysis
+                if len(rankings) == 500:
+                    daemon.request_reload()
+
+        def close(self, timeout_s):
+            pass
+
+    def read_config():
+        read_at.append(len(rankings))
+        return Config(sources=sources, bind="tcp://127.0.0.1:*")
+
+    daemon = Daemon(read_config, [Reloader("reloader")])
+    assert daemon.run() and len(rankings) == 6 * 40 * 5
+    assert 500 <= read_at[1] <= 500 + 6 * 2 * 5  # a feed holds two files at most
 
 
 def test_a_second_daemon_on_the_same_state_or_port_is_refused(start_daemon, tmp_path):

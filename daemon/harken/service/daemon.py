@@ -250,12 +250,13 @@ class Daemon:
         self._tasks.put(self._stop_if_all_finished)
 
     def _stop_if_all_finished(self) -> None:
-        if all(each.feed.state == "finished" for each in self._listeners.values()):
+        states = (each.feed.state for each in self._listeners.values())
+        if all(state == "finished" for state in states) and not self._due:
             self._stop.set()
 
     def _note_due(self, name: str) -> None:
         self._due.append(name)
-        self._tasks.put(self._work)
+        self._tasks.put(lambda: None)  # only wakes the loop
 
     def _work(self) -> None:
         """Analyse the sources that have waited longest. It never waits for more of them."""
@@ -265,6 +266,7 @@ class Daemon:
             group.append(listener := self._listeners[self._due.popleft()])
             audio_s += listener.feed.queued_s
         run_interleaved([each.work for each in group])
+        self._stop_if_all_finished()
 
     def _loop(self, publisher: Publisher) -> None:
         while not (self._stop.is_set() or self._stop_requested):
@@ -280,6 +282,10 @@ class Daemon:
                 self._publish(status)
                 self._notifier.status(status_text(status))
             self._notifier.alive()
+            # Tasks come first, since a busy daemon always has sources that are due.
+            if self._due and self._tasks.empty():
+                self._work()
+                continue
             try:
                 task = self._tasks.get(timeout=_IDLE_WAIT_S)
             except queue.Empty:
