@@ -7,6 +7,7 @@ from greenlet import greenlet
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harken.runtime import network as base
 from harken.runtime.interleaving import call_batched, pause, run_interleaved
 
 
@@ -45,6 +46,22 @@ def test_a_network_is_called_once_for_all_tasks():
     network = Network(1)
     run_interleaved([partial(call_batched, network.run, np.ones((n, 2))) for n in (1, 3, 2)])
     assert network.batch_sizes == [6]
+
+
+def test_rows_that_fill_a_batch_are_not_copied_to_join_others():
+    overlapping, batches = np.lib.stride_tricks.sliding_window_view(np.arange(9.0), 2), []
+
+    class Doubler(base.Network):
+        batch_rows = 4
+
+        def run(self, rows):
+            batches.append((len(rows), np.shares_memory(rows, overlapping)))
+            return [2 * rows]
+
+    run_rows = partial(Doubler(b"").run_rows, in_batches=True)
+    results = run_interleaved([partial(run_rows, overlapping[:n]) for n in (1, 8, 2)])
+    assert batches == [(4, True), (4, True), (3, False)]
+    assert np.array_equal(results[1][0], 2 * overlapping)
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])

@@ -18,6 +18,7 @@ import soundfile
 from msgspec.structs import replace
 
 import harken
+from harken.archive import section
 from harken.archive.plan import plan_files, sections_of
 from harken.archive.section import Job, decode_result
 from harken.config import Config
@@ -27,6 +28,7 @@ from harken.result_files import writing
 from harken.store.intake import settings_by_place
 from harken.store.ledger import Ledger
 from tests.audio.test_files import triggered_file
+from tests.audio.test_whole_files import ffmpeg
 from tests.support import HARKEN, free_port, json_lines, run_harken, started, wait_until
 
 
@@ -90,6 +92,24 @@ def test_short_files_give_the_same_together_as_alone(birds, chorus, tmp_path):
     results = list(map(decode_result, together))
     assert [at for at, each in enumerate(results) if each.problem] == [7]
     assert sum(bool(each.findings) for each in results) == 19
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rate_hz", "group_sizes"),
+    [("wav", 44_100, [3, 1]), ("wav", 8000, [3, 1]), ("m4a", 44_100, [1, 1, 1, 1])],
+)
+def test_a_group_is_limited_by_what_it_holds_in_memory(
+    birds, chorus_file, tmp_path, monkeypatch, suffix, rate_hz, group_sizes
+):
+    """Slow rates are resampled to the model's, and each M4A has a decoder's process."""
+    for number in range(4):
+        cut = ("-ss", str(number), "-t", "15", "-ar", str(rate_hz))
+        ffmpeg("-i", chorus_file, *cut, tmp_path / f"{number}.{suffix}")
+    plan = plan_files([tmp_path], Ledger(Config()), settings_by_place(birds, Selection()))
+    groups = []
+    monkeypatch.setattr(section, "run_interleaved", lambda tasks: groups.append(tasks) or [])
+    Job(birds, Selection()).run(list(sections_of(plan.files)))
+    assert list(map(len, groups)) == group_sizes
 
 
 def test_files_are_taken_in_time_order(one_process):

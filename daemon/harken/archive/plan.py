@@ -38,6 +38,7 @@ class PlannedFile(NamedTuple):
     n_bytes: int = 0
     modified_ns: int = 0
     duration_s: float = 0.0
+    has_known_length: bool = False  # or else `duration_s` is a guess from its size
     n_sections: int = 0
     clock_time: datetime | None = None
     place: Place | None = None
@@ -123,6 +124,7 @@ def _plan_file(claim: Claim) -> PlannedFile:
         n_bytes=n_bytes,
         modified_ns=claim.seen.modified_ns,
         duration_s=duration_s,
+        has_known_length=known_length,
         n_sections=max(1, n_sections if known_length else 1),
         clock_time=known.clock.time if known.clock else None,
         place=claim.place,

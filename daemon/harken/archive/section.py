@@ -53,18 +53,22 @@ class Job:
     def run(self, sections: Sequence[Section]) -> list[bytes]:
         results = (
             run_interleaved([_SectionRun(self, section).result for section in group])
-            for group in _groups(sections)
+            for group in _groups(sections, model_needs(self.model).rate_hz)
         )
         return [encode_result(each) for group in results for each in group]
 
 
-def _groups(sections: Sequence[Section]) -> Iterator[list[Section]]:
-    """Short files to be analysed together, and long ones alone."""
+def _groups(sections: Sequence[Section], model_rate_hz: int) -> Iterator[list[Section]]:
+    """Short files to be analysed together, and the rest alone.
+
+    A file of unknown length may be long, and usually needs an ffmpeg process while it is open.
+    """
     group: list[Section] = []
     n_samples = 0.0
     for section in sections:
         recording = section.file.recording
-        own_samples = section.audio_s * recording.rate_hz * recording.channels
+        audio_s = section.audio_s if section.file.has_known_length else math.inf
+        own_samples = audio_s * max(recording.rate_hz, model_rate_hz) * recording.channels
         if group and (len(group) == _GROUP_FILES or n_samples + own_samples > _GROUP_SAMPLES):
             yield group
             group, n_samples = [], 0.0

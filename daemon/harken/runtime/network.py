@@ -36,9 +36,11 @@ class Network(Attachment):
 
     def run_rows(self, rows: NDArray[Any], *, in_batches: bool = False) -> list[NDArray[Any]]:
         """Run any number of rows: one by one or, if the graph allows it, `in_batches`."""
-        if in_batches:
-            return call_batched(self._run_batches, rows)
-        return self._run_each(rows, size=1)
+        if not in_batches:
+            return self._run_each(rows, size=1)
+        if len(rows) >= self.batch_rows:  # joining others would copy all overlapping windows
+            return self._run_batches(rows)
+        return call_batched(self._run_batches, rows)
 
     def _run_batches(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
         return self._run_each(rows, size=self.batch_rows)
