@@ -181,15 +181,15 @@ def test_a_syllable_that_is_cut_close_finds_its_kind(shared_data):
     own, other = sorted({each["file"] for each in events})[:2]
     (samples, rate_hz), n_right = soundfile.read(folder / own), 0
     for label in "abcdefghjk":
-        first = next(each for each in events if (each["file"], each["label"]) == (own, label))
-        cut = samples[slice(*(round(float(first[at]) * rate_hz) for at in ("start_s", "end_s")))]
-        (hit,) = harken.search(cut, folder / other, rate_hz=rate_hz, top=1)
-        n_right += any(
-            float(each["start_s"]) < (hit.start_s + hit.end_s) / 2 < float(each["end_s"])
-            for each in events
-            if (each["file"], each["label"]) == (other, label)
-        )
-    assert n_right >= 8
+        for row in [each for each in events if (each["file"], each["label"]) == (own, label)][:3]:
+            cut = samples[slice(*(round(float(row[at]) * rate_hz) for at in ("start_s", "end_s")))]
+            (hit,) = harken.search(cut, folder / other, rate_hz=rate_hz, top=1)
+            n_right += any(
+                float(each["start_s"]) < (hit.start_s + hit.end_s) / 2 < float(each["end_s"])
+                for each in events
+                if (each["file"], each["label"]) == (other, label)
+            )
+    assert n_right >= 21  # of 30, where chance gives 3
 
 
 def test_the_answers_of_every_round_count(example, card, tmp_path):
@@ -218,3 +218,18 @@ def test_several_arrays_or_no_path_get_a_message(card):
         harken.search([np.ones(900), np.ones(800)], card, rate_hz=8000)
     with pytest.raises(harken.HarkenError, match="give paths"):
         harken.search(None, card)
+
+
+@pytest.mark.parametrize("scale", [1, 0.1])  # a low sound is searched for at a lower rate
+@pytest.mark.parametrize("example_s", [0.6, 3])  # a close cut gets stand-in background
+def test_a_recorders_dc_offset_changes_no_hit(tmp_path, scale, example_s):
+    def hits(offset):
+        call = scene([0.2 / scale], length_s=example_s / scale, scale=scale, seed=1) / 10
+        times_s = [np.array(each) / scale for each in ([1, 4], [2.5, 5])]
+        searched = scene(*times_s, length_s=6 / scale, scale=scale) / 10
+        soundfile.write(tmp_path / "a.wav", searched + offset, 22_050, "FLOAT")
+        found = harken.search(call + offset, tmp_path / "a.wav", rate_hz=22_050, top=2)
+        return np.array(sorted((each.start_s * scale, each.score) for each in found))
+
+    assert hits(0)[:, 0] == pytest.approx([1, 4], abs=0.1)
+    assert hits(0.3) == pytest.approx(hits(0), abs=0.01)

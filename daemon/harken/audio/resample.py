@@ -17,6 +17,12 @@ def finite_samples(samples: Floats) -> Floats:
     return np.nan_to_num(samples, posinf=0, neginf=0).clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
 
 
+def without_offset(samples: Floats) -> Floats:
+    """Finite samples less their mean. A recorder's DC offset would click where padding meets it."""
+    samples = finite_samples(samples)
+    return samples - samples.mean() if len(samples) else samples
+
+
 class Resampler:
     """A streaming resampler; equal rates pass through untouched."""
 

@@ -10,7 +10,7 @@ from harken.arrays import Floats
 from harken.audio.files import AudioFile
 from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
-from harken.audio.resample import finite_samples
+from harken.audio.resample import without_offset
 from harken.errors import HarkenError
 from harken.retrieval.answers import HitAnswer
 from harken.retrieval.background import noise_like_background
@@ -110,7 +110,7 @@ def example_of(
         raise HarkenError(f"{name}: is over {MAX_SPAN_S:g} s long; give the sound's start and end")
     if end_s - start_s < _MIN_SOUND_S:
         raise HarkenError(f"{name}: holds under {_MIN_SOUND_S:g} s from the start to the end")
-    channels = [finite_samples(np.ascontiguousarray(each)) for each in samples.T]
+    channels = [without_offset(np.ascontiguousarray(each)) for each in samples.T]
     span = slice(round(start_s * rate_hz), round(end_s * rate_hz) + 1)
     channel = limits.channel or 1 + int(np.argmax([each[span].std() for each in channels]))
     mono = channels[channel - 1]

@@ -10,7 +10,7 @@ import numpy as np
 import soxr
 
 from harken.arrays import Doubles, Floats, Integers
-from harken.audio.resample import finite_samples
+from harken.audio.resample import without_offset
 from harken.features import FrontEndSettings
 from harken.features.mel import band_edges_hz
 from harken.features.noise_floor import MIN_POWER
@@ -73,7 +73,7 @@ class Pattern:
 
     def spectrogram(self, samples: Floats, rate_hz: int) -> PatternSpectrogram:
         """Bands that the rate cannot hold stay at zero."""
-        samples = finite_samples(samples)
+        samples = without_offset(samples)
         if (needed_hz := math.ceil(_MIN_OVERSAMPLING * self.high_hz)) < rate_hz / 4:
             samples, rate_hz = soxr.resample(samples, rate_hz, needed_hz, "LQ"), needed_hz
         step_samples = max(2, round(self.frame_s * rate_hz / 2))
