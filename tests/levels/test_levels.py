@@ -79,7 +79,8 @@ def test_live_audio_is_calibrated_and_stored(tmp_path):
     assert [each.broadband_db for each in stored(tmp_path / "state")] == [76.99]
 
 
-def test_a_recording_has_its_levels_once_whatever_happens_to_it(tmp_path):
+def test_a_recording_has_its_levels_once_whatever_happens_to_it(tmp_path, caplog):
+    caplog.set_level("INFO")
     card, state = tmp_path / "card", tmp_path / "state"
     path = write_hum(card / "20270501_235900.wav", 30)
 
@@ -91,7 +92,9 @@ def test_a_recording_has_its_levels_once_whatever_happens_to_it(tmp_path):
     units = harken.open_store(state).clusters()
     assert levels_after(levels=True) == [(30, -23.01)]
     assert harken.open_store(state).clusters() == units
+    assert "sensitivity" not in caplog.text
     assert levels_after(levels=True, sensitivity=100) == [(30, 76.99)]
+    assert "the given sensitivity applies to 1 stored recording(s)" in caplog.text
     assert levels_after(levels=True, model="birds") == [(30, 76.99)]
     write_hum(path, 70)
     assert levels_after() == [(30, 76.99)]

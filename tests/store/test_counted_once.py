@@ -235,6 +235,17 @@ def test_an_answer_reaches_another_model_and_outlives_its_detection(card, state,
     assert_totals_match_rows(state)
 
 
+def test_a_run_says_when_its_results_take_the_place_of_others(card, state, caplog):
+    def warns(**settings):
+        caplog.clear()
+        analyse(card, state=state, **settings)
+        return "1 recording(s) were last analysed with another model" in caplog.text
+
+    assert [warns(**LOW), warns(**LOW)] == [False, False]
+    assert [warns(model="humpback"), warns(model="humpback")] == [True, False]
+    assert [warns(**LOW), warns(**LOW)] == [True, False]
+
+
 def test_a_restart_with_other_species_loses_nothing(card, state, watch, chorus, tmp_path):
     soundfile.write(card / DAWN, np.tile(chorus, 3), RATE_HZ)
     analyse(card, state=tmp_path / "whole", **LOW)

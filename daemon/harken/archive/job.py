@@ -20,7 +20,7 @@ from harken.archive.report import report_scratch, report_store, report_writer
 from harken.archive.run import ArchiveRun, FileOutcome
 from harken.archive.section import Job, SectionResult
 from harken.archive.storing import Saver, locked_store
-from harken.archive.summary import Summary
+from harken.archive.summary import Summary, warn_of_replacing
 from harken.archive.workers import DaskWorkers, LocalWorkers, Workers, available_cores
 from harken.config import Config
 from harken.errors import HarkenError
@@ -70,6 +70,7 @@ def analyse_archive(request: Request) -> bool:
         database = stack.enter_context(locked_store(state)) if state else None
         ledger = stack.enter_context(closing(Ledger(request.config, archived=True)))
         plan = plan_files(request.paths, ledger, settings_at)
+        warn_of_replacing(plan)
         summary, n_resumed = Summary(plan), 0
         stack.callback(lambda: summary.log(n_resumed=n_resumed))  # it explains a refusal too
         if request.table:

@@ -72,6 +72,7 @@ class Plan:
     passed_over: dict[str, str] = field(default_factory=dict)  # the reason for each file
     problems: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # what the store learns from the files alone
+    n_replaced: int = 0  # recordings whose results from other settings will count no longer
 
 
 def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -> Plan:
@@ -98,7 +99,7 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -
     plan.entries = ledger.news_of_sites()
 
     recordings = {}
-    for full_path, (known, claim, entries, is_copy, problem, _) in decisions.items():
+    for full_path, (known, claim, entries, is_copy, problem, *_) in decisions.items():
         recordings[known.key] = known
         plan.entries += entries
         plan.problems += filter(None, [problem])
@@ -106,6 +107,7 @@ def plan_files(paths: Sequence[Path], ledger: Ledger, settings_at: SettingsAt) -
             plan.claims[claim.path.absolute()] = claim
         elif claim or is_copy:
             plan.copies.append(path_text(full_path))
+    plan.n_replaced = len({each.known.key for each in decisions.values() if each.replaces_results})
     plan.problems = list(dict.fromkeys(plan.problems))
     plan.recordings = sorted(recordings.values(), key=_time_order)
     claims = sorted(plan.claims.values(), key=lambda claim: _time_order(claim.known))

@@ -8,6 +8,7 @@ from harken.archive.run import FileOutcome
 from harken.audio.flaws import ALWAYS_NAMED
 from harken.audio.scanning import UNFINISHED
 from harken.audio.start_time import time_warning
+from harken.store.entries import Calibrated
 
 _NAMED_FILES = 3
 _COPY = "another file holds the same recording, which counts once"
@@ -15,11 +16,22 @@ _COPY = "another file holds the same recording, which counts once"
 log = logging.getLogger(__name__)
 
 
+def warn_of_replacing(plan: Plan) -> None:
+    """This comes before the work, since the cause may be a forgotten option."""
+    if plan.n_replaced:
+        log.warning(
+            "%d recording(s) were last analysed with another model or other options, and this "
+            "run's results take the place of those; to get them back, give that command again",
+            plan.n_replaced,
+        )
+
+
 class Summary:
     def __init__(self, plan: Plan) -> None:
         self.problems = list(plan.problems)
         self._n_files = 0
         self._n_done_before = len(plan.recordings) - len(plan.files)
+        self._n_calibrated = len({each.key for each in plan.entries if type(each) is Calibrated})
         self._heard_s = 0.0
         self._warned: dict[str, list[str]] = defaultdict(list)
         if plan.copies:
@@ -48,6 +60,8 @@ class Summary:
             log.info("resumed: %d finished file(s) or section(s) were not read again", n_resumed)
         if self._n_done_before:
             log.info("%d recording(s) were in the store already", self._n_done_before)
+        if self._n_calibrated:
+            log.info("the given sensitivity applies to %d stored recording(s)", self._n_calibrated)
         if self._n_files + len(self.problems) > 1 or self._n_done_before:
             counts = (self._n_files, self._heard_s / 3600, len(self.problems))
             log.info("%d files, %.2f hours analysed, %d with problems", *counts)

@@ -64,6 +64,7 @@ class Decision(NamedTuple):
     is_copy: bool = False  # of another file that has been met
     problem: str | None = None  # as its earlier analysis reported it
     is_outdated: bool = False  # it was analysed with another model or other options
+    replaces_results: bool = False  # those of other settings will count no longer
 
 
 class Ledger:
@@ -239,7 +240,7 @@ class Ledger:
         """Claim the file, unless a pending claim or a finished analysis covers all of it."""
         known, stored, was_opened = match.known, self._stored(), seen.probe is not None
         place = self._sites.named(known.recording.site).place
-        settings, n_samples = settings_at(place), match.n_samples
+        settings, n_samples, replaces = settings_at(place), match.n_samples, False
         if pending := self._claims.of_recording(known.key):
             n_claimed = pending.seen.n_filled or pending.read_fingerprint().n_filled
             if (match.n_filled or 0) <= n_claimed:
@@ -247,6 +248,7 @@ class Ledger:
                 return Decision(known, None, entries, is_copy=True)
         elif stored and known.id and match.extent != "longer":
             analyses = [each for each in stored.analyses(known) if each.finished]
+            replaces = any(a.counted and a.settings_key != settings.key for a in analyses)
             done = [
                 a for a in analyses if (a.counted if watched else a.settings_key == settings.key)
             ]
@@ -260,7 +262,8 @@ class Ledger:
                 is_copy = was_opened and known.recording.file != path_text(path)
                 problem = done[-1].problem if done else None
                 is_outdated = bool(done) and done[-1].settings_key != settings.key
-                return Decision(known, None, entries, is_copy, problem, is_outdated)
+                replaces &= bool(done) and not is_outdated
+                return Decision(known, None, entries, is_copy, problem, is_outdated, replaces)
 
         if known.id or pending:
             seen = seen._replace(probe=seen.probe or read_probe(path, seen.n_bytes))
@@ -286,7 +289,7 @@ class Ledger:
             pending.is_withdrawn = True
             claim.copies = [*pending.copies, pending.seen]
         self._claims.add(claim)
-        return Decision(known, claim, entries)
+        return Decision(known, claim, entries, replaces_results=replaces)
 
     def _identify(
         self,
