@@ -8,7 +8,7 @@ import pytest
 
 import harken
 from harken.cli import main
-from harken.model.file import Model, fingerprint, save_model
+from harken.model.file import fingerprint
 from harken.store.database import open_for_notes
 from harken.store.edits import review
 from harken.store.sounds import training_clips
@@ -17,20 +17,10 @@ from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.distillation import recipe
 from harken_offline.recipes.distillation.scoring import WindowScorer
 from harken_offline.recipes.distillation.sources import gather
-from harken_offline.recipes.field import FieldRecipe
 from harken_offline.recipes.supervised import training
 from tests.labelled_audio import PITCHES_HZ, write_class_folders, write_sound
 
 STRANGER_HZ = 2200
-
-
-@pytest.fixture(scope="module")
-def teacher(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("teacher")
-    dataset = load_dataset(write_class_folders(folder / "audio"))
-    part = FieldRecipe(n_steps=20, n_crops=500).prepare(dataset.without_labels()).fit(dataset)
-    save_model(Model(name="chirps", species=part), folder / "chirps.harken")
-    return folder / "chirps.harken"
 
 
 @pytest.fixture(scope="module")

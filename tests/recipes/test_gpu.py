@@ -3,17 +3,13 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import harken
-from harken.model.file import Model, save_model
-from harken_offline.datasets import load_dataset
-from harken_offline.recipes.field import FieldRecipe
 from tests.labelled_audio import PITCHES_HZ, QUICK_RECIPE, write_class_folders
+from tests.support import REPOSITORY
 
-ROOT = Path(__file__).parents[2]
 RECIPES = {
     "field": 'recipe = "field"\nn_steps = 3\nn_crops = 100',
     "supervised": 'recipe = "supervised"\nn_steps = 3\nn_generations = 2',
@@ -29,7 +25,7 @@ def on_simulated_gpu(folder, settings, *options):
     command = ["train", audio, "--recipe", recipe, "-o", output, *options]
     done = subprocess.run(
         [sys.executable, "-m", "tests.recipes.simulated_gpu", *command],
-        cwd=ROOT,
+        cwd=REPOSITORY,
         capture_output=True,
         text=True,
     )
@@ -44,10 +40,7 @@ def test_a_recipe_trains_on_the_gpu(name, tmp_path):
     assert counts["mse_loss_backward" if name == "paper" else "convolution_backward"] >= 3
 
 
-def test_a_students_audio_is_altered_on_the_gpu(tmp_path):
-    dataset, teacher = load_dataset(write_class_folders(tmp_path / "known")), tmp_path / "t.harken"
-    part = FieldRecipe(n_steps=20, n_crops=500).prepare(dataset.without_labels()).fit(dataset)
-    save_model(Model(name="chirps", species=part), teacher)
+def test_a_students_audio_is_altered_on_the_gpu(teacher, tmp_path):
     counts = on_simulated_gpu(tmp_path, "n_steps = 3\nn_windows = 40", "--teacher", teacher)
     assert counts["_fft_c2r"] >= 5
     assert counts["convolution_backward"] >= 3

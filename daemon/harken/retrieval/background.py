@@ -7,6 +7,7 @@ level is the sound itself, so it would vanish.
 import numpy as np
 
 from harken.arrays import Floats
+from harken.audio.resample import without_offset
 
 _FRAMES_PER_CUT = 12
 _MIN_FRAME_SAMPLES, _MAX_FRAME_SAMPLES = 16, 1024
@@ -22,7 +23,7 @@ def noise_like_background(samples: Floats, n_samples: int) -> Floats:
     """Steady noise with the spectrum of the quietest cells of these samples' spectrogram."""
     length = int(np.clip(len(samples) // _FRAMES_PER_CUT, _MIN_FRAME_SAMPLES, _MAX_FRAME_SAMPLES))
     window = np.hanning(length)
-    padded = np.pad(samples - samples.mean(), (0, max(0, length - len(samples))))
+    padded = np.pad(without_offset(samples), (0, max(0, length - len(samples))))
     frames = np.lib.stride_tricks.sliding_window_view(padded, length)[:: length // 2]
     power = np.abs(np.fft.rfft(frames * window)) ** 2 / (window @ window)
     n_bins = power.shape[1]

@@ -10,7 +10,7 @@ import soxr
 
 from harken.arrays import Floats
 from harken.audio.files import read_audio
-from harken.audio.resample import finite_samples
+from harken.audio.resample import without_offset
 from harken.audio.scanning import scan_folder
 from harken.errors import HarkenError
 
@@ -72,5 +72,5 @@ def prompt_files() -> list[Path]:
 def load(path: Path) -> Floats:
     """The first channel of a file at `RATE_HZ`, without any constant offset."""
     samples, rate_hz = read_audio(path)
-    channel = finite_samples(np.ascontiguousarray(samples[:, 0]))
-    return soxr.resample(channel - channel.mean(), rate_hz, RATE_HZ)
+    channel = without_offset(np.ascontiguousarray(samples[:, 0]))
+    return soxr.resample(channel, rate_hz, RATE_HZ)
