@@ -31,6 +31,9 @@ MAX_PENDING_AUDIO_BYTES = 16 << 20
 _CONGESTED_AUDIO_BYTES = 8 << 20
 _CONGESTED_ENTRIES = 2_000
 _COMMIT_EVERY_S = 1.0
+# This long after a commit, a new entry is saved at once. It costs less right after a hop, while the
+# processor's caches are still warm.
+_LEAST_COMMIT_INTERVAL_S = 0.7
 _EFFORT_EVERY_S = 10.0  # with no event to save, commit less often to spare a memory card
 _CHECK_EVERY_S = 6 * 3600.0
 _FAILURES = (sqlite3.Error, OSError)
@@ -63,6 +66,7 @@ class StoreWriter(Output):
         self._pending_audio_bytes = 0
         self._mutex = threading.Lock()
         self._wake = threading.Event()
+        self._last_commit = 0.0
         self._closing = False
         self._database: db.Database | None = None
         self._inode = 0
@@ -99,7 +103,8 @@ class StoreWriter(Output):
                 self._drop_overflow(batch)
             self._pending.extend(batch)
             self._pending_audio_bytes += batch.audio_bytes()
-        if self._behind() and not self._failing:
+        is_due = batch.entries and time.monotonic() - self._last_commit >= _LEAST_COMMIT_INTERVAL_S
+        if (is_due or self._behind()) and not self._failing:
             self._wake.set()
 
     def hurry(self) -> None:
@@ -153,12 +158,11 @@ class StoreWriter(Output):
             batch.entries = kept
 
     def _work(self) -> None:
-        last_commit = 0.0
         while True:
             last_round = self._closing
-            overdue = time.monotonic() - last_commit >= _EFFORT_EVERY_S
+            overdue = time.monotonic() - self._last_commit >= _EFFORT_EVERY_S
             if self._pending.entries or self._failing or self._damage or overdue or last_round:
-                last_commit = time.monotonic()
+                self._last_commit = time.monotonic()
                 try:
                     self._save_pending()
                 except Exception as error:  # whatever it is, this thread lives and status says why
