@@ -48,6 +48,18 @@ def test_a_network_is_called_once_for_all_tasks():
     assert network.batch_sizes == [6]
 
 
+def test_tasks_that_pause_unequally_often_still_share_a_call():
+    network = Network(1)
+
+    def task(n_pauses):
+        for _ in range(n_pauses):
+            pause()
+        call_batched(network.run, np.ones((1, 2)))
+
+    run_interleaved([partial(task, n_pauses) for n_pauses in (0, 3, 1)])
+    assert network.batch_sizes == [3]
+
+
 def test_rows_that_fill_a_batch_are_not_copied_to_join_others():
     overlapping, batches = np.lib.stride_tricks.sliding_window_view(np.arange(9.0), 2), []
 

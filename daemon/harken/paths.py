@@ -13,6 +13,11 @@ def absolute(path: Path | str) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
+def absolute_folder(file: Path | str) -> str:
+    """The parent of `absolute(file)` as text, which is several times quicker to make."""
+    return os.path.dirname(os.path.abspath(file))  # noqa: PTH100, PTH120
+
+
 def file_name(text: str) -> str:
     """`text` without the characters that Windows and memory cards refuse in a name."""
     return _RESERVED.sub("_", text)

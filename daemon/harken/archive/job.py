@@ -17,7 +17,7 @@ from harken.archive.journal import Journal
 from harken.archive.outputs import checked_outputs, run_record
 from harken.archive.plan import SECTION_S, Plan, PlannedFile, plan_files
 from harken.archive.report import report_scratch, report_store, report_writer
-from harken.archive.run import ArchiveRun, FileOutcome
+from harken.archive.run import ArchiveRun, FileOutcome, OnBatch
 from harken.archive.section import Job, SectionResult
 from harken.archive.storing import Saver, locked_store
 from harken.archive.summary import Summary, warn_of_replacing
@@ -119,8 +119,11 @@ def analyse_archive(request: Request) -> bool:
             saver.commit()
             report_scratch(database_of_report, scratch, request.report, problems=summary.problems)
         else:
-            resolve = partial(_resolve, Clusterer(job.model))
-            n_resumed = _write_run(stack, request, job, types, plan, contents, summary, resolve)
+            clusterer = Clusterer(job.model)
+            resolve, on_batch = partial(_resolve, clusterer), clusterer.assign_ahead
+            n_resumed = _write_run(
+                stack, request, job, types, plan, contents, summary, resolve, on_batch=on_batch
+            )
     return not summary.problems
 
 
@@ -133,6 +136,8 @@ def _write_run(
     contents: Contents,
     summary: Summary,
     messages_of: Callable[[FileOutcome, Iterable[SectionResult]], Iterator[list[Sound]]],
+    *,
+    on_batch: OnBatch | None = None,
 ) -> int:
     """Write the results straight to the output. Returns how many sections were resumed."""
     files, settings = plan.files, repr((fingerprint(job.model), job.selection))
@@ -145,7 +150,7 @@ def _write_run(
     )
     destination = open_destination(_table_kind(request), request.output, contents, draft=draft)
     sink = request.table or stack.enter_context(destination)
-    run = _start_run(stack, request, job, files, journal=journal)
+    run = _start_run(stack, request, job, files, journal=journal, on_batch=on_batch)
     for index, (outcome, results) in enumerate(run):
         sink.begin(outcome.file.recording)
         for messages in messages_of(outcome, results):
@@ -173,12 +178,14 @@ def _start_run(
     files: Sequence[PlannedFile],
     *,
     journal: Journal | None,
+    on_batch: OnBatch | None = None,
 ) -> ArchiveRun:
     return ArchiveRun(
         files,
         workers=stack.enter_context(closing(_start_workers(request, job, files))),
         journal=journal,
         on_progress=progress_bar(stack, sum(file.duration_s for file in files)),
+        on_batch=on_batch,
     )
 
 

@@ -12,11 +12,14 @@ from harken.archive.section import SectionResult, decode_result
 from harken.archive.workers import Pending, Workers
 from harken.audio.fingerprint import Fingerprint
 from harken.audio.signal_meter import no_signal_problem
+from harken.pipeline.analysis import Finding
 
 _MAX_BATCH_SECTIONS = 100
 _MAX_RETRIES = 3
 # Smaller batches near the end keep every worker busy to the last.
 _BATCHES_LEFT_PER_SLOT = 2
+
+OnBatch = Callable[[Iterable[Finding]], object]
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +48,15 @@ class ArchiveRun:
         workers: Workers,
         journal: Journal | None,
         on_progress: Callable[[float], object],
+        on_batch: OnBatch | None = None,
     ) -> None:
+        """`on_batch` gets the findings of each batch of sections, before any of them is yielded."""
         self.n_resumed = 0
         self._files = files
         self._workers = workers
         self._journal = journal
         self._on_progress = on_progress
+        self._on_batch = on_batch
 
     def __iter__(self) -> Iterator[tuple[FileOutcome, Iterator[SectionResult]]]:
         """Each file with its sections. Its outcome is complete once they have been read."""
@@ -105,7 +111,13 @@ class ArchiveRun:
         if batch:
             yield batch, False
 
-    def _collect(self, batch: list[Section], pending: Pending | None) -> Iterator[SectionResult]:
+    def _collect(self, batch: list[Section], pending: Pending | None) -> list[SectionResult]:
+        results = list(self._receive(batch, pending))
+        if self._on_batch:
+            self._on_batch(finding for each in results for finding in each.findings)
+        return results
+
+    def _receive(self, batch: list[Section], pending: Pending | None) -> Iterator[SectionResult]:
         if pending is None:
             assert self._journal is not None
             self.n_resumed += 1

@@ -90,7 +90,10 @@ class _UnbrokenAudio:
 
 
 class _SectionRun:
-    """Reads a little on either side of a section, and keeps what ends inside it."""
+    """Reads a little on either side of a section, and keeps what ends inside it.
+
+    The pauses make a group of short files take each step together, while its code is in the cache.
+    """
 
     def __init__(self, job: Job, section: Section) -> None:
         self._job = job
@@ -111,12 +114,15 @@ class _SectionRun:
             with AudioFile(self._file.path, rate_hz=self._file.recording.rate_hz) as audio:
                 pause()
                 self._read(audio)
+                pause()
                 self._result.warnings += audio.notes
         except AudioError as error:  # what came before the damage still counts
             self._result.problem = str(error).replace(
                 str(self._file.path), self._file.recording.name
             )
+        pause()
         self._end_unbroken()
+        pause()
         if self._refusal:  # with no fingerprint, the store keeps another model's results
             self._result.problem, self._result.heard_s = self._refusal, []
         else:
@@ -143,7 +149,9 @@ class _SectionRun:
             block = block[:, : self._file.recording.channels]
             if self._job.selection.each_window and block.shape[1] > 1:
                 block = block.mean(axis=1, keepdims=True)  # BirdNET-Analyzer mixes the channels
+            pause()
             unbroken = self._unbroken or self._begin_unbroken(first_s, first_sample)
+            pause()
             unbroken.heard_s += unbroken.meter.measure(block)
             if expected == audio.n_samples:  # the end, unless the header is wrong
                 unbroken.last_block = block

@@ -3,6 +3,7 @@
 `flac`, `mpeg`, `ogg` and `joined_wav` find the pieces of their formats, and libsndfile reads them.
 """
 
+import functools
 import io
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -63,7 +64,11 @@ class Format(NamedTuple):
 class ForwardSoundFile(soundfile.SoundFile):
     def seekable(self) -> bool:
         """False if compressed: soundfile would seek after each read, and reset the decoder."""
-        return self.format not in COMPRESSED_FORMATS and super().seekable()
+        return not self._is_compressed and super().seekable()
+
+    @functools.cached_property
+    def _is_compressed(self) -> bool:
+        return self.format in COMPRESSED_FORMATS  # soundfile searches a table for each `format`
 
 
 @contextmanager

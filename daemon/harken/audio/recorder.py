@@ -41,7 +41,8 @@ def find_recorder(name: str, *, chunks: Mapping[bytes, bytes], comment: str) -> 
 
 def stated_expansion(chunks: Mapping[bytes, bytes], *, header_rate_hz: int) -> int | None:
     """How many times slower than life the file plays, if its GUANO says."""
-    guano = chunks.get(b"guan", b"").decode("latin-1")
+    if not (guano := chunks.get(b"guan", b"").decode("latin-1")):
+        return None
     factor, true_rate = (re.search(_GUANO_WHOLE % key, guano) for key in ("TE", "Samplerate"))
     if not factor:
         return None

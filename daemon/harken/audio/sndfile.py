@@ -134,7 +134,7 @@ class SndfileDecoder:
         try:
             if (decoded := self._read_quickly(n_samples)) is not None:
                 return decoded
-            if self._sound.subtype == "PCM_16" and self.format not in COMPRESSED_FORMATS:
+            if self.subtype == "PCM_16" and self.format not in COMPRESSED_FORMATS:
                 # NumPy converts four times as fast as libsndfile does.
                 whole = self._sound.read(n_samples, "int16", always_2d=True)
                 return np.multiply(whole, np.float32(2**-15), out=block[: len(whole)])

@@ -82,10 +82,12 @@ def find_start_time(
     path: Path, *, chunks: Mapping[bytes, bytes], comment: str = "", date: str = ""
 ) -> StartTime | None:
     """A time with a zone wins over one without; after that, metadata wins over the name."""
+    return _best(dict(_candidates(path, chunks, comment, date)))
+
+
+def _best(times: Mapping[str, datetime | None]) -> StartTime | None:
     found = [
-        StartTime(time, source)
-        for source, time in _candidates(path, chunks, comment, date)
-        if time and time.year in _YEARS
+        StartTime(time, source) for source, time in times.items() if time and time.year in _YEARS
     ]
     return min(found, key=lambda each: each.time.tzinfo is None, default=None)
 
@@ -94,11 +96,11 @@ def time_note(
     path: Path, *, chunks: Mapping[bytes, bytes], comment: str = "", date: str = ""
 ) -> str | None:
     """What is wrong with the start time of a file that seems to give one."""
-    if start := find_start_time(path, chunks=chunks, comment=comment, date=date):
+    times = dict(_candidates(path, chunks, comment, date))
+    if start := _best(times):
         if (year := start.time.year) in _RESET_YEARS and start.time.month == 1:
             return f"it is dated January {year}, where a recorder's clock starts if it is not set"
         return None
-    times = dict(_candidates(path, chunks, comment, date))
     if any(time and time.year == 1970 for time in times.values()):
         return "the recorder's clock was not set (it showed 1970), so `time` is null"
     if seems_dated(path.name) or times.keys() & {"guano", "audiomoth", "wamd", "frontier_labs"}:

@@ -9,9 +9,10 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MARK = r"[^\da-z+]"  # any punctuation or space, and such signs as 年 and 時
+_YEAR = r"19[7-9]\d|20\d\d"
 _MONTH_NAME = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 # Some Frontier Labs recorders write a space for the zero of a day.
-_DATE = rf"""(?<!\d)(?P<Y>19[7-9]\d|20\d\d)
+_DATE = rf"""(?<!\d)(?P<Y>{_YEAR})
     (?P<dash>{_MARK}{{1,2}})? (?P<m>{_MONTH_NAME}|(?(dash)\d\d?|\d\d))
     (?(dash){_MARK}{{1,2}}) (?P<d>[\d ]\d|(?(dash)\d(?!\d)|(?!)))"""
 # Trail and dashboard cameras write 2023_0501_063000.
@@ -40,6 +41,7 @@ _ZONE = rf"""(?: (?P<utc>_?Z(?![a-z\d])|{_MARK}{{0,2}}(?:UTC|GMT)(?![a-z]|[_ ]?[
       (?!\d|\.\d|(?:dB|s|sec|min)(?![a-z])) )?"""
 _MINUTES_OF_DECIMAL_HOURS = {".0": "00", ".5": "30", ".75": "45"}
 _FLAGS = re.IGNORECASE | re.ASCII | re.VERBOSE
+_YEAR_ALONE = re.compile(_YEAR)
 _DATE_ALONE = re.compile(_DATE, _FLAGS)
 # As a lookahead it is tried at every place, so a false start cannot hide the true one.
 _DATED = re.compile(f"(?={_DATE}{_GAP}{_TIME}{_ZONE})", _FLAGS)
@@ -57,6 +59,8 @@ Fields = Mapping[str, str | None]
 
 def written_time(text: str, *, default_zone: tzinfo | None = None) -> datetime | None:
     """The first time in `text`, with its zone if one is written."""
+    if not _YEAR_ALONE.search(text):  # most tags are empty, and the full search is slow
+        return None
     found = [match.groupdict() for match in _DATED.finditer(_in_usual_order(text))]
     # In 2019_01_20190522_060000, the date is not 2019_01_20.
     for fields in sorted(found, key=lambda each: bool(each["dash"] and not each["gap"])):

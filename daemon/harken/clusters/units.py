@@ -11,6 +11,7 @@ from harken.clusters.description import describe
 from harken.clusters.segmenter import Segmenter, SegmenterSettings, Span
 from harken.clusters.spectrogram import BandPowers
 from harken.features import Frames, FrontEndSettings, band_edges_hz
+from harken.runtime.interleaving import pause
 
 # The share of a unit's power that may lie below its low edge, and above its high edge.
 _BAND_TAIL = 0.05
@@ -54,6 +55,7 @@ class UnitFinder:
         return self._measured(self._finder.finish())
 
     def _measured(self, found: Sequence[Span | Call]) -> MeasuredUnits | None:
+        pause()
         if not found:
             return None
         spans = [(each[0], each[1]) for each in found]

@@ -24,6 +24,7 @@ from harken.messages import Detection, Level, Ranking, Score
 from harken.model.file import Model
 from harken.pipeline.selection import EVERYTHING, Selection
 from harken.pipeline.sketches import Sketcher
+from harken.runtime.interleaving import pause
 from harken.species import Detector, SoundClass, Stretch
 from harken.species.embedder import ALWAYS, Needs, Span
 from harken.species.range import week_of
@@ -264,6 +265,7 @@ class Analyser:
         for stretch in channel.detector.finish() if last else ():
             yield inf, self._detection(channel, stretch)
         if channel.cutter and self.model.clusters:
+            pause()
             for unit in channel.cutter.push(frames[self.model.clusters.front_end], last=last):
                 end_s = self._offset_s + unit.end_s
                 where = self._where(channel, *self._rounded(self._offset_s + unit.start_s, end_s))

@@ -1,6 +1,7 @@
 """The CRP stage: sound units into cluster messages."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -17,23 +18,31 @@ class Clusterer:
         self.mixture = mixture_id(model)
         self.crp = OnlineCRP(model.clusters, state=state) if model.clusters else None
         self._part = model.clusters
+        self._has_units = bool(model.clusters and model.clusters.units)  # or else, frames
         self._joiners: dict[tuple[str, int], RunJoiner] = {}
+        self._assigned: deque[Assignment] = deque()  # of units that `resolve` has yet to report
+
+    def assign_ahead(self, findings: Iterable[Finding]) -> None:
+        """Assign the units of the next calls to `resolve` at once, which is several times faster.
+
+        Those calls must then bring exactly these findings, in this order.
+        """
+        vectors = [each.vector for each in findings if isinstance(each, UnclusteredUnit)]
+        if self.crp and self._has_units and vectors:
+            self._assigned.extend(self.crp.assign_all(vectors))
 
     def resolve(self, findings: Sequence[Finding]) -> list[Sound]:
         """Turn each unit into its cluster messages; rankings and detections pass through."""
-        of_units = bool(self._part and self._part.units)
-        vectors = [
-            each.vector for each in findings if isinstance(each, UnclusteredUnit) and of_units
-        ]
-        assignments = iter(self.crp.assign_all(vectors) if self.crp and vectors else ())
+        if not self._assigned:
+            self.assign_ahead(findings)
         messages: list[Sound] = []
         for finding in findings:
             if isinstance(finding, Sound):
                 messages.append(finding)
             elif not isinstance(finding, UnclusteredUnit):
                 continue
-            elif of_units:
-                messages += self._messages(finding, finding.where, next(assignments))
+            elif self._has_units:
+                messages += self._messages(finding, finding.where, self._assigned.popleft())
             else:
                 messages += self._runs(finding)
         return messages

@@ -38,8 +38,9 @@ def run_interleaved(tasks: Sequence[Callable[[], _Result]]) -> list[_Result]:
         # A paused task has given a `_Call` or None, and a finished one its result.
         given = {each: each.switch() for each in coroutines}
         while paused := {each: given[each] for each in coroutines if not each.dead}:
-            replies = _answer({each: call for each, call in paused.items() if call})
-            given |= {each: each.switch(replies.get(each)) for each in paused}
+            # Calls wait until no task can go on without one, so that as many as possible share it.
+            replies = {each: None for each, call in paused.items() if not call} or _answer(paused)
+            given |= {each: each.switch(reply) for each, reply in replies.items()}
         return [given[each] for each in coroutines]
     finally:
         for each in filter(None, coroutines):  # those that have begun and not ended

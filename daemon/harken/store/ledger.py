@@ -23,6 +23,7 @@ from harken.audio.start_time import StartTime
 from harken.config import Config
 from harken.errors import AudioError
 from harken.messages import new_run
+from harken.paths import absolute_folder
 from harken.pipeline.selection import Place
 from harken.store.claims import Claim, PendingClaims
 from harken.store.database import Database, open_for_reading
@@ -196,7 +197,7 @@ class Ledger:
         stored, status = self._stored(), os.stat(path)  # noqa: PTH116 (it is faster)
         full_path = os.path.abspath(path)  # noqa: PTH100 (keeps links)
         stamp = (status.st_size, status.st_mtime_ns)
-        listed = self._sites.listed(os.path.dirname(full_path))  # noqa: PTH120
+        listed = self._sites.listed(absolute_folder(full_path))
         file = stored.file_at(os.fsencode(full_path)) if stored else None
         if file and (file.stamp != stamp or file.n_filled is None):
             file = None

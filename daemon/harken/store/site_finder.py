@@ -13,7 +13,7 @@ from pathlib import Path
 from harken.audio.files import AudioFile
 from harken.audio.recording import source_name
 from harken.audio.sites import card_folder, distinct_names
-from harken.paths import absolute
+from harken.paths import absolute, absolute_folder
 from harken.store.entries import Entry
 from harken.store.site_table import SiteTable
 from harken.store.sites import Site, SiteFolder
@@ -45,7 +45,7 @@ class SiteFinder:
         self._listed = {each.folder: each.site for each in folders if each.listed}
         self._cards = {each.folder: each.site for each in folders if not each.listed}
         self._listed_at: dict[str, str | None] = {}  # by a file's own folder
-        self._card_at: dict[Path, Path] = {}
+        self._card_at: dict[str, Path] = {}
         for folder, site in table.by_folder.items():
             self._listed[folder] = site.name
             self._stored[site.name] = site.filled_from(stored.get(site.name, site))
@@ -95,9 +95,9 @@ class SiteFinder:
 
     def of_new_file(self, audio: AudioFile, *, name: str | None) -> Site:
         """`name` is that of a source whose files all belong to one site."""
-        path, (serial, place) = absolute(audio.path), audio.recorder
-        if not (name := self.listed(str(path.parent)) or name):
-            name = self._cards[self._card_at[path.parent]]
+        folder, (serial, place) = absolute_folder(audio.path), audio.recorder
+        if not (name := self.listed(folder) or name):
+            name = self._cards[self._card_at[folder]]
             if serial and self.named(name).recorder not in (None, serial):
                 name = f"{name} ({serial})"
         offset = audio.start_time and audio.start_time.time.strftime("%z")
@@ -133,6 +133,6 @@ class SiteFinder:
         return site
 
     def _find_card(self, file: Path, given: Path) -> Path | None:
-        if self.listed(str(file.parent)):
+        if self.listed(folder := absolute_folder(file)):
             return None
-        return self._card_at.setdefault(file.parent, card_folder(file, given))
+        return self._card_at.setdefault(folder, card_folder(file, given))
