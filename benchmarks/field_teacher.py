@@ -7,11 +7,20 @@ The student is bound by BirdNET's licence, so do not commit it. If it exists, it
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.field_birds import CLASSES, DATA, rows_of, show_xeno_canto, species_key
+from benchmarks.field_birds import (
+    CLASSES,
+    DATA,
+    SPEEDS,
+    foreign_files,
+    rows_of,
+    show_xeno_canto,
+    species_key,
+)
 from benchmarks.workloads import HARKEN, cost_of
 from harken.audio.files import read_audio
 from harken.former_names import current_key
@@ -28,30 +37,35 @@ FOLDERS = (
     "noise",
     "speech",
 )
-FIRST_DAY, SECOND_DAY = (sorted(DATA.glob(f"tropical-days/*_2017032{day}_*")) for day in (5, 6))
+FIRST_DAY = sorted(DATA.glob("tropical-days/*_20170325_*"))
+# The student starts from `birds`, which trained on the second day's other hours.
+UNHEARD_HOURS = [path for path, _, is_test in foreign_files("tropical-days") if is_test]
 WINDOW_S = 3
 LEAST_LISTED_SCORE = 0.25
 
 
-def windows_scores(part, paths):
-    """A row for the first and the last 3 s of each file."""
+def windows_scores(part, paths, speeds=(1,)):
+    """A row for the first and the last 3 s of each file, played at each speed."""
     rows = []
-    for path in paths:
+    for path, speed in product(paths, speeds):
         samples, rate_hz = read_audio(path)
+        rate_hz = round(speed * rate_hz)
         for window in (samples[: WINDOW_S * rate_hz, 0], samples[-WINDOW_S * rate_hz :, 0]):
             rows.append(score_signal(part, window.copy(), rate_hz=rate_hz).scores.max(axis=0))
     return np.array(rows)
 
 
-def show_agreement(teacher, student):
+def show_agreement(teacher, student, speeds):
     thresholds = np.array([each.threshold for each in teacher.classes])
-    detected = windows_scores(teacher, SECOND_DAY) >= thresholds
+    detected = windows_scores(teacher, UNHEARD_HOURS, speeds) >= thresholds
     labels = [each.label for each in teacher.classes]
     shared = [at for at, each in enumerate(student.classes) if each.label in labels]
     wanted = detected[:, [labels.index(student.classes[at].label) for at in shared]]
-    precisions = average_precisions(wanted, windows_scores(student, SECOND_DAY)[:, shared])
+    scores = windows_scores(student, UNHEARD_HOURS, speeds)[:, shared]
+    precisions = average_precisions(wanted, scores)
     print(
-        f"the second tropical day: mean average precision {np.nanmean(precisions):.2f} over "
+        f"the second tropical day's unheard hours at {len(speeds)} speed(s): "
+        f"mean average precision {np.nanmean(precisions):.2f} over "
         f"{wanted.any(axis=0).sum()} classes, which hold {wanted.sum()} of the teacher's "
         f"{detected.sum()} detections"
     )
@@ -84,7 +98,10 @@ def teach(teacher, args):
         species.write_text("\n".join(checklist(teacher)), encoding="utf-8")
         command += ["--species", species] + ["--recipe", args.recipe] * bool(args.recipe)
         cost = cost_of(command, show=True)
-    print(f"training: {cost.cpu_s / 60:.1f} minutes of CPU, {cost.peak_mib:.0f} MiB")
+    print(
+        f"training: {cost.wall_s / 60:.1f} minutes, {cost.cpu_s / 60:.1f} of CPU, "
+        f"{cost.peak_mib:.0f} MiB"
+    )
 
 
 def main():
@@ -100,7 +117,8 @@ def main():
     student = load_model(args.student).species
     show_xeno_canto(student)
     show_xeno_canto(student, among=nips4b_species())
-    show_agreement(teacher, student)
+    for speeds in ([1], SPEEDS):
+        show_agreement(teacher, student, speeds)
 
 
 if __name__ == "__main__":

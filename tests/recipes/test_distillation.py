@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 
 import harken
 from harken.cli import main
@@ -13,6 +14,7 @@ from harken.store.database import open_for_notes
 from harken.store.edits import review
 from harken.store.sounds import training_clips
 from harken_offline.datasets import load_dataset
+from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.distillation import recipe
 from harken_offline.recipes.distillation.scoring import WindowScorer
@@ -34,9 +36,9 @@ def days(tmp_path_factory):
     return folder
 
 
-def train(teacher, output, *arguments, n_windows=400, n_steps=100):
+def train(teacher, output, *arguments, n_windows=400, n_steps=100, more=""):
     settings = output.with_name("quick.toml")
-    settings.write_text(f"n_windows = {n_windows}\nn_steps = {n_steps}")
+    settings.write_text(f"n_windows = {n_windows}\nn_steps = {n_steps}\n{more}")
     command = ["train", *arguments, "--teacher", teacher, "--recipe", settings, "-o", output]
     return main(list(map(str, command)))
 
@@ -88,8 +90,30 @@ def test_a_table_of_classes_says_which_of_the_teachers_a_label_is(teacher, days,
     assert "middle" in labels and "MID" not in labels
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(teacher, days, tmp_path, monkeypatch):
-    quick = {"n_windows": 60, "n_steps": 12}
+def test_a_student_starts_from_birds_and_takes_on_its_terms(bird_teacher, days, tmp_path, capsys):
+    def first_filters(model):
+        return read_network(model.species).notes[0][0].weight
+
+    shipped_filters = first_filters(harken.load_model("birds"))
+    assert train(bird_teacher, tmp_path / "own.harken", days, n_windows=200, n_steps=60) == 0
+    model, printed = harken.load_model(tmp_path / "own.harken"), capsys.readouterr()
+    assert torch.allclose(first_filters(model), shipped_filters, atol=1e-5)
+    assert "mean average precision 1.00" in printed.out
+    assert model.licence.startswith("MIT; ") and "non-commercial" in model.licence
+    assert model.licence in printed.err
+
+    afresh = {"n_windows": 60, "n_steps": 12, "more": "pretrained = false"}
+    assert train(bird_teacher, tmp_path / "free.harken", days, **afresh) == 0
+    model = harken.load_model(tmp_path / "free.harken")
+    assert not torch.allclose(first_filters(model), shipped_filters, atol=0.01)
+    assert model.licence == "MIT"
+
+
+@pytest.mark.parametrize("teacher_name", ["teacher", "bird_teacher"])
+def test_an_interrupted_run_resumes_to_the_same_model(
+    teacher_name, request, days, tmp_path, monkeypatch
+):
+    teacher, quick = request.getfixturevalue(teacher_name), {"n_windows": 60, "n_steps": 12}
     monkeypatch.setattr(training, "_CHECKPOINT_S", 0)
     output, n_drawn, draw = tmp_path / "own.harken", [], recipe.TeacherBatches.draw
     assert train(teacher, output, days, **quick) == 0

@@ -40,7 +40,9 @@ def test_a_recipe_trains_on_the_gpu(name, tmp_path):
     assert counts["mse_loss_backward" if name == "paper" else "convolution_backward"] >= 3
 
 
-def test_a_students_audio_is_altered_on_the_gpu(teacher, tmp_path):
+@pytest.mark.parametrize("teacher_name", ["teacher", "bird_teacher"])
+def test_a_students_audio_is_altered_on_the_gpu(teacher_name, request, tmp_path):
+    teacher = request.getfixturevalue(teacher_name)
     counts = on_simulated_gpu(tmp_path, "n_steps = 3\nn_windows = 40", "--teacher", teacher)
     assert counts["_fft_c2r"] >= 5
     assert counts["convolution_backward"] >= 3

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from harken.model.file import Model
     from harken_offline.recipes.distillation.recipe import Student
 
+_PRETRAINED_TERMS = "its encoder comes from birds, which is for non-commercial use"
+
 
 def add_teacher_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -76,13 +78,19 @@ def distil(args: argparse.Namespace) -> int:
         name=model_name(args.output),
         species=student.part,
         clusters=clusters,
-        licence=teacher.licence,
+        licence=_licence(teacher, student),
         teacher=origin,
     )
     save_model(model, args.output)
     student.workspace.remove()
     _report(student, model, args)
     return 0
+
+
+def _licence(teacher: "Model", student: "Student") -> str | None:
+    if not student.is_pretrained:
+        return teacher.licence
+    return "; ".join(filter(None, [teacher.licence, _PRETRAINED_TERMS]))
 
 
 def _report(student: "Student", model: "Model", args: argparse.Namespace) -> None:
@@ -95,6 +103,6 @@ def _report(student: "Student", model: "Model", args: argparse.Namespace) -> Non
         print(f"heard too seldom to learn: {names}")
     print(
         f"wrote {args.output}: {len(student.part.classes)} classes, "
-        f"taught by {model.teacher.name}, whose licence is {model.licence or 'not recorded'}",
+        f"taught by {model.teacher.name}. Licence: {model.licence or 'not recorded'}",
         file=sys.stderr,
     )

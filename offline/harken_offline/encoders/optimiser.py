@@ -20,7 +20,7 @@ class Optimiser:
     def __init__(self, module: nn.Module, *, n_steps: int, rate_scale: float = 1.0) -> None:
         """`rate_scale` scales both learning rates."""
         self._n_steps, self._rate_scale = n_steps, rate_scale
-        parameters = list(module.parameters())
+        parameters = [each for each in module.parameters() if each.requires_grad]
         self._kernels = [each for each in parameters if _is_inner_kernel(each)]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         others = [each for each in parameters if not _is_inner_kernel(each)]

@@ -13,10 +13,12 @@ import numpy as np
 from harken.errors import HarkenError
 from harken.features import FrontEndSettings
 from harken.identity import digest_of, fingerprint
-from harken.model.file import Model
+from harken.model.catalogue import shipped
+from harken.model.file import DEFAULT_MODEL, Model, load_model
 from harken.species import SoundClass, SpeciesPart
 from harken_offline.datasets import Clip
 from harken_offline.datasets.profile import AudioProfile
+from harken_offline.encoders.pretrained import read_network
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.heads.thresholds import with_class_thresholds
 from harken_offline.recipe_base import Count, Settings
@@ -50,6 +52,7 @@ class Student:
     agreement: Agreement
     held_out_unit: str
     unheard: tuple[SoundClass, ...]
+    is_pretrained: bool  # whether its encoder started as that of `birds`
     workspace: Workspace  # to be removed once the student is saved
 
 
@@ -59,6 +62,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
     hours: Annotated[float, msgspec.Meta(gt=0, le=100)] = 10.0
     n_windows: Count | None = None
     n_steps: Count | None = None
+    pretrained: bool = True
 
     def run(
         self,
@@ -82,7 +86,9 @@ class Distillation(Settings, frozen=True, kw_only=True):
         teacher = WindowScorer(
             model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz)
         )
-        workspace = Workspace(folder, self._job(model, clips, named, (species, place)))
+        start = _shipped_part(settings) if self.pretrained else None
+        choices = (species, place, start and start.encoder.digest)
+        workspace = Workspace(folder, self._job(model, clips, named, choices))
         if workspace.is_resumed:
             log.info("resuming from %s", folder)
         try:
@@ -113,7 +119,12 @@ class Distillation(Settings, frozen=True, kw_only=True):
         n_steps = self.n_steps or round(_STEPS_PER_WINDOW * n_windows)
         taxa = Taxa.apart(targets.classes)
         network, head = train(
-            examples, taxa, rng, n_steps=n_steps, checkpoint=folder / "training.pt"
+            examples,
+            taxa,
+            rng,
+            n_steps=n_steps,
+            checkpoint=folder / "training.pt",
+            pretrained=read_network(start) if start else None,
         )
         del examples  # most of the memory
 
@@ -131,7 +142,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
             raise HarkenError(f"no class was learnt; give more audio\n{agreement.table()}")
         part = with_class_thresholds(part, agreement.thresholds)
         part = only_classes(part, head, taxa, np.flatnonzero(agreement.is_learnt))
-        return Student(part, agreement, unit, targets.unheard, workspace)
+        return Student(part, agreement, unit, targets.unheard, start is not None, workspace)
 
     def _job(self, model: Model, clips: Sequence[LabelledClip], *choices: object) -> str:
         files = [
@@ -142,6 +153,12 @@ class Distillation(Settings, frozen=True, kw_only=True):
         return digest_of(
             ascii((versions, self, fingerprint(model), files, facts, choices)).encode()
         )
+
+
+def _shipped_part(settings: FrontEndSettings) -> SpeciesPart | None:
+    """That of `birds`, if its encoder was trained on frames with these settings."""
+    part = load_model(shipped()[DEFAULT_MODEL]).species
+    return part if isinstance(part, SpeciesPart) and part.front_end == settings else None
 
 
 def _front_end(model: Model, clips: Sequence[Clip]) -> FrontEndSettings:

@@ -15,6 +15,7 @@ from harken.atomic import replacing
 from harken_offline.encoders.autoencoder import training_device
 from harken_offline.encoders.field import first_filters
 from harken_offline.encoders.optimiser import Optimiser
+from harken_offline.encoders.pretrained import prepare_to_fine_tune
 from harken_offline.encoders.supervised import N_CHANNELS, SupervisedNetwork, crop_maps
 from harken_offline.progress import progress
 from harken_offline.recipes.supervised.taxa import Taxa
@@ -26,7 +27,8 @@ _DROPOUT = 0.3
 _FIRST_LOG_ODDS = -5.0
 _RANKING_WEIGHT, _KIND_WEIGHT, _EMBEDDING_WEIGHT = 2.0, 0.5, 8.0
 _LABEL_SMOOTHING = 0.1
-# These two were tried with BirdNET as the teacher, and apply only to students.
+# These were tried with BirdNET as the teacher, and apply only to students.
+_FINE_TUNING_RATE_SCALE = 0.65
 _STUDENT_DROPOUT = 0.1
 _TEMPERATURE = 2.0  # softens a teacher's ranking, so that its second guesses count
 
@@ -89,18 +91,22 @@ def train(
     n_steps: int,
     checkpoint: Path | None = None,
     earlier: Sequence[Trained] = (),
+    pretrained: SupervisedNetwork | None = None,
 ) -> Trained:
     """`rng` must be the only source of chance in `batches`, so that a run resumes exactly.
 
     With `earlier` networks, half of the loss is against their mean scores for the same crops
-    (Furlanello and others, 2018). The results are on the CPU, ready to score.
+    (Furlanello and others, 2018). A `pretrained` network, from `read_network`, is trained further
+    in place of a new one. The results are on the CPU, ready to score.
     """
     seed, device = int(rng.integers(2**32)), training_device()
     sample = [batches.draw() for _ in range(4)]
     maps = torch.cat([crop_maps(each.levels[:, :100].cpu()) for each in sample])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        network = SupervisedNetwork(first_filters(maps, rng, seed=seed))
+        network = pretrained or SupervisedNetwork(first_filters(maps, rng, seed=seed))
+        if pretrained:
+            prepare_to_fine_tune(network, maps)
         is_student = sample[0].teacher_log_odds is not None
         head = SpeciesHead(taxa, dropout=_STUDENT_DROPOUT if is_student else _DROPOUT)
         width = 1 if sample[0].embeddings is None else sample[0].embeddings.shape[1]
@@ -110,7 +116,8 @@ def train(
             Trained(deepcopy(each.network).to(device), deepcopy(each.head).to(device))
             for each in earlier
         ]
-        optimiser = Optimiser(modules, n_steps=n_steps, rate_scale=_RATE_SCALE)
+        rate_scale = _FINE_TUNING_RATE_SCALE if pretrained else _RATE_SCALE
+        optimiser = Optimiser(modules, n_steps=n_steps, rate_scale=rate_scale)
 
         first_step, saved_at = 0, time.monotonic()
         if checkpoint and checkpoint.is_file():
