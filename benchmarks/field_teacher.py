@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.field_birds import (
     CLASSES,
     DATA,
+    LEAST_SUPPORT,
     SPEEDS,
     foreign_files,
     rows_of,
@@ -57,17 +58,21 @@ def windows_scores(part, paths, speeds=(1,)):
 
 def show_agreement(teacher, student, speeds):
     thresholds = np.array([each.threshold for each in teacher.classes])
-    detected = windows_scores(teacher, UNHEARD_HOURS, speeds) >= thresholds
+    teacher_scores = windows_scores(teacher, UNHEARD_HOURS, speeds)
+    detected = teacher_scores >= thresholds
     labels = [each.label for each in teacher.classes]
     shared = [at for at, each in enumerate(student.classes) if each.label in labels]
-    wanted = detected[:, [labels.index(student.classes[at].label) for at in shared]]
+    columns = [labels.index(student.classes[at].label) for at in shared]
+    wanted = detected[:, columns]
     scores = windows_scores(student, UNHEARD_HOURS, speeds)[:, shared]
     precisions = average_precisions(wanted, scores)
+    found = scores >= [student.classes[at].threshold for at in shared]
+    n_supported = (teacher_scores[:, columns][found] >= LEAST_SUPPORT).sum()
     print(
         f"the second tropical day's unheard hours at {len(speeds)} speed(s): "
         f"mean average precision {np.nanmean(precisions):.2f} over "
         f"{wanted.any(axis=0).sum()} classes, which hold {wanted.sum()} of the teacher's "
-        f"{detected.sum()} detections"
+        f"{detected.sum()} detections; the teacher supports {n_supported} of its {found.sum()}"
     )
 
 

@@ -17,6 +17,7 @@ from harken_offline.datasets import load_dataset
 from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.recipes.distillation import recipe
+from harken_offline.recipes.distillation.agreement import student_thresholds
 from harken_offline.recipes.distillation.scoring import WindowScorer
 from harken_offline.recipes.distillation.sources import gather
 from harken_offline.recipes.supervised import training
@@ -133,6 +134,16 @@ def test_an_interrupted_run_resumes_to_the_same_model(
     )
     assert train(teacher, output, days, **quick) == 0
     assert output.read_bytes() == whole and len(n_drawn) < 12 + 12
+
+
+@pytest.mark.parametrize(("teacher_score", "threshold"), [(0.05, 0.5), (0.0, 0.8)])
+def test_thresholds_rise_only_for_what_the_teacher_does_not_support(teacher_score, threshold):
+    """The student detects 100 windows with its teacher, and 10 more of 100 by itself."""
+    scores = np.repeat([0.95, 0.85, 0.0], [100, 10, 90])[:, None]
+    scores[:20] = 0.6
+    teacher_scores = np.repeat([0.9, teacher_score, 0.0], [100, 10, 90])[:, None]
+    found = student_thresholds(scores, teacher_scores > 0.5, teacher_scores, np.full((1, 1), 0.01))
+    assert found == pytest.approx([threshold], abs=0.07)
 
 
 def test_a_class_that_disagrees_with_the_teacher_is_left_out():

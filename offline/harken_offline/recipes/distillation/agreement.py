@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harken.arrays import Booleans, Doubles, Integers
+from harken.arrays import Booleans, Doubles, Floats, Integers
 from harken.species import SoundClass, SpeciesPart
 from harken.species.stage import score_signal
 from harken_offline.datasets.noises import noise_peaks
@@ -16,6 +16,23 @@ from harken_offline.recipes.distillation.scoring import FAINT, ScoredAudio
 
 # A class with this many held-out detections is left out if its average precision is under this.
 _ENOUGH_DETECTIONS, _LEAST_PRECISION = 4, 0.2
+# Where the teacher gives a class this much, a student that detects it is often right.
+_LEAST_SUPPORT = 0.03
+
+
+def student_thresholds(
+    scores: Doubles, detected: Booleans, teacher_scores: Floats, noise_scores: Doubles
+) -> Doubles:
+    """All but `noise_scores` are shaped (held-out windows, classes).
+
+    A teacher's score that gives support but no detection counts neither for nor against a student.
+    """
+    return choose_thresholds(
+        scores * (detected | (teacher_scores < _LEAST_SUPPORT)),
+        detected,
+        is_empty=(detected | (teacher_scores >= FAINT)).sum(axis=1) == 0,
+        noise_scores=noise_scores,
+    )
 
 
 @dataclass(frozen=True)
@@ -45,14 +62,8 @@ class Agreement:
         )
         detected = targets.detected
         wanted = detected[is_held_out]
-        # A faint score of the teacher's is neither a detection nor its denial.
-        is_faint = (targets.scores >= FAINT) & ~targets.absent
-        thresholds = choose_thresholds(
-            scores * (wanted | ~is_faint[is_held_out]),
-            wanted,
-            is_empty=(is_faint | detected)[is_held_out].sum(axis=1) == 0,
-            noise_scores=noise_peaks(student),
-        )
+        teacher_scores = (targets.scores * ~targets.absent)[is_held_out]
+        thresholds = student_thresholds(scores, wanted, teacher_scores, noise_peaks(student))
         precisions = average_precisions(wanted, scores)
         return cls(
             targets.classes, detected[~is_held_out].sum(0), wanted.sum(0), precisions, thresholds
