@@ -10,7 +10,7 @@ from harken_offline.encoders.field import N_FILTERS, PATCH, PitchBias
 from harken_offline.encoders.supervised import SupervisedNetwork
 
 # The first two convolutions, with their biases and activations, find edges and slopes, which
-# suit any sound. Leaving them as they are saves an eighth of the time, and agrees as well.
+# suit any sound. Freezing them saves an eighth of the time, and the student is no worse.
 _N_FROZEN_LAYERS = 5
 # The optimiser's steps have a fixed size, so filters of one length all learn at one rate.
 _FILTER_LENGTH = 2.0

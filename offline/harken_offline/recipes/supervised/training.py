@@ -104,9 +104,12 @@ def train(
     maps = torch.cat([crop_maps(each.levels[:, :100].cpu()) for each in sample])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        network = pretrained or SupervisedNetwork(first_filters(maps, rng, seed=seed))
         if pretrained:
+            network, rate_scale = pretrained, _FINE_TUNING_RATE_SCALE
             prepare_to_fine_tune(network, maps)
+        else:
+            network = SupervisedNetwork(first_filters(maps, rng, seed=seed))
+            rate_scale = _RATE_SCALE
         is_student = sample[0].teacher_log_odds is not None
         head = SpeciesHead(taxa, dropout=_STUDENT_DROPOUT if is_student else _DROPOUT)
         width = 1 if sample[0].embeddings is None else sample[0].embeddings.shape[1]
@@ -116,7 +119,6 @@ def train(
             Trained(deepcopy(each.network).to(device), deepcopy(each.head).to(device))
             for each in earlier
         ]
-        rate_scale = _FINE_TUNING_RATE_SCALE if pretrained else _RATE_SCALE
         optimiser = Optimiser(modules, n_steps=n_steps, rate_scale=rate_scale)
 
         first_step, saved_at = 0, time.monotonic()
