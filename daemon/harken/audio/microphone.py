@@ -3,7 +3,6 @@
 It imports no NumPy, so that a retry starts quickly and a capture stays small.
 """
 
-import array
 import os
 import signal
 import struct
@@ -14,6 +13,8 @@ from typing import Any, NamedTuple
 from harken.errors import AudioError, HarkenError
 
 AU_HEADER = ">4s5I"  # magic, offset of the samples, their size, encoding, rate, channels
+# Sun AU's samples are big-endian. These stay in the machine's order, which spares copying them.
+SAMPLE_FORMAT = "f32le" if sys.byteorder == "little" else "f32be"
 OVERFLOW = b"overflow\n"
 EXIT_NO_PORTAUDIO = 3
 _AU_FLOAT = 6
@@ -100,20 +101,17 @@ def _capture(name: str, *, rate_hz: int, model_rate_hz: int, channels: int) -> N
         out.write(struct.pack(AU_HEADER, b".snd", *sizes, _AU_FLOAT, *shape))
         while True:
             # Wait for the device's next delivery, then pass all of it on at once.
-            samples = array.array("f", _read(stream, 1) + _read(stream, stream.read_available))
-            if sys.byteorder == "little":
-                samples.byteswap()
-            out.write(samples)
+            out.write(b"".join([_read(stream, 1), _read(stream, stream.read_available)]))
             out.flush()
     except sounddevice.PortAudioError as error:
         raise AudioError(f"cannot record from {microphone.name!r}: {error.args[0]}") from error
 
 
-def _read(stream: Any, n_samples: int) -> bytes:
+def _read(stream: Any, n_samples: int) -> memoryview:
     data, overflowed = stream.read(n_samples)
     if overflowed:
         os.write(sys.stderr.fileno(), OVERFLOW)
-    return bytes(data)
+    return memoryview(data)
 
 
 def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:

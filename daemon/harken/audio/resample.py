@@ -23,6 +23,11 @@ def without_offset(samples: Floats) -> Floats:
     return samples - samples.mean() if len(samples) else samples
 
 
+def mean_power(samples: Floats) -> float:
+    """The mean square of finite samples, or 0 if there are none."""
+    return float(np.vdot(samples, samples)) / max(1, samples.size)
+
+
 class Resampler:
     """A streaming resampler; equal rates pass through untouched."""
 

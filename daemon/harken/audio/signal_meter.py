@@ -8,7 +8,7 @@ import numpy as np
 
 from harken.arrays import Floats
 from harken.audio.files import AudioFile
-from harken.audio.resample import finite_samples
+from harken.audio.resample import finite_samples, mean_power
 from harken.errors import AudioError
 
 NO_SIGNAL_AFTER_S = 3.0
@@ -40,8 +40,7 @@ class SignalMeter:
 
     @property
     def level_db(self) -> float | None:
-        latest = finite_samples(self._latest)
-        power = float(np.vdot(latest, latest)) / max(1, latest.size)
+        power = mean_power(finite_samples(self._latest))
         return round(10 * math.log10(power), 1) if power else None
 
     def dead_channels(self) -> list[int]:

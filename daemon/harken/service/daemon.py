@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 STATUS_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.5
+_LEAST_POLL_INTERVAL_S = 0.1
 # A thread that waits for the GIL wakes once in each switch interval. With hundreds of sources that
 # would take the very time that the daemon needs to catch up, so their interval is longer.
 _MAX_GIL_WAKES_PER_S = 1000
@@ -269,13 +270,11 @@ class Daemon:
         self._stop_if_all_finished()
 
     def _loop(self, publisher: Publisher) -> None:
+        next_poll = 0.0
         while not (self._stop.is_set() or self._stop_requested):
-            if publisher.has_new_subscriber():
-                # The status comes sooner for a new subscriber, but not once for each of many.
-                self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
-            self._spectrograms.publisher.has_new_subscriber()  # keeps its subscriptions up to date
-            if self._store and take_reload_request(self._store.state):
-                self._reload()
+            if time.monotonic() >= next_poll:
+                next_poll = time.monotonic() + _LEAST_POLL_INTERVAL_S
+                self._poll_requests(publisher)
             if time.monotonic() >= self._next_status:
                 self._next_status = time.monotonic() + STATUS_EVERY_S
                 status = self._status()
@@ -291,6 +290,15 @@ class Daemon:
             except queue.Empty:
                 continue
             task()
+
+    def _poll_requests(self, publisher: Publisher) -> None:
+        """Look for what cannot wake the loop: new subscribers, and a request to reload."""
+        if publisher.has_new_subscriber():
+            # The status comes sooner for a new subscriber, but not once for each of many.
+            self._next_status -= STATUS_EVERY_S - _IDLE_WAIT_S
+        self._spectrograms.publisher.has_new_subscriber()  # keeps its subscriptions up to date
+        if self._store and take_reload_request(self._store.state):
+            self._reload()
 
     def _drain(self) -> None:
         """Analyse what the sources have already captured."""

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from harken.audio.recent import MAX_CLIP_S, Excerpt
-from harken.audio.resample import finite_samples
+from harken.audio.resample import finite_samples, mean_power
 from harken.messages import Cluster, Detection
 from harken.speech.detector import holds_speech
 from harken.state_folder import CLIPS_FOLDER
@@ -261,10 +261,11 @@ class ClipBatch:
 def _clarity(samples: np.ndarray, excerpt: Excerpt, unit: Cluster) -> float:
     """From 0 to 1: how much a unit stands out from the rest of its clip."""
     # Differencing is a high-pass filter, so that rumble does not count.
-    power = np.square(np.diff(samples, prepend=samples[0]))
+    changes = np.zeros_like(samples)
+    np.subtract(samples[1:], samples[:-1], out=changes[1:])
     start, end = (
         max(0, round((time_s - excerpt.start_s) * excerpt.rate_hz))
         for time_s in (unit.start_s, unit.end_s)
     )
-    inside = float(power[start:end].mean()) if start < min(end, len(power)) else 0.0
-    return inside / (inside + float(power.mean()) + 1e-20)
+    inside = mean_power(changes[start:end])
+    return inside / (inside + mean_power(changes) + 1e-20)

@@ -85,7 +85,8 @@ def insert_clip(database: sqlite3.Connection, row: Mapping[str, Any]) -> None:
 
 def encode_clip(samples: np.ndarray, rate_hz: int) -> tuple[bytes, str]:
     """A file's content and suffix. This takes more time than any other part of saving."""
-    scaled = (samples * 2**15).clip(-(2**15), 2**15 - 1)
+    scaled = samples * 2**15
+    scaled.clip(-(2**15), 2**15 - 1, out=scaled)
     is_16_bit = np.array_equal(whole := scaled.astype(np.int16), scaled)
     data, subtype = (whole, "PCM_16") if is_16_bit else (samples.clip(-1, 1), "PCM_24")
     # FLAC counts high rates in tens of hertz.

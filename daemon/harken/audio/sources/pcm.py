@@ -90,7 +90,7 @@ class PcmCapture:
     def _decode(self) -> Floats:
         n_bytes = len(self._bytes) - len(self._bytes) % self._frame_bytes
         whole, self._bytes = memoryview(self._bytes)[:n_bytes], self._bytes[n_bytes:]
-        samples = np.frombuffer(whole, self._type).astype(np.float32)
+        samples = np.frombuffer(whole, self._type).astype(np.float32, copy=False)
         if self._full_scale != 1:
             samples /= self._full_scale
         return samples.reshape(-1, self._channels)

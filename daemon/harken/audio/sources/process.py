@@ -118,6 +118,7 @@ class ChildReader:
     """Reads a child's audio and its complaints without ever blocking on either."""
 
     pipe_bytes = -1  # the system's own size
+    sample_format = "f32be"
 
     def __init__(self, feed: Feed, *, merge_equal_sides: bool) -> None:
         self.last_audio = time.monotonic()
@@ -177,7 +178,7 @@ class ChildReader:
                 self._feed,
                 rate_hz=rate_hz,
                 channels=channels,
-                sample_format="f32be",
+                sample_format=self.sample_format,
                 merge_equal_sides=self._merge_equal_sides,
             )
         self.last_audio, self.flowing = time.monotonic(), True
@@ -193,6 +194,7 @@ class _MicrophoneReader(ChildReader):
     """A microphone's audio comes at its own pace, never in bursts, so it can wait in the pipe."""
 
     pipe_bytes = PIPE_BYTES
+    sample_format = microphone.SAMPLE_FORMAT
 
     def pause(self) -> None:
         """Sleep through audio that cannot bring a result yet."""
