@@ -3,7 +3,9 @@
 import csv
 import io
 import shutil
+import sqlite3
 import struct
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from harken import HarkenError
 from harken.audio.files import AudioFile
 from harken.audio.sites import card_folder
+from harken.state_folder import DATABASE_NAME
 from harken.store.database import reading
 from harken.store.site_table import read_site_table
 from harken.store.sites import Site, read_sites
@@ -118,6 +121,35 @@ def test_a_table_without_folders_describes_sites_by_their_names(chorus, tmp_path
         Site("other", timezone="UTC"),
         Site("stdin", 1, 2, "UTC+4"),
     ]
+
+
+@pytest.mark.parametrize("header", ["site", "folder"])
+def test_later_options_fill_in_what_a_table_lacked_and_change_nothing_else(
+    chorus, tmp_path, header
+):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
+    for index, folder in enumerate(["zoned", "placed"]):
+        write_song(cards / folder / DAWN, chorus, first_s=2 * index, length_s=2)
+    table.write_text(f"{header},lat,lon,timezone\nzoned,,,UTC+3\nplaced,47,5,\n")
+    analyse(cards, state=state, threshold=0.001, sites=table, timezone="UTC+1")
+    analyse(cards, state=state, threshold=0.001, timezone="UTC+2", latitude=1.0, longitude=2.0)
+    assert list(sites(state).values()) == [
+        Site("placed", 47, 5, "UTC+2"),
+        Site("zoned", 1, 2, "UTC+3"),
+    ]
+    assert {(e.site, e.time.hour) for e in events(state)} == {("zoned", 3), ("placed", 4)}
+
+
+def test_a_store_of_format_3_keeps_the_zones_of_listed_folders(chorus, tmp_path):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
+    write_song(cards / "pond" / DAWN, chorus, length_s=2)
+    table.write_text("folder,timezone\npond,UTC+3\n")
+    analyse(cards, state=state, threshold=0.001, sites=table)
+    before = events(state)
+    with closing(sqlite3.connect(state / DATABASE_NAME)) as database:
+        database.executescript("DROP TABLE site_rows; PRAGMA user_version = 3")
+    analyse(cards, state=state, threshold=0.001, timezone="UTC+2")
+    assert sites(state)["pond"].timezone == "UTC+3" and events(state) == before != []
 
 
 def test_recorders_tell_their_own_serials_and_positions(chorus, tmp_path):

@@ -13,7 +13,7 @@ from harken.store import annotations, schema
 from harken.store.analyses import Analyses
 from harken.store.clips import stable_random
 from harken.store.format_1_files import Revision
-from harken.store.migration_from_2 import upgrade_format_2
+from harken.store.migration_steps import upgrade_format_2, upgrade_format_3
 from harken.store.saving import clock_columns
 
 _REBUILT = ("runs", "recordings", "effort", "events", "clips", "labels")
@@ -64,8 +64,10 @@ def migrate(database: Connection, version: int, state: Path) -> None:
     log.info("%s: upgrading the store to format %d", state, schema.FORMAT_VERSION)
     if version == 1:
         _FromFormat1(database).run()  # straight to the present tables
-    else:
+        return
+    if version == 2:
         upgrade_format_2(database)
+    upgrade_format_3(database)
 
 
 class _FromFormat1:

@@ -49,6 +49,7 @@ DELETE FROM levels WHERE recording NOT IN (SELECT id FROM recordings);
 UPDATE levels SET site = (SELECT site FROM recordings WHERE id = recording);
 DELETE FROM levels_measured;
 DELETE FROM files WHERE recording NOT IN (SELECT id FROM recordings);
+DELETE FROM site_rows WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM site_folders WHERE site NOT IN (SELECT id FROM sites);
 DELETE FROM verdicts;
 INSERT INTO verdicts SELECT event, id FROM annotations

@@ -33,7 +33,15 @@ from harken.store.entries import (
     unix_time,
 )
 from harken.store.levels import LevelWriter
-from harken.store.sites import Site, SiteFolder, save_site, save_site_folder, site_id
+from harken.store.sites import (
+    Site,
+    SiteFolder,
+    SiteRow,
+    save_site,
+    save_site_folder,
+    save_site_row,
+    site_id,
+)
 from harken.store.sketches import save_sketches
 from harken.window_scores import pack_windows
 
@@ -147,6 +155,8 @@ class _Transaction:
                         self._analyses.count_only(row)
             case Site():
                 save_site(self._database, entry)
+            case SiteRow(site):
+                save_site_row(self._database, site)
             case SiteFolder():
                 save_site_folder(self._database, entry)
             case SiteSpeech(site, keep_speech):

@@ -4,7 +4,7 @@ import sqlite3
 
 from harken.store.thresholds import REACHES_THRESHOLD
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 TABLES = """
 CREATE TABLE runs (
@@ -15,6 +15,9 @@ CREATE TABLE sites (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, latitude REAL, longitude REAL,
     timezone TEXT, sensitivity_db REAL, recorder TEXT,
     keep_speech INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE site_rows (
+    site INTEGER PRIMARY KEY, latitude REAL, longitude REAL, timezone TEXT, sensitivity_db REAL
 );
 CREATE TABLE site_folders (folder BLOB NOT NULL UNIQUE, site INTEGER NOT NULL, listed INTEGER);
 CREATE TABLE recordings (

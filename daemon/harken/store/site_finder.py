@@ -16,7 +16,7 @@ from harken.audio.sites import card_folder, distinct_names
 from harken.paths import absolute, absolute_folder
 from harken.store.entries import Entry
 from harken.store.site_table import SiteTable
-from harken.store.sites import Site, SiteFolder
+from harken.store.sites import Site, SiteFolder, SiteRow
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +24,14 @@ log = logging.getLogger(__name__)
 class SiteFinder:
     """Finds the sites of one run, and gathers in `entries` what the store must be told of them.
 
-    `defaults` holds the zone and position that were given for the whole run. `places` holds the
-    positions of single sources, which overrule it.
+    `rows` holds what the tables of earlier runs said. `defaults` holds the zone and position that
+    were given for the whole run. `places` holds the positions of single sources, which overrule it.
     """
 
     def __init__(
         self,
         stored: Mapping[str, Site],
+        rows: Mapping[str, Site],
         folders: Iterable[SiteFolder],
         table: SiteTable,
         defaults: Site,
@@ -38,6 +39,7 @@ class SiteFinder:
     ) -> None:
         self.entries: list[Entry] = []
         self._stored = dict(stored)
+        self._rows = rows
         self._defaults = defaults
         self._places = places
         self._table = table
@@ -109,17 +111,16 @@ class SiteFinder:
         return self._use(self.named(name).filled_from(found))
 
     def named(self, name: str) -> Site:
-        """The site of this name, from the table, the run's options and the store, in that order.
-
-        For a site whose folder a table has ever listed, the store comes before the options.
-        """
+        """The site of this name, from its latest row, the run's options and the store, in order."""
         if name not in self._in_use:
             stored, given = self._stored.get(name, Site(name)), replace(self._defaults, name=name)
             if place := self._places.get(name):
                 given = replace(given, latitude=place[0], longitude=place[1])
-            is_listed = name in self._listed_names
-            found = stored.filled_from(given) if is_listed else given.filled_from(stored)
-            self._use(row.filled_from(found) if (row := self._table.row_of(name)) else found)
+            earlier_row = self._rows.get(name, Site(name))
+            row = self._table.row_of(name) or earlier_row
+            if row != earlier_row:
+                self.entries.append(SiteRow(row))
+            self._use(row.filled_from(given).filled_from(stored))
         return self._in_use[name]
 
     def in_use(self) -> list[Site]:

@@ -50,10 +50,23 @@ class SiteFolder(NamedTuple):
     listed: bool
 
 
+class SiteRow(NamedTuple):
+    """What a table of sites says of one. It outranks the options of later runs too."""
+
+    site: Site
+
+
 def read_sites(database: Connection) -> dict[str, Site]:
     """By name, in its order."""
     query = """SELECT name, latitude, longitude, timezone, sensitivity_db, recorder FROM sites
         ORDER BY name"""
+    return {row[0]: Site(*row) for row in database.execute(query)}
+
+
+def read_site_rows(database: Connection) -> dict[str, Site]:
+    """What the latest table that described each site said of it."""
+    query = """SELECT name, site_rows.latitude, site_rows.longitude, site_rows.timezone,
+        site_rows.sensitivity_db FROM site_rows JOIN sites ON sites.id = site"""
     return {row[0]: Site(*row) for row in database.execute(query)}
 
 
@@ -90,6 +103,12 @@ def save_site(database: Connection, site: Site) -> None:
             recorder = coalesce(?6, recorder) WHERE id = ?1""",
         (site_id(database, site.name), *astuple(site)[1:]),
     )
+
+
+def save_site_row(database: Connection, site: Site) -> None:
+    row = (site.latitude, site.longitude, site.timezone, site.sensitivity_db)
+    query = "INSERT OR REPLACE INTO site_rows VALUES (?, ?, ?, ?, ?)"
+    database.execute(query, (site_id(database, site.name), *row))
 
 
 def save_site_folder(database: Connection, entry: SiteFolder) -> None:

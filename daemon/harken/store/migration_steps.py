@@ -1,4 +1,4 @@
-"""Bring a store of format 2 up to date, inside the caller's transaction."""
+"""Take a store of format 2 or later to the next format, inside the caller's transaction."""
 
 from sqlite3 import Connection
 
@@ -26,6 +26,11 @@ UPDATE samples SET population = (SELECT json_group_array(json_array(score, n)) F
 DELETE FROM samples WHERE population = '[]';
 DROP VIEW scored
 """
+# Format 3 kept no table's rows, but let nothing overrule a site whose folder a table had listed.
+_KEEP_LISTED_SITES = """
+INSERT INTO site_rows SELECT id, latitude, longitude, timezone, sensitivity_db FROM sites
+WHERE id IN (SELECT site FROM site_folders WHERE listed)
+"""
 
 
 def upgrade_format_2(database: Connection) -> None:
@@ -37,6 +42,11 @@ def upgrade_format_2(database: Connection) -> None:
     schema.run_script(database, _GIVE_TO_MODELS)
     for table in _REBUILT_TABLES:
         database.execute(f"DROP TABLE old_{table}")
+
+
+def upgrade_format_3(database: Connection) -> None:
+    _create(database, ("site_rows",))
+    database.execute(_KEEP_LISTED_SITES)
 
 
 def _create(database: Connection, names: tuple[str, ...]) -> None:
