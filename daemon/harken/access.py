@@ -17,6 +17,7 @@ _ALLOWED = "allowed"
 _SUBSCRIBERS = "subscribers"
 _STATION_SECRET, _STATION_PUBLIC = "station.key_secret", "station.key"
 _SUBSCRIBER_SECRET, _SUBSCRIBER_PUBLIC = "subscriber.key_secret", "subscriber.key"
+DASHBOARD_SUBSCRIBER = "web"  # `harken web` looks for this one's keys in the station's folder
 _ZAP_DOMAIN = "harken"
 _CHECK_KEYS_EVERY_S = 1.0
 _MAX_REQUEST_BYTES = 4096  # a subscriber sends only subscriptions and short requests
@@ -36,6 +37,11 @@ def is_local(endpoint: str) -> bool:
         return host in ("lo", "localhost")
 
 
+def subscriber_folder(folder: Path, name: str) -> Path:
+    """Where a subscriber's keys are made, in the station's key folder."""
+    return folder / _SUBSCRIBERS / name
+
+
 def add_subscribers(folder: Path, names: Sequence[str]) -> list[Path]:
     """Allow subscribers, making the station's keys if need be. Returns the folder to give each.
 
@@ -46,7 +52,7 @@ def add_subscribers(folder: Path, names: Sequence[str]) -> list[Path]:
             raise HarkenError(f"{name!r}: a subscriber's name has only letters, digits, . _ and -")
         if name in names[:index]:
             raise HarkenError(f"{name} is named twice")
-        for taken in (folder / _SUBSCRIBERS / name, folder / _ALLOWED / f"{name}.key"):
+        for taken in (subscriber_folder(folder, name), folder / _ALLOWED / f"{name}.key"):
             if taken.exists():
                 raise HarkenError(f"{taken}: {name} has a key; delete it, or choose another name")
     is_new = not (folder / _STATION_SECRET).exists()
@@ -58,7 +64,7 @@ def add_subscribers(folder: Path, names: Sequence[str]) -> list[Path]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     made = _make_key_pair(folder / _STATION_PUBLIC, folder / _STATION_SECRET) if is_new else []
     for name in names:
-        theirs, listed = folder / _SUBSCRIBERS / name, folder / _ALLOWED / f"{name}.key"
+        theirs, listed = subscriber_folder(folder, name), folder / _ALLOWED / f"{name}.key"
         for private in (listed.parent, theirs.parent, theirs):
             private.mkdir(mode=0o700, exist_ok=True)
             made.append(private)
@@ -68,7 +74,7 @@ def add_subscribers(folder: Path, names: Sequence[str]) -> list[Path]:
         made += [theirs / _STATION_PUBLIC, listed]
     for path in made:
         copy_owner(folder.stat(), path)
-    return [folder / _SUBSCRIBERS / name for name in names]
+    return [subscriber_folder(folder, name) for name in names]
 
 
 def _make_key_pair(public: Path, secret: Path) -> list[Path]:

@@ -26,6 +26,12 @@ def test_keys_are_private_and_never_replaced(tmp_path):
     assert {p: p.is_file() and p.read_bytes() for p in [keys, *keys.rglob("*")]} == before
 
 
+def test_only_other_machines_keys_are_to_be_moved(tmp_path):
+    web, laptop, _, there = run_harken("keys", tmp_path, "web", "laptop").stdout.splitlines()
+    assert web.startswith("web: leave ") and laptop.startswith("laptop: move ")
+    assert there.endswith("--keys laptop")
+
+
 def test_keys_that_root_adds_belong_to_the_station(tmp_path):
     if os.geteuid():
         pytest.skip("only root can give files away")

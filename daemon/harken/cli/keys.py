@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from harken.access import add_subscribers
+from harken.access import DASHBOARD_SUBSCRIBER, add_subscribers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     for folder in add_subscribers(arguments.folder, arguments.names):
-        print(f"{folder.name}: move {folder} to that machine")
+        if folder.name == DASHBOARD_SUBSCRIBER:
+            print(f"{folder.name}: leave {folder} where it is, for this station's dashboard")
+        else:
+            print(f"{folder.name}: move {folder} to that machine")
     print(f"Here:  harken listen --bind tcp://0.0.0.0:5556 --keys {arguments.folder}")
-    print(f"There: harken subscribe tcp://STATION:5556 --keys {arguments.names[0]}")
+    if remote := [name for name in arguments.names if name != DASHBOARD_SUBSCRIBER]:
+        print(f"There: harken subscribe tcp://STATION:5556 --keys {remote[0]}")
     return 0

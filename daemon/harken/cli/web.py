@@ -9,7 +9,7 @@ import signal
 import socket
 from pathlib import Path
 
-from harken.access import is_local
+from harken.access import DASHBOARD_SUBSCRIBER, is_local, subscriber_folder
 from harken.cli.options import whole_number, with_arguments
 from harken.config import Config, read_config
 from harken.errors import HarkenError
@@ -88,9 +88,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _own_keys(config: Config) -> Path | None:
-    if config.keys and not (config.keys / "subscribers/web").is_dir():
-        raise HarkenError(f"the daemon asks for keys: run `harken keys {config.keys} web`")
-    return config.keys and config.keys / "subscribers/web"
+    folder = config.keys and subscriber_folder(config.keys, DASHBOARD_SUBSCRIBER)
+    if folder and not folder.is_dir():
+        command = f"harken keys {config.keys} {DASHBOARD_SUBSCRIBER}"
+        raise HarkenError(f"the daemon asks for keys: run `{command}`")
+    return folder
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -20,5 +20,6 @@ def common_names_in(language: str, model: Model) -> dict[str, str]:
             }
     raise HarkenError(
         f"neither {model.name} nor any fetched model has names in other languages; give --names, "
-        "or fetch BirdNET with all of its makers' files: harken models get birdnet"
+        "or fetch BirdNET with all of its makers' files: `harken models get birdnet`, "
+        "after `harken models remove birdnet` if you have it already"
     )
