@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from harken.store.clips import SPEECH_WITHHELD
 from harken.store.sounds import stored_clips
 from tests.outputs.stores import MIXTURE, writing
-from tests.support import wait_until
+from tests.support import exported, run_harken, wait_until
 from tests.web.rigs import name_cluster, open_page, press, settle
 
 MARKUP = '<img src=x onerror="boom()">'
@@ -303,6 +303,26 @@ def test_relabelling_to_the_same_class_confirms(page, dashboard, state):
     page.keyboard.type("Turdus merula\n")
     shows(page, "Confirmed: Common Blackbird")
     assert answers(state) == {5: "confirmed"}
+
+
+def test_check_can_leave_out_a_species_that_is_nearly_always_wrong(page, start_dashboard, tmp_path):
+    with writing(tmp_path, START) as scribe:
+        for index in range(60):
+            scribe.detect(10 * index, score=round(0.5 + index / 200, 4))
+    dashboard = start_dashboard("--state", tmp_path)
+    page.goto(f"{dashboard.url}/#check?label=Parmaj_song")
+    click(page, "Draw a sample")
+    shows(page, "0 of 0 answers")
+    for event in range(11, 61):
+        dashboard.post("verdict", event=event, verdict="confirmed" if event == 20 else "rejected")
+    page.reload()
+    shows(page, "No threshold is likely")
+    assert len(exported(tmp_path)) == 11
+    click(page, "Apply 1.00")
+    shows(page, "Only the detections that you have confirmed now count")
+    assert [each["seq"] for each in exported(tmp_path)] == [20]
+    run_harken("report", "--state", tmp_path, "-o", tmp_path / "report")
+    assert "only confirmed detections count" in (tmp_path / "report/index.html").read_text()
 
 
 def test_check_proposes_a_fine_threshold_for_one_model(page, start_dashboard, tmp_path):

@@ -10,6 +10,7 @@ import { questionQueue } from "./question.js";
 
 const PRECISIONS = [0.8, 0.9, 0.95, 0.99];
 const LEAST_SCORE = 1e-4;
+const HIGHEST_THRESHOLD = 1;
 const ABOUT = "Listen to a random sample of a species, learn how often the model is right, and choose its threshold.";
 
 export const checkAddress = (label) => addressOf("check", { label });
@@ -89,8 +90,15 @@ function tooFew({ sample, min_answers: needed }) {
 
 function conclusion({ sample, applied }, wanted, apply) {
   const interval = ([low, , high], text) => `${text(low)} to ${text(high)}`;
-  const now = h("p", `Precision now is ${share(sample.precision_now[1])} (95% interval: ${interval(sample.precision_now, share)}).`);
-  if (!sample.proposal) return [now, h("p.problem", `No threshold is likely to give ${share(wanted)} precision. Check the detections one by one instead.`)];
+  const now = h("p", sample.precision_now
+    ? `Precision now is ${share(sample.precision_now[1])} (95% interval: ${interval(sample.precision_now, share)}).`
+    : "Only the detections that you have confirmed now count.");
+  if (!sample.proposal) {
+    return [now, h("p.problem", `No threshold is likely to give ${share(wanted)} precision.`),
+      applied !== HIGHEST_THRESHOLD && [
+        h("p", "The detections that you have not answered still count. Answer them all, or leave them out with the highest threshold. Those that you confirm will still count."),
+        h("button.primary", { onclick: () => apply(HIGHEST_THRESHOLD), "data-key": "apply" }, `Apply ${thresholdText(HIGHEST_THRESHOLD)}`)]];
+  }
   const { threshold, precision, n_discarded: lost, n_right_discarded: rightLost } = sample.proposal;
   const range = threshold[2] === 1 ? `${thresholdText(threshold[0])} or more, so more answers are needed` : interval(threshold, thresholdText);
   if (!lost) return [now, h("p", `The detections probably reach ${share(wanted)} with no higher threshold (95% interval of the threshold: ${range}).`)];
