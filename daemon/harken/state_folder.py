@@ -24,6 +24,10 @@ _OWN_NAMES = (
 _HARMLESS_NAMES = ("*.harken*", ".stream-*", RELOAD_REQUEST, LOCK_NAME, "web-token", "lost+found")
 
 
+def is_state_folder(path: Path) -> bool:
+    return (path / DATABASE_NAME).is_file()
+
+
 def make_private(state: Path) -> None:
     """Make the folder if need be, and keep everyone but its owner from what harken stores there.
 

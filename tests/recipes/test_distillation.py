@@ -1,27 +1,40 @@
 """`harken train --teacher`, with a teacher of three chirps."""
 
 import dataclasses
+import shutil
 from contextlib import closing
+from itertools import compress, pairwise
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
 
 import harken
 from harken.cli import main
-from harken.model.file import fingerprint
+from harken.model.file import fingerprint, save_model
 from harken.store.database import open_for_notes
 from harken.store.edits import review
-from harken.store.sounds import training_clips
-from harken_offline.datasets import load_dataset
+from harken.store.sounds import stored_clips, training_clips
+from harken_offline.datasets import Clip, load_dataset
 from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
+from harken_offline.extension.examples import LabelledClip
+from harken_offline.licences import inherited_licence
 from harken_offline.recipes.distillation import recipe
 from harken_offline.recipes.distillation.agreement import student_thresholds
+from harken_offline.recipes.distillation.choice import Candidates
 from harken_offline.recipes.distillation.scoring import WindowScorer
 from harken_offline.recipes.distillation.sources import gather
+from harken_offline.recipes.distillation.stretches import (
+    Stretch,
+    remainders,
+    with_shared_rejections,
+)
 from harken_offline.recipes.supervised import training
 from tests.labelled_audio import PITCHES_HZ, write_class_folders, write_sound
+from tests.support import run_harken
 
 STRANGER_HZ = 2200
 
@@ -179,6 +192,144 @@ def test_a_folder_in_the_way_and_the_teacher_itself_are_left_alone(teacher, days
     kept.write_text("mine")
     assert train(teacher, tmp_path / "own.harken", days) == 1 and kept.exists()
     assert train(teacher, teacher, days) == 1 and "is the teacher" in caplog.text
+
+
+def gathered(*paths):
+    return gather(paths, hours=1, rng=np.random.default_rng(0))[0]
+
+
+def seconds_of(clips):
+    return sum(each.clip.duration_s for each in clips)
+
+
+def listen(teacher, files, state):
+    options = ("--model", teacher, "--state", state, "--bind", "tcp://127.0.0.1:*", "--quiet")
+    assert run_harken("listen", *files, *options).returncode == 0
+
+
+@pytest.mark.parametrize("has_originals", [True, False])
+def test_a_stations_sounds_count_once_and_its_rejections_hold(
+    teacher, days, tmp_path, has_originals
+):
+    """A station keeps clips that overlap each other and the original files."""
+    state, cards = tmp_path / "state", shutil.copytree(days, tmp_path / "cards")
+    clusters = harken.load_model("birds").clusters
+    station = msgspec.structs.replace(harken.load_model(teacher), clusters=clusters)
+    save_model(station, tmp_path / "station.harken")
+    listen(tmp_path / "station.harken", [cards], state)
+    stored = stored_clips(state)
+    assert sum(each.duration_s for each in stored) > 12 * 8
+    if has_originals:
+        assert seconds_of(gathered(state)) == pytest.approx(12 * 8)
+    else:
+        shutil.rmtree(cards)
+        places = {each.path: (each.recording, each.offset_s) for each in stored}
+        spans = sorted(
+            (name, offset_s + clip.start_s, offset_s + clip.end_s)
+            for clip in (each.clip for each in gathered(state))
+            for name, offset_s in [places[clip.path]]
+        )
+        assert len({name for name, _, _ in spans}) == 8
+        assert all(a[0] != b[0] or a[2] <= b[1] + 1e-6 for a, b in pairwise(spans))
+
+    with closing(open_for_notes(state)) as database:
+        for each in stored:
+            if each.label == "low":
+                review(database, each.event, "rejected")
+    output, species = tmp_path / "own.harken", ("--species", "low", "--species", "high")
+    assert train(teacher, output, state, *species, n_windows=60, n_steps=12) == 0
+    assert [each.label for each in harken.load_model(output).species.classes] == ["high"]
+
+
+def stretch(start_s, end_s, labels=(), absent=(), channel=0):
+    clip = Clip(Path("a.wav"), "a", 8000, start_s, end_s, channel, labels)
+    return Stretch.of_file(LabelledClip(clip, "", is_complete=False, absent=frozenset(absent)))
+
+
+def test_a_review_takes_only_its_own_span_from_every_channel():
+    pieces = [stretch(*span, channel=channel) for channel in (0, 1) for span in [(0, 30), (30, 31)]]
+    left = remainders(pieces, {Path("a.wav"): [(12, 15), (10, 13), (16, 20)]})
+    assert [(each.clip.start_s, each.clip.end_s) for each in left] == [
+        (0, 10),
+        (20, 30),
+        (30, 31),
+    ] * 2
+
+
+def test_a_rejection_holds_in_the_checked_clips_that_overlap_it():
+    checked = [
+        stretch(0, 3, labels=("tit",)),
+        stretch(1, 4, absent=["jay", "tit"]),
+        stretch(4, 7, labels=("wren",)),
+    ]
+    absent = [each.absent for each in with_shared_rejections(checked)]
+    assert absent == [{"jay"}, {"jay", "tit"}, set()]
+
+
+def test_a_table_of_some_files_leaves_the_rest_to_the_teacher(days, tmp_path, caplog):
+    cards = shutil.copytree(days, tmp_path / "all/cards")
+    write_sound(cards / "long.wav", [STRANGER_HZ], duration_s=20)
+    (cards / "events.csv").write_text("file,start_s,end_s,label\nlong.wav,1,2,frog\n")
+    clips = gathered(cards)
+    assert seconds_of(clips) == pytest.approx(12 * 8 + 20) and not caplog.text
+    # Nobody has said that the teacher's own classes are silent between the frogs.
+    assert [each.absent for each in clips if each.is_checked] == [set(), *[{"frog"}] * 3]
+    assert not any(each.is_complete for each in clips)
+
+    assert seconds_of(gathered(cards.parent, cards)) == seconds_of(clips) and not caplog.text
+    assert not any(each.is_checked for each in gathered(cards.parent))
+    assert "1 file(s) of labels are not used" in caplog.text
+
+
+def test_a_species_name_means_the_teachers_song_and_call():
+    labelled = [stretch(0, 3, labels=("parus major", "frog")).example]
+    found = Candidates.of(harken.load_model("birds").species, labelled, [], species=(), place=None)
+    labels = [each.label for each in compress(found.classes, found.is_labelled)]
+    assert labels == ["Parmaj_call", "Parmaj_song", "frog"]
+
+
+def test_a_day_with_detections_is_held_out(teacher, tmp_path, capsys):
+    """The first choice of day, the fourth, is silent."""
+    for day in range(1, 7):
+        pitches_hz = [PITCHES_HZ["low"]] * (day <= 3)
+        write_sound(
+            tmp_path / f"cards/2027050{day}_010000.wav", pitches_hz, duration_s=12, seed=day
+        )
+    assert train(teacher, tmp_path / "own.harken", tmp_path / "cards", n_windows=200) == 0
+    assert "mean average precision 1.00" in capsys.readouterr().out
+
+
+def test_a_run_outlasts_a_mistake_and_a_station_that_goes_on(
+    teacher, days, tmp_path, monkeypatch, caplog
+):
+    state, cards = tmp_path / "state", shutil.copytree(days, tmp_path / "cards")
+    output, quick = tmp_path / "own.harken", {"n_windows": 60, "n_steps": 12}
+    *earlier, latest = sorted(cards.iterdir())
+    listen(teacher, earlier, state)
+
+    def interrupted(examples):
+        assert train(teacher, output, state, **quick) == 1
+        assert "another run is training this model" in caplog.text
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe.TeacherBatches, "draw", interrupted)
+        assert train(teacher, output, state, **quick) == 130
+    assert train(teacher, output, state, "--species", "wolf", **quick) == 1
+    listen(teacher, [latest], state)
+    for path in earlier[:6]:
+        path.unlink()
+    monkeypatch.setattr(WindowScorer, "__call__", lambda *_: pytest.fail("it started again"))
+    assert train(teacher, output, state, **quick) == 0
+
+
+def test_terms_pass_on_once_from_shipped_models_and_their_copies():
+    birds, humpback = harken.load_model("birds"), harken.load_model("humpback")
+    renamed = msgspec.structs.replace(birds, name="mine", licence="MIT")
+    terms = inherited_licence(renamed, None, birds)
+    assert terms == "MIT; made from birds, which is for non-commercial use"
+    assert inherited_licence(msgspec.structs.replace(renamed, licence=terms), birds) == terms
+    assert "MBARI" in inherited_licence(humpback)
 
 
 def test_a_state_folder_gives_its_files_and_its_reviews(teacher, days, tmp_path):

@@ -48,7 +48,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     name: str
     species: AnySpecies | None = None
     clusters: ClusterPart | None = None
-    licence: str | None = None  # of imported weights or of a teacher, where it is known
+    licence: str | None = None  # of imported weights or of the models that it was made from
     teacher: TeacherId | None = None
 
     def __post_init__(self) -> None:

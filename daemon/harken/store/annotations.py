@@ -138,3 +138,9 @@ def apply_to_span(database: Connection, recording: int, start_s: float, end_s: f
             database.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (event, answer.id))
         else:
             database.execute("DELETE FROM verdicts WHERE event = ?", (event,))
+
+
+def overruled_spans(database: Connection) -> list[tuple[int, float, float]]:
+    """The recording, start and end of each sound that a person has rejected or relabelled."""
+    query = "SELECT recording, start_s, end_s FROM annotations WHERE verdict != 'confirmed'"
+    return list(map(tuple, database.execute(query)))

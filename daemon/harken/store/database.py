@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from harken.errors import HarkenError
-from harken.state_folder import DATABASE_NAME
+from harken.state_folder import DATABASE_NAME, is_state_folder
 from harken.store import schema
 from harken.store.lock import lock_state
 
@@ -58,7 +58,7 @@ def open_for_reading(state: Path) -> Database | None:
 
 def open_for_notes(state: Path) -> Database | None:
     """Open for a person's edits, while a daemon may be writing too. None if there is no store."""
-    return _open_current(state, "rw") if (state / DATABASE_NAME).is_file() else None
+    return _open_current(state, "rw") if is_state_folder(state) else None
 
 
 @contextmanager
@@ -115,7 +115,7 @@ def is_damage(error: BaseException) -> bool:
 
 def check_intact(state: Path) -> None:
     """Read every page, and raise SQLite's own kind of error if one is damaged."""
-    if not (state / DATABASE_NAME).is_file():
+    if not is_state_folder(state):
         return
     with closing(connect(state / DATABASE_NAME, "ro")) as database:
         _version(database, state)

@@ -17,7 +17,7 @@ def lock_state(state: Path, *, timeout_s: float = 1.0) -> ExitStack:
     make_private(state)
     # `reload_daemon` holds the lock for an instant, and so do the workers of a run that was killed.
     deadline = time.monotonic() + timeout_s
-    while (lock := _lock(state)) is None:
+    while (lock := try_lock(state)) is None:
         if time.monotonic() >= deadline:
             raise HarkenError(f"{state}: another harken daemon or run is using this state folder")
         time.sleep(_RETRY_S)
@@ -32,7 +32,7 @@ def reload_daemon(state: Path) -> bool:
     """
     if not state.is_dir():
         return False
-    if (lock := _lock(state)) is not None:
+    if (lock := try_lock(state)) is not None:
         lock.close()
         return False
     (state / RELOAD_REQUEST).touch()
@@ -47,14 +47,15 @@ def take_reload_request(state: Path) -> bool:
     return True
 
 
-def _lock(state: Path) -> ExitStack | None:
+def try_lock(folder: Path) -> ExitStack | None:
+    """None if the folder is locked already."""
     try:
         import fcntl
     except ImportError:
-        return _lock_file(state / LOCK_NAME)
+        return _lock_file(folder / LOCK_NAME)
     # The folder itself: this works on a full disk, and every release on Unix locks it so.
     with ExitStack() as lock:
-        descriptor = os.open(state, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY)
         lock.callback(os.close, descriptor)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

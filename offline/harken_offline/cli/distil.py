@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from harken.model.file import Model
     from harken_offline.recipes.distillation.recipe import Student
 
-_PRETRAINED_TERMS = "its encoder comes from birds, which is for non-commercial use"
-
 
 def add_teacher_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -51,6 +49,7 @@ def distil(args: argparse.Namespace) -> int:
     )
     from harken.species_list import read_species
     from harken_offline.datasets.label_table import read_classes
+    from harken_offline.licences import inherited_licence
     from harken_offline.recipes import load_settings
     from harken_offline.recipes.distillation.recipe import Distillation
 
@@ -78,19 +77,13 @@ def distil(args: argparse.Namespace) -> int:
         name=model_name(args.output),
         species=student.part,
         clusters=clusters,
-        licence=_licence(teacher, student),
+        licence=inherited_licence(teacher, student.start),
         teacher=origin,
     )
     save_model(model, args.output)
     student.workspace.remove()
     _report(student, model, args)
     return 0
-
-
-def _licence(teacher: "Model", student: "Student") -> str | None:
-    if not student.is_pretrained:
-        return teacher.licence
-    return "; ".join(filter(None, [teacher.licence, _PRETRAINED_TERMS]))
 
 
 def _report(student: "Student", model: "Model", args: argparse.Namespace) -> None:

@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from harken.model.file import check_model_replaceable
-    from harken.state_folder import DATABASE_NAME
+    from harken.state_folder import is_state_folder
 
     check_teacher_options(args)
-    is_state = (args.data / DATABASE_NAME).is_file()
+    is_state = is_state_folder(args.data)
     if args.more and not (is_state or args.teacher):
         raise HarkenError(f"{args.data}: not a state folder, and only those can be given together")
     if args.check and not is_state:
@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
 def _train(args: argparse.Namespace) -> int:
     from harken.model.file import Model, load_model, model_at, model_name, save_model
     from harken_offline.evaluation.scoring import narrow_band_problems
+    from harken_offline.licences import inherited_licence
 
     recipe = chosen_recipe(args)
     # A cluster part is kept, since stations' cluster numbers and names depend on it.
@@ -76,7 +77,9 @@ def _train(args: argparse.Namespace) -> int:
         print_problems(narrow_band_problems(dataset.clips, species))
         model = Model(name=model_name(args.output), species=species, clusters=clusters)
         if base:
-            model = replace(model, licence=base.licence, teacher=base.teacher)
+            joined = load_model(args.join) if args.join else None
+            teacher = base.teacher or (joined.teacher if joined else None)
+            model = replace(model, licence=inherited_licence(base, joined), teacher=teacher)
         save_model(model, args.output)
     low_hz, high_hz = species.needs.band_hz
     print(

@@ -39,6 +39,21 @@ def has_label_table(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv", ".txt")
 
 
+def label_files(folder: Path) -> list[Path]:
+    """Every file at any depth that holds labels: annotations, and tables with a usual name."""
+    tables = (path for path in _text_files(folder) if path.name.lower() in _TABLE_NAMES)
+    return sorted({*tables, *Layout().annotation_files(folder)})
+
+
+def _text_files(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in _ANNOTATION_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+
+
 def _label_tables(folder: Path) -> list[Path]:
     """The folder's tables that have a usual name, in any letter case. The preferred is first."""
     patterns = ("".join(f"[{c}{c.upper()}]" for c in name) for name in _TABLE_NAMES)
@@ -89,6 +104,10 @@ class Layout:
         if n_unlisted:
             self.problems.append(f"{path}: {n_unlisted} events are in files that DATA lacks")
 
+    def annotation_files(self, folder: Path) -> list[Path]:
+        """Those at any depth that mark the times of sounds."""
+        return [path for path in _text_files(folder) if self._is_annotation(path, folder)]
+
     def _read_file(self, path: Path) -> None:
         text = read_text(path)
         timed = None if is_text_grid(text) else find_timed_table(path, text)
@@ -110,14 +129,7 @@ class Layout:
                 recording.labels += labels
 
     def _read_folder(self, folder: Path) -> None:
-        annotated = [
-            path
-            for path in sorted(folder.rglob("*"))
-            if path.suffix.lower() in _ANNOTATION_SUFFIXES
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-            and self._is_annotation(path, folder)
-        ]
-        for path in annotated:
+        for path in self.annotation_files(folder):
             self._add_annotations(path, data_folder=folder)
         is_timed = any(recording.events for recording in self.recordings.values())
         for audio in scan_folder(folder):

@@ -49,11 +49,13 @@ def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
     return found
 
 
-def checked_clips(states: Sequence[Path], classes: Sequence[SoundClass]) -> list[LabelledClip]:
+def checked_clips(
+    state: Path, classes: Sequence[SoundClass]
+) -> list[tuple[StoredClip, LabelledClip]]:
     """Every clip that a person has named or reviewed, and whose audio is there."""
-    clips = [each for each in _usable_clips(states, {})[0] if each.is_checked]
+    clips = [each for each in _usable_clips([state], {})[0] if each.is_checked]
     spellings = _spellings(classes, clips)
-    return list(filter(None, (_labelled(each, spellings, None) for each in clips)))
+    return [(each, found) for each in clips if (found := _labelled(each, spellings, None))]
 
 
 def _usable_clips(

@@ -7,6 +7,7 @@ import numpy as np
 from harken.arrays import Booleans, Doubles, Floats, Integers
 from harken.species import SoundClass, SpeciesPart
 from harken.species.stage import score_signal
+from harken.store.labels import LabelNames
 from harken_offline.datasets.noises import noise_peaks
 from harken_offline.evaluation.metrics import average_precisions
 from harken_offline.heads.thresholds import choose_thresholds
@@ -77,7 +78,7 @@ class Agreement:
         return ~is_poor & (self.n_trained > 0)
 
     def table(self) -> str:
-        names = [each.common_name or each.label for each in self.classes]
+        names = [LabelNames(each.label, None, each.common_name).title for each in self.classes]
         width = max(map(len, [*names, "class"]))
         lines = [f"{'class':<{width}}  trained on  held out  average precision"]
         for at in np.argsort(-self.n_trained - self.n_held_out, kind="stable"):

@@ -4,18 +4,20 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import filterfalse
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import msgspec
 import numpy as np
 
-from harken.errors import HarkenError
+from harken.audio.scanning import scan_folder
 from harken.features import FrontEndSettings
 from harken.identity import digest_of, fingerprint
 from harken.model.catalogue import shipped
 from harken.model.file import DEFAULT_MODEL, Model, load_model
 from harken.species import SoundClass, SpeciesPart
+from harken.state_folder import is_state_folder
 from harken_offline.datasets import Clip
 from harken_offline.datasets.profile import AudioProfile
 from harken_offline.encoders.pretrained import read_network
@@ -23,7 +25,12 @@ from harken_offline.extension.examples import LabelledClip
 from harken_offline.heads.thresholds import with_class_thresholds
 from harken_offline.recipe_base import Count, Settings
 from harken_offline.recipes.distillation.agreement import Agreement
-from harken_offline.recipes.distillation.choice import choose_classes, hold_out, with_names
+from harken_offline.recipes.distillation.choice import (
+    Candidates,
+    NothingToLearnError,
+    hold_out,
+    with_names,
+)
 from harken_offline.recipes.distillation.examples import TeacherBatches
 from harken_offline.recipes.distillation.scoring import ScoredAudio, WindowScorer
 from harken_offline.recipes.distillation.sources import PIECE_S, gather
@@ -40,7 +47,7 @@ from harken_offline.recipes.supervised.training import train
 # Altered windows for each scored one, and training steps for each altered window.
 _WINDOWS_PER_SCORED, _WINDOWS = 12, (1000, 80_000)
 _STEPS_PER_WINDOW = 0.2
-_WORKSPACE_FORMAT = 2
+_WORKSPACE_FORMAT = 3
 MAX_EXAMPLE_FRAMES = 30_000_000  # 1.9 GB
 
 log = logging.getLogger(__name__)
@@ -52,7 +59,7 @@ class Student:
     agreement: Agreement
     held_out_unit: str
     unheard: tuple[SoundClass, ...]
-    is_pretrained: bool  # whether its encoder started as that of `birds`
+    start: Model | None  # the model whose encoder it started from
     workspace: Workspace  # to be removed once the student is saved
 
 
@@ -82,22 +89,35 @@ class Distillation(Settings, frozen=True, kw_only=True):
         rng = np.random.default_rng(self.seed)
         clips, named = gather(paths, hours=self.hours, rng=rng)
         named = with_names(named, class_names)
+        candidates = Candidates.of(model.species, clips, named, species=species, place=place)
         settings = _front_end(model, [each.clip for each in clips])
+        start = _pretrained_model(settings) if self.pretrained else None
         teacher = WindowScorer(
             model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz)
         )
-        start = _shipped_part(settings) if self.pretrained else None
-        choices = (species, place, start and start.encoder.digest)
-        workspace = Workspace(folder, self._job(model, clips, named, choices))
-        if workspace.is_resumed:
-            log.info("resuming from %s", folder)
+        choices = (named, species, place, settings, start and fingerprint(start))
+        workspace = Workspace(folder)
         try:
-            audio = ScoredAudio.score(clips, teacher, workspace)
-            targets = choose_classes(model.species, audio, named, species=species, place=place)
-            is_held_out, unit = hold_out(audio, targets.detected)
-        except HarkenError:
+            with workspace.claimed(self._job(model, paths, clips, choices)):
+                clips = workspace.first_value("clips", clips, list[LabelledClip])
+                return self._teach(teacher, clips, candidates, settings, start, workspace, rng)
+        except NothingToLearnError:
             workspace.remove()  # the same run would only fail again
             raise
+
+    def _teach(
+        self,
+        teacher: WindowScorer,
+        clips: Sequence[LabelledClip],
+        candidates: Candidates,
+        settings: FrontEndSettings,
+        start: Model | None,
+        workspace: Workspace,
+        rng: np.random.Generator,
+    ) -> Student:
+        audio = ScoredAudio.score(clips, teacher, workspace)
+        targets = candidates.choose(audio)
+        is_held_out, unit = hold_out(audio, targets.detected)
 
         n_windows = self.n_windows or int(
             np.clip(_WINDOWS_PER_SCORED * len(is_held_out), *_WINDOWS)
@@ -123,42 +143,49 @@ class Distillation(Settings, frozen=True, kw_only=True):
             taxa,
             rng,
             n_steps=n_steps,
-            checkpoint=folder / "training.pt",
-            pretrained=read_network(start) if start else None,
+            checkpoint=workspace.folder / "training.pt",
+            pretrained=read_network(cast(SpeciesPart, start.species)) if start else None,
         )
         del examples  # most of the memory
 
+        numbers = {clips[at].clip.key: at for at in np.unique(audio.clip_of[~is_held_out]).tolist()}
         part = build_part(
             network,
             head,
             taxa,
             settings,
             window_hops=max(1, round(teacher.window_s / settings.hop_s)),
-            clips=[clips[number].clip for number in np.unique(audio.clip_of[~is_held_out])],
+            clips=[clips[number].clip for number in numbers.values()],
+            frames_of=lambda clip, settings: audio.clip_frames(numbers[clip.key], settings),
         )
         agreement = Agreement.measure(part, audio, targets, is_held_out)
         if not agreement.is_learnt.any():
-            workspace.remove()
-            raise HarkenError(f"no class was learnt; give more audio\n{agreement.table()}")
+            raise NothingToLearnError(f"no class was learnt; give more audio\n{agreement.table()}")
         part = with_class_thresholds(part, agreement.thresholds)
         part = only_classes(part, head, taxa, np.flatnonzero(agreement.is_learnt))
-        return Student(part, agreement, unit, targets.unheard, start is not None, workspace)
+        return Student(part, agreement, unit, targets.unheard, start, workspace)
 
-    def _job(self, model: Model, clips: Sequence[LabelledClip], *choices: object) -> str:
-        files = [
-            (each.clip.path.stat().st_size, each.clip.path.stat().st_mtime_ns) for each in clips
-        ]
-        facts = [(each.clip, each.is_complete, sorted(each.absent)) for each in clips]
+    def _job(
+        self, model: Model, paths: Sequence[Path], clips: Sequence[LabelledClip], choices: object
+    ) -> str:
+        """A station's unchecked audio is no part of it, or no run beside a daemon could resume."""
+        given = [each.resolve() for each in paths]
+        checked = [each for each in clips if each.is_checked]
+        files = [each.clip.path for each in checked]
+        for path in filterfalse(is_state_folder, given):
+            files += scan_folder(path, lambda _: None) if path.is_dir() else [path]
+        stamps = [(each, each.stat().st_size, each.stat().st_mtime_ns) for each in files]
+        labels = [(each.clip, each.is_complete, sorted(each.absent)) for each in checked]
         versions = (version("harken"), _WORKSPACE_FORMAT)
         return digest_of(
-            ascii((versions, self, fingerprint(model), files, facts, choices)).encode()
+            ascii((versions, self, fingerprint(model), given, stamps, labels, choices)).encode()
         )
 
 
-def _shipped_part(settings: FrontEndSettings) -> SpeciesPart | None:
-    """That of `birds`, if its encoder was trained on frames with these settings."""
-    part = load_model(shipped()[DEFAULT_MODEL]).species
-    return part if isinstance(part, SpeciesPart) and part.front_end == settings else None
+def _pretrained_model(settings: FrontEndSettings) -> Model | None:
+    """`birds`, if its encoder was trained on frames with these settings."""
+    model = load_model(shipped()[DEFAULT_MODEL])
+    return model if model.species and model.species.needs.front_ends == (settings,) else None
 
 
 def _front_end(model: Model, clips: Sequence[Clip]) -> FrontEndSettings:

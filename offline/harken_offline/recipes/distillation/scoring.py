@@ -13,6 +13,7 @@ from harken.arrays import Booleans, Floats, Integers
 from harken.atomic import replacing
 from harken.audio.resample import Resampler
 from harken.errors import AudioError
+from harken.features import Frames, FrontEndSettings, signal_frames
 from harken.species.stage import AnySpecies, score_signal
 from harken_offline.datasets import Clip, clip_samples
 from harken_offline.extension.examples import LabelledClip
@@ -22,6 +23,7 @@ from harken_offline.recipes.distillation.workspace import Arrays, Workspace
 # The teacher's lower scores are stored as 0. From `FAINT` up, it may well have heard something.
 _LEAST_SCORE, FAINT = 0.02, 0.1
 _CLIPS_PER_SHARD = 100
+_LOUD_SHARE = 0.5  # of the amplitude of a clip's loudest window
 
 log = logging.getLogger(__name__)
 
@@ -97,10 +99,19 @@ class ScoredAudio:
         read = np.fromfile(path, np.float16, min(n_samples, length), offset=2 * (first + start))
         return np.pad(read.astype(np.float32), (0, n_samples - len(read)))
 
-    def marked(self, label_columns: dict[str, int], scores: Floats) -> tuple[Booleans, Booleans]:
+    def clip_frames(self, number: int, settings: FrontEndSettings) -> Frames:
+        """From the workspace's copy of a clip, since its file may have gone by now."""
+        path, first, length = self._places[number]
+        samples = np.fromfile(path, np.float16, length, offset=2 * first).astype(np.float32)
+        return signal_frames(samples, settings, rate_hz=self.rate_hz)
+
+    def marked(
+        self, label_columns: dict[str, list[int]], scores: Floats
+    ) -> tuple[Booleans, Booleans]:
         """What people say is present, and is absent, in each window, shaped like `scores`.
 
-        A label without times holds where the teacher hears it too, or else in the loudest window.
+        A label without times holds where the teacher hears it too, or else in the loud windows.
+        One that has several columns, such as a song and a call, takes the teacher's likeliest.
         """
         present, absent = np.zeros((2, *scores.shape), np.bool_)
         for number, example in enumerate(self.clips):
@@ -109,18 +120,18 @@ class ScoredAudio:
                 continue
             absent[rows] = example.is_complete
             for label in example.absent & label_columns.keys():
-                absent[rows, label_columns[label]] = True
+                absent[rows[:, None], label_columns[label]] = True
             timed = {each.label for each in example.clip.events}
             spans_s = (self.starts[rows, None] + [0, self.window_samples]) / self.rate_hz
             for label in label_columns.keys() & set(example.clip.labels):
-                column = label_columns[label]
+                own = scores[rows[:, None], label_columns[label]]
                 if label in timed:
                     is_in = np.array(
                         [label in example.clip.labels_between(*each) for each in spans_s]
                     )
-                elif not (is_in := scores[rows, column] >= FAINT).any():
-                    is_in = self.loudness[rows] == self.loudness[rows].max()
-                present[rows, column] |= is_in
+                elif not (is_in := own.max(axis=1) >= FAINT).any():
+                    is_in = self.loudness[rows] >= _LOUD_SHARE * self.loudness[rows].max()
+                present[rows, np.take(label_columns[label], own.argmax(axis=1))] |= is_in
         return present, absent & ~present
 
 

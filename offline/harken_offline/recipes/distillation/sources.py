@@ -2,26 +2,33 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
 
 from harken.audio.files import AudioFile
-from harken.audio.scanning import find_audio
+from harken.audio.scanning import find_audio, scan_folder
+from harken.audio.signal_meter import Span
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
-from harken.state_folder import DATABASE_NAME
+from harken.state_folder import is_state_folder
+from harken.store.annotations import overruled_spans
 from harken.store.database import reading
 from harken.store.labels import Labels
-from harken.store.sounds import ClipFinder, stored_clips
+from harken.store.sounds import ClipFinder, StoredClip
 from harken_offline.datasets import Clip, load_dataset
-from harken_offline.datasets.layouts import has_label_table
+from harken_offline.datasets.layouts import has_label_table, label_files
 from harken_offline.discovery.tracks import Track, open_tracks
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.extension.stored import checked_clips
+from harken_offline.recipes.distillation.stretches import (
+    Stretch,
+    remainders,
+    with_shared_rejections,
+)
 
 PIECE_S = 30.0
 MAX_FILES = 20_000  # of more, a random sample is opened
@@ -32,11 +39,15 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Found:
-    """What the paths hold. `hours` has the time of each stored clip, whose file does not say."""
+    """What the paths hold. A recording that has a file goes by that file's path."""
 
-    labelled: list[LabelledClip] = field(default_factory=list)
+    checked: list[Stretch] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    stored: list[Stretch] = field(default_factory=list)  # clips of recordings that have no file
+    overruled_s: dict[Hashable, list[Span]] = field(default_factory=lambda: defaultdict(list))
     classes: dict[str, SoundClass] = field(default_factory=dict)
+    # What dates a stored clip, whose own file does not say: its original, or else its time.
+    originals: dict[Path, Path] = field(default_factory=dict)
     hours: dict[Path, str] = field(default_factory=dict)
 
     def add_table(self, path: Path) -> None:
@@ -44,21 +55,60 @@ class _Found:
         for problem in dataset.problems:
             log.warning("%s", problem)
         self.classes |= {each.label: each for each in dataset.classes}
-        # Other animals often sing unmarked, so only a clip of background is known in full.
-        self.labelled += [
-            LabelledClip(each, "", is_complete=each.is_empty) for each in dataset.clips
-        ]
+        timed = {each.path for each in dataset.timed if each.is_timed}
+        for clip in dataset.clips:
+            # Other animals often sing unmarked, so only a file that is listed as background is
+            # known in full. A table of events rules out just its own labels between them.
+            is_between_events = clip.is_empty and clip.path in timed
+            absent = frozenset(dataset.labels if is_between_events else ())
+            example = LabelledClip(clip, "", clip.is_empty and not is_between_events, absent)
+            self.checked.append(Stretch.of_file(example))
 
     def add_state(self, state: Path) -> None:
         with reading(state) as database:
             classes = [SoundClass(**each._asdict()) for each in Labels(database).known()]
-            self.files += ClipFinder(database, state).originals()
+            finder = ClipFinder(database, state)
+            self.files += (each.resolve() for each in finder.originals())
+
+            def recording_of(number: int) -> Hashable:
+                original = finder.original(number)
+                return original.resolve() if original else (state.resolve(), number)
+
+            def placed(stored: StoredClip, example: LabelledClip) -> Stretch:
+                if isinstance(recording := recording_of(stored.recording_id), Path):
+                    self.originals[example.clip.path] = recording
+                else:
+                    self.hours[example.clip.path] = f"{stored.time:{_HOUR}}" if stored.time else ""
+                return Stretch(example, recording, stored.channel - 1, stored.offset_s)
+
+            # A clip holds only the best window of a detection, but the verdict is on all of it.
+            for number, start_s, end_s in overruled_spans(database):
+                self.overruled_s[recording_of(number)].append((start_s, end_s))
+            self.checked += starmap(placed, checked_clips(state, classes))
+            for each in sorted(finder.listed(), key=lambda clip: clip.offset_s):
+                if each.path and not finder.original(each.recording_id):
+                    clip = Clip(each.path, each.path.name, each.rate_hz, *each.span_in_file)
+                    self.stored.append(placed(each, LabelledClip(clip, "", is_complete=False)))
         self.classes |= {each.label: each for each in classes}
-        self.labelled += checked_clips([state], classes)
-        for each in stored_clips(state):
-            assert each.path
-            self.files.append(each.path)
-            self.hours[each.path] = f"{each.time:{_HOUR}}" if each.time else ""
+
+    def unchecked(self, rng: np.random.Generator) -> Iterator[LabelledClip]:
+        """Audio that has a label is left to that, so that the teacher does not contradict it."""
+        taken_s = defaultdict(list, {key: [*spans] for key, spans in self.overruled_s.items()})
+        for each in self.checked:
+            taken_s[each.recording].append(each.span_s)
+        files = list(dict.fromkeys(self.files))
+        sampled = [files[at] for at in sorted(rng.permutation(len(files))[:MAX_FILES])]
+        pieces = [
+            Stretch.of_file(LabelledClip(piece, "", is_complete=False))
+            for track in (open_tracks(sampled) if sampled else ())
+            for piece in _pieces(track)
+        ]
+        return remainders(pieces + self.stored, taken_s)
+
+    def hour_of(self, path: Path) -> str:
+        if (path := self.originals.get(path, path)) not in self.hours:
+            self.hours[path] = _start_hour(path)
+        return self.hours[path]
 
 
 def gather(
@@ -70,41 +120,36 @@ def gather(
     """
     found = _Found()
     for path in paths:
-        if (path / DATABASE_NAME).is_file():
+        if is_state_folder(path):
             found.add_state(path)
-        elif has_label_table(path):
-            found.add_table(path)
-        else:
+        elif not has_label_table(path):
             found.files += [each.resolve() for each in find_audio([path])]
-    clips = found.labelled + _unlabelled_pieces(found, rng)
+            _warn_of_unused_labels(path, given=paths)
+        else:
+            found.add_table(path)
+            if path.is_dir():  # the table may list only some of its audio
+                found.files += [each.resolve() for each in scan_folder(path)]
+    clips = [*with_shared_rejections(found.checked), *found.unchecked(rng)]
     if not clips:
         raise HarkenError("found no audio to learn from")
 
     order = sorted(rng.permutation(len(clips)), key=lambda at: not clips[at].is_checked)
     totals_s = np.cumsum([clips[at].clip.duration_s for at in order])
     kept = [clips[at] for at in sorted(order[: np.searchsorted(totals_s, 3600 * hours) + 1])]
-    for path in {each.clip.path for each in kept} - found.hours.keys():
-        found.hours[path] = _start_hour(path)
-    dated = [replace(each, group=found.hours[each.clip.path]) for each in kept]
+    dated = [replace(each, group=found.hour_of(each.clip.path)) for each in kept]
     return dated, [*found.classes.values()]
 
 
-def _unlabelled_pieces(found: _Found, rng: np.random.Generator) -> list[LabelledClip]:
-    """Audio that has a label is left to that, so that the teacher does not contradict it."""
-    labelled = defaultdict(list)
-    for each in found.labelled:
-        labelled[each.clip.path].append(each.clip)
-    files = list(dict.fromkeys(found.files))
-    sampled = [files[at] for at in sorted(rng.permutation(len(files))[:MAX_FILES])]
-    return [
-        LabelledClip(piece, "", is_complete=False)
-        for track in (open_tracks(sampled) if sampled else ())
-        for piece in _pieces(track)
-        if not any(
-            each.start_s < piece.end_s and piece.start_s < each.end_s
-            for each in labelled[piece.path]
+def _warn_of_unused_labels(folder: Path, *, given: Sequence[Path]) -> None:
+    """They are not used unasked, since a folder of cards may hold a detector's own tables."""
+    used = {each.resolve() for each in given if has_label_table(each)}
+    unused = [each for each in label_files(folder.resolve()) if not used & {each, each.parent}]
+    if unused:
+        log.warning(
+            "%d file(s) of labels are not used, such as %s; to learn from one, give it as an input",
+            len(unused),
+            unused[0],
         )
-    ]
 
 
 def _pieces(track: Track) -> Iterator[Clip]:

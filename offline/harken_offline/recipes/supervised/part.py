@@ -1,6 +1,6 @@
 """Turn a trained network and head into the species part that the daemon runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from harken.arrays import Integers
-from harken.features import FrontEndSettings
+from harken.features import Frames, FrontEndSettings
 from harken.species import SpeciesPart, WindowPool
 from harken_offline.datasets import Clip, clip_frames
 from harken_offline.datasets.noises import white_frames
@@ -72,6 +72,7 @@ def build_part(
     *,
     window_hops: int,
     clips: Sequence[Clip],
+    frames_of: Callable[[Clip, FrontEndSettings], Frames] = clip_frames,
     with_places: bool = False,
 ) -> SpeciesPart:
     """A part whose thresholds are still to be set.
@@ -80,12 +81,12 @@ def build_part(
     train a kernel head, which adds evidence at places like theirs.
     """
     sampled = clips[:: -(-len(clips) // _N_SAMPLED_CLIPS)]
-    examples = [clip_frames(each, settings) for each in (sampled[0], sampled[-1])]
+    examples = [frames_of(each, settings) for each in (sampled[0], sampled[-1])]
     part = pooling_part(SupervisedEncoder(network), SPAN_FRAMES, settings, window_hops, examples)
     part = replace(part, end_padding_frames=END_PADDING_FRAMES)
     rows = []
     for clip in sampled:
-        windows = WindowPool(part).push(clip_frames(clip, settings), last=True).features
+        windows = WindowPool(part).push(frames_of(clip, settings), last=True).features
         rows.append(windows[::-window_hops][:_WINDOWS_PER_CLIP])
     pooled = np.concatenate(rows)
     features, spectra = split_pooled(torch.from_numpy(pooled))

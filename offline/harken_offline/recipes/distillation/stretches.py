@@ -1,0 +1,95 @@
+"""Take each stretch of a recording once, however many clips and files hold it.
+
+A station keeps overlapping clips of one sound, and may have the original file too. If the teacher
+scored them all, it would outvote the one clip that a person has corrected.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.audio.signal_meter import Span, joined_spans
+from harken_offline.extension.examples import LabelledClip
+
+_SHORTEST_REMAINDER_S = 2.5  # less would be mostly padding in a teacher's window
+_ROUNDING_S = 1e-6
+
+
+class Stretch(NamedTuple):
+    """A clip, with the recording that it is part of and its place there."""
+
+    example: LabelledClip
+    recording: Hashable
+    channel: int
+    start_s: float
+
+    @classmethod
+    def of_file(cls, example: LabelledClip) -> "Stretch":
+        """For a clip whose file is the whole recording."""
+        clip = example.clip
+        return cls(example, clip.path, clip.channel, clip.start_s)
+
+    @property
+    def span_s(self) -> Span:
+        return self.start_s, self.start_s + self.example.clip.duration_s
+
+
+def with_shared_rejections(checked: Sequence[Stretch]) -> list[LabelledClip]:
+    """What a person has ruled out in one clip is ruled out in the clips that overlap it too."""
+    rejecting = defaultdict(list)
+    for each in checked:
+        if each.example.absent:
+            rejecting[each.recording].append(each)
+    spans_s = {key: np.array([each.span_s for each in some]).T for key, some in rejecting.items()}
+
+    def shared(stretch: Stretch) -> LabelledClip:
+        if stretch.recording not in rejecting:
+            return stretch.example
+        (starts_s, ends_s), (start_s, end_s) = spans_s[stretch.recording], stretch.span_s
+        overlapping = np.flatnonzero((starts_s < end_s) & (start_s < ends_s))
+        others = (rejecting[stretch.recording][at].example.absent for at in overlapping)
+        absent = frozenset().union(*others).difference(stretch.example.clip.labels)
+        return replace(stretch.example, absent=absent)
+
+    return list(map(shared, checked))
+
+
+def remainders(
+    unchecked: Iterable[Stretch], taken_s: Mapping[Hashable, list[Span]]
+) -> Iterator[LabelledClip]:
+    """The parts of each clip that no earlier one holds, and that are not among `taken_s`.
+
+    The clips of a channel must come in order of time. A span is taken from every channel of its
+    recording, since they all hear the same animals.
+    """
+    taken_s = {recording: joined_spans(spans_s) for recording, spans_s in taken_s.items()}
+    used_until_s: dict[tuple[Hashable, int], float] = {}
+    for each in unchecked:
+        place, (start_s, end_s) = (each.recording, each.channel), each.span_s
+        new_s = (max(start_s, used_until_s.get(place, 0.0)), end_s)
+        for first_s, last_s in _outside(new_s, taken_s.get(each.recording, [])):
+            clip, head_s, tail_s = each.example.clip, first_s - start_s, end_s - last_s
+            if head_s + tail_s > _ROUNDING_S:
+                if last_s - first_s < _SHORTEST_REMAINDER_S:
+                    continue
+                clip = replace(clip, start_s=clip.start_s + head_s, end_s=clip.end_s - tail_s)
+            used_until_s[place] = last_s
+            yield replace(each.example, clip=clip)
+
+
+def _outside(span_s: Span, taken_s: list[Span]) -> Iterator[Span]:
+    """The parts of a span between those of `taken_s`, which are in order and apart."""
+    start_s, end_s = span_s
+    for at in range(bisect_right(taken_s, start_s, key=itemgetter(1)), len(taken_s)):
+        if taken_s[at][0] >= end_s:
+            break
+        if start_s < taken_s[at][0]:
+            yield start_s, taken_s[at][0]
+        start_s = taken_s[at][1]
+    if start_s < end_s:
+        yield start_s, end_s
