@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+import soundfile
 import torch
 
 import harken
@@ -18,6 +19,7 @@ from harken.store.database import open_for_notes
 from harken.store.edits import review
 from harken.store.sounds import stored_clips, training_clips
 from harken_offline.datasets import Clip, load_dataset
+from harken_offline.datasets.audio import clip_samples
 from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.extension.examples import LabelledClip
@@ -279,6 +281,16 @@ def test_a_table_of_some_files_leaves_the_rest_to_the_teacher(days, tmp_path, ca
     assert seconds_of(gathered(cards.parent, cards)) == seconds_of(clips) and not caplog.text
     assert not any(each.is_checked for each in gathered(cards.parent))
     assert "1 file(s) of labels are not used" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
+def test_a_cut_file_is_named_and_gives_what_it_holds(tmp_path, caplog, suffix):
+    path = tmp_path / f"cut.{suffix}"
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, 20 * 16_000), 16_000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    (piece,) = gathered(tmp_path)
+    assert len(clip_samples(piece.clip)) / 16_000 == pytest.approx(10, abs=2.5)
+    assert caplog.text.count(path.name) == 1
 
 
 def test_a_species_name_means_the_teachers_song_and_call():

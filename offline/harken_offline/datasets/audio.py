@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harken.arrays import Floats
-from harken.audio.files import AudioFile, read_span
+from harken.audio.files import AudioFile, span_of
 from harken.errors import AudioError
 from harken.features import Frames, FrontEndSettings, signal_frames
 from harken_offline.datasets.records import Clip
@@ -46,11 +46,11 @@ def probe(path: Path, *, time_expansion: int | None = None) -> Probe:
 
 def clip_samples(clip: Clip) -> Floats:
     """The clip's mono samples at `clip.rate_hz`, finite, with full scale 1."""
-    samples = read_span(
-        clip.path, clip.start_s, clip.end_s, channel=clip.channel, rate_hz=clip.rate_hz
-    )
+    with AudioFile(clip.path, rate_hz=clip.rate_hz) as audio:
+        samples = span_of(audio, clip.start_s, clip.end_s, channel=clip.channel)
+        audio.log_flaws()
     if not len(samples):
-        raise AudioError(f"{clip.name}: can no longer be read")
+        raise AudioError(f"{clip.name}: cannot be read from {clip.start_s:.1f} s")
     return _finite(samples)
 
 
