@@ -308,7 +308,7 @@ def test_relabelling_to_the_same_class_confirms(page, dashboard, state):
 def test_check_can_leave_out_a_species_that_is_nearly_always_wrong(page, start_dashboard, tmp_path):
     with writing(tmp_path, START) as scribe:
         for index in range(60):
-            scribe.detect(10 * index, score=round(0.5 + index / 200, 4))
+            scribe.detect(10 * index, score=round(0.5 + index / 200, 4) if index < 59 else 0.9999)
     dashboard = start_dashboard("--state", tmp_path)
     page.goto(f"{dashboard.url}/#check?label=Parmaj_song")
     click(page, "Draw a sample")

@@ -84,10 +84,6 @@ class PrecisionFit:
         """Of all the detections with this score or more."""
         return self._estimate(self._precisions[:, self._columns(np.array(threshold))])
 
-    def keeps_any(self, threshold: float) -> bool:
-        """Whether any detection scores this much. If none does, they have no precision."""
-        return bool(score_bins(np.array(threshold)) < self._first_bin + len(self.thresholds))
-
     def threshold(self, precision: float) -> Estimate:
         """The lowest that gives `precision`. A value of 1 means that none does."""
         reached = self._precisions >= precision

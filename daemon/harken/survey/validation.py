@@ -12,7 +12,7 @@ from harken.store.database import Database
 from harken.store.journal import editing
 from harken.store.model_classes import ModelClass
 from harken.store.samples import CheckedSample
-from harken.survey.precision import MIN_ANSWERS, SCORE_EDGES, PrecisionFit, score_bins
+from harken.survey.precision import MIN_ANSWERS, SCORE_EDGES, Estimate, PrecisionFit, score_bins
 from harken.survey.sample import sample_order
 
 
@@ -23,6 +23,12 @@ class Validation(NamedTuple):
     n_answers: int
     n_right: int
     fit: PrecisionFit | None
+
+    def precision(self, threshold: float | None) -> Estimate | None:
+        """Of the detections that score this much. None if none does, or without a fit."""
+        least = threshold or 0
+        keeps_any = any(score >= least for score, _ in self.sample.population)
+        return self.fit.precision(least) if self.fit and keeps_any else None
 
 
 def draw_sample(database: Database, of: ModelClass, *, token: str | None = None) -> None:
@@ -35,6 +41,8 @@ def draw_sample(database: Database, of: ModelClass, *, token: str | None = None)
     # Seeded by the detections, so that nobody can draw again until the result pleases them.
     order = sample_order(scores, np.random.default_rng(counts))
     binned = [(SCORE_EDGES[at], counts[at] * population.weight) for at in np.flatnonzero(counts)]
+    # The top bin keeps its highest score, which tells whether a threshold leaves any detection.
+    binned[-1] = (max(population.scores), binned[-1][1])
     row = {
         "drawn_time": time.time(),
         "population": json.dumps(binned),

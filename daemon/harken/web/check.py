@@ -99,7 +99,7 @@ def _next_question(
 
 def _describe(validation: Validation, precision: float, applied: float | None) -> dict[str, Any]:
     sample, n_answers, n_right, fit = validation
-    proposal, least = fit and fit.propose(precision), applied or 0
+    proposal = fit and fit.propose(precision)
     return {
         "drawn_time": sample.drawn_time,
         "size": len(sample.members),
@@ -108,7 +108,7 @@ def _describe(validation: Validation, precision: float, applied: float | None) -
         "n_right": n_right,
         "answers": [(m.score, m.verdict == "confirmed") for m in sample.members if m.verdict],
         "curve": fit and _curve(fit),
-        "precision_now": fit.precision(least) if fit and fit.keeps_any(least) else None,
+        "precision_now": validation.precision(applied),
         "proposal": proposal and proposal._asdict(),
     }
 

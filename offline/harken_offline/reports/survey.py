@@ -131,7 +131,7 @@ class _Report:
             threshold,
             validation.n_answers,
             validation.n_right,
-            fit.precision(threshold or 0) if fit and fit.keeps_any(threshold or 0) else None,
+            validation.precision(threshold),
             precision_chart(fit, threshold) if fit else None,
         )
 
