@@ -140,6 +140,19 @@ def test_later_options_fill_in_what_a_table_lacked_and_change_nothing_else(
     assert {(e.site, e.time.hour) for e in events(state)} == {("zoned", 3), ("placed", 4)}
 
 
+def test_a_row_waits_for_a_card_that_comes_later(chorus, tmp_path):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "sites.csv"
+    for index, folder in enumerate(["north", "south_wood", "east"]):
+        write_song(cards / folder / DAWN, chorus, first_s=2 * index, length_s=2)
+    for rows in ["north,UTC+1\nSouth Wood,UTC+2\neast,UTC+4", "north,UTC+1\nsouth-wood,UTC+3"]:
+        table.write_text(f"site,timezone\n{rows}\n")
+        analyse(cards / "north", state=state, threshold=0.001, sites=table)
+    assert list(sites(state)) == ["north"]
+    analyse(cards, state=state, threshold=0.001, timezone="UTC+6")
+    hours = {(e.site, e.time.hour) for e in events(state)}
+    assert hours == {("north", 5), ("south_wood", 3), ("east", 2)}
+
+
 def test_a_store_of_format_3_keeps_the_zones_of_listed_folders(chorus, tmp_path):
     cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
     write_song(cards / "pond" / DAWN, chorus, length_s=2)
@@ -147,7 +160,9 @@ def test_a_store_of_format_3_keeps_the_zones_of_listed_folders(chorus, tmp_path)
     analyse(cards, state=state, threshold=0.001, sites=table)
     before = events(state)
     with closing(sqlite3.connect(state / DATABASE_NAME)) as database:
-        database.executescript("DROP TABLE site_rows; PRAGMA user_version = 3")
+        database.executescript(
+            "DROP TABLE site_rows; DROP TABLE folderless_rows; PRAGMA user_version = 3"
+        )
     analyse(cards, state=state, threshold=0.001, timezone="UTC+2")
     assert sites(state)["pond"].timezone == "UTC+3" and events(state) == before != []
 

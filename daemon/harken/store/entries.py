@@ -15,7 +15,7 @@ from harken.audio.signal_meter import Span
 from harken.audio.start_time import StartTime
 from harken.messages import Event, Level
 from harken.store.naming import Note
-from harken.store.sites import Site, SiteFolder, SiteRow
+from harken.store.sites import FolderlessRows, Site, SiteFolder, SiteRow
 from harken.window_scores import WindowScores
 
 
@@ -155,7 +155,7 @@ class CarriedOver(NamedTuple):
 
 
 _OfRecordings = Begun | Published | Outdated | Finished | FileSeen | Recognised | CountedAgain
-_OfSites = Site | SiteRow | SiteFolder | SiteSpeech
+_OfSites = Site | SiteRow | FolderlessRows | SiteFolder | SiteSpeech
 Entry = _OfRecordings | _OfSites | LevelMeasured | Calibrated | CarriedOver
 
 

@@ -47,7 +47,13 @@ from harken.store.matching import (
 )
 from harken.store.site_finder import SiteFinder
 from harken.store.site_table import SiteTable, read_site_table
-from harken.store.sites import Site, read_site_folders, read_site_rows, read_sites
+from harken.store.sites import (
+    Site,
+    read_folderless_rows,
+    read_site_folders,
+    read_site_rows,
+    read_sites,
+)
 
 _FILES_TRIED_FOR_SITE = 20  # of a card, to learn whether it is a known one that has moved
 
@@ -179,7 +185,10 @@ class Ledger:
         sites = read_sites(self._database) if self._database else {}
         folders = read_site_folders(self._database) if self._database else []
         rows = read_site_rows(self._database) if self._database else {}
-        return SiteFinder(sites, rows, folders, self._site_table, self._defaults, self._places)
+        folderless = read_folderless_rows(self._database) if self._database else []
+        return SiteFinder(
+            sites, rows, folderless, folders, self._site_table, self._defaults, self._places
+        )
 
     def _earlier_site(self, files: list[Path]) -> str | None:
         """The site under which one of these files has been stored before, if any has."""

@@ -45,7 +45,7 @@ def upgrade_format_2(database: Connection) -> None:
 
 
 def upgrade_format_3(database: Connection) -> None:
-    _create(database, ("site_rows",))
+    _create(database, ("site_rows", "folderless_rows"))
     database.execute(_KEEP_LISTED_SITES)
 
 

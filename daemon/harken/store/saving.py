@@ -34,9 +34,11 @@ from harken.store.entries import (
 )
 from harken.store.levels import LevelWriter
 from harken.store.sites import (
+    FolderlessRows,
     Site,
     SiteFolder,
     SiteRow,
+    save_folderless_rows,
     save_site,
     save_site_folder,
     save_site_row,
@@ -157,6 +159,8 @@ class _Transaction:
                 save_site(self._database, entry)
             case SiteRow(site):
                 save_site_row(self._database, site)
+            case FolderlessRows(sites):
+                save_folderless_rows(self._database, sites)
             case SiteFolder():
                 save_site_folder(self._database, entry)
             case SiteSpeech(site, keep_speech):

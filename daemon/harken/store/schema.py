@@ -19,6 +19,10 @@ CREATE TABLE sites (
 CREATE TABLE site_rows (
     site INTEGER PRIMARY KEY, latitude REAL, longitude REAL, timezone TEXT, sensitivity_db REAL
 );
+CREATE TABLE folderless_rows (
+    key TEXT, name TEXT, latitude REAL, longitude REAL, timezone TEXT, sensitivity_db REAL,
+    PRIMARY KEY (key, name)
+);
 CREATE TABLE site_folders (folder BLOB NOT NULL UNIQUE, site INTEGER NOT NULL, listed INTEGER);
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, site INTEGER NOT NULL, source TEXT NOT NULL,

@@ -6,7 +6,7 @@ folder describes the site of its name, however that was found.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from harken.audio.sites import card_folder, distinct_names
 from harken.paths import absolute, absolute_folder
 from harken.store.entries import Entry
 from harken.store.site_table import SiteTable
-from harken.store.sites import Site, SiteFolder, SiteRow
+from harken.store.sites import FolderlessRows, Site, SiteFolder, SiteRow
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,16 @@ log = logging.getLogger(__name__)
 class SiteFinder:
     """Finds the sites of one run, and gathers in `entries` what the store must be told of them.
 
-    `rows` holds what the tables of earlier runs said. `defaults` holds the zone and position that
-    were given for the whole run. `places` holds the positions of single sources, which overrule it.
+    `rows` holds what earlier tables said of stored sites, and `folderless` all their rows that give
+    only a name. `defaults` holds the zone and position that were given for the whole run. `places`
+    holds the positions of single sources, which overrule it.
     """
 
     def __init__(
         self,
         stored: Mapping[str, Site],
         rows: Mapping[str, Site],
+        folderless: Sequence[Site],
         folders: Iterable[SiteFolder],
         table: SiteTable,
         defaults: Site,
@@ -40,6 +42,9 @@ class SiteFinder:
         self.entries: list[Entry] = []
         self._stored = dict(stored)
         self._rows = rows
+        self._earlier_table = SiteTable(folderless)
+        if set(table.folderless) != set(folderless) and table.folderless:
+            self.entries.append(FolderlessRows(table.folderless))
         self._defaults = defaults
         self._places = places
         self._table = table
@@ -116,9 +121,9 @@ class SiteFinder:
             stored, given = self._stored.get(name, Site(name)), replace(self._defaults, name=name)
             if place := self._places.get(name):
                 given = replace(given, latitude=place[0], longitude=place[1])
-            earlier_row = self._rows.get(name, Site(name))
-            row = self._table.row_of(name) or earlier_row
-            if row != earlier_row:
+            remembered = self._rows.get(name) or self._earlier_table.row_of(name)
+            row = self._table.row_of(name) or remembered or Site(name)
+            if row != self._rows.get(name, Site(name)):
                 self.entries.append(SiteRow(row))
             self._use(row.filled_from(given).filled_from(stored))
         return self._in_use[name]

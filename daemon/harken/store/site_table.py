@@ -37,8 +37,10 @@ class SiteTable:
         self.sites = {each.name: each for each in sites}
         self.by_folder = {folder: self.sites[name] for folder, name in folders.items()}
         self._by_key: dict[str, list[Site]] = {}
-        for name in self.sites.keys() - set(folders.values()):
-            self._by_key.setdefault(name_key(name), []).append(self.sites[name])
+        with_folder = set(folders.values())
+        self.folderless = [each for each in self.sites.values() if each.name not in with_folder]
+        for site in self.folderless:
+            self._by_key.setdefault(name_key(site.name), []).append(site)
 
     def row_of(self, name: str) -> Site | None:
         """What the table says of a site. A row without a folder may spell its name another way."""

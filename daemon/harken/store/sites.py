@@ -8,6 +8,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from harken.config import time_zone
+from harken.names import name_key
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class SiteRow(NamedTuple):
     site: Site
 
 
+class FolderlessRows(NamedTuple):
+    """The rows of a table that give only a name, since their cards may come in a later run."""
+
+    sites: list[Site]
+
+
 def read_sites(database: Connection) -> dict[str, Site]:
     """By name, in its order."""
     query = """SELECT name, latitude, longitude, timezone, sensitivity_db, recorder FROM sites
@@ -68,6 +75,11 @@ def read_site_rows(database: Connection) -> dict[str, Site]:
     query = """SELECT name, site_rows.latitude, site_rows.longitude, site_rows.timezone,
         site_rows.sensitivity_db FROM site_rows JOIN sites ON sites.id = site"""
     return {row[0]: Site(*row) for row in database.execute(query)}
+
+
+def read_folderless_rows(database: Connection) -> list[Site]:
+    query = "SELECT name, latitude, longitude, timezone, sensitivity_db FROM folderless_rows"
+    return [Site(*row) for row in database.execute(query)]
 
 
 def has_live_source(database: Connection, site: str) -> bool:
@@ -109,6 +121,16 @@ def save_site_row(database: Connection, site: Site) -> None:
     row = (site.latitude, site.longitude, site.timezone, site.sensitivity_db)
     query = "INSERT OR REPLACE INTO site_rows VALUES (?, ?, ?, ?, ?)"
     database.execute(query, (site_id(database, site.name), *row))
+
+
+def save_folderless_rows(database: Connection, sites: list[Site]) -> None:
+    """They replace earlier tables' rows of those names, in any spelling."""
+    rows = [
+        (name_key(s.name), s.name, s.latitude, s.longitude, s.timezone, s.sensitivity_db)
+        for s in sites
+    ]
+    database.executemany("DELETE FROM folderless_rows WHERE key = ?", (row[:1] for row in rows))
+    database.executemany("INSERT INTO folderless_rows VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def save_site_folder(database: Connection, entry: SiteFolder) -> None:
