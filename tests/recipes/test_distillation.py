@@ -1,6 +1,7 @@
 """`harken train --teacher`, with a teacher of three chirps."""
 
 import dataclasses
+import os
 import shutil
 from contextlib import closing
 from itertools import compress, pairwise
@@ -18,7 +19,7 @@ from harken.model.file import fingerprint, save_model
 from harken.store.database import open_for_notes
 from harken.store.edits import review
 from harken.store.sounds import stored_clips, training_clips
-from harken_offline.datasets import Clip, load_dataset
+from harken_offline.datasets import Clip, Event, load_dataset
 from harken_offline.datasets.audio import clip_samples
 from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
@@ -26,14 +27,11 @@ from harken_offline.extension.examples import LabelledClip
 from harken_offline.licences import inherited_licence
 from harken_offline.recipes.distillation import recipe
 from harken_offline.recipes.distillation.agreement import student_thresholds
+from harken_offline.recipes.distillation.answers import Answer, distinct_checked
 from harken_offline.recipes.distillation.choice import Candidates
 from harken_offline.recipes.distillation.scoring import WindowScorer
 from harken_offline.recipes.distillation.sources import gather
-from harken_offline.recipes.distillation.stretches import (
-    Stretch,
-    remainders,
-    with_shared_rejections,
-)
+from harken_offline.recipes.distillation.stretches import Stretch, remainders
 from harken_offline.recipes.supervised import training
 from tests.labelled_audio import PITCHES_HZ, write_class_folders, write_sound
 from tests.support import run_harken
@@ -258,14 +256,83 @@ def test_a_review_takes_only_its_own_span_from_every_channel():
     ] * 2
 
 
+def unit(middle_s, label, *, is_noise=False):
+    """A station's clip of a unit of a marked cluster."""
+    labels, events = (label,) * bool(label), (Event(1.4, 1.6, label),)
+    clip = Clip(Path("a.wav"), "a", 8000, middle_s - 1.5, middle_s + 1.5, 0, labels, events)
+    return Stretch.of_file(LabelledClip(clip, "", is_complete=is_noise))
+
+
 def test_a_rejection_holds_in_the_checked_clips_that_overlap_it():
-    checked = [
-        stretch(0, 3, labels=("tit",)),
-        stretch(1, 4, absent=["jay", "tit"]),
-        stretch(4, 7, labels=("wren",)),
+    checked = [stretch(0, 3, labels=("tit",)), stretch(1, 4, absent=["jay", "tit"])]
+    checked += [unit(9, "frog"), unit(20, "frog")]
+    reviews = {Path("a.wav"): [Answer(1, 10, "jay", is_present=False)]}
+    assert [each.absent for each in distinct_checked(checked, reviews)] == [{"jay"}, {"jay"}, set()]
+
+
+def test_a_noise_mark_does_not_silence_a_confirmed_sound():
+    checked = [unit(middle_s, "", is_noise=True) for middle_s in (2, 9, 19)] + [unit(20, "frog")]
+    kept = distinct_checked(checked, {Path("a.wav"): [Answer(0, 5, "", is_present=True)]})
+    assert [each.is_complete for each in kept] == [False, True, False]
+    assert kept[2].clip.labels == ("frog",)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overlapping_units_count_once_and_keep_their_labels(seed):
+    middles_s = np.random.default_rng(seed).uniform(2, 60, 200).tolist()
+    checked = [unit(each, "frog") for each in middles_s] + [unit(middles_s[0] + 0.5, "toad")]
+    clips = [each.clip for each in distinct_checked(checked, {})]
+    assert 50 < sum(each.duration_s for each in clips) < 62 + 3  # the toad may need its own clip
+    assert any("toad" in each.labels for each in clips)
+    for clip in clips:
+        marked = [e for e in clip.events if e.label == "frog"]
+        inside = [each for each in middles_s if clip.start_s <= each <= clip.end_s]
+        found_s = sorted(clip.start_s + (e.start_s + e.end_s) / 2 for e in marked)
+        assert found_s == pytest.approx(sorted(inside), abs=0.06)
+
+
+def raven_table(path, *rows):
+    header = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tSpecies\n"
+    lines = (f"1\tSpectrogram 1\t1\t{start}\t{end}\t{label}\n" for start, end, label in rows)
+    path.write_text(header + "".join(lines))
+    return path
+
+
+def test_tables_of_one_file_add_up(teacher, days, tmp_path):
+    """One of them is empty, and the file's name is not UTF-8."""
+    name = os.fsdecode(b"caf\xe9")
+    write_sound(tmp_path / "long.wav", [STRANGER_HZ], duration_s=20)
+    (tmp_path / "long.wav").rename(tmp_path / f"{name}.wav")
+    tables = [
+        raven_table(tmp_path / f"{name}.Table.{number}.selections.txt", *rows)
+        for number, rows in enumerate([[(1, 2, "frog")], [(1, 3, "toad"), (11, 12, "frog")], []])
     ]
-    absent = [each.absent for each in with_shared_rejections(checked)]
-    assert absent == [{"jay"}, {"jay", "tit"}, set()]
+    clips = gathered(*tables, *tables)
+    assert seconds_of(clips) == 20
+    assert [set(each.clip.labels) for each in clips] == [{"frog", "toad"}, set(), {"frog"}, set()]
+    assert [each.absent for each in clips] == [set(), {"frog", "toad"}] * 2
+    assert not any(each.is_checked for each in gathered(tables[2]))
+    assert train(teacher, tmp_path / "own.harken", days, *tables, n_windows=60, n_steps=12) == 0
+
+
+def test_a_table_may_list_only_background(tmp_path):
+    write_sound(tmp_path / "quiet.wav", [], duration_s=4)
+    (tmp_path / "labels.csv").write_text("file,labels\nquiet.wav,\n")
+    assert [each.is_complete for each in gathered(tmp_path)] == [True]
+
+
+def test_time_expanded_audio_is_taught_at_its_true_speed(teacher, days, tmp_path):
+    cards, state = tmp_path / "cards", tmp_path / "state"
+    cards.mkdir()
+    for path in days.iterdir():
+        samples, rate_hz = soundfile.read(path)
+        soundfile.write(cards / path.name, samples, rate_hz // 10)
+    options = ["--model", str(teacher), "--state", str(state), "--time-expansion", "10"]
+    assert main(["analyze", str(cards), *options]) == 0
+    assert seconds_of(gathered(state)) == pytest.approx(12 * 8)
+    output, quick = tmp_path / "own.harken", {"n_windows": 60, "n_steps": 12}
+    assert train(teacher, output, cards, "--time-expansion", 10, **quick) == 0
+    assert {each.label for each in harken.load_model(output).species.classes} <= {"low", "high"}
 
 
 def test_a_table_of_some_files_leaves_the_rest_to_the_teacher(days, tmp_path, caplog):

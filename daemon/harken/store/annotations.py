@@ -140,7 +140,7 @@ def apply_to_span(database: Connection, recording: int, start_s: float, end_s: f
             database.execute("DELETE FROM verdicts WHERE event = ?", (event,))
 
 
-def overruled_spans(database: Connection) -> list[tuple[int, float, float]]:
-    """The recording, start and end of each sound that a person has rejected or relabelled."""
-    query = "SELECT recording, start_s, end_s FROM annotations WHERE verdict != 'confirmed'"
+def reviewed_spans(database: Connection) -> list[tuple[int, float, float, str | None, Verdict]]:
+    """The recording, start, end, proposed label and verdict of each sound that has a review."""
+    query = "SELECT recording, start_s, end_s, label, verdict FROM annotations ORDER BY id"
     return list(map(tuple, database.execute(query)))

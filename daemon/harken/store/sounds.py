@@ -248,10 +248,11 @@ class ClipFinder:
         rows = self._database.execute("SELECT * FROM clips ORDER BY event").fetchall()
         return list(map(self._clip, rows))
 
-    def originals(self) -> list[Path]:
-        """A file for each recording whose original is in reach."""
-        rows = self._database.execute("SELECT id FROM recordings WHERE file IS NOT NULL").fetchall()
-        return list(filter(None, (self._original(recording) for (recording,) in rows)))
+    def originals(self) -> dict[Path, int]:
+        """A file for each recording whose original is in reach, with its true rate in hertz."""
+        query = "SELECT id, rate_hz FROM recordings WHERE file IS NOT NULL"
+        rows = self._database.execute(query).fetchall()
+        return {file: rate_hz for number, rate_hz in rows if (file := self._original(number))}
 
     def _clip(self, row: Mapping[str, Any]) -> StoredClip:
         recording = self._recording(row["recording"])

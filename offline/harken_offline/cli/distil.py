@@ -31,7 +31,8 @@ def check_teacher_options(args: argparse.Namespace) -> None:
         raise HarkenError("--species, --latitude and --longitude go with --teacher")
     if any(has_place) and not all(has_place):
         raise HarkenError("give both --latitude and --longitude")
-    refused = [name for name in ("base", "join", "keep_base", *LABEL_OPTIONS) if name != "classes"]
+    taken = ("classes", "time_expansion")
+    refused = [name for name in ("base", "join", "keep_base", *LABEL_OPTIONS) if name not in taken]
     if args.teacher and (given := first_given(args, refused)):
         raise HarkenError(f"{given} does not go with --teacher")
 
@@ -71,6 +72,7 @@ def distil(args: argparse.Namespace) -> int:
         species=species,
         place=None if args.latitude is None else (args.latitude, args.longitude),
         class_names=read_classes(args.classes) if args.classes else (),
+        time_expansion=args.time_expansion,
     )
     origin = TeacherId(name=teacher.name, fingerprint=fingerprint(teacher))
     model = Model(

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from harken.audio.recording import path_text
 from harken_offline.datasets.audio import Probe
 from harken_offline.datasets.records import Clip, Event, LabelledFile
 
@@ -22,6 +23,7 @@ def cut_recording(recording: LabelledFile, audio: Probe, *, clip_s: float) -> It
     Any other is cut into clips, each of which has the labels of the events in it.
     """
     channels = sorted({event.channel for event in recording.events if event.channel is not None})
+    name = path_text(recording.name)
     stays_whole = not recording.is_timed and audio.duration_s <= MAX_UNCUT_S
     for channel in channels or [audio.loudest_channel]:
         events = [event for event in recording.events if event.channel in (None, channel)]
@@ -43,7 +45,7 @@ def cut_recording(recording: LabelledFile, audio: Probe, *, clip_s: float) -> It
             fragment += [f"channel={channel + 1}"] * (len(channels) > 1)
             yield Clip(
                 path=recording.path,
-                name="#".join([recording.name, "&".join(fragment)]) if fragment else recording.name,
+                name="#".join([name, "&".join(fragment)]) if fragment else name,
                 rate_hz=audio.rate_hz,
                 start_s=start_s,
                 end_s=end_s,

@@ -31,12 +31,14 @@ def load_dataset(
     audio_folder: Path | None = None,
     label_column: str | None = None,
     min_examples: int = 1,
+    needs_labels: bool = True,
     clip_s: float | None = None,
     time_expansion: int | None = None,
 ) -> Dataset:
     """Read and check labelled audio; docs/training.md describes the layouts and options.
 
-    With `min_examples` 0, as for scoring a finished model, a rare label is no problem.
+    With `min_examples` 0, as for scoring a finished model, a rare label is no problem. Without
+    `needs_labels`, as for one of several inputs, the data may be all background.
     """
     listed = [] if classes is None else read_classes(classes)
     listed = [name for name in listed if not is_background(name.label)]
@@ -55,7 +57,7 @@ def load_dataset(
         raise HarkenError(f"{data}: found no usable labelled audio{cause}")
 
     chosen = _choose_classes(clips, listed, layout.names, min_examples, problems)
-    if not chosen:
+    if needs_labels and not chosen:
         cause = " that is in --classes" if listed else ""
         cause += f" with {min_examples} examples" if min_examples > 1 else ""
         raise HarkenError(f"{data}: found no label{cause}; see --label-column")
@@ -75,7 +77,8 @@ def load_dataset(
 
 def _wholly_timed(recordings: list[LabelledFile], clips: list[Clip]) -> list[LabelledFile]:
     """The readable recordings in which every label has its events; none if nothing is timed."""
-    if not any(each.events for each in recordings):
+    is_all_timed = all(each.is_timed for each in recordings)
+    if not (is_all_timed or any(each.events for each in recordings)):
         return []
     readable = {clip.path for clip in clips}
     return [

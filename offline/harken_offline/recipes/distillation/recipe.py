@@ -80,6 +80,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
         species: Sequence[str] = (),
         place: tuple[float, float] | None = None,
         class_names: Sequence[SoundClass] = (),
+        time_expansion: int | None = None,
     ) -> Student:
         """Learn from audio, labelled audio and state folders, keeping steps in `folder`.
 
@@ -87,7 +88,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
         """
         assert model.species
         rng = np.random.default_rng(self.seed)
-        clips, named = gather(paths, hours=self.hours, rng=rng)
+        clips, named = gather(paths, hours=self.hours, rng=rng, time_expansion=time_expansion)
         named = with_names(named, class_names)
         candidates = Candidates.of(model.species, clips, named, species=species, place=place)
         settings = _front_end(model, [each.clip for each in clips])
@@ -95,7 +96,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
         teacher = WindowScorer(
             model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz)
         )
-        choices = (named, species, place, settings, start and fingerprint(start))
+        choices = (named, species, place, time_expansion, settings, start and fingerprint(start))
         workspace = Workspace(folder)
         try:
             with workspace.claimed(self._job(model, paths, clips, choices)):

@@ -15,7 +15,7 @@ from harken.audio.signal_meter import Span
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
 from harken.state_folder import is_state_folder
-from harken.store.annotations import overruled_spans
+from harken.store.annotations import reviewed_spans
 from harken.store.database import reading
 from harken.store.labels import Labels
 from harken.store.sounds import ClipFinder, StoredClip
@@ -24,11 +24,8 @@ from harken_offline.datasets.layouts import has_label_table, label_files
 from harken_offline.discovery.tracks import Track, open_tracks
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.extension.stored import checked_clips
-from harken_offline.recipes.distillation.stretches import (
-    Stretch,
-    remainders,
-    with_shared_rejections,
-)
+from harken_offline.recipes.distillation.answers import Answer, distinct_checked
+from harken_offline.recipes.distillation.stretches import Stretch, remainders
 
 PIECE_S = 30.0
 MAX_FILES = 20_000  # of more, a random sample is opened
@@ -41,17 +38,22 @@ log = logging.getLogger(__name__)
 class _Found:
     """What the paths hold. A recording that has a file goes by that file's path."""
 
+    time_expansion: int | None  # of files that state none, and that no store knows
     checked: list[Stretch] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     stored: list[Stretch] = field(default_factory=list)  # clips of recordings that have no file
     overruled_s: dict[Hashable, list[Span]] = field(default_factory=lambda: defaultdict(list))
+    reviews: dict[Hashable, list[Answer]] = field(default_factory=lambda: defaultdict(list))
+    stored_rates_hz: dict[Path, int] = field(default_factory=dict)
     classes: dict[str, SoundClass] = field(default_factory=dict)
     # What dates a stored clip, whose own file does not say: its original, or else its time.
     originals: dict[Path, Path] = field(default_factory=dict)
     hours: dict[Path, str] = field(default_factory=dict)
 
     def add_table(self, path: Path) -> None:
-        dataset = load_dataset(path, min_examples=0)
+        dataset = load_dataset(
+            path, min_examples=0, needs_labels=False, time_expansion=self.time_expansion
+        )
         for problem in dataset.problems:
             log.warning("%s", problem)
         self.classes |= {each.label: each for each in dataset.classes}
@@ -68,7 +70,9 @@ class _Found:
         with reading(state) as database:
             classes = [SoundClass(**each._asdict()) for each in Labels(database).known()]
             finder = ClipFinder(database, state)
-            self.files += (each.resolve() for each in finder.originals())
+            rates_hz = {path.resolve(): rate_hz for path, rate_hz in finder.originals().items()}
+            self.files += rates_hz
+            self.stored_rates_hz |= rates_hz
 
             def recording_of(number: int) -> Hashable:
                 original = finder.original(number)
@@ -82,8 +86,14 @@ class _Found:
                 return Stretch(example, recording, stored.channel - 1, stored.offset_s)
 
             # A clip holds only the best window of a detection, but the verdict is on all of it.
-            for number, start_s, end_s in overruled_spans(database):
-                self.overruled_s[recording_of(number)].append((start_s, end_s))
+            for number, start_s, end_s, label, verdict in reviewed_spans(database):
+                recording = recording_of(number)
+                if verdict != "rejected":
+                    self.reviews[recording].append(Answer(start_s, end_s, "", is_present=True))
+                if verdict != "confirmed":
+                    self.overruled_s[recording].append((start_s, end_s))
+                if verdict != "confirmed" and label:
+                    self.reviews[recording].append(Answer(start_s, end_s, label, is_present=False))
             self.checked += starmap(placed, checked_clips(state, classes))
             for each in sorted(finder.listed(), key=lambda clip: clip.offset_s):
                 if each.path and not finder.original(each.recording_id):
@@ -98,10 +108,11 @@ class _Found:
             taken_s[each.recording].append(each.span_s)
         files = list(dict.fromkeys(self.files))
         sampled = [files[at] for at in sorted(rng.permutation(len(files))[:MAX_FILES])]
+        tracks = open_tracks(sampled, time_expansion=self.time_expansion) if sampled else ()
         pieces = [
             Stretch.of_file(LabelledClip(piece, "", is_complete=False))
-            for track in (open_tracks(sampled) if sampled else ())
-            for piece in _pieces(track)
+            for track in tracks
+            for piece in _pieces(track, self.stored_rates_hz.get(track.path, track.rate_hz))
         ]
         return remainders(pieces + self.stored, taken_s)
 
@@ -112,13 +123,17 @@ class _Found:
 
 
 def gather(
-    paths: Sequence[Path], *, hours: float, rng: np.random.Generator
+    paths: Sequence[Path],
+    *,
+    hours: float,
+    rng: np.random.Generator,
+    time_expansion: int | None = None,
 ) -> tuple[list[LabelledClip], list[SoundClass]]:
     """Up to `hours` of clips, the labelled ones first, and the classes that their labels name.
 
     Each clip's `group` is the date and hour of its file's start, or else empty.
     """
-    found = _Found()
+    found = _Found(time_expansion)
     for path in paths:
         if is_state_folder(path):
             found.add_state(path)
@@ -129,7 +144,7 @@ def gather(
             found.add_table(path)
             if path.is_dir():  # the table may list only some of its audio
                 found.files += [each.resolve() for each in scan_folder(path)]
-    clips = [*with_shared_rejections(found.checked), *found.unchecked(rng)]
+    clips = [*distinct_checked(found.checked, found.reviews), *found.unchecked(rng)]
     if not clips:
         raise HarkenError("found no audio to learn from")
 
@@ -152,10 +167,12 @@ def _warn_of_unused_labels(folder: Path, *, given: Sequence[Path]) -> None:
         )
 
 
-def _pieces(track: Track) -> Iterator[Clip]:
-    n_pieces = max(1, round(track.duration_s / PIECE_S)) if track.duration_s else 0
-    for start_s, end_s in pairwise(np.linspace(0, track.duration_s, n_pieces + 1).tolist()):
-        yield Clip(track.path, track.name, track.rate_hz, start_s, end_s, track.channel)
+def _pieces(track: Track, rate_hz: int) -> Iterator[Clip]:
+    """`rate_hz` differs from the track's if a store has analysed it at another speed."""
+    duration_s = track.duration_s * (track.rate_hz / rate_hz)
+    n_pieces = max(1, round(duration_s / PIECE_S)) if duration_s else 0
+    for start_s, end_s in pairwise(np.linspace(0, duration_s, n_pieces + 1).tolist()):
+        yield Clip(track.path, track.name, rate_hz, start_s, end_s, track.channel)
 
 
 def _start_hour(path: Path) -> str:

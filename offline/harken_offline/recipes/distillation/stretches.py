@@ -5,19 +5,16 @@ scored them all, it would outvote the one clip that a person has corrected.
 """
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
-
-import numpy as np
 
 from harken.audio.signal_meter import Span, joined_spans
 from harken_offline.extension.examples import LabelledClip
 
 _SHORTEST_REMAINDER_S = 2.5  # less would be mostly padding in a teacher's window
-_ROUNDING_S = 1e-6
+ROUNDING_S = 1e-6
 
 
 class Stretch(NamedTuple):
@@ -38,25 +35,23 @@ class Stretch(NamedTuple):
     def span_s(self) -> Span:
         return self.start_s, self.start_s + self.example.clip.duration_s
 
-
-def with_shared_rejections(checked: Sequence[Stretch]) -> list[LabelledClip]:
-    """What a person has ruled out in one clip is ruled out in the clips that overlap it too."""
-    rejecting = defaultdict(list)
-    for each in checked:
-        if each.example.absent:
-            rejecting[each.recording].append(each)
-    spans_s = {key: np.array([each.span_s for each in some]).T for key, some in rejecting.items()}
-
-    def shared(stretch: Stretch) -> LabelledClip:
-        if stretch.recording not in rejecting:
-            return stretch.example
-        (starts_s, ends_s), (start_s, end_s) = spans_s[stretch.recording], stretch.span_s
-        overlapping = np.flatnonzero((starts_s < end_s) & (start_s < ends_s))
-        others = (rejecting[stretch.recording][at].example.absent for at in overlapping)
-        absent = frozenset().union(*others).difference(stretch.example.clip.labels)
-        return replace(stretch.example, absent=absent)
-
-    return list(map(shared, checked))
+    def part(self, first_s: float, last_s: float) -> "Stretch | None":
+        """What lies between two times of the recording, without its events. None if too short."""
+        (start_s, end_s), clip = self.span_s, self.example.clip
+        head_s, tail_s = first_s - start_s, end_s - last_s
+        if head_s + tail_s <= ROUNDING_S:
+            return self
+        if last_s - first_s < _SHORTEST_REMAINDER_S:
+            return None
+        timed = {each.label for each in clip.events}
+        clip = replace(
+            clip,
+            start_s=clip.start_s + head_s,
+            end_s=clip.end_s - tail_s,
+            labels=tuple(label for label in clip.labels if label not in timed),
+            events=(),
+        )
+        return self._replace(example=replace(self.example, clip=clip), start_s=first_s)
 
 
 def remainders(
@@ -73,13 +68,9 @@ def remainders(
         place, (start_s, end_s) = (each.recording, each.channel), each.span_s
         new_s = (max(start_s, used_until_s.get(place, 0.0)), end_s)
         for first_s, last_s in _outside(new_s, taken_s.get(each.recording, [])):
-            clip, head_s, tail_s = each.example.clip, first_s - start_s, end_s - last_s
-            if head_s + tail_s > _ROUNDING_S:
-                if last_s - first_s < _SHORTEST_REMAINDER_S:
-                    continue
-                clip = replace(clip, start_s=clip.start_s + head_s, end_s=clip.end_s - tail_s)
-            used_until_s[place] = last_s
-            yield replace(each.example, clip=clip)
+            if part := each.part(first_s, last_s):
+                used_until_s[place] = last_s
+                yield part.example
 
 
 def _outside(span_s: Span, taken_s: list[Span]) -> Iterator[Span]:
