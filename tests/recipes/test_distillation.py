@@ -256,25 +256,18 @@ def test_a_review_takes_only_its_own_span_from_every_channel():
     ] * 2
 
 
-def unit(middle_s, label, *, is_noise=False):
-    """A station's clip of a unit of a marked cluster."""
-    labels, events = (label,) * bool(label), (Event(1.4, 1.6, label),)
-    clip = Clip(Path("a.wav"), "a", 8000, middle_s - 1.5, middle_s + 1.5, 0, labels, events)
-    return Stretch.of_file(LabelledClip(clip, "", is_complete=is_noise))
+def unit(middle_s, label):
+    """A station's clip of a unit of a named cluster."""
+    events = (Event(1.4, 1.6, label),)
+    clip = Clip(Path("a.wav"), "a", 8000, middle_s - 1.5, middle_s + 1.5, 0, (label,), events)
+    return Stretch.of_file(LabelledClip(clip, "", is_complete=False))
 
 
 def test_a_rejection_holds_in_the_checked_clips_that_overlap_it():
     checked = [stretch(0, 3, labels=("tit",)), stretch(1, 4, absent=["jay", "tit"])]
     checked += [unit(9, "frog"), unit(20, "frog")]
-    reviews = {Path("a.wav"): [Answer(1, 10, "jay", is_present=False)]}
+    reviews = {Path("a.wav"): [Answer(1, 10, "jay")]}
     assert [each.absent for each in distinct_checked(checked, reviews)] == [{"jay"}, {"jay"}, set()]
-
-
-def test_a_noise_mark_does_not_silence_a_confirmed_sound():
-    checked = [unit(middle_s, "", is_noise=True) for middle_s in (2, 9, 19)] + [unit(20, "frog")]
-    kept = distinct_checked(checked, {Path("a.wav"): [Answer(0, 5, "", is_present=True)]})
-    assert [each.is_complete for each in kept] == [False, True, False]
-    assert kept[2].clip.labels == ("frog",)
 
 
 @pytest.mark.parametrize("seed", range(5))

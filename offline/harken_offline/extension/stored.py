@@ -1,7 +1,7 @@
 """The names, reviews and taught answers of state folders, as labelled clips."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harken.audio.signal_meter import Span
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies, Scored
+from harken.store.annotations import reviewed_spans
+from harken.store.database import reading
 from harken.store.embeddings import MAX_UNCHECKED_CLIPS, EmbeddedClip, read_embeddings, sample_of
 from harken.store.examples import taught_clips
 from harken.store.labels import LabelNames, NameMatcher
@@ -64,7 +67,10 @@ def _usable_clips(
     """The clips, and the keys of those that were taught from a search."""
     taught = {state: taught_clips(state) for state in states}
     found = (
-        training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught[state] for state in states
+        _without_mixed_noise(
+            training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught[state], state
+        )
+        for state in states
     )
     clips = {each.key: each for some in found for each in some}.values()
     checked = (each for each in clips if each.verdict or each.name)
@@ -76,6 +82,30 @@ def _usable_clips(
             log.warning("%d checked clip(s) are left out. %s.", n, reason)
     usable = [each for each in clips if each.path or each.key in embedded]
     return usable, {each.key for some in taught.values() for each in some}
+
+
+def _without_mixed_noise(clips: Sequence[StoredClip], state: Path) -> list[StoredClip]:
+    """A clip of noise teaches that no class sounds, so it must not hold one that a person heard."""
+    heard_s: dict[int, list[Span]] = defaultdict(list)
+    with reading(state) as database:
+        # A detection's clip holds only its best window, but the verdict is on all of it.
+        for recording, start_s, end_s, label, verdict in reviewed_spans(database):
+            if label and verdict != "rejected":
+                heard_s[recording].append((start_s, end_s))
+    for each in clips:
+        if each.is_checked and each.verdict != "rejected" and (each.new_label or not each.noise):
+            span_s = (each.offset_s + each.start_s, each.offset_s + each.end_s)
+            heard_s[each.recording_id].append(span_s)
+
+    def holds_a_class(clip: StoredClip) -> bool:
+        first_s, last_s = clip.offset_s, clip.offset_s + clip.duration_s
+        return any(start < last_s and first_s < end for start, end in heard_s[clip.recording_id])
+
+    return [each for each in clips if not (_is_noise(each) and holds_a_class(each))]
+
+
+def _is_noise(clip: StoredClip) -> bool:
+    return clip.noise and not clip.verdict
 
 
 def _why_missing(clip: StoredClip) -> str | None:
@@ -146,5 +176,5 @@ def _labelled(
     )
     # Without the file's folder, so that moving an archive does not change what is held out.
     group = f"{Path(stored.recording).name} {(stored.offset_s + stored.start_s) // GROUP_S}"
-    is_noise = stored.noise and not stored.verdict
+    is_noise = _is_noise(stored)
     return LabelledClip(clip, group, is_complete=is_noise, absent=frozenset(filter(None, absent)))

@@ -20,30 +20,28 @@ _LEAST_SHARED = 0.5
 
 
 class Answer(NamedTuple):
-    """That a label does or does not sound between two times of a recording.
+    """That a label sounds between two times of a recording, or that it does not.
 
-    A clip gains the label only from an answer on its own `channel`. One with no channel covers
-    more than the person may have heard, so it only shows that the span is not all background.
+    What is heard belongs to one channel. What is ruled out is ruled out on all of them.
     """
 
     start_s: float
     end_s: float
     label: str
-    is_present: bool
-    channel: int | None = None
+    heard_on_channel: int | None = None  # None if it is ruled out
 
 
 def distinct_checked(
-    checked: Sequence[Stretch], reviews: Mapping[Hashable, Sequence[Answer]]
+    checked: Sequence[Stretch], overruled: Mapping[Hashable, Sequence[Answer]]
 ) -> list[LabelledClip]:
-    """The clips without their overlaps. `reviews` adds answers, by recording."""
+    """The clips without their overlaps. `overruled` adds rejected spans, by recording."""
     by_recording = defaultdict(list)
     for each in checked:
         by_recording[each.recording].append(each)
     kept: list[LabelledClip] = []
     for recording, stretches in by_recording.items():
         own = (answer for each in stretches for answer in _answers_in(each))
-        kept += _distinct(stretches, _Answers([*own, *reviews.get(recording, ())]))
+        kept += _distinct(stretches, _Answers([*own, *overruled.get(recording, ())]))
     return kept
 
 
@@ -68,9 +66,9 @@ def _answers_in(stretch: Stretch) -> Iterator[Answer]:
     for event in stretch.example.clip.events:
         if event.label:
             start_s, end_s = stretch.start_s + event.start_s, stretch.start_s + event.end_s
-            yield Answer(start_s, end_s, event.label, is_present=True, channel=stretch.channel)
+            yield Answer(start_s, end_s, event.label, heard_on_channel=stretch.channel)
     for label in sorted(stretch.example.absent):
-        yield Answer(*stretch.span_s, label, is_present=False)
+        yield Answer(*stretch.span_s, label)
 
 
 class _Answers:
@@ -89,14 +87,14 @@ class _Answers:
         for each in answers:
             first_s, last_s = max(each.start_s, start_s), min(each.end_s, end_s)
             shorter_s = min(each.end_s - each.start_s, end_s - start_s)
-            if each.channel == stretch.channel and last_s - first_s >= _LEAST_SHARED * shorter_s:
+            is_held = last_s - first_s >= _LEAST_SHARED * shorter_s
+            if is_held and each.heard_on_channel == stretch.channel:
                 events.append(Event(first_s - start_s, last_s - start_s, each.label))
         labels = dict.fromkeys([*example.clip.labels, *filter(None, (e.label for e in events))])
-        absent = {each.label for each in answers if not each.is_present}
+        absent = {each.label for each in answers if each.heard_on_channel is None} - {""}
         answered = replace(
             example,
             clip=replace(example.clip, labels=tuple(labels), events=tuple(events)),
-            is_complete=example.is_complete and not any(each.is_present for each in answers),
             absent=frozenset(absent.difference(labels)),
         )
         return stretch._replace(example=answered)

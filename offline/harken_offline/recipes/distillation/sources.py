@@ -42,8 +42,7 @@ class _Found:
     checked: list[Stretch] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     stored: list[Stretch] = field(default_factory=list)  # clips of recordings that have no file
-    overruled_s: dict[Hashable, list[Span]] = field(default_factory=lambda: defaultdict(list))
-    reviews: dict[Hashable, list[Answer]] = field(default_factory=lambda: defaultdict(list))
+    overruled: dict[Hashable, list[Answer]] = field(default_factory=lambda: defaultdict(list))
     stored_rates_hz: dict[Path, int] = field(default_factory=dict)
     classes: dict[str, SoundClass] = field(default_factory=dict)
     # What dates a stored clip, whose own file does not say: its original, or else its time.
@@ -87,13 +86,8 @@ class _Found:
 
             # A clip holds only the best window of a detection, but the verdict is on all of it.
             for number, start_s, end_s, label, verdict in reviewed_spans(database):
-                recording = recording_of(number)
-                if verdict != "rejected":
-                    self.reviews[recording].append(Answer(start_s, end_s, "", is_present=True))
                 if verdict != "confirmed":
-                    self.overruled_s[recording].append((start_s, end_s))
-                if verdict != "confirmed" and label:
-                    self.reviews[recording].append(Answer(start_s, end_s, label, is_present=False))
+                    self.overruled[recording_of(number)].append(Answer(start_s, end_s, label or ""))
             self.checked += starmap(placed, checked_clips(state, classes))
             for each in sorted(finder.listed(), key=lambda clip: clip.offset_s):
                 if each.path and not finder.original(each.recording_id):
@@ -103,7 +97,9 @@ class _Found:
 
     def unchecked(self, rng: np.random.Generator) -> Iterator[LabelledClip]:
         """Audio that has a label is left to that, so that the teacher does not contradict it."""
-        taken_s = defaultdict(list, {key: [*spans] for key, spans in self.overruled_s.items()})
+        taken_s: dict[Hashable, list[Span]] = defaultdict(list)
+        for recording, answers in self.overruled.items():
+            taken_s[recording] += (each[:2] for each in answers)
         for each in self.checked:
             taken_s[each.recording].append(each.span_s)
         files = list(dict.fromkeys(self.files))
@@ -144,7 +140,7 @@ def gather(
             found.add_table(path)
             if path.is_dir():  # the table may list only some of its audio
                 found.files += [each.resolve() for each in scan_folder(path)]
-    clips = [*distinct_checked(found.checked, found.reviews), *found.unchecked(rng)]
+    clips = [*distinct_checked(found.checked, found.overruled), *found.unchecked(rng)]
     if not clips:
         raise HarkenError("found no audio to learn from")
 
