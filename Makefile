@@ -34,8 +34,9 @@ demo: .venv/daemon.stamp
 birdnet: .venv/birdnet.stamp
 	$(BIN)/harken models get birdnet $(if $(FROM),--from "$(FROM)")
 
+# Tests start harken hundreds of times, and without stored bytecode each start compiles it again.
 test: .venv/dev.stamp system-packages
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -102,7 +102,7 @@ def teach(teacher, args):
         species = Path(folder) / "species.txt"
         species.write_text("\n".join(checklist(teacher)), encoding="utf-8")
         command += ["--species", species] + ["--recipe", args.recipe] * bool(args.recipe)
-        cost = cost_of(command, show=True)
+        cost = cost_of(command, show=True, one_thread=False)
     print(
         f"training: {cost.wall_s / 60:.1f} minutes, {cost.cpu_s / 60:.1f} of CPU, "
         f"{cost.peak_mib:.0f} MiB"

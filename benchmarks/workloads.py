@@ -45,14 +45,13 @@ def write_audio(
     raise SystemExit(f"no audio matches {DATA / pattern}")
 
 
-def cost_of(command: list[object], *, show: bool = False) -> Cost:
+def cost_of(command: list[object], *, show: bool = False, one_thread: bool = True) -> Cost:
     """Run a command to its end. GNU time starts it, so that its peak memory is its own."""
     with tempfile.NamedTemporaryFile("r") as report:
         timed = ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *map(str, command)]
         started = time.perf_counter()
-        subprocess.run(
-            timed, env=ONE_THREAD, stdout=None if show else subprocess.DEVNULL, check=True
-        )
+        env, stdout = ONE_THREAD if one_thread else None, None if show else subprocess.DEVNULL
+        subprocess.run(timed, env=env, stdout=stdout, check=True)
         wall_s = time.perf_counter() - started
         user_s, system_s, peak_kib = map(float, report.read().split())
     return Cost(user_s + system_s, wall_s, peak_kib / 1024)
