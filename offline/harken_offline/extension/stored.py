@@ -1,15 +1,17 @@
 """The names, reviews and taught answers of state folders, as labelled clips."""
 
 import logging
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from harken.audio.signal_meter import Span
+from harken.audio.signal_meter import Span, joined_spans
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies, Scored
@@ -96,10 +98,12 @@ def _without_mixed_noise(clips: Sequence[StoredClip], state: Path) -> list[Store
         if each.is_checked and each.verdict != "rejected" and (each.new_label or not each.noise):
             span_s = (each.offset_s + each.start_s, each.offset_s + each.end_s)
             heard_s[each.recording_id].append(span_s)
+    joined_s = {recording: joined_spans(spans_s) for recording, spans_s in heard_s.items()}
 
     def holds_a_class(clip: StoredClip) -> bool:
-        first_s, last_s = clip.offset_s, clip.offset_s + clip.duration_s
-        return any(start < last_s and first_s < end for start, end in heard_s[clip.recording_id])
+        spans_s = joined_s.get(clip.recording_id, [])
+        at = bisect_right(spans_s, clip.offset_s, key=itemgetter(1))  # skips those that end before
+        return at < len(spans_s) and spans_s[at][0] < clip.offset_s + clip.duration_s
 
     return [each for each in clips if not (_is_noise(each) and holds_a_class(each))]
 
