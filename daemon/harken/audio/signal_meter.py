@@ -1,7 +1,9 @@
 """Tell real sound from the constant samples of a dead input. This is the one count of effort."""
 
 import math
+from bisect import bisect_left, bisect_right
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +93,13 @@ def joined_spans(spans: list[Span]) -> list[Span]:
         else:
             joined.append((start_s, end_s))
     return joined
+
+
+def overlapping_spans(joined_s: list[Span], span_s: Span) -> list[Span]:
+    """Those of `joined_s` that overlap a span. They must be in order and apart."""
+    start_s, end_s = span_s
+    first = bisect_right(joined_s, start_s, key=itemgetter(1))
+    return joined_s[first : bisect_left(joined_s, end_s, key=itemgetter(0))]
 
 
 def no_signal_problem(path: Path, name: str) -> str | None:

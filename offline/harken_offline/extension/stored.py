@@ -1,17 +1,15 @@
 """The names, reviews and taught answers of state folders, as labelled clips."""
 
 import logging
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from harken.audio.signal_meter import Span, joined_spans
+from harken.audio.signal_meter import Span, joined_spans, overlapping_spans
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
 from harken.species.stage import AnySpecies, Scored
@@ -101,9 +99,8 @@ def _without_mixed_noise(clips: Sequence[StoredClip], state: Path) -> list[Store
     joined_s = {recording: joined_spans(spans_s) for recording, spans_s in heard_s.items()}
 
     def holds_a_class(clip: StoredClip) -> bool:
-        spans_s = joined_s.get(clip.recording_id, [])
-        at = bisect_right(spans_s, clip.offset_s, key=itemgetter(1))  # skips those that end before
-        return at < len(spans_s) and spans_s[at][0] < clip.offset_s + clip.duration_s
+        span_s = (clip.offset_s, clip.offset_s + clip.duration_s)
+        return bool(overlapping_spans(joined_s.get(clip.recording_id, []), span_s))
 
     return [each for each in clips if not (_is_noise(each) and holds_a_class(each))]
 

@@ -4,13 +4,11 @@ A station keeps overlapping clips of one sound, and may have the original file t
 scored them all, it would outvote the one clip that a person has corrected.
 """
 
-from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from operator import itemgetter
 from typing import NamedTuple
 
-from harken.audio.signal_meter import Span, joined_spans
+from harken.audio.signal_meter import Span, joined_spans, overlapping_spans
 from harken_offline.extension.examples import LabelledClip
 
 _SHORTEST_REMAINDER_S = 2.5  # less would be mostly padding in a teacher's window
@@ -76,11 +74,9 @@ def remainders(
 def _outside(span_s: Span, taken_s: list[Span]) -> Iterator[Span]:
     """The parts of a span between those of `taken_s`, which are in order and apart."""
     start_s, end_s = span_s
-    for at in range(bisect_right(taken_s, start_s, key=itemgetter(1)), len(taken_s)):
-        if taken_s[at][0] >= end_s:
-            break
-        if start_s < taken_s[at][0]:
-            yield start_s, taken_s[at][0]
-        start_s = taken_s[at][1]
+    for first_s, last_s in overlapping_spans(taken_s, span_s):
+        if start_s < first_s:
+            yield start_s, first_s
+        start_s = last_s
     if start_s < end_s:
         yield start_s, end_s
