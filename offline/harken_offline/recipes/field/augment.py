@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harken.arrays import Doubles, Integers
+from harken.arrays import Booleans, Doubles, Integers
 from harken.features import FrontEndSettings, band_centres_hz
 from harken_offline.encoders.field import STRIDE_FRAMES, limit_crop_range
 from harken_offline.recipes.field.corpus import FrameCorpus
@@ -35,13 +35,15 @@ class Crops:
 
 
 class Augmenter:
+    """Its tensors are on the device that holds the corpus."""
+
     def __init__(
         self, corpus: FrameCorpus, settings: FrontEndSettings, rng: np.random.Generator
     ) -> None:
         self._corpus = corpus
-        self._rng = rng
+        self._rng, self._device = rng, corpus.sound.device
         self._centres_hz = band_centres_hz(settings)
-        self._bands = torch.arange(settings.n_bands, dtype=torch.float32)
+        self._bands = self._tensor(np.arange(settings.n_bands))
 
     def cut(self, anchors: Integers, n_frames: int) -> Crops:
         """Altered crops that hold these frames of the corpus."""
@@ -78,9 +80,7 @@ class Augmenter:
         wanted = anchors[:, None] + np.round(offsets * tempos[:, None]).astype(np.int64)
         first, end = self._corpus.bounds(anchors)
         frames = np.clip(wanted, first[:, None], end[:, None] - 1)
-        power = rows_of(self._corpus.sound, frames).mul_(
-            torch.from_numpy(frames == wanted)[..., None]
-        )
+        power = rows_of(self._corpus.sound, frames).mul_(self._tensor(frames == wanted)[..., None])
         return Crops(power, frames)
 
     def pitch_shifts(self, log_factors: Doubles) -> Tensor:
@@ -89,14 +89,14 @@ class Augmenter:
         The factors are shaped (crops, 1), or (crops, bands) to move each band by its own.
         """
         sources_hz = self._centres_hz * np.exp(log_factors)
-        sources = torch.from_numpy(np.interp(sources_hz, self._centres_hz, self._bands.numpy()))
+        sources = self._tensor(np.interp(sources_hz, self._centres_hz, range(len(self._bands))))
         # Squared weights blur a thin whistle less than straight interpolation does.
-        weights = (1 - (self._bands[:, None] - sources.float()[:, None]).abs()).relu() ** 2
+        weights = (1 - (self._bands[:, None] - sources[:, None]).abs()).relu() ** 2
         return weights / weights.sum(1, keepdim=True)
 
     def spread_pitches(self, power: Tensor, amounts: Doubles) -> Doubles:
         """Factors for `pitch_shifts` that widen or narrow each crop round its loudest band."""
-        loudest_hz = self._centres_hz[power.sum(1).argmax(1).numpy(), None]
+        loudest_hz = self._centres_hz[power.sum(1).argmax(1).cpu().numpy(), None]
         distances: Doubles = np.log(self._centres_hz / loudest_hz).clip(-_OCTAVE, _OCTAVE)
         return amounts[:, None] * distances
 
@@ -119,7 +119,7 @@ class Augmenter:
         """
         is_cut = self.uniform(0, 1, n_crops) < share
         n_kept = len(self._bands) * torch.where(is_cut, self.uniform(lowest_cut, 1, n_crops), 1)
-        return (n_kept.maximum(torch.as_tensor(least_bands)) - self._bands).clamp(0, 1)[:, None]
+        return (n_kept.clamp(min=least_bands) - self._bands).clamp(0, 1)[:, None]
 
     def anywhere(self, n_crops: int, n_frames: int) -> Integers:
         """Runs of frames from all over the corpus."""
@@ -128,7 +128,10 @@ class Augmenter:
         return (firsts + np.arange(n_frames)) % n_in_corpus
 
     def uniform(self, low: float, high: float, n_crops: int) -> Tensor:
-        return torch.from_numpy(self._rng.uniform(low, high, (n_crops, 1))).float()
+        return self._tensor(self._rng.uniform(low, high, (n_crops, 1)))
+
+    def _tensor(self, values: Booleans | Doubles | Integers) -> Tensor:
+        return torch.from_numpy(values).float().to(self._device)
 
     def _echoes(self, power: Tensor) -> Tensor:
         n_crops, n_frames, _ = power.shape
@@ -140,11 +143,11 @@ class Augmenter:
 
 def echo_tails(decay_frames: Tensor, n_frames: int) -> Tensor:
     """Matrices shaped (decays, to frame, from frame) that spread each frame's power after it."""
-    lags = torch.arange(n_frames)
+    lags = torch.arange(n_frames, device=decay_frames.device)
     tails = (-lags / decay_frames).clamp(min=-30).exp() * (lags > 0) / decay_frames
     return tails[:, (lags[:, None] - lags).clamp(min=0)]
 
 
 def rows_of(powers: Tensor, frames: Integers) -> Tensor:
     """`powers[frames]` in 32 bits. An embedding lookup is quicker than indexing."""
-    return torch.nn.functional.embedding(torch.from_numpy(frames), powers).float()
+    return torch.nn.functional.embedding(torch.from_numpy(frames).to(powers.device), powers).float()

@@ -61,7 +61,10 @@ class _Changes(NamedTuple):
 
 
 class CropMixer:
-    """Draws from the tracks of `clips` alone. A track whose clip is None is synthetic noise."""
+    """Draws from the tracks of `clips` alone, and mixes on the device that holds the corpus.
+
+    A track whose clip is None is synthetic noise.
+    """
 
     def __init__(
         self,
@@ -70,9 +73,11 @@ class CropMixer:
         taxa: Taxa,
         settings: FrontEndSettings,
         rng: np.random.Generator,
+        *,
+        n_crops: int = BATCH_SIZE,
     ) -> None:
         self._corpus, self._clips, self._taxa = corpus, clips, taxa
-        self._settings, self._rng = settings, rng
+        self._settings, self._rng, self._n_crops = settings, rng, n_crops
         self._augmenter = Augmenter(corpus, settings, rng)
         self._columns = {each.label: column for column, each in enumerate(taxa.classes)}
         self._sampler = SoundSampler(corpus, clips, taxa, settings, rng)
@@ -87,7 +92,7 @@ class CropMixer:
     def draw(self) -> TrainingBatch:
         rng, sampler = self._rng, self._sampler
         n_frames = crop_frames(rng.choice(_CROP_STEPS))
-        drawn = sampler.draw(BATCH_SIZE)
+        drawn = sampler.draw(self._n_crops)
         sounds = [sampler.sounds[at] for at in drawn]
         is_steady = np.array([each.is_steady for each in sounds])
         is_invented, tempos, pitches = self._changes(sampler.is_negative[drawn], is_steady)
@@ -122,12 +127,12 @@ class CropMixer:
         rng = self._rng
         is_invented = ~is_negative & ~is_steady & self._chance(_INVENTED_SHARE)
         reaches = np.where(is_negative, _NEGATIVE_TEMPO, _TEMPO)
-        tempos = np.exp(rng.uniform(-1, 1, BATCH_SIZE) * reaches)
+        tempos = np.exp(rng.uniform(-1, 1, self._n_crops) * reaches)
         tempos[(is_negative | is_invented) & self._chance(_REVERSED_SHARE)] *= -1
         negative_sds = _NEGATIVE_PITCH_SD * self._chance(_NEGATIVE_SHIFTED_SHARE)
         pitches = rng.normal(0, np.where(is_negative, negative_sds, _PITCH_SD))
-        directions = is_invented * rng.choice([-1, 1], BATCH_SIZE)
-        pitches += directions * rng.uniform(*_INVENTED_PITCHES, BATCH_SIZE)
+        directions = is_invented * rng.choice([-1, 1], self._n_crops)
+        pitches += directions * rng.uniform(*_INVENTED_PITCHES, self._n_crops)
         return _Changes(is_invented, tempos, pitches)
 
     def _at_a_distance(
@@ -136,14 +141,16 @@ class CropMixer:
         """The sounds at their new pitch and level, and most of them with an echo."""
         augmenter, n_frames = self._augmenter, power.shape[1]
         peaks = power.amax((1, 2)).clamp(min=1).log()[:, None]
-        gains = (augmenter.uniform(*_PEAKS, BATCH_SIZE) - peaks).clamp(max=_MOST_GAIN)
+        gains = (augmenter.uniform(*_PEAKS, self._n_crops) - peaks).clamp(max=_MOST_GAIN)
         kept = np.flatnonzero(keeps_level)
         gains[kept] = gains[kept].clamp(min=-_MOST_STEADY_LOSS)
-        filters = (gains + augmenter.tilts(BATCH_SIZE)).exp()[:, None]
-        spreads = augmenter.spread_pitches(power, self._rng.normal(0, _PITCH_SPREAD_SD, BATCH_SIZE))
+        filters = (gains + augmenter.tilts(self._n_crops)).exp()[:, None]
+        spreads = augmenter.spread_pitches(
+            power, self._rng.normal(0, _PITCH_SPREAD_SD, self._n_crops)
+        )
         power = power @ (augmenter.pitch_shifts(pitches[:, None] + spreads) * filters)
 
-        n_echoing = round(_ECHO_SHARE * BATCH_SIZE)  # the crops are in a random order
+        n_echoing = round(_ECHO_SHARE * self._n_crops)  # the crops are in a random order
         decay_frames = augmenter.uniform(*_ECHO_DECAYS, 1).exp()
         tails = echo_tails(decay_frames, n_frames)[0] @ power[:n_echoing]
         levels = augmenter.uniform(*_ECHO_LEVELS, n_echoing).exp()[:, None]
@@ -165,10 +172,10 @@ class CropMixer:
         # The cut stays above the sound, since without the sound its label would be false.
         least_bands = loudest_bands + _BANDS_KEPT_ABOVE_LOUDEST
         cuts = augmenter.treble_cuts(
-            BATCH_SIZE, _CUT_TREBLE_SHARE, _LOWEST_CUT, least_bands=least_bands
+            self._n_crops, _CUT_TREBLE_SHARE, _LOWEST_CUT, least_bands=least_bands
         )
         # A floor that is still settling, or that song has raised, shifts every level.
-        levels += (_FLOOR_ERROR * augmenter.tilts(BATCH_SIZE))[:, None]
+        levels += (_FLOOR_ERROR * augmenter.tilts(self._n_crops))[:, None]
         levels *= cuts
         for row in np.flatnonzero(self._chance(_SILENT_EDGE_SHARE)):
             n_silent = self._rng.integers(1, n_frames // 4)
@@ -179,8 +186,8 @@ class CropMixer:
         self, sounds: list[TrainingSound], frames: Integers, is_invented: Booleans
     ) -> tuple[Tensor, Tensor]:
         """Which species, and which classes, sound in each crop."""
-        species = np.zeros((BATCH_SIZE, self._taxa.n_species), np.float32)
-        kinds = np.zeros((BATCH_SIZE, len(self._columns)), np.float32)
+        species = np.zeros((self._n_crops, self._taxa.n_species), np.float32)
+        kinds = np.zeros((self._n_crops, len(self._columns)), np.float32)
         for row, sound in enumerate(sounds):
             if sound.species is None or is_invented[row] or not (clip := self._clips[sound.track]):
                 continue
@@ -193,9 +200,9 @@ class CropMixer:
 
     def _runs(self, tracks: Integers, n_frames: int) -> Integers:
         """A run of frames for each crop, from one of these tracks, which repeats if it is short."""
-        chosen = self._rng.choice(tracks, (BATCH_SIZE, 1))
+        chosen = self._rng.choice(tracks, (self._n_crops, 1))
         first, lengths = self._corpus.edges[chosen], np.diff(self._corpus.edges)[chosen]
         return first + (self._rng.integers(lengths) + np.arange(n_frames)) % lengths
 
     def _chance(self, share: float | Doubles) -> Booleans:
-        return self._rng.random(BATCH_SIZE) < share
+        return self._rng.random(self._n_crops) < share
