@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, cast
@@ -18,6 +17,7 @@ from harken.model.catalogue import shipped
 from harken.model.file import DEFAULT_MODEL, Model, load_model
 from harken.species import SoundClass, SpeciesPart
 from harken.state_folder import is_state_folder
+from harken.version import __version__
 from harken_offline.datasets import Clip
 from harken_offline.datasets.profile import AudioProfile
 from harken_offline.encoders.pretrained import read_network
@@ -177,7 +177,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
             files += scan_folder(path, lambda _: None) if path.is_dir() else [path]
         stamps = [(each, each.stat().st_size, each.stat().st_mtime_ns) for each in files]
         labels = [(each.clip, each.is_complete, sorted(each.absent)) for each in checked]
-        versions = (version("harken"), _WORKSPACE_FORMAT)
+        versions = (__version__, _WORKSPACE_FORMAT)
         return digest_of(
             ascii((versions, self, fingerprint(model), given, stamps, labels, choices)).encode()
         )
