@@ -28,7 +28,8 @@ from harken_offline.licences import inherited_licence
 from harken_offline.recipes.distillation import recipe
 from harken_offline.recipes.distillation.agreement import student_thresholds
 from harken_offline.recipes.distillation.answers import Answer, distinct_checked
-from harken_offline.recipes.distillation.choice import Candidates
+from harken_offline.recipes.distillation.choice import Candidates, StudentTargets
+from harken_offline.recipes.distillation.examples import _with_labels
 from harken_offline.recipes.distillation.scoring import WindowScorer
 from harken_offline.recipes.distillation.sources import gather
 from harken_offline.recipes.distillation.stretches import Stretch, remainders
@@ -87,6 +88,38 @@ def test_a_student_learns_its_teacher_and_what_people_add(teacher, days, tmp_pat
     assert "chirps on held-out days and files" in printed and "model-labelled" in printed
     assert "mean average precision 1.00" in printed
     assert not (tmp_path / "own.harken.partial").exists()
+
+
+def test_sounds_far_from_their_own_pitch_are_taught_without_their_label(
+    teacher, tmp_path, monkeypatch
+):
+    rows = ["file,labels"]
+    for number in range(6):
+        write_sound(tmp_path / f"told/{number}.wav", [STRANGER_HZ], seed=number)
+        rows.append(f"{number}.wav,frog")
+    (tmp_path / "told/labels.csv").write_text("\n".join(rows))
+    shards, start = [], recipe.TeacherBatches.__init__
+    monkeypatch.setattr(
+        recipe.TeacherBatches,
+        "__init__",
+        lambda self, made, rng: start(self, shards.extend(made) or made, rng),
+    )
+    assert train(teacher, tmp_path / "own.harken", tmp_path / "told", n_steps=40) == 0
+
+    levels, log_odds = shards[0]["levels"][-400:], shards[0]["log_odds"][-400:]
+    loudest_bands, is_frog = levels.max(axis=1).argmax(axis=1), log_odds[:, -1] > 0
+    distances = np.abs(loudest_bands - np.median(loudest_bands))
+    assert 0.02 < np.mean(~is_frog) < 0.2
+    assert np.median(distances[~is_frog]) > np.median(distances[is_frog]) + 3
+
+
+def test_a_rejection_holds_for_an_invented_sound():
+    """People heard the first class in this window, and ruled out the second."""
+    is_first, scores = np.array([[True, False]]), np.array([[0.1, 0.8]], np.float32)
+    targets = StudentTargets((), [0, 1], scores, is_first, ~is_first, ())
+    sources, are_invented = np.array([0, -1, -1]), np.array([True, False, False])
+    taught = _with_labels(scores[0].copy(), sources, are_invented, targets)
+    assert taught == pytest.approx([0.1, 0])
 
 
 def test_a_table_of_classes_says_which_of_the_teachers_a_label_is(teacher, days, tmp_path):

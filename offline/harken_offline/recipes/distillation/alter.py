@@ -12,6 +12,9 @@ from harken.arrays import Booleans, Doubles, Integers
 from harken_offline.recipes.distillation.scoring import ScoredAudio
 
 _SPEED = 0.1  # in natural logs
+# A student meets animals that its audio lacks. Sounds played far too fast or slow, and often
+# backwards, stand for them: the teacher shows how little they are like any class.
+_INVENTED_SHARE, _INVENTED_SPEEDS, _REVERSED_SHARE = 0.2, (0.2, 0.6), 0.4
 _AMBIENT_SHARE = 0.15  # of windows, which start from any audio and not from a singer
 _SECOND_SINGER_SHARE, _SECOND_SINGER_DB = 0.3, (-15, 0)
 _BACKGROUND_SHARE, _BACKGROUND_DB = 0.7, (-25, 10)
@@ -26,6 +29,7 @@ _BALANCE = 0.35  # a class is drawn in proportion to its number of windows to th
 class Mixtures(NamedTuple):
     samples: Tensor  # (mixtures, samples)
     windows: Integers  # (mixtures, 3): the singer, a second and the background, or -1
+    are_invented: Booleans  # like `windows`: changed so far that it is no longer its own species
 
 
 class WaveformMixer:
@@ -56,7 +60,9 @@ class WaveformMixer:
         first = np.where(first < 0, choose(self._ambient), first)
         second = choose(self._singers, _SECOND_SINGER_SHARE)
         behind = choose(self._backgrounds, _BACKGROUND_SHARE)
-        singers = self._read(first, rng) + gains(_SECOND_SINGER_DB) * self._read(second, rng)
+        is_invented = rng.random() < _INVENTED_SHARE
+        singers = self._invented(first, rng) if is_invented else self._read(first, rng)
+        singers += gains(_SECOND_SINGER_DB) * self._read(second, rng)
 
         # One echo and one hiss serve a whole batch, each mixture at a level of its own.
         times = torch.arange(size, device=self._device) / size
@@ -76,14 +82,20 @@ class WaveformMixer:
         )
         samples = torch.fft.irfft(spectra, size)
         samples *= gains(_PEAK_DB) / samples.abs().amax(1, keepdim=True).clamp(min=1e-9)
-        return Mixtures(samples, np.column_stack([first, second, behind]))
+        are_invented = np.tile([is_invented, False, False], (n_mixtures, 1))
+        return Mixtures(samples, np.column_stack([first, second, behind]), are_invented)
 
-    def _read(self, windows: Integers, rng: np.random.Generator) -> Tensor:
-        """At a slightly different speed and at one level, which rumble does not decide."""
+    def _invented(self, windows: Integers, rng: np.random.Generator) -> Tensor:
+        log_speed = rng.choice([-1, 1]) * rng.uniform(*_INVENTED_SPEEDS)
+        samples = self._read(windows, rng, log_speed=log_speed)
+        return samples.flip(1) if rng.random() < _REVERSED_SHARE else samples
+
+    def _read(self, windows: Integers, rng: np.random.Generator, *, log_speed: float = 0) -> Tensor:
+        """At about that speed and at one level, which rumble does not decide."""
         audio, size = self._audio, self._audio.window_samples
         result = torch.zeros(len(windows), size, device=self._device)
         if len(rows := np.flatnonzero(windows >= 0)):
-            n_samples = round(size * np.exp(rng.uniform(-_SPEED, _SPEED)))
+            n_samples = round(size * np.exp(log_speed + rng.uniform(-_SPEED, _SPEED)))
             shifts = rng.integers(-size // 3, size // 3, len(rows))
             read = [
                 audio.samples(window, shift=shift, n_samples=n_samples)

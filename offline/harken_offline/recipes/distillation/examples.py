@@ -112,14 +112,16 @@ def _shard(
     n_windows: int,
     rng: np.random.Generator,
 ) -> Arrays:
-    def row(window: Floats, sources: Integers | None = None) -> tuple[Floats, ...]:
+    def row(
+        window: Floats, sources: Integers | None = None, are_invented: Booleans | None = None
+    ) -> tuple[Floats, ...]:
         """A window with no sources is synthetic noise: of no class, whatever the teacher says."""
         scores, embedding = teacher(window)
         scores = np.pad(scores[targets.columns], (0, len(targets.classes) - len(targets.columns)))
-        if sources is None:
+        if sources is None or are_invented is None:
             scores = scores.clip(max=_NOISE_SCORE)
         else:
-            scores = _with_labels(scores, sources[sources >= 0], targets)
+            scores = _with_labels(scores, sources, are_invented, targets)
         frames = foreground_frames(signal_frames(window, settings, rate_hz=teacher.rate_hz))
         levels = ((frames.log_bands - frames.floor) / _LEVEL_STEP).round().clip(0, 255)
         return levels, logit(scores.clip(_SCORE_MARGIN, 1 - _SCORE_MARGIN)), embedding
@@ -128,8 +130,10 @@ def _shard(
     with ThreadPoolExecutor(min(torch.get_num_threads(), _WINDOWS_AT_ONCE)) as threads:
         rows = list(threads.map(row, islice(noises, _NOISES_PER_SHARD)))
         for first in range(0, n_windows, _WINDOWS_AT_ONCE):
-            samples, sources = mixer.draw(min(_WINDOWS_AT_ONCE, n_windows - first), rng)
-            rows += threads.map(row, samples.cpu().numpy(), sources)
+            samples, sources, are_invented = mixer.draw(
+                min(_WINDOWS_AT_ONCE, n_windows - first), rng
+            )
+            rows += threads.map(row, samples.cpu().numpy(), sources, are_invented)
     types = {
         "levels": np.uint8,
         "log_odds": np.float16,
@@ -139,12 +143,18 @@ def _shard(
     return {name: np.array(column).clip(max=6e4).astype(kind) for (name, kind), column in columns}
 
 
-def _with_labels(scores: Floats, sources: Integers, targets: StudentTargets) -> Floats:
-    """People's word on the windows that were mixed overrules the teacher's on the mixture."""
+def _with_labels(
+    scores: Floats, sources: Integers, are_invented: Booleans, targets: StudentTargets
+) -> Floats:
+    """People's word on the windows that were mixed overrules the teacher's on the mixture.
+
+    An invented sound loses its labels, but what people ruled out in it stays ruled out.
+    """
+    sources, natural = sources[sources >= 0], sources[(sources >= 0) & ~are_invented]
     absent = targets.absent[sources]
     is_heard_elsewhere = ((targets.scores[sources] >= FAINT) & ~absent).any(axis=0)
     scores[absent.any(axis=0) & ~is_heard_elsewhere] = 0
-    return np.maximum(scores, _LABELLED_SCORE * targets.present[sources].any(axis=0))
+    return np.maximum(scores, _LABELLED_SCORE * targets.present[natural].any(axis=0))
 
 
 def _principal_components(embeddings: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ from harken_offline.recipes.supervised.training import train
 # Altered windows for each scored one, and training steps for each altered window.
 _WINDOWS_PER_SCORED, _WINDOWS = 12, (1000, 80_000)
 _STEPS_PER_WINDOW = 0.2
-_WORKSPACE_FORMAT = 3
+_WORKSPACE_FORMAT = 4
 MAX_EXAMPLE_FRAMES = 30_000_000  # 1.9 GB
 
 log = logging.getLogger(__name__)
