@@ -38,6 +38,8 @@ def on_simulated_gpu(folder, settings, *options):
 def test_a_recipe_trains_on_the_gpu(name, tmp_path):
     counts = on_simulated_gpu(tmp_path, RECIPES[name])
     assert counts["mse_loss_backward" if name == "paper" else "convolution_backward"] >= 3
+    if name == "supervised":
+        assert counts["roll"] >= 6  # only the mixing of its crops does this
 
 
 @pytest.mark.parametrize("teacher_name", ["teacher", "bird_teacher"])

@@ -35,13 +35,18 @@ class Crops:
 
 
 class Augmenter:
-    """Its tensors are on the device that holds the corpus."""
+    """Crops are altered on `device`. The corpus, which may not fit there, stays on the CPU."""
 
     def __init__(
-        self, corpus: FrameCorpus, settings: FrontEndSettings, rng: np.random.Generator
+        self,
+        corpus: FrameCorpus,
+        settings: FrontEndSettings,
+        rng: np.random.Generator,
+        *,
+        device: torch.device | str = "cpu",
     ) -> None:
         self._corpus = corpus
-        self._rng, self._device = rng, corpus.sound.device
+        self._rng, self._device = rng, device
         self._centres_hz = band_centres_hz(settings)
         self._bands = self._tensor(np.arange(settings.n_bands))
 
@@ -62,7 +67,7 @@ class Augmenter:
         n_crops, n_frames, _ = crops.power.shape
         is_own = self._rng.random((n_crops, 1)) < _OWN_BACKGROUND_SHARE
         behind = np.where(is_own, crops.frames, self.anywhere(n_crops, n_frames))
-        levels = (crops.power + rows_of(self._corpus.background, behind)).log()
+        levels = (crops.power + self.rows_of(self._corpus.background, behind)).log()
         return limit_crop_range(levels * self.treble_cuts(n_crops, _CUT_TREBLE_SHARE, _LOWEST_CUT))
 
     def around(
@@ -80,7 +85,9 @@ class Augmenter:
         wanted = anchors[:, None] + np.round(offsets * tempos[:, None]).astype(np.int64)
         first, end = self._corpus.bounds(anchors)
         frames = np.clip(wanted, first[:, None], end[:, None] - 1)
-        power = rows_of(self._corpus.sound, frames).mul_(self._tensor(frames == wanted)[..., None])
+        power = self.rows_of(self._corpus.sound, frames).mul_(
+            self._tensor(frames == wanted)[..., None]
+        )
         return Crops(power, frames)
 
     def pitch_shifts(self, log_factors: Doubles) -> Tensor:
@@ -127,6 +134,11 @@ class Augmenter:
         firsts = self._rng.integers(n_in_corpus, size=(n_crops, 1))
         return (firsts + np.arange(n_frames)) % n_in_corpus
 
+    def rows_of(self, powers: Tensor, frames: Integers) -> Tensor:
+        """`powers[frames]` in 32 bits. An embedding lookup is quicker than indexing."""
+        rows = torch.nn.functional.embedding(torch.from_numpy(frames), powers)
+        return rows.float().to(self._device)
+
     def uniform(self, low: float, high: float, n_crops: int) -> Tensor:
         return self._tensor(self._rng.uniform(low, high, (n_crops, 1)))
 
@@ -138,7 +150,7 @@ class Augmenter:
         smeared = echo_tails(self.uniform(*_ECHO_DECAYS, n_crops).exp(), n_frames) @ power
         smeared *= ECHO_ROUGHNESS_GAIN * self.uniform(*_ECHO_LEVELS, n_crops).exp()[:, None]
         # A real echo is as rough as noise, so some background modulates it.
-        return smeared * rows_of(self._corpus.background, self.anywhere(n_crops, n_frames))
+        return smeared * self.rows_of(self._corpus.background, self.anywhere(n_crops, n_frames))
 
 
 def echo_tails(decay_frames: Tensor, n_frames: int) -> Tensor:
@@ -146,8 +158,3 @@ def echo_tails(decay_frames: Tensor, n_frames: int) -> Tensor:
     lags = torch.arange(n_frames, device=decay_frames.device)
     tails = (-lags / decay_frames).clamp(min=-30).exp() * (lags > 0) / decay_frames
     return tails[:, (lags[:, None] - lags).clamp(min=0)]
-
-
-def rows_of(powers: Tensor, frames: Integers) -> Tensor:
-    """`powers[frames]` in 32 bits. An embedding lookup is quicker than indexing."""
-    return torch.nn.functional.embedding(torch.from_numpy(frames).to(powers.device), powers).float()

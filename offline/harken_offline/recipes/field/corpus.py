@@ -1,7 +1,7 @@
 """All the training audio end to end, split into what stands out and the background behind it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -60,9 +60,6 @@ class FrameCorpus:
         salience = np.cumsum(np.concatenate([[0.0], *saliences]) + _LEAST_SALIENCE)
         used = slice(edges[-1])
         return cls(sound[used], background[used], np.array(edges), salience)
-
-    def to(self, device: torch.device) -> "FrameCorpus":
-        return replace(self, sound=self.sound.to(device), background=self.background.to(device))
 
     def salient_frames(self, first: Integers, end: Integers, rng: np.random.Generator) -> Integers:
         """A random frame of each stretch, most often where something stands out."""

@@ -14,8 +14,9 @@ from torch import Tensor
 from harken.arrays import Booleans, Doubles, Integers
 from harken.features import FrontEndSettings
 from harken_offline.datasets import Clip
+from harken_offline.encoders.autoencoder import training_device
 from harken_offline.encoders.supervised import crop_frames
-from harken_offline.recipes.field.augment import ECHO_ROUGHNESS_GAIN, Augmenter, echo_tails, rows_of
+from harken_offline.recipes.field.augment import ECHO_ROUGHNESS_GAIN, Augmenter, echo_tails
 from harken_offline.recipes.field.corpus import FrameCorpus
 from harken_offline.recipes.supervised.sampling import SoundSampler, TrainingSound
 from harken_offline.recipes.supervised.taxa import Taxa
@@ -61,10 +62,7 @@ class _Changes(NamedTuple):
 
 
 class CropMixer:
-    """Draws from the tracks of `clips` alone, and mixes on the device that holds the corpus.
-
-    A track whose clip is None is synthetic noise.
-    """
+    """Draws from the tracks of `clips` alone. A track whose clip is None is synthetic noise."""
 
     def __init__(
         self,
@@ -73,12 +71,10 @@ class CropMixer:
         taxa: Taxa,
         settings: FrontEndSettings,
         rng: np.random.Generator,
-        *,
-        n_crops: int = BATCH_SIZE,
     ) -> None:
         self._corpus, self._clips, self._taxa = corpus, clips, taxa
-        self._settings, self._rng, self._n_crops = settings, rng, n_crops
-        self._augmenter = Augmenter(corpus, settings, rng)
+        self._settings, self._rng = settings, rng
+        self._augmenter = Augmenter(corpus, settings, rng, device=training_device())
         self._columns = {each.label: column for column, each in enumerate(taxa.classes)}
         self._sampler = SoundSampler(corpus, clips, taxa, settings, rng)
         # The rows of the last batch that held background alone, and the sound that each came from.
@@ -92,7 +88,7 @@ class CropMixer:
     def draw(self) -> TrainingBatch:
         rng, sampler = self._rng, self._sampler
         n_frames = crop_frames(rng.choice(_CROP_STEPS))
-        drawn = sampler.draw(self._n_crops)
+        drawn = sampler.draw(BATCH_SIZE)
         sounds = [sampler.sounds[at] for at in drawn]
         is_steady = np.array([each.is_steady for each in sounds])
         is_invented, tempos, pitches = self._changes(sampler.is_negative[drawn], is_steady)
@@ -103,7 +99,7 @@ class CropMixer:
         own_share = np.where(is_steady, _STEADY_OWN_BACKGROUND_SHARE, _OWN_BACKGROUND_SHARE)
         is_own = self._chance(own_share) & ~is_invented
         behind = np.where(is_own[:, None], crops.frames, self._runs(sampler.calm_tracks, n_frames))
-        background = rows_of(self._corpus.background, behind)
+        background = self._augmenter.rows_of(self._corpus.background, behind)
         power = self._at_a_distance(crops.power, pitches, background, is_own & is_steady)
 
         mixed = np.flatnonzero(self._chance(_SECOND_SOUND_SHARE))
@@ -127,12 +123,12 @@ class CropMixer:
         rng = self._rng
         is_invented = ~is_negative & ~is_steady & self._chance(_INVENTED_SHARE)
         reaches = np.where(is_negative, _NEGATIVE_TEMPO, _TEMPO)
-        tempos = np.exp(rng.uniform(-1, 1, self._n_crops) * reaches)
+        tempos = np.exp(rng.uniform(-1, 1, BATCH_SIZE) * reaches)
         tempos[(is_negative | is_invented) & self._chance(_REVERSED_SHARE)] *= -1
         negative_sds = _NEGATIVE_PITCH_SD * self._chance(_NEGATIVE_SHIFTED_SHARE)
         pitches = rng.normal(0, np.where(is_negative, negative_sds, _PITCH_SD))
-        directions = is_invented * rng.choice([-1, 1], self._n_crops)
-        pitches += directions * rng.uniform(*_INVENTED_PITCHES, self._n_crops)
+        directions = is_invented * rng.choice([-1, 1], BATCH_SIZE)
+        pitches += directions * rng.uniform(*_INVENTED_PITCHES, BATCH_SIZE)
         return _Changes(is_invented, tempos, pitches)
 
     def _at_a_distance(
@@ -141,16 +137,14 @@ class CropMixer:
         """The sounds at their new pitch and level, and most of them with an echo."""
         augmenter, n_frames = self._augmenter, power.shape[1]
         peaks = power.amax((1, 2)).clamp(min=1).log()[:, None]
-        gains = (augmenter.uniform(*_PEAKS, self._n_crops) - peaks).clamp(max=_MOST_GAIN)
+        gains = (augmenter.uniform(*_PEAKS, BATCH_SIZE) - peaks).clamp(max=_MOST_GAIN)
         kept = np.flatnonzero(keeps_level)
         gains[kept] = gains[kept].clamp(min=-_MOST_STEADY_LOSS)
-        filters = (gains + augmenter.tilts(self._n_crops)).exp()[:, None]
-        spreads = augmenter.spread_pitches(
-            power, self._rng.normal(0, _PITCH_SPREAD_SD, self._n_crops)
-        )
+        filters = (gains + augmenter.tilts(BATCH_SIZE)).exp()[:, None]
+        spreads = augmenter.spread_pitches(power, self._rng.normal(0, _PITCH_SPREAD_SD, BATCH_SIZE))
         power = power @ (augmenter.pitch_shifts(pitches[:, None] + spreads) * filters)
 
-        n_echoing = round(_ECHO_SHARE * self._n_crops)  # the crops are in a random order
+        n_echoing = round(_ECHO_SHARE * BATCH_SIZE)  # the crops are in a random order
         decay_frames = augmenter.uniform(*_ECHO_DECAYS, 1).exp()
         tails = echo_tails(decay_frames, n_frames)[0] @ power[:n_echoing]
         levels = augmenter.uniform(*_ECHO_LEVELS, n_echoing).exp()[:, None]
@@ -162,7 +156,7 @@ class CropMixer:
     def _soundscapes(self, singers: Tensor) -> Tensor:
         """For each crop, the sounds of a clip of background, never much louder than the crop's."""
         runs = self._runs(self._sampler.background_tracks, singers.shape[1])[: len(singers)]
-        sounds = rows_of(self._corpus.sound, runs)
+        sounds = self._augmenter.rows_of(self._corpus.sound, runs)
         ratios = singers.amax((1, 2), keepdim=True) / (sounds.amax((1, 2), keepdim=True) + 1)
         return sounds.mul_((_SOUNDSCAPE_EXCESS * ratios).clamp(max=1))
 
@@ -172,10 +166,10 @@ class CropMixer:
         # The cut stays above the sound, since without the sound its label would be false.
         least_bands = loudest_bands + _BANDS_KEPT_ABOVE_LOUDEST
         cuts = augmenter.treble_cuts(
-            self._n_crops, _CUT_TREBLE_SHARE, _LOWEST_CUT, least_bands=least_bands
+            BATCH_SIZE, _CUT_TREBLE_SHARE, _LOWEST_CUT, least_bands=least_bands
         )
         # A floor that is still settling, or that song has raised, shifts every level.
-        levels += (_FLOOR_ERROR * augmenter.tilts(self._n_crops))[:, None]
+        levels += (_FLOOR_ERROR * augmenter.tilts(BATCH_SIZE))[:, None]
         levels *= cuts
         for row in np.flatnonzero(self._chance(_SILENT_EDGE_SHARE)):
             n_silent = self._rng.integers(1, n_frames // 4)
@@ -186,8 +180,8 @@ class CropMixer:
         self, sounds: list[TrainingSound], frames: Integers, is_invented: Booleans
     ) -> tuple[Tensor, Tensor]:
         """Which species, and which classes, sound in each crop."""
-        species = np.zeros((self._n_crops, self._taxa.n_species), np.float32)
-        kinds = np.zeros((self._n_crops, len(self._columns)), np.float32)
+        species = np.zeros((BATCH_SIZE, self._taxa.n_species), np.float32)
+        kinds = np.zeros((BATCH_SIZE, len(self._columns)), np.float32)
         for row, sound in enumerate(sounds):
             if sound.species is None or is_invented[row] or not (clip := self._clips[sound.track]):
                 continue
@@ -200,9 +194,9 @@ class CropMixer:
 
     def _runs(self, tracks: Integers, n_frames: int) -> Integers:
         """A run of frames for each crop, from one of these tracks, which repeats if it is short."""
-        chosen = self._rng.choice(tracks, (self._n_crops, 1))
+        chosen = self._rng.choice(tracks, (BATCH_SIZE, 1))
         first, lengths = self._corpus.edges[chosen], np.diff(self._corpus.edges)[chosen]
         return first + (self._rng.integers(lengths) + np.arange(n_frames)) % lengths
 
     def _chance(self, share: float | Doubles) -> Booleans:
-        return self._rng.random(self._n_crops) < share
+        return self._rng.random(BATCH_SIZE) < share

@@ -11,7 +11,6 @@ from harken.features import FrontEndSettings
 from harken.species import SpeciesPart
 from harken_offline.datasets import Clip, ClipKey, Dataset
 from harken_offline.datasets.noises import N_NOISES
-from harken_offline.encoders.autoencoder import training_device
 from harken_offline.encoders.supervised import foreground_frames
 from harken_offline.recipe_base import Count
 from harken_offline.recipes.field.corpus import FrameCorpus, corpus_of_clips
@@ -61,11 +60,10 @@ class SupervisedTrainer:
         n_frames = np.diff(self.corpus.edges)[list(tracks)].sum()
         n_steps = recipe.n_steps or int(np.clip(n_frames // _FRAMES_PER_STEP, *_STEPS))
 
-        corpus = self.corpus.to(training_device())
         generations: list[Trained] = []
         for number in range(recipe.n_generations):
             rng = np.random.default_rng(recipe.seed + number)
-            mixer = CropMixer(corpus, tracks, taxa, self.settings, rng)
+            mixer = CropMixer(self.corpus, tracks, taxa, self.settings, rng)
             generations.append(train(mixer, taxa, rng, n_steps=n_steps, earlier=generations))
         part = build_part(
             *generations[-1],

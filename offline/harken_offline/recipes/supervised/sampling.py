@@ -51,7 +51,6 @@ class SoundSampler:
     ) -> None:
         self._corpus, self._taxa, self._rng = corpus, taxa, rng
         self._frame_rate_hz = settings.frame_rate_hz
-        self._peak_powers = corpus.sound.amax(1).cpu()
         self.sounds = [each for track in clips for each in self._sounds_in(track, clips[track])]
         self.is_negative = np.array([each.species is None for each in self.sounds])
         self.background_tracks = np.array(
@@ -79,7 +78,7 @@ class SoundSampler:
         first, end = self._corpus.edges[track : track + 2]
         n_anchors = max(1, round(_ANCHORS_PER_SECOND * (end - first) / rate_hz))
         # A label without times most likely names the loudest singer.
-        loudness = self._peak_powers[first:end].double().add(1).sqrt().numpy()
+        loudness = self._corpus.sound[first:end].amax(1).double().add(1).sqrt().numpy()
         loudness = np.minimum(loudness, np.quantile(loudness, _LOUDEST_QUANTILE))
 
         def loud_frames(among: Integers, n_frames: int) -> Integers:
