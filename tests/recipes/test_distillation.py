@@ -117,8 +117,7 @@ def test_a_rejection_holds_for_an_invented_sound():
     """People heard the first class in this window, and ruled out the second."""
     is_first, scores = np.array([[True, False]]), np.array([[0.1, 0.8]], np.float32)
     targets = StudentTargets((), [0, 1], scores, is_first, ~is_first, ())
-    sources, are_invented = np.array([0, -1, -1]), np.array([True, False, False])
-    taught = _with_labels(scores[0].copy(), sources, are_invented, targets)
+    taught = _with_labels(scores[0].copy(), np.array([0]), targets, is_invented=True)
     assert taught == pytest.approx([0.1, 0])
 
 

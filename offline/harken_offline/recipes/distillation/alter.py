@@ -14,7 +14,7 @@ from harken_offline.recipes.distillation.scoring import ScoredAudio
 _SPEED = 0.1  # in natural logs
 # A student meets animals that its audio lacks. Sounds played far too fast or slow, and often
 # backwards, stand for them: the teacher shows how little they are like any class.
-_INVENTED_SHARE, _INVENTED_SPEEDS, _REVERSED_SHARE = 0.2, (0.2, 0.6), 0.4
+_INVENTED_SHARE, _INVENTED_LOG_SPEEDS, _REVERSED_SHARE = 0.2, (0.2, 0.6), 0.4
 _AMBIENT_SHARE = 0.15  # of windows, which start from any audio and not from a singer
 _SECOND_SINGER_SHARE, _SECOND_SINGER_DB = 0.3, (-15, 0)
 _BACKGROUND_SHARE, _BACKGROUND_DB = 0.7, (-25, 10)
@@ -29,7 +29,7 @@ _BALANCE = 0.35  # a class is drawn in proportion to its number of windows to th
 class Mixtures(NamedTuple):
     samples: Tensor  # (mixtures, samples)
     windows: Integers  # (mixtures, 3): the singer, a second and the background, or -1
-    are_invented: Booleans  # like `windows`: changed so far that it is no longer its own species
+    is_invented: bool  # whether the first singers were changed too far to be their own species
 
 
 class WaveformMixer:
@@ -82,11 +82,10 @@ class WaveformMixer:
         )
         samples = torch.fft.irfft(spectra, size)
         samples *= gains(_PEAK_DB) / samples.abs().amax(1, keepdim=True).clamp(min=1e-9)
-        are_invented = np.tile([is_invented, False, False], (n_mixtures, 1))
-        return Mixtures(samples, np.column_stack([first, second, behind]), are_invented)
+        return Mixtures(samples, np.column_stack([first, second, behind]), is_invented)
 
     def _invented(self, windows: Integers, rng: np.random.Generator) -> Tensor:
-        log_speed = rng.choice([-1, 1]) * rng.uniform(*_INVENTED_SPEEDS)
+        log_speed = rng.choice([-1, 1]) * rng.uniform(*_INVENTED_LOG_SPEEDS)
         samples = self._read(windows, rng, log_speed=log_speed)
         return samples.flip(1) if rng.random() < _REVERSED_SHARE else samples
 

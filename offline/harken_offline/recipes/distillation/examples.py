@@ -113,15 +113,15 @@ def _shard(
     rng: np.random.Generator,
 ) -> Arrays:
     def row(
-        window: Floats, sources: Integers | None = None, are_invented: Booleans | None = None
+        window: Floats, sources: Integers | None = None, *, is_invented: bool = False
     ) -> tuple[Floats, ...]:
         """A window with no sources is synthetic noise: of no class, whatever the teacher says."""
         scores, embedding = teacher(window)
         scores = np.pad(scores[targets.columns], (0, len(targets.classes) - len(targets.columns)))
-        if sources is None or are_invented is None:
+        if sources is None:
             scores = scores.clip(max=_NOISE_SCORE)
         else:
-            scores = _with_labels(scores, sources, are_invented, targets)
+            scores = _with_labels(scores, sources[sources >= 0], targets, is_invented=is_invented)
         frames = foreground_frames(signal_frames(window, settings, rate_hz=teacher.rate_hz))
         levels = ((frames.log_bands - frames.floor) / _LEVEL_STEP).round().clip(0, 255)
         return levels, logit(scores.clip(_SCORE_MARGIN, 1 - _SCORE_MARGIN)), embedding
@@ -130,10 +130,12 @@ def _shard(
     with ThreadPoolExecutor(min(torch.get_num_threads(), _WINDOWS_AT_ONCE)) as threads:
         rows = list(threads.map(row, islice(noises, _NOISES_PER_SHARD)))
         for first in range(0, n_windows, _WINDOWS_AT_ONCE):
-            samples, sources, are_invented = mixer.draw(
+            samples, sources, is_invented = mixer.draw(
                 min(_WINDOWS_AT_ONCE, n_windows - first), rng
             )
-            rows += threads.map(row, samples.cpu().numpy(), sources, are_invented)
+            rows += threads.map(
+                partial(row, is_invented=is_invented), samples.cpu().numpy(), sources
+            )
     types = {
         "levels": np.uint8,
         "log_odds": np.float16,
@@ -144,13 +146,13 @@ def _shard(
 
 
 def _with_labels(
-    scores: Floats, sources: Integers, are_invented: Booleans, targets: StudentTargets
+    scores: Floats, sources: Integers, targets: StudentTargets, *, is_invented: bool
 ) -> Floats:
     """People's word on the windows that were mixed overrules the teacher's on the mixture.
 
-    An invented sound loses its labels, but what people ruled out in it stays ruled out.
+    If the first is invented, it loses its labels, but what people ruled out in it stays ruled out.
     """
-    sources, natural = sources[sources >= 0], sources[(sources >= 0) & ~are_invented]
+    natural = sources[1:] if is_invented else sources
     absent = targets.absent[sources]
     is_heard_elsewhere = ((targets.scores[sources] >= FAINT) & ~absent).any(axis=0)
     scores[absent.any(axis=0) & ~is_heard_elsewhere] = 0
