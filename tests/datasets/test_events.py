@@ -102,6 +102,30 @@ def test_a_selection_reaches_an_end_file_that_has_no_row_of_its_own(tmp_path):
         assert {each.path: list(each.events) for each in load_dataset(data).clips} == expected
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns", "spans_s"),
+    [
+        (["1.5 6.5 a.wav 1.5 rain d.wav"], "\tEnd File", {"b": 2, "c": 2, "d": 0.5}),
+        (["1.5 6.5 a.wav 1.5 rain", "7 8 d.wav 1 owl"], "", {"b": 2, "c": 2, "d": 0.5}),
+        # The times show that this sequence left out two files of the folder.
+        (["1.5 2.5 a.wav 1.5 rain d.wav"], "\tEnd File", {"d": 0.5}),
+        (["1.5 2.5 a.wav 1.5 rain", "3 4 d.wav 1 owl"], "", {"d": 0.5}),
+    ],
+)
+def test_a_selection_labels_the_files_that_lie_wholly_inside_it(tmp_path, rows, columns, spans_s):
+    for seed, name in enumerate("abcde"):
+        noise = np.random.default_rng(seed).normal(0, 0.1, 16_000)
+        soundfile.write(tmp_path / f"{name}.wav", noise, 8000)
+    (table := tmp_path / "weather.txt").write_text(sequence(*rows, columns=columns))
+    rain = {
+        clip.path.stem: (event.start_s, event.end_s)
+        for clip in load_dataset(table).clips
+        for event in clip.events
+        if event.label == "rain"
+    }
+    assert rain == {"a": (1.5, 2)} | {name: (0, end_s) for name, end_s in spans_s.items()}
+
+
 def test_audacity_bands_points_and_confidences(tmp_path):
     text = "1\t2\ttawny owl\t0.93\n\\\t-1\t900\n3,5\t3,5\n"
     assert parse(tmp_path, text, "dawn.txt") == {

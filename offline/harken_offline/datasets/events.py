@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +17,8 @@ from harken.formats.delimited import (
 )
 from harken.text import read_text
 from harken_offline.datasets.audacity import audacity_events, audacity_separator
-from harken_offline.datasets.audio import probe
 from harken_offline.datasets.kaleidoscope import IN_FILE, as_events_table, is_kaleidoscope
-from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError
+from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError, Locate
 from harken_offline.datasets.praat import is_text_grid, text_grid_events
 from harken_offline.datasets.raven_sequence import ROUNDING_S, Selection, divided_at_files
 from harken_offline.datasets.records import Event, check_times
@@ -44,8 +42,6 @@ END_COLUMNS = (
 )
 LOW_COLUMNS = ("low_hz", "Low Freq (Hz)")
 HIGH_COLUMNS = ("high_hz", "High Freq (Hz)")
-
-Locate = Callable[[str], Path]  # raises `AudioNotFoundError`
 
 _RAVEN_SUFFIX = re.compile(r"(\.Table\.\d+|\.Band\..*)?(\.selections?(\.table)?)?$", re.IGNORECASE)
 _OTHER_SUFFIX = re.compile(
@@ -160,11 +156,6 @@ def table_annotations(
         meaning = table.header[column or 0]
         return numbers.number(row[column], line=row.line, meaning=meaning)
 
-    def length_of(name: str) -> float | None:
-        with suppress(HarkenError):  # whoever goes on to read the file will report it
-            return probe(locate(name)).duration_s if locate else None
-        return None
-
     # Raven and harken count channels from 1; a table with a channel 0 plainly does not.
     first_channel = int(all(number(row, channel) for row in table.rows if row[channel]))
     own_name = recording_name(table.path)
@@ -201,7 +192,7 @@ def table_annotations(
         )
         selections.append(Selection(name, event, file_start_s, row[end_file]))
         _keep_shared_cells(columns, name, dict(zip(table.header, row.cells, strict=False)))
-    for name, event in divided_at_files(selections, length_of):
+    for name, event in divided_at_files(selections, locate):
         events.setdefault(name, []).append(event)
     return Annotations(events, columns)
 

@@ -1,7 +1,7 @@
 """Finding the audio that a table names, after it has been moved, renamed or converted."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath, PureWindowsPath
@@ -9,6 +9,8 @@ from unicodedata import normalize
 
 from harken.audio.scanning import is_audio_name, scan_folder
 from harken.errors import HarkenError
+
+Locate = Callable[[str], Path]  # raises `AudioNotFoundError`
 
 
 class AudioNotFoundError(HarkenError):
