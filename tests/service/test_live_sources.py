@@ -1,5 +1,6 @@
 """Microphones through real PortAudio, and streams through real ffmpeg."""
 
+import os
 from datetime import datetime
 
 import numpy as np
@@ -77,6 +78,16 @@ def test_a_sleeping_source_opens_nothing(start_daemon, sound_server, tmp_path):
 
 def test_devices_lists_the_microphone(sound_server):
     assert "mic:vmic " in run_harken("devices", env=sound_server.environment).stdout
+
+
+def test_a_crash_in_portaudio_is_named(start_daemon, tmp_path):
+    # PortAudio aborts like this when ALSA's configuration is empty.
+    (tmp_path / "sounddevice.py").write_text("import os\nos.abort()")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    listing = run_harken("devices", env=environment)
+    assert listing.returncode == 1 and "PortAudio ended unexpectedly" in listing.stderr
+    source = start_daemon("mic", env=environment).wait_for_source("absent")
+    assert "PortAudio ended unexpectedly" in source["problem"]
 
 
 def test_doctor_passes_a_working_station_and_fails_a_mute_one(sound_server, chorus_file, tmp_path):

@@ -1,4 +1,4 @@
-"""Find microphones, and capture one. The daemon runs this module as a child process.
+"""List the microphones, or capture one, as a child process: PortAudio may abort or hang.
 
 It imports no NumPy, so that a retry starts quickly and a capture stays small.
 """
@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 
 from harken.errors import AudioError, HarkenError
 
+# With no arguments it lists the microphones.
+COMMAND = (sys.executable, "-P", "-m", "harken.audio.microphone")
 AU_HEADER = ">4s5I"  # magic, offset of the samples, their size, encoding, rate, channels
 # Sun AU's samples are big-endian. These stay in the machine's order, which spares copying them.
 SAMPLE_FORMAT = "f32le" if sys.byteorder == "little" else "f32be"
 OVERFLOW = b"overflow\n"
 EXIT_NO_PORTAUDIO = 3
+CRASHED = "PortAudio ended unexpectedly; check the sound system, as with `arecord -l`"
 _AU_FLOAT = 6
 # Each of the driver's periods wakes this process, and a result may wait for one to end.
 _PERIOD_S = 0.1
@@ -114,13 +117,24 @@ def _read(stream: Any, n_samples: int) -> memoryview:
     return memoryview(data)
 
 
-def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:
+def _print_microphones() -> None:
+    microphones = list_microphones()
+    if not microphones:
+        raise AudioError("no microphone found; is one plugged in, and are you in the audio group?")
+    for each in microphones:
+        default = ", the default" if each.is_default else ""
+        print(f"mic:{each.name}  ({each.channels} channel(s) at {each.rate_hz} Hz{default})")
+
+
+def _main(arguments: Sequence[str]) -> None:
     if hasattr(signal, "SIGPIPE"):  # end with the daemon; on Windows the failed write does that
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        _capture(
-            name, rate_hz=int(rate_hz), model_rate_hz=int(model_rate_hz), channels=int(channels)
-        )
+        if arguments:
+            rate_hz, model_rate_hz, channels = map(int, arguments[1:])
+            _capture(arguments[0], rate_hz=rate_hz, model_rate_hz=model_rate_hz, channels=channels)
+        else:
+            _print_microphones()
     except HarkenError as error:
         print(error, file=sys.stderr, flush=True)
         # A normal exit would wait on PortAudio, which may be frozen.
@@ -128,4 +142,4 @@ def _main(name: str, rate_hz: str, model_rate_hz: str, channels: str) -> None:
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    _main(sys.argv[1:])

@@ -1,9 +1,12 @@
 """`harken devices`: the microphones that `listen` can use."""
 
 import argparse
+import subprocess
 
-from harken.audio.microphone import list_microphones
+from harken.audio import microphone
 from harken.errors import HarkenError
+
+_PATIENCE_S = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,10 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    microphones = list_microphones()
-    if not microphones:
-        raise HarkenError("no microphone found; is one plugged in, and are you in the audio group?")
-    for each in microphones:
-        default = ", the default" if each.is_default else ""
-        print(f"mic:{each.name}  ({each.channels} channel(s) at {each.rate_hz} Hz{default})")
+    try:
+        child = subprocess.run(
+            microphone.COMMAND, capture_output=True, text=True, timeout=_PATIENCE_S, check=False
+        )
+    except subprocess.TimeoutExpired:
+        raise HarkenError(f"the sound system gave no answer in {_PATIENCE_S} s") from None
+    if child.returncode:
+        raise HarkenError(child.stderr.strip() or microphone.CRASHED)
+    print(child.stdout, end="")
     return 0

@@ -93,7 +93,7 @@ class ProcessSource(ABC):
             finally:
                 child.kill()
                 reader.end(is_complete=has_ended)
-            complaint = reader.complaints() or "the audio ended"
+            complaint = reader.complaints() or reader.default_complaint
         if child.returncode == microphone.EXIT_NO_PORTAUDIO:
             raise HarkenError(complaint.rpartition("\n")[2])
         return complaint
@@ -119,6 +119,7 @@ class ChildReader:
 
     pipe_bytes = -1  # the system's own size
     sample_format = "f32be"
+    default_complaint = "the audio ended"  # for a child that ends without saying why
 
     def __init__(self, feed: Feed, *, merge_equal_sides: bool) -> None:
         self.last_audio = time.monotonic()
@@ -195,6 +196,7 @@ class _MicrophoneReader(ChildReader):
 
     pipe_bytes = PIPE_BYTES
     sample_format = microphone.SAMPLE_FORMAT
+    default_complaint = microphone.CRASHED
 
     def pause(self) -> None:
         """Sleep through audio that cannot bring a result yet."""
@@ -218,7 +220,7 @@ class MicrophoneSource(ProcessSource):
         is_awake: Callable[[], bool],
     ) -> None:
         settings = [name, rate_hz or 0, model_rate_hz, channels or 0]
-        command = [sys.executable, "-P", "-m", microphone.__name__, *map(str, settings)]
+        command = [*microphone.COMMAND, *map(str, settings)]
         super().__init__(command, reopen_after_s=3, is_awake=is_awake)
         self._merge_equal_sides = not channels
         self._last_fault = ""
