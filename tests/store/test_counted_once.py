@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from harken.audio.sndfile import SndfileDecoder
 from harken.model.file import save_model
 from harken.store.database import reading
+from harken.store.intake import Intake
 from harken.store.sounds import training_clips
 from harken.store.tallies import tallied_sites
 from tests.store.rigs import (
@@ -150,6 +151,54 @@ def test_a_rename_that_corrects_the_clock_moves_the_recording(card, state):
     analyse(card, state=state, timezone="UTC", **LOW)
     assert {f"{each.time:%m%d}" for each in events(state)} == {"0611"} and heard_s(state) == 20
     assert_totals_match_rows(state)
+
+
+@pytest.mark.parametrize("shift_h", [1, -1])
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_files_that_take_each_others_names_move_together(
+    tmp_path, state, chorus, shift_h, one_by_one
+):
+    def named(hour):
+        return tmp_path / f"card/20270501_{hour}0000.wav"
+
+    hours = (11, 12, 13)
+    for hour in hours:
+        os.utime(write_song(named(hour), chorus, hour, length_s=2), (hour, hour))
+    analyse(tmp_path / "card", state=state, timezone="UTC", threshold=0.001)
+    before = {(each.seq, each.time.hour + shift_h) for each in events(state)}
+    for hour in hours[::-shift_h]:
+        named(hour).rename(named(hour + shift_h))
+    files = sorted((tmp_path / "card").iterdir())
+    for paths in [[each] for each in files] if one_by_one else [files]:
+        analyse(*paths, state=state, timezone="UTC", threshold=0.001)
+    assert {(each.seq, each.time.hour) for each in events(state)} == before
+    assert heard_s(state) == 6
+
+
+def test_a_corrected_date_brings_the_species_of_its_week(tmp_path, state, chorus, birdnet):
+    """Swifts spend May in Paris, but not January."""
+    song = write_song(tmp_path / "card/20000101_060000.wav", chorus, length_s=3)
+    options = {"model": str(birdnet), "latitude": 49.0, "longitude": 2.0, "threshold": 1e-4}
+    options |= {"timezone": "UTC"}
+    analyse(song.parent, state=state, **options)
+    in_january = spans(events(state))
+    song = song.rename(song.with_name("20270520_060000.wav"))
+    for each in (state, tmp_path / "fresh"):
+        analyse(song.parent, state=each, **options)
+    assert spans(events(state)) == spans(events(tmp_path / "fresh")) != in_january
+    song.rename(song.with_name("20270520_070000.wav"))
+    assert decoded_s(lambda: analyse(song.parent, state=state, **options)) == 0
+    assert_totals_match_rows(state)
+
+
+def test_an_interrupted_run_claims_no_finished_files(card, state, chorus, caplog):
+    for day in (1, 2):
+        write_song(card / f"2027060{day}_060000.wav", chorus, first_s=day, length_s=2)
+    caplog.set_level("INFO", "harken")
+    interrupt = mock.patch.object(Intake, "finish", side_effect=[None, None, KeyboardInterrupt])
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        analyse(card, state=state)
+    assert "interrupted" in caplog.text and "hours analysed" not in caplog.text
 
 
 def test_a_copied_card_counts_once_in_a_table_too(card, tmp_path):

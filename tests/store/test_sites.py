@@ -153,6 +153,114 @@ def test_a_row_waits_for_a_card_that_comes_later(chorus, tmp_path):
     assert hours == {("north", 5), ("south_wood", 3), ("east", 2)}
 
 
+def hours_by_site(state):
+    return sorted({(each.site, each.time.hour) for each in events(state)})
+
+
+@pytest.mark.parametrize("owner", ["a", "z"])
+def test_a_stray_copy_on_another_card_changes_nothing(chorus, tmp_path, owner):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
+    song = write_song(cards / owner / DAWN, chorus, length_s=2)
+    (cards / "m").mkdir()
+    table.write_text(f"folder,site,timezone\n{owner},Pond,UTC+1\nm,Moor,UTC+2\n")
+    analyse(cards, state=state, threshold=0.001, sites=table)
+    shutil.copy(song, cards / "m")
+    for threshold in (0.001, 0.001, 0.002, 0.002):
+        analyse(cards, state=state, threshold=threshold, sites=table)
+        assert hours_by_site(state) == [("Pond", 5)]
+    table.write_text(table.read_text().replace("Pond", "Mere"))
+    analyse(cards, state=state, threshold=0.002, sites=table)
+    assert hours_by_site(state) == [("Mere", 5)]
+
+
+def test_a_file_that_is_moved_to_another_card_takes_its_site(chorus, tmp_path):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
+    song = write_song(cards / "a" / DAWN, chorus, length_s=2)
+    (cards / "b").mkdir()
+    table.write_text("folder,timezone\na,UTC+1\nb,UTC+2\n")
+    analyse(cards, state=state, threshold=0.001, sites=table)
+    song.rename(cards / "b" / DAWN)
+    for _ in range(2):
+        analyse(cards, state=state, threshold=0.001)
+        assert hours_by_site(state) == [("b", 4)]
+
+
+@pytest.mark.parametrize(
+    ("first_row", "second_row", "expected"),
+    [
+        ("card,Pond,,,UTC-3", "card,Pond,,,UTC+3", [("Pond", 3)]),
+        ("other,Moor,,,", "card,Pond,,,UTC+3", [("Pond", 3)]),
+        ("card,Pnod,47,5,UTC+1", "card,Pond,47,5,UTC+3", [("Pond", 3)]),
+        # These may be two cards that were mounted at one path.
+        ("card,Moor,,,UTC+1", "card,Pond,,,UTC+3", [("Moor", 5), ("Pond", 3)]),
+    ],
+)
+def test_a_corrected_table_reaches_recordings_whose_files_are_gone(
+    chorus, tmp_path, caplog, first_row, second_row, expected
+):
+    card, state, table = tmp_path / "card", tmp_path / "state", tmp_path / "sites.csv"
+    (tmp_path / "other").mkdir()
+    for visit, row in enumerate([first_row, second_row], 1):
+        song = write_song(card / f"2027050{visit}_060000.wav", chorus, 2 * visit, length_s=2)
+        table.write_text(f"folder,site,lat,lon,timezone\n{row}\n")
+        analyse(card, state=state, threshold=0.001, sites=table, timezone="UTC")
+        song.unlink()
+    assert hours_by_site(state) == expected and heard_s(state) == 4
+    assert ("1 recording(s) stay at the site 'Moor'" in caplog.text) == (len(expected) == 2)
+    assert_totals_match_rows(state)
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_a_renamed_card_stays_one_site(chorus, tmp_path, has_table):
+    state, table = tmp_path / "state", tmp_path / "sites.csv"
+    card = write_song(tmp_path / "nroth" / DAWN, chorus, length_s=2).parent
+    table.write_text("folder,timezone\nnroth,UTC\n")
+    analyse(card, state=state, timezone="UTC", sites=table if has_table else None)
+    card = card.rename(tmp_path / "north")
+    write_song(card / "20270601_060000.wav", chorus, first_s=2, length_s=2)
+    analyse(card, state=state)
+    assert list(sites(state)) == ["nroth"] and heard_s(state) == 4
+
+
+def test_a_stray_file_of_a_card_that_is_gone_does_not_name_a_new_card(chorus, tmp_path):
+    old, new, state = tmp_path / "pond", tmp_path / "moor", tmp_path / "state"
+    for day in (1, 2, 3):
+        song = write_song(old / f"2027050{day}_060000.wav", chorus, 2 * day, length_s=2)
+    analyse(old, state=state)
+    write_song(new / "20270601_060000.wav", chorus, length_s=2)
+    shutil.copy2(song, new)
+    shutil.rmtree(old)
+    analyse(new, state=state)
+    assert list(sites(state)) == ["moor", "pond"]
+
+
+@pytest.mark.parametrize("header", ["site", "folder"])
+def test_a_position_that_is_blanked_in_the_table_is_forgotten(chorus, tmp_path, header):
+    card, state, table = tmp_path / "pond", tmp_path / "state", tmp_path / "sites.csv"
+    write_song(card / DAWN, chorus, length_s=2)
+    for columns, cells, place in [
+        ("lat,lon", "47,5", (47, 5)),
+        ("timezone", "UTC", (47, 5)),
+        ("lat,lon", "47,5", (47, 5)),
+        ("lat,lon", ",", None),
+    ]:
+        table.write_text(f"{header},{columns}\npond,{cells}\n")
+        analyse(card, state=state, sites=table)
+        assert sites(state)["pond"].place == place
+
+
+def test_a_title_is_no_header_and_letter_case_makes_no_second_site(tmp_path):
+    (table := tmp_path / "sites.csv").write_text(
+        "Project,Owls,Location,Dalby,Observer,Jo\nsite,latitude,longitude,timezone\n"
+        "Dalby bush,-27,151,\ndalby  Bush,,,UTC+10\n1-11,,,\n11-1,,,\n"
+    )
+    assert list(read_site_table(table).sites.values()) == [
+        Site("Dalby bush", -27, 151, "UTC+10"),
+        Site("1-11"),
+        Site("11-1"),
+    ]
+
+
 def test_a_store_of_format_3_keeps_the_zones_of_listed_folders(chorus, tmp_path):
     cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
     write_song(cards / "pond" / DAWN, chorus, length_s=2)

@@ -2,9 +2,11 @@
 
 import base64
 import io
+import re
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from harken.survey.activity import SurveyActivity
@@ -13,6 +15,7 @@ from harken_offline.reports.survey import write_report
 from harken_offline.reports.survey_charts import SurveyCharts, precision_chart
 from tests.levels.planted import plant_levels
 from tests.outputs.stores import writing
+from tests.store.rigs import analyse, events, write_song
 from tests.web.looks import report_flaws
 
 
@@ -72,3 +75,17 @@ def test_captions_keep_the_folder_and_the_page_has_no_flaw(tmp_path):
     for folder in ("north", "south"):
         assert f"meadow, channel 1, {folder}/1.wav at 3.0 s" in html
     assert report_flaws(html) == []
+
+
+@pytest.mark.parametrize("name", ["20270501_060000.wav", "undated.wav"])
+def test_a_site_that_did_not_listen_for_a_species_gets_no_zero(chorus, tmp_path, name):
+    state = tmp_path / "state"
+    analyse(write_song(tmp_path / "a" / name, chorus), state=state, timezone="UTC", threshold=0.1)
+    label = events(state)[0].label
+    for first_s, (site, option) in enumerate([("b", "exclude"), ("c", "species")], 1):
+        song = write_song(tmp_path / site / name, chorus, first_s, length_s=2)
+        analyse(song, state=state, timezone="UTC", threshold=1.0, **{option: [label]})
+    write_report(state, tmp_path / "report")
+    table = (tmp_path / "report/index.html").read_text().partition("Species by site</h2>")[2]
+    row = table.partition(f">{events(state)[0].common_name}")[2].partition("</tr>")[0]
+    assert re.findall(r'class="number">(.*?)<', row)[-2:] == ["\N{EN DASH}", "0"]

@@ -72,7 +72,8 @@ def analyse_archive(request: Request) -> bool:
         plan = plan_files(request.paths, ledger, settings_at)
         warn_of_replacing(plan)
         summary, n_resumed = Summary(plan), 0
-        stack.callback(lambda: summary.log(n_resumed=n_resumed))  # it explains a refusal too
+        # It explains a refusal too.
+        stack.push(lambda _, error, __: summary.log(n_resumed=n_resumed, ended_by=error))
         if request.table:
             request.table.rows.problems = summary.problems
         if not plan.recordings:  # leaves an earlier output as it is

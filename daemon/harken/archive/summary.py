@@ -47,7 +47,7 @@ class Summary:
         for warning in filter(None, [*outcome.warnings, time_warning(recording.time_source)]):
             self._warned[warning].append(recording.name)
 
-    def log(self, *, n_resumed: int) -> None:
+    def log(self, *, n_resumed: int, ended_by: BaseException | None) -> None:
         for warning, files in self._warned.items():
             if warning in ALWAYS_NAMED or warning == UNFINISHED:
                 log.warning("%s: %s", ", ".join(files), warning)
@@ -62,6 +62,8 @@ class Summary:
             log.info("%d recording(s) were in the store already", self._n_done_before)
         if self._n_calibrated:
             log.info("the given sensitivity applies to %d stored recording(s)", self._n_calibrated)
-        if self._n_files + len(self.problems) > 1 or self._n_done_before:
+        if isinstance(ended_by, KeyboardInterrupt):
+            log.warning("interrupted before the end; give the same command again to finish")
+        elif not ended_by and (self._n_files + len(self.problems) > 1 or self._n_done_before):
             counts = (self._n_files, self._heard_s / 3600, len(self.problems))
             log.info("%d files, %.2f hours analysed, %d with problems", *counts)

@@ -74,7 +74,8 @@ def time_warning(time_source: str | None) -> str | None:
     return {
         "no_zone": "the start time has no zone, so `time` is null; give --timezone",
         "ambiguous": "the clocks changed at this local time, so `time` is null; "
-        "give the recorder's fixed offset, as in --timezone UTC+1",
+        "give the recorder's fixed offset, such as UTC+1, in the site's row if a table of sites "
+        "names its zone, and otherwise with --timezone",
     }.get((time_source or "").partition("+")[2])
 
 

@@ -107,20 +107,20 @@ def read_table(path: Path, *, known_by: Collection[str], max_bytes: int = MAX_TE
 def find_table(path: Path, text: str, *, known_by: Collection[str]) -> Table | None:
     """Like `read_table`, but None when there is no such header.
 
-    The header is the widest row near the top that names such a column, which also settles the
-    separator and passes over titles.
+    The header is the row near the top that names the most such columns, and then the widest. That
+    also settles the separator and passes over titles.
     """
     keys = set(map(column_key, known_by))
     top = "\n".join(text.split("\n", MAX_ROWS_ABOVE_HEADER + 1)[: MAX_ROWS_ABOVE_HEADER + 1])
     candidates = [
-        (separator, row)
+        ((len(named), sum(map(bool, row.cells))), separator, row)
         for separator in SEPARATORS
         for row in split_rows(path, top, separator)
-        if keys.intersection(map(column_key, row.cells))
+        if (named := keys.intersection(map(column_key, row.cells)))
     ]
     if not candidates:
         return None
-    separator, header = max(candidates, key=lambda found: sum(map(bool, found[1].cells)))
+    _, separator, header = max(candidates, key=lambda found: found[0])
     rows = data_rows(path, text, separator)
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     for row in body:

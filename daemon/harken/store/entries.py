@@ -15,7 +15,7 @@ from harken.audio.signal_meter import Span
 from harken.audio.start_time import StartTime
 from harken.messages import Event, Level
 from harken.store.naming import Note
-from harken.store.sites import FolderlessRows, Site, SiteFolder, SiteRow
+from harken.store.sites import FolderlessRows, PositionWithdrawn, Site, SiteFolder, SiteRow
 from harken.window_scores import WindowScores
 
 
@@ -133,6 +133,12 @@ class Recognised(NamedTuple):
     head: bytes
 
 
+class WeekChanged(NamedTuple):
+    """A recording's date has been corrected, so what a range model limited must be done again."""
+
+    key: str
+
+
 class CountedAgain(NamedTuple):
     """An earlier analysis of a recording has been asked for again, so it is the one that counts."""
 
@@ -155,8 +161,8 @@ class CarriedOver(NamedTuple):
 
 
 _OfRecordings = Begun | Published | Outdated | Finished | FileSeen | Recognised | CountedAgain
-_OfSites = Site | SiteRow | FolderlessRows | SiteFolder | SiteSpeech
-Entry = _OfRecordings | _OfSites | LevelMeasured | Calibrated | CarriedOver
+_OfSites = Site | SiteRow | PositionWithdrawn | FolderlessRows | SiteFolder | SiteSpeech
+Entry = _OfRecordings | _OfSites | WeekChanged | LevelMeasured | Calibrated | CarriedOver
 
 
 @dataclass

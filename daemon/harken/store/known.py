@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -19,6 +20,8 @@ _COLUMNS = """recordings.id, key, source, file, rate_hz, channels, start_time, t
 _SITES = "JOIN sites ON sites.id = site"
 _SELECT_FILES = f"""SELECT {_COLUMNS}, path, bytes, modified_ns, files.n_filled AS file_filled
     FROM files JOIN recordings ON recordings.id = recording {_SITES}"""
+# Of a row of `settings`: a range model chose the species by each recording's own date.
+DEPENDS_ON_WEEK = """expected IS NOT NULL AND NOT instr(options, '"week":')"""
 _LARGEST_OFFSET_S = 15 * 3600  # no time zone is further than this from UTC
 
 
@@ -37,6 +40,7 @@ class KnownRecording:
     clock: StartTime | None
     head: bytes | None  # None for a recording of format 1 whose file has not been met again
     n_filled: int | None
+    stored_start_time: datetime | None = None  # as it was before any correction
 
 
 class KnownFile(NamedTuple):
@@ -44,6 +48,16 @@ class KnownFile(NamedTuple):
     path: Path
     stamp: tuple[int, int]  # size and time of last change
     n_filled: int | None
+
+    def is_at(self, path: Path) -> bool:
+        """Whether a file with its size and time of last change lies there."""
+        with suppress(OSError):
+            status = path.stat()
+            return (status.st_size, status.st_mtime_ns) == self.stamp
+        return False
+
+    def is_there(self) -> bool:
+        return self.is_at(self.path)
 
 
 class KnownAnalysis(NamedTuple):
@@ -53,6 +67,7 @@ class KnownAnalysis(NamedTuple):
     counted: bool
     finished: bool
     problem: str | None
+    depends_on_week: bool
 
 
 class EarlierEvent(NamedTuple):
@@ -87,6 +102,19 @@ class KnownRecordings:
         query = f"{_SELECT_FILES} WHERE recording = ?"
         return list(map(_file, self._execute(query, (known.id,))))
 
+    def files_in(self, folder: Path) -> Iterator[KnownFile]:
+        """At any depth below an absolute folder."""
+        first = os.fsencode(folder / "_")[:-1]
+        after = first[:-1] + bytes([first[-1] + 1])
+        query = f"{_SELECT_FILES} WHERE path >= ? AND path < ?"
+        return map(_file, self._execute(query, (first, after)))
+
+    def latest_files(self, n_per_site: int) -> list[KnownFile]:
+        query = f"""{_SELECT_FILES} WHERE files.id IN (SELECT id FROM (
+            SELECT files.id, row_number() OVER (PARTITION BY site ORDER BY files.id DESC) AS place
+            FROM files JOIN recordings ON recordings.id = recording) WHERE place <= ?)"""
+        return list(map(_file, self._execute(query, (n_per_site,))))
+
     def with_head(self, head: bytes, clock: StartTime | None) -> Iterator[KnownRecording]:
         """The recordings with this first sound, whose time is unknown or may be `clock`'s."""
         query = f"SELECT {_COLUMNS} FROM recordings {_SITES} WHERE head = :head"
@@ -99,9 +127,10 @@ class KnownRecordings:
                 UNION ALL {query} AND clock_s IS NULL"""
         return map(_recording, self._execute(query, parameters).fetchall())
 
-    def undated(self, site: str) -> list[KnownRecording]:
-        """Those whose clock has given a time, but no zone."""
-        condition = "start_time IS NULL AND clock_time IS NOT NULL AND sites.name = ?"
+    def with_clock(self, site: str, *, only_undated: bool) -> list[KnownRecording]:
+        """Those whose recorder has given a time. An undated one has never had a zone for it."""
+        condition = "clock_time IS NOT NULL AND sites.name = ?"
+        condition += " AND start_time IS NULL" * only_undated
         query = f"SELECT {_COLUMNS} FROM recordings {_SITES} WHERE {condition}"
         return list(map(_recording, self._execute(query, (site,))))
 
@@ -117,7 +146,7 @@ class KnownRecordings:
         return row and Fingerprint(row[0], zlib.decompress(row[1]))
 
     def analyses(self, known: KnownRecording) -> list[KnownAnalysis]:
-        query = """SELECT analyses.id, key, model_id, counted, finished, problem
+        query = f"""SELECT analyses.id, key, model_id, counted, finished, problem, {DEPENDS_ON_WEEK}
             FROM analyses JOIN settings ON settings.id = analyses.settings
             WHERE recording = ? ORDER BY analyses.id"""
         return [KnownAnalysis(*row) for row in self._execute(query, (known.id,))]
@@ -155,7 +184,13 @@ def _recording(row: Row) -> KnownRecording:
     )
     clock = clock and StartTime(datetime.fromisoformat(clock), time_source.partition("+")[0])
     return KnownRecording(
-        id=row_id, key=key, recording=recording, clock=clock, head=head, n_filled=n_filled
+        id=row_id,
+        key=key,
+        recording=recording,
+        clock=clock,
+        head=head,
+        n_filled=n_filled,
+        stored_start_time=recording.start_time,
     )
 
 

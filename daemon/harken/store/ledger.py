@@ -8,7 +8,7 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -34,17 +34,21 @@ from harken.store.entries import (
     Entry,
     FileSeen,
     Recognised,
+    WeekChanged,
 )
 from harken.store.format_1_files import Format1Files
 from harken.store.known import EarlierEvent, KnownFile, KnownRecording, KnownRecordings
 from harken.store.matching import (
+    FILES_TRIED_FOR_SITE,
     FileMatch,
     match_format_1,
     match_moved,
     match_of,
     match_samples,
     read_probe,
+    renamed_cards,
 )
+from harken.store.placing import has_changed_week, listed_site, moved_by_table, update_site_and_time
 from harken.store.site_finder import SiteFinder
 from harken.store.site_table import SiteTable, read_site_table
 from harken.store.sites import (
@@ -54,8 +58,6 @@ from harken.store.sites import (
     read_site_rows,
     read_sites,
 )
-
-_FILES_TRIED_FOR_SITE = 20  # of a card, to learn whether it is a known one that has moved
 
 SettingsAt = Callable[[Place | None], AnalysisSettings]
 
@@ -107,7 +109,7 @@ class Ledger:
     def name_sites(self, inputs: Mapping[Path, list[Path]]) -> None:
         """Take the files of each input, before any is examined without a `site`."""
         with self._mutex:
-            self._sites.name_cards(inputs, self._earlier_site)
+            self._sites.name_cards(inputs, self._earlier_site, self._renamed_cards)
 
     def examine(
         self,
@@ -141,21 +143,33 @@ class Ledger:
     def news_of_sites(self, *names: str) -> list[Entry]:
         """Entries for what has been learnt, since the last call, of these sites and those met.
 
-        A site's new time zone gives times to its undated recordings, even if their files are gone.
+        A corrected table moves stored recordings, and a site's first time zone dates them, even if
+        their files are gone.
         """
         with self._mutex:
             for name in names:
                 self._sites.named(name)
-            stored, dated = self._stored(), []
-            for site in self._sites.in_use() if self._sites.entries else ():
-                if site.timezone and site.name not in self._dated_sites:
-                    undated = stored.undated(site.name) if stored else []
-                    dated += [
-                        _recognised(each) for each in undated if self._update_site_and_time(each)
-                    ]
-                    self._dated_sites.add(site.name)
+            changes: list[Entry] = []
+            if self._sites.entries and (stored := self._stored()):
+                for known in self._corrected(stored):
+                    is_there = any(map(KnownFile.is_there, stored.files_of(known)))
+                    changes += _changes(known, can_reanalyse=is_there)
             entries, self._sites.entries = self._sites.entries, []
-            return [*entries, *dated]
+            return [*entries, *changes]
+
+    def _corrected(self, stored: KnownRecordings) -> list[KnownRecording]:
+        sites = self._sites
+        folders, sites.newly_listed = sites.newly_listed, []
+        corrected = {each.key: each for each in moved_by_table(stored, sites, folders)}
+        for site in sites.in_use():
+            if site.timezone and site.name not in self._dated_sites:
+                # An option may give each visit its own offset, but a table speaks for them all.
+                only_undated = not sites.has_new_zone_in_table(site.name)
+                for known in stored.with_clock(site.name, only_undated=only_undated):
+                    if known.key not in corrected and update_site_and_time(known, sites):
+                        corrected[known.key] = known
+                self._dated_sites.add(site.name)
+        return list(corrected.values())
 
     def earlier_events(self, claim: Claim) -> list[EarlierEvent]:
         """What the same model has found in this recording before."""
@@ -194,11 +208,14 @@ class Ledger:
         """The site under which one of these files has been stored before, if any has."""
         if not (stored := self._stored()):
             return None
-        for path in files[:_FILES_TRIED_FOR_SITE]:
+        for path in files[:FILES_TRIED_FOR_SITE]:
             with suppress(AudioError), AudioFile(path) as audio:
                 for known in stored.with_head(read_head(path), audio.start_time):
                     return known.recording.site
         return None
+
+    def _renamed_cards(self, cards: Mapping[Path, list[Path]]) -> dict[Path, str]:
+        return renamed_cards(stored, cards) if cards and (stored := self._stored()) else {}
 
     def _recognise(
         self, path: Path, source: str, site: str | None, watched: bool
@@ -207,7 +224,6 @@ class Ledger:
         stored, status = self._stored(), os.stat(path)  # noqa: PTH116 (it is faster)
         full_path = os.path.abspath(path)  # noqa: PTH100 (keeps links)
         stamp = (status.st_size, status.st_mtime_ns)
-        listed = self._sites.listed(absolute_folder(full_path))
         file = stored.file_at(os.fsencode(full_path)) if stored else None
         if file and (file.stamp != stamp or file.n_filled is None):
             file = None
@@ -216,19 +232,30 @@ class Ledger:
             if self._time_expansion:
                 with AudioFile(path, time_expansion=self._time_expansion) as audio:
                     _check_speed(audio, match.known)
-            has_changed = self._update_site_and_time(match.known, site=listed)
+            has_changed = self._place(match.known, path)
         else:
             with AudioFile(path, time_expansion=self._time_expansion) as audio:
                 probe = read_probe(path, stamp[0]) if stored else b""
                 match = self._identify(audio, source, site, stamp, probe, file, watched)
                 _check_speed(audio, match.known)
                 match = match._replace(n_samples=audio.n_samples)
-                self._update_site_and_time(match.known, clock=audio.start_time, site=listed)
+                self._place(match.known, path, clock=audio.start_time)
                 if match.known.key in self._claims:
                     self._claims.index(match.known)
             has_changed = match.known.id is not None
         seen = FileSeen(match.known.key, os.fsencode(full_path), *stamp, probe, match.n_filled)
-        return match, seen, [_recognised(match.known)] if has_changed else []
+        return match, seen, _changes(match.known, can_reanalyse=True) if has_changed else []
+
+    def _place(self, known: KnownRecording, path: Path, *, clock: StartTime | None = None) -> bool:
+        """Set the site and time of the recording at `path`. True if either changes."""
+        site = listed_site(known, self._sites, path, self._paths_of(known))
+        return update_site_and_time(known, self._sites, clock=clock, site=site)
+
+    def _paths_of(self, known: KnownRecording) -> Iterator[Path]:
+        if pending := self._claims.of_recording(known.key):
+            yield pending.path.absolute()
+        if known.id and (stored := self._stored()):
+            yield from (each.path for each in stored.files_of(known))
 
     def _calibrate(self, known: KnownRecording, of_source: float | None) -> list[Entry]:
         """The table of sites comes first, then the source's sensitivity, and then the run's."""
@@ -259,6 +286,8 @@ class Ledger:
                 return Decision(known, None, entries, is_copy=True)
         elif stored and known.id and match.extent != "longer":
             analyses = [each for each in stored.analyses(known) if each.finished]
+            if has_changed_week(known):
+                analyses = [each for each in analyses if not each.depends_on_week]
             replaces = any(a.counted and a.settings_key != settings.key for a in analyses)
             done = [
                 a for a in analyses if (a.counted if watched else a.settings_key == settings.key)
@@ -280,8 +309,10 @@ class Ledger:
             seen = seen._replace(probe=seen.probe or read_probe(path, seen.n_bytes))
             with AudioFile(path, rate_hz=known.recording.rate_hz) as audio:
                 own, n_samples = audio.recording(known.recording.source), audio.n_samples
+            is_stray = self._sites.listed(absolute_folder(path)) not in (None, known.recording.site)
+            file = known.recording.file if is_stray else own.file
             known.recording = replace(
-                known.recording, file=own.file, rate_hz=own.rate_hz, channels=own.channels
+                known.recording, file=file, rate_hz=own.rate_hz, channels=own.channels
             )
             entries.append(_recognised(known))
         claim = Claim(
@@ -342,28 +373,9 @@ class Ledger:
         known = match.known
         known.head = head
         is_stored = stored and known.key not in self._claims and match.extent != "shorter"
-        if stored and is_stored and not any(map(_is_there, stored.files_of(known))):
+        if stored and is_stored and not any(map(KnownFile.is_there, stored.files_of(known))):
             known.recording = replace(known.recording, file=path_text(path))  # it has moved
         return match
-
-    def _update_site_and_time(
-        self, known: KnownRecording, *, clock: StartTime | None = None, site: str | None = None
-    ) -> bool:
-        """Take the better clock, and apply the site's zone. True if the site or time changes."""
-        old_clock, old = known.clock, known.recording
-        if clock and (old_clock is None or (clock.time.tzinfo and not old_clock.time.tzinfo)):
-            known.clock = clock
-        found = self._sites.named(site or old.site)
-        time = before = (old.start_time, old.time_source)
-        if known.clock:
-            time = known.clock.in_utc(found.known_zone)
-            time = before if time[0] is None and old.start_time else time  # a time is never lost
-        has_changed = time != before or found.name != old.site
-        if has_changed or old.zone != found.zone:
-            known.recording = replace(
-                old, start_time=time[0], time_source=time[1], site=found.name, zone=found.zone
-            )
-        return has_changed
 
 
 def _check_speed(audio: AudioFile, known: KnownRecording) -> None:
@@ -377,11 +389,9 @@ def _check_speed(audio: AudioFile, known: KnownRecording) -> None:
         )
 
 
-def _is_there(file: KnownFile) -> bool:
-    with suppress(OSError):
-        status = file.path.stat()
-        return (status.st_size, status.st_mtime_ns) == file.stamp
-    return False
+def _changes(known: KnownRecording, *, can_reanalyse: bool) -> list[Entry]:
+    is_outdated = can_reanalyse and has_changed_week(known)
+    return [_recognised(known), *[WeekChanged(known.key)] * is_outdated]
 
 
 def _recognised(known: KnownRecording) -> Recognised:

@@ -68,6 +68,13 @@ def read_undated_listening(database: Database) -> Undated:
     return Undated(*database.execute(query).fetchone())
 
 
+def undated_settings(database: Database) -> list[tuple[str, int]]:
+    """Each site and settings that listened at an unknown time."""
+    query = f"""SELECT DISTINCT sites.name, settings FROM {_COUNTED} WHERE counted AND EXISTS (
+        SELECT 1 FROM effort WHERE analysis = analyses.id AND effort.start_time IS NULL)"""
+    return list(map(tuple, database.execute(query)))
+
+
 def count_recordings(
     database: Database, bounds: tuple[float, float] | None
 ) -> Counter[tuple[str, int]]:

@@ -5,7 +5,9 @@ last change and the probe of a known file. Any other is read whole, but only if 
 of its first sound) is that of a known recording.
 """
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +22,7 @@ from harken.store.claims import PendingClaims
 from harken.store.format_1_files import Format1Files
 from harken.store.known import KnownFile, KnownRecording, KnownRecordings
 
+FILES_TRIED_FOR_SITE = 20  # of a card, to learn whether it is a known one that has moved
 _PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
 
 
@@ -55,12 +58,40 @@ def match_moved(
     for each in stored.files_like(probe, modified_ns, clock):
         if may_be_same_time(clock, each.known.clock):
             return match_of(each)
-        if not each.path.exists() and each.path.parent.is_dir():
+        if each.path.parent.is_dir() and not _has_probe(each.path, probe):
             # It was renamed in its folder to correct the recorder's clock, so the old time goes.
             each.known.clock = None
             each.known.recording = replace(each.known.recording, start_time=None)
             return match_of(each)
     return None
+
+
+def _has_probe(path: Path, probe: bytes) -> bool:
+    """When a series of files is renamed by an hour, each takes the name that another had."""
+    with suppress(OSError):
+        return read_probe(path, path.stat().st_size) == probe
+    return False
+
+
+def renamed_cards(stored: KnownRecordings, cards: Mapping[Path, list[Path]]) -> dict[Path, str]:
+    """The new cards to which most of one site's latest files have moved, each with that site."""
+    by_name = defaultdict(list)
+    for card, paths in cards.items():
+        for path in paths:
+            by_name[path.name].append((card, path))
+    latest = stored.latest_files(FILES_TRIED_FOR_SITE)
+    n_tried = Counter(each.known.recording.site for each in latest)
+    n_moved: dict[Path, Counter[str]] = defaultdict(Counter)
+    for file in latest:
+        if not any(map(KnownFile.is_there, stored.files_of(file.known))):
+            for card in {card for card, path in by_name[file.path.name] if file.is_at(path)}:
+                n_moved[card][file.known.recording.site] += 1
+    return {
+        card: site
+        for card, counts in n_moved.items()
+        for site, count in counts.items()
+        if len(counts) == 1 and 2 * count > n_tried[site]
+    }
 
 
 def match_samples(

@@ -30,11 +30,14 @@ from harken.store.entries import (
     Published,
     Recognised,
     SiteSpeech,
+    WeekChanged,
     unix_time,
 )
+from harken.store.known import DEPENDS_ON_WEEK
 from harken.store.levels import LevelWriter
 from harken.store.sites import (
     FolderlessRows,
+    PositionWithdrawn,
     Site,
     SiteFolder,
     SiteRow,
@@ -144,10 +147,12 @@ class _Transaction:
             case Finished():
                 self._finish(entry)
             case FileSeen():
+                self._save_file(entry)
+            case WeekChanged(key):
                 self._execute(
-                    "INSERT OR REPLACE INTO files SELECT NULL, ?2, id, ?3, ?4, ?5, ?6 "
-                    "FROM recordings WHERE key = ?1",
-                    entry,
+                    f"""UPDATE analyses SET finished = 0 WHERE recording = ?
+                    AND settings IN (SELECT id FROM settings WHERE {DEPENDS_ON_WEEK})""",
+                    (self._recording_id(key),),
                 )
             case Recognised():
                 self._recognise(entry)
@@ -159,6 +164,9 @@ class _Transaction:
                 save_site(self._database, entry)
             case SiteRow(site):
                 save_site_row(self._database, site)
+            case PositionWithdrawn():
+                query = "UPDATE sites SET latitude = NULL, longitude = NULL WHERE name = ?"
+                self._execute(query, entry)
             case FolderlessRows(sites):
                 save_folderless_rows(self._database, sites)
             case SiteFolder():
@@ -171,6 +179,19 @@ class _Transaction:
                 query = "INSERT OR IGNORE INTO cluster_notes VALUES (?, ?, ?, ?, ?)"
                 self._database.executemany(query, notes)
                 self._database.executemany(_INSERT_MERGE, merges)
+
+    def _save_file(self, seen: FileSeen) -> None:
+        # The file that had this path keeps its row, since it may yet turn up under another name.
+        self._execute(
+            """UPDATE OR REPLACE files SET path = CAST(path || ' (was ' || recording || ')' AS BLOB)
+            WHERE path = ?2 AND recording != (SELECT id FROM recordings WHERE key = ?1)""",
+            (seen.key, seen.path),
+        )
+        self._execute(
+            """INSERT OR REPLACE INTO files SELECT NULL, ?2, id, ?3, ?4, ?5, ?6
+            FROM recordings WHERE key = ?1""",
+            seen,
+        )
 
     def _save_event(self, saved: Published) -> None:
         analysis, event, excerpt = saved

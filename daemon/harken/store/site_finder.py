@@ -16,7 +16,7 @@ from harken.audio.sites import card_folder, distinct_names
 from harken.paths import absolute, absolute_folder
 from harken.store.entries import Entry
 from harken.store.site_table import SiteTable
-from harken.store.sites import FolderlessRows, Site, SiteFolder, SiteRow
+from harken.store.sites import FolderlessRows, PositionWithdrawn, Site, SiteFolder, SiteRow
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ class SiteFinder:
         places: Mapping[str, tuple[float, float]],
     ) -> None:
         self.entries: list[Entry] = []
+        self._before = stored
         self._stored = dict(stored)
         self._rows = rows
         self._earlier_table = SiteTable(folderless)
@@ -53,20 +54,45 @@ class SiteFinder:
         self._cards = {each.folder: each.site for each in folders if not each.listed}
         self._listed_at: dict[str, str | None] = {}  # by a file's own folder
         self._card_at: dict[str, Path] = {}
+        self._listed_before = set(self._listed.values())
+        self.newly_listed = [
+            folder
+            for folder, row in table.by_folder.items()
+            if self._listed.get(folder) != row.name
+        ]
+        if table.has_positions:
+            self._withdraw_positions()
         for folder, site in table.by_folder.items():
             self._listed[folder] = site.name
-            self._stored[site.name] = site.filled_from(stored.get(site.name, site))
+            self._stored[site.name] = site.filled_from(self._stored.get(site.name, site))
             self.entries += [self._stored[site.name], SiteFolder(folder, site.name, listed=True)]
         self._listed_names = set(self._listed.values())
         for name in filter(table.row_of, stored):  # even if its files are gone
             self.named(name)
 
+    @property
+    def lists_folders(self) -> bool:
+        return bool(self._listed)
+
+    def has_new_zone_in_table(self, name: str) -> bool:
+        row, before = self._table.row_of(name), self._before.get(name)
+        return bool(row and row.timezone and before and row.timezone != before.timezone)
+
+    def may_be_other_place(self, old: str, new: str) -> bool:
+        """For a folder that was the site `old`: cards may be mounted in turn at one path."""
+        place = self._before[old].place
+        return old in self._listed_before and not (place and place == self.named(new).place)
+
     def name_cards(
-        self, inputs: Mapping[Path, list[Path]], earlier_site: Callable[[list[Path]], str | None]
+        self,
+        inputs: Mapping[Path, list[Path]],
+        earlier_site: Callable[[list[Path]], str | None],
+        renamed: Callable[[Mapping[Path, list[Path]]], dict[Path, str]],
     ) -> None:
         """Name the cards of all inputs together, so that equal names can be told apart.
 
         `earlier_site` gives the stored site of some files, which shows a card that has been moved.
+        `renamed` gives the sites of the new cards that are known ones under another name.
         """
         new: dict[Path, list[Path]] = {}
         for given, files in inputs.items():
@@ -82,6 +108,9 @@ class SiteFinder:
             earlier = source_name(card) in endings and earlier_site(files)
             if earlier and earlier.rpartition("/")[2] == source_name(card):
                 names[card] = earlier
+        for card, name in renamed({e: new[e] for e in new.keys() - names.keys()}).items():
+            log.info("%s holds the files of the site %r, and keeps that name", card, name)
+            names[card] = name
         taken = {*self._cards.values(), *self._listed_names, *names.values()}
         names |= distinct_names(new.keys() - names.keys(), taken=taken)
         self._cards |= names
@@ -131,6 +160,13 @@ class SiteFinder:
     def in_use(self) -> list[Site]:
         """The sites that this run has met, or that its table lists."""
         return [self.named(name) for name in sorted({*self._in_use, *self._listed_names})]
+
+    def _withdraw_positions(self) -> None:
+        """Forget those that an earlier table gave, and this one leaves blank."""
+        for name, earlier in self._rows.items():
+            if earlier.place and (row := self._table.row_of(name)) and not row.place:
+                self._stored[name] = replace(self._stored[name], latitude=None, longitude=None)
+                self.entries.append(PositionWithdrawn(name))
 
     def _use(self, site: Site) -> Site:
         if self._in_use.get(site.name) != site:

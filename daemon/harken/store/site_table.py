@@ -33,7 +33,15 @@ log = logging.getLogger(__name__)
 class SiteTable:
     """Several folders, such as those of visits, may share one site, and a site may have none."""
 
-    def __init__(self, sites: Iterable[Site] = (), folders: Mapping[Path, str] = {}) -> None:
+    def __init__(
+        self,
+        sites: Iterable[Site] = (),
+        folders: Mapping[Path, str] = {},
+        *,
+        has_positions: bool = False,
+    ) -> None:
+        """`has_positions` says that it has columns for them, so an empty cell means none."""
+        self.has_positions = has_positions
         self.sites = {each.name: each for each in sites}
         self.by_folder = {folder: self.sites[name] for folder, name in folders.items()}
         self._by_key: dict[str, list[Site]] = {}
@@ -52,10 +60,10 @@ class SiteTable:
 def read_site_table(path: Path | None) -> SiteTable:
     if path is None:
         return SiteTable()
-    table = read_table(path, known_by=_COLUMNS["site"] + _COLUMNS["folder"])
+    table = read_table(path, known_by=sum(_COLUMNS.values(), _COLUMNS["site"]))
     if not 0 < len(table.rows) <= MAX_SITES:
         raise HarkenError(f"{path}: a table of sites has 1 to {MAX_SITES:,} rows below its header")
-    columns = {name: table.column(spellings) for name, spellings in _COLUMNS.items()}
+    columns = {name: table.column(titles) for name, titles in _COLUMNS.items()}
     if unused := [n for at, n in enumerate(table.header) if n and at not in columns.values()]:
         log.info("%s: these columns are not used: %s", path, ", ".join(unused))
     numbers = NumberReader(path, (row[columns[name]] for row in table.rows for name in _LIMITS))
@@ -77,13 +85,15 @@ def read_site_table(path: Path | None) -> SiteTable:
 
     sites: dict[str, Site] = {}
     names: dict[Path, str] = {}
+    spellings: dict[str, str] = {}  # the first of each name. Punctuation counts: 1-11 is not 11-1.
     for row in table.rows:
         where = f"{path}, line {row.line}"
         if not ((text := row[columns["folder"]]) or row[columns["site"]]):
             raise HarkenError(f"{where}: neither a folder nor a site is given")
         folder = absolute(path.parent / text.replace("\\", "/"))
+        name = row[columns["site"]] or source_name(folder)
         site = Site(
-            row[columns["site"]] or source_name(folder),
+            spellings.setdefault(" ".join(name.casefold().split()), name),
             number(row, "latitude"),
             number(row, "longitude"),
             cell(row, "timezone") or None,
@@ -97,7 +107,7 @@ def read_site_table(path: Path | None) -> SiteTable:
         if len(absent) == len(names) and sites.keys() <= set(names.values()):
             raise HarkenError(f"{path}: none of its folders exists, such as {absent[0]}")
         log.warning("%s: %d folder(s) do not exist, such as %s", path, len(absent), absent[0])
-    return SiteTable(sites.values(), names)
+    return SiteTable(sites.values(), names, has_positions=columns["latitude"] is not None)
 
 
 def _check(site: Site, earlier: Site, where: str) -> None:

@@ -57,6 +57,12 @@ class SiteRow(NamedTuple):
     site: Site
 
 
+class PositionWithdrawn(NamedTuple):
+    """A table no longer gives the position that it gave this site."""
+
+    site: str
+
+
 class FolderlessRows(NamedTuple):
     """The rows of a table that give only a name, since their cards may come in a later run."""
 

@@ -1,8 +1,10 @@
 """A survey's local days, and the minutes for which each site listened on them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from harken.store.listening import (
     read_listening,
     read_settings,
     read_undated_listening,
+    undated_settings,
 )
 from harken.store.query import Query
 from harken.store.sites import Site, read_sites
@@ -97,6 +100,26 @@ class SurveyEffort:
         used = {each.settings for spans in self._listening.values() for each in spans}
         lists = {id(self.settings[at].classes): self.settings[at].classes for at in used}
         return {named.label for classes in lists.values() for named in classes}
+
+
+def labels_listened_for(
+    database: Database, effort: SurveyEffort | None, labels: Sequence[str]
+) -> dict[str, set[str]]:
+    """Which of these labels each site could have reported at some time, known or not."""
+    found: dict[str, set[str]] = defaultdict(set)
+    if effort:
+        rows = {label: at for at, label in enumerate(labels)}
+        for site in effort.sites:
+            found[site.name].update(compress(labels, effort.minutes_by_label(site, rows).sum(1)))
+    settings = effort.settings if effort else read_settings(database)
+    for name, number in undated_settings(database):
+        allowed = [each.label for each in settings[number].classes]
+        if expected := settings[number].expected:
+            from harken.species.range import unpack_expected  # loads the model's libraries
+
+            allowed = list(compress(allowed, unpack_expected(expected)[0]))
+        found[name].update(set(allowed).intersection(labels))
+    return found
 
 
 def _could_report(

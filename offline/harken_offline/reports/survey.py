@@ -19,7 +19,7 @@ from harken.store.sites import Site, read_sites
 from harken.store.sounds import ClipFinder, StoredClip
 from harken.store.thresholds import read_thresholds
 from harken.survey.activity import read_activity
-from harken.survey.effort import SurveyEffort
+from harken.survey.effort import SurveyEffort, labels_listened_for
 from harken.survey.overview import site_overviews
 from harken.survey.precision import Estimate
 from harken.survey.record import AnalysisRecord, store_record
@@ -71,10 +71,10 @@ class _Report:
         totals = sum((Counter(each.detections) for each in sites), Counter())
         totals = Counter(dict(sorted(totals.items())))
         titles = {label: names(label).title for label, _ in totals.most_common(MAX_CHARTED_SPECIES)}
+        effort = charts = None
         try:
             effort = SurveyEffort(database, Query())
         except HarkenError:
-            charts = None
             notes.append("No recording has a known time, so there are no charts by day or hour.")
         else:
             charts = SurveyCharts(read_activity(database, effort, list(titles)))
@@ -90,6 +90,7 @@ class _Report:
             "sites": sites,
             "heard_s": sum(each.listening.heard_s for each in sites),
             "totals": totals,
+            "listened_for": labels_listened_for(database, effort, list(totals)),
             "n_species": len({names(label).species for label in totals}),
             "names": names,
             "titles": titles,
