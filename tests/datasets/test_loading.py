@@ -200,3 +200,66 @@ def test_class_folders_whose_names_are_not_utf8_stay_apart(tmp_path):
     (tmp_path / "a").rename(tmp_path / "m\udce9s")
     (tmp_path / "b").rename(tmp_path / "m\udce8s")
     assert load_dataset(tmp_path).labels == [r"m\xe8s", r"m\xe9s"]
+
+
+def table_with(folder, title, cells):
+    """Six files, of which the last has an owl."""
+    write_files(folder, *(f"{row}.wav" for row in range(6)), duration_s=0.1)
+    rows = [f"{row}.wav,{int(row == 5)},{cell}" for row, cell in enumerate(cells.split(" "))]
+    (folder / "sheet.csv").write_text("\n".join([f"file,owl,{title}", *rows]))
+    return folder / "sheet.csv"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "1 2 0 0 0 0",
+        "3.0 12.0    ",
+        "2 1 NA NA NA NA",
+        "Y y N N n N",
+        "T T F F F F",
+        "1 1 NA NA NA NA",
+        "+ + - - - -",
+        "present present absent absent absent absent",
+    ],
+)
+def test_ticks_and_counts_are_read_as_ones_and_zeros(tmp_path, cells):
+    dataset = load_dataset(table_with(tmp_path, "chip note", cells))
+    assert [clip.labels for clip in dataset.clips] == [("chip note",)] * 2 + [()] * 3 + [("owl",)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ("1 0 NA NA NA NA", "line 4: 'NA' under 'robin' may mean absent or not checked"),
+        ("1 2 3 1 0 2", "line 3: '2' under 'robin' may be a count"),
+        ("1 1 2 ? 0 0", "line 5: '?' under 'robin' is neither 1 nor 0"),
+        ("1 nein nein nein nein nein", "line 3: 'nein' under 'robin' is neither 1 nor 0"),
+    ],
+)
+def test_a_column_that_could_be_read_in_two_ways_is_refused(tmp_path, cells, cause):
+    with pytest.raises(HarkenError) as refusal:
+        load_dataset(table_with(tmp_path, "robin", cells))
+    assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("fold", "0 1 2 0 0 0"),
+        ("site", "1 2 NA NA NA NA"),
+        ("Year", "1 1 1 2 2 0"),
+        ("duration (s)", "1 1 1 1 1 1"),
+        ("checked", "Y Y Y N N N"),
+        ("wind", "0 0 0 0 1 2"),
+        ("Unnamed: 0", "0 1 2 3 4 5"),
+        ("jahr", "2021 2021 NA NA NA NA"),
+        ("stars", "1 2 3 1 ? 2"),
+        ("gain", "1 0.5 0.5 0.5 0 0"),
+        ("sex", "F M M F NA NA"),
+        ("extra", "x windy rain NA NA dog"),
+    ],
+)
+def test_columns_that_describe_the_files_are_no_classes(tmp_path, title, cells):
+    dataset = load_dataset(table_with(tmp_path, title, cells))
+    assert dataset.labels == ["owl"] and title in dataset.clips[0].columns

@@ -2,20 +2,33 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from harken.errors import HarkenError
 from harken.formats.delimited import Table, TableRow, column_key, is_number, read_table
 from harken.species import SoundClass
 from harken_offline.datasets.events import FILE_COLUMNS, find_label_column
+from harken_offline.datasets.spelling import is_missing
 
 _CLASS_COLUMNS = ("label", "class name", "class", "labels", "code", "Species Code")
 _COMMON_COLUMNS = ("common_name", "English name", "common")
 _SCIENTIFIC_COLUMNS = ("scientific_name", "Latin name", "scientific")
-_TICKED = re.compile(r"1([.,]0+)?|true|yes|x", re.IGNORECASE)
-_UNTICKED = re.compile(r"(0([.,]0+)?|false|no)?", re.IGNORECASE)
-# Columns of ones and zeros that describe a file rather than name a sound.
-_NOT_A_CLASS = re.compile(r"(.*_)?(fold|group|site|split|train|test|channel|count)|card_.*")
+_TICKED = re.compile(r"1([.,]0+)?|t(rue)?|y(es)?|present|[x+\u2713\u2714]", re.IGNORECASE)
+_UNTICKED = re.compile(r"(0([.,]0+)?|f(alse)?|no?|absent|-)?", re.IGNORECASE)
+_COUNT = re.compile(r"([1-9]\d{0,8})([.,]0+)?")
+# Columns that describe a file rather than name a sound, whatever they hold.
+_NOT_A_CLASS = re.compile(
+    r"(.*_)?(fold|group|site|split|train|test|channel|count|year|month|day|hour|minute|"
+    r"(duration|length)(_m?s|_sec|_seconds|_min)?|recorder|observer|plot|visit|treatment|"
+    r"quality|rating|checked|verified|reviewed|validated|usable|comments?|remarks?)|notes?|card_.*"
+)
+# Columns that may name a sound when they are ticked, but whose numbers count no sound of theirs.
+_NOT_A_COUNT = re.compile(
+    r"(.*_)?(id|index|number|total|richness|score|confidence|level|wind|rain|cloud|temperature)"
+    r"|(n|num|number|total)_.*"
+)
+_MOST_SMALLEST_COUNT = 9  # a column whose numbers all lie above this holds years, heights or such
 
 
 def table_labels(
@@ -28,11 +41,11 @@ def table_labels(
         if not row[file]:
             raise HarkenError(f"{table.path}, line {row.line}: names no audio file")
     label = find_label_column(table, label_column)
-    ticked = _tick_columns(table, rows) if label is None else {}
+    ticked = _tick_columns(table) if label is None else {}
     if label is None and not ticked and rows:
         raise HarkenError(f"{table.path}: found no 'labels' column; name it with --label-column")
     for row in rows:
-        labels = [name for column, name in ticked.items() if _TICKED.fullmatch(row[column])]
+        labels = [name for column, name in ticked.items() if _is_mark(row[column])]
         labels += [name.strip() for name in re.split(r"[;,|\n]", row[label]) if name.strip()]
         cells = {title: row[at] for at, title in enumerate(table.header) if at not in ticked}
         yield row[file], labels, cells
@@ -60,21 +73,61 @@ def read_classes(path: Path) -> list[SoundClass]:
     return list(classes.values())
 
 
-def _tick_columns(table: Table, rows: list[TableRow]) -> dict[int, str]:
-    """Columns that hold only ticks. A numbered one takes its name from a row above it."""
+def _tick_columns(table: Table) -> dict[int, str]:
+    """The columns of classes. A numbered one takes its name from a row above it."""
     above = max([TableRow(0, []), *table.above_header], key=lambda row: len(set(row.cells)))
-    ticked = {}
-    for column, title in enumerate(table.header):
-        name = (is_number(title) and above[column]) or title
-        if not name or _NOT_A_CLASS.fullmatch(column_key(name)):
-            continue
-        marks = [row for row in rows if not _UNTICKED.fullmatch(row[column])]
-        others = [row for row in marks if not _TICKED.fullmatch(row[column])]
-        if not others:
-            ticked[column] = name
-        elif len(others) < len(marks) / 2 and not any(row[column].isdigit() for row in others):
-            raise HarkenError(
-                f"{table.path}, line {others[0].line}: {others[0][column]!r} under {name!r} "
-                "is neither 1 nor 0"
-            )
-    return ticked
+    names = [(is_number(title) and above[at]) or title for at, title in enumerate(table.header)]
+    return {
+        column: name
+        for column, name in enumerate(names)
+        if name
+        and not _NOT_A_CLASS.fullmatch(column_key(name))
+        and _is_of_a_class(table, column, name)
+    }
+
+
+def _is_of_a_class(table: Table, column: int, name: str) -> bool:
+    """Whether the column holds ticks or counts. Raises `HarkenError` if that is in doubt."""
+
+    def doubt(cell: str, cause: str) -> HarkenError:
+        line = next(row.line for row in table.rows if row[column] == cell)
+        return HarkenError(
+            f"{table.path}, line {line}: {cell!r} under {name!r} {cause}; write 1 or 0 in that "
+            f"column, or name it '{name} group' if it is no class"
+        )
+
+    cells = [row[column] for row in table.rows]
+    missing = list(filter(is_missing, cells))
+    filled = [cell for cell in cells if not (_UNTICKED.fullmatch(cell) or is_missing(cell))]
+    marks, others = list(filter(_is_mark, filled)), list(filterfalse(_is_mark, filled))
+    counts = list(filterfalse(_TICKED.fullmatch, marks))
+    if not marks:
+        return not (others or missing)
+    if counts and not _may_be_counts(name, marks, n_rows=len(cells), n_filled=len(filled)):
+        return False
+    if others:
+        # One word beside ticks may be a way to write 0. Many are notes, and decimals are measures.
+        if len(others) < len(marks) or (len(set(others)) == 1 and not is_number(others[0])):
+            raise doubt(others[0], "is neither 1 nor 0")
+        return False
+    if missing and any(cell and _UNTICKED.fullmatch(cell) for cell in cells):
+        raise doubt(missing[0], "may mean absent or not checked")
+    if counts and len(marks) > len(cells) / 2:  # most classes are absent from most files
+        raise doubt(counts[0], "may be a count or may describe the file")
+    return True
+
+
+def _is_mark(cell: str) -> bool:
+    return bool(_TICKED.fullmatch(cell) or _COUNT.fullmatch(cell))
+
+
+def _may_be_counts(name: str, marks: list[str], *, n_rows: int, n_filled: int) -> bool:
+    """Counts of a sound are 0 in some files and small in some, and do not number the rows."""
+    numbers = {int(count[1]) if (count := _COUNT.fullmatch(mark)) else 1 for mark in marks}
+    is_row_number = len(numbers) == n_rows - 1  # pandas writes these, from 0
+    return (
+        n_filled < n_rows
+        and min(numbers) <= _MOST_SMALLEST_COUNT
+        and not is_row_number
+        and not _NOT_A_COUNT.fullmatch(column_key(name))
+    )

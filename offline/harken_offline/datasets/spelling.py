@@ -19,7 +19,11 @@ _MAX_LABELS_COMPARED = 2000
 
 
 def is_background(label: str) -> bool:
-    return name_key(label) in BACKGROUND_NAMES or label in _MISSING_VALUES
+    return name_key(label) in BACKGROUND_NAMES or is_missing(label)
+
+
+def is_missing(cell: str) -> bool:
+    return cell in _MISSING_VALUES
 
 
 def settle_spellings(
