@@ -12,7 +12,7 @@ from harken.errors import HarkenError
 from harken.species.stage import score_signal
 from harken.store.database import open_for_notes
 from harken.store.embeddings import keep_embeddings, read_embeddings
-from harken.store.examples import TaughtSpan, teach
+from harken.store.examples import TaughtSpan, forget, teach
 from harken.store.sounds import ClipFinder
 from harken_offline.extension.station import retrain
 from tests.retrieval.scene import SWEEP_S, scene, write_scene
@@ -29,13 +29,13 @@ def archive(tmp_path):
     return tmp_path / "card", tmp_path / "state"
 
 
-def answer(state, birds, *, yes_s, no_s):
+def answer(state, birds, *, yes_s, no_s, name="sweep"):
     spans = [
         TaughtSpan(1, 1, time_s, time_s + SWEEP_S, 2000, 4000, time_s in yes_s)
         for time_s in (*yes_s, *no_s)
     ]
     with closing(open_for_notes(state)) as database:
-        teach(database, ClipFinder(database, state), "sweep", spans)
+        teach(database, ClipFinder(database, state), name, spans)
         keep_embeddings(database, state, lambda: birds.species)
 
 
@@ -78,3 +78,21 @@ def test_answers_that_contradict_each_other_give_no_detector(archive, birds):
     times_s = RISING_S + FALLING_S
     answer(state, birds, yes_s=times_s[::2], no_s=times_s[1::2])
     assert retrain(birds.species, [state], seed=0).unfound == ["sweep"]
+
+
+@pytest.mark.parametrize("kept", ["audio", "embeddings", "nothing"])
+def test_a_removed_name_stays_only_if_its_sounds_are_lost(archive, birds, kept):
+    card, state = archive
+    answer(state, birds, yes_s=RISING_S, no_s=FALLING_S, name="wrong name")
+    first = retrain(birds.species, [state], seed=0).candidate
+    # Other spans than before, as a second search would give.
+    later_s = [[time_s + 0.1 for time_s in each] for each in (RISING_S, FALLING_S)]
+    answer(state, birds, yes_s=later_s[0], no_s=later_s[1])
+    with closing(open_for_notes(state)) as database, database:
+        forget(database, "wrong name")
+        if kept != "embeddings":
+            database.execute("DELETE FROM embeddings WHERE clip LIKE '% wrong name'")
+    if kept != "audio":
+        shutil.rmtree(card)
+    added = retrain(first, [state], seed=0).candidate.classes[len(birds.species.classes) :]
+    assert [each.label for each in added] == ["wrong name"] * (kept == "nothing") + ["sweep"]

@@ -1,7 +1,8 @@
 """A person's answers to a search, kept under a name as the examples of a class."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -16,6 +17,8 @@ from harken.store.labels import Labels
 from harken.store.sounds import ClipFinder, StoredClip
 
 _MARGIN_S = 2.5  # around a taught sound, so that a window of 5 s can be centred on it
+# The key of an answer's clip: that of its recording, then its channel, its start and its label.
+_ANSWER_KEY = re.compile(r"(.+?) \d+ \d+\.\d{3} .+")
 
 
 class TaughtSpan(NamedTuple):
@@ -88,6 +91,26 @@ def taught_clips(state: Path) -> list[StoredClip]:
 def answered_spans(database: Connection, sounds: ClipFinder) -> list[StoredClip]:
     """Each answer as a detection of its label that was confirmed or rejected."""
     return [_clip(row, sounds) for row in database.execute("SELECT * FROM examples ORDER BY id")]
+
+
+def answered_recording(clip_key: str) -> str | None:
+    """The key of the recording that an answer's clip lies in. None for any other clip."""
+    return match[1] if (match := _ANSWER_KEY.fullmatch(clip_key)) else None
+
+
+def recording_keys(database: Connection) -> dict[int, str]:
+    """By id. Unlike its id, a recording's key also tells it from those of other stores."""
+    return dict(database.execute("SELECT id, key FROM recordings").fetchall())
+
+
+def last_edited_first(states: Iterable[Path]) -> list[Path]:
+    """The order in which answers stand, where a state folder and its backup differ."""
+
+    def last_edit_time(state: Path) -> float:
+        with reading(state) as database:
+            return database.execute("SELECT max(time) FROM edits").fetchone()[0] or 0.0
+
+    return sorted(states, key=last_edit_time, reverse=True)
 
 
 def _clip(row: Row, sounds: ClipFinder) -> StoredClip:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +16,14 @@ from harken.species.stage import AnySpecies, Scored
 from harken.store.annotations import reviewed_spans
 from harken.store.database import reading
 from harken.store.embeddings import MAX_UNCHECKED_CLIPS, EmbeddedClip, read_embeddings, sample_of
-from harken.store.examples import taught_clips
+from harken.store.examples import (
+    answered_recording,
+    last_edited_first,
+    recording_keys,
+    taught_clips,
+)
 from harken.store.labels import LabelNames, NameMatcher
-from harken.store.sounds import OUT_OF_REACH, StoredClip, training_clips
+from harken.store.sounds import OUT_OF_REACH, ClipFinder, StoredClip, training_clips
 from harken_offline.datasets import Clip, Event
 from harken_offline.datasets.records import ClipKey
 from harken_offline.extension.examples import LabelledClip
@@ -33,14 +38,17 @@ class StoredExamples(NamedTuple):
     examples: list[LabelledClip]  # every checked clip, and a sample of the rest
     embedded: dict[ClipKey, Scored]  # of those whose embeddings are stored
     without_audio: set[ClipKey]
-    names: set[str]  # of all clips that could be learnt from, as a head's `taught_by` has them
+    names: set[str]  # of clips whose audio or embedding is left, as a head's `taught_by` has them
 
 
 def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
     embeddings = read_embeddings(states, part)
     clips, from_searches = _usable_clips(states, embeddings)
     spellings = _spellings(part.classes, clips)
-    found = StoredExamples([], {}, set(), set(map(_clip_name, clips)))
+    learnt = (name for head in part.heads for name in head.taught_by)
+    names = {*map(_clip_name, clips), *embeddings, *_with_original(states, learnt)}
+    # A clip goes by its key while it is read from the original, and by its own file after that.
+    found = StoredExamples([], {}, set(), names.union(each.key for each in clips))
     for stored in [each for each in clips if each.is_checked] + sample_of(_unrelated(clips)):
         embedded = embeddings.get(stored.key)
         if example := _labelled(stored, spellings, embedded):
@@ -50,6 +58,19 @@ def stored_examples(states: Sequence[Path], part: AnySpecies) -> StoredExamples:
             if not stored.path:
                 found.without_audio.add(example.clip.key)
     return found
+
+
+def _with_original(states: Sequence[Path], clip_names: Iterable[str]) -> set[str]:
+    """Those of a search's answers whose file is in reach, even if they have been removed since."""
+    recordings = {name: answered_recording(name) for name in clip_names}
+    wanted, in_reach = set(recordings.values()), set()
+    for state in states:
+        with reading(state) as database:
+            finder = ClipFinder(database, state)
+            for number, key in recording_keys(database).items():
+                if key in wanted and finder.original(number):
+                    in_reach.add(key)
+    return {name for name, key in recordings.items() if key in in_reach}
 
 
 def checked_clips(
@@ -65,14 +86,14 @@ def _usable_clips(
     states: Sequence[Path], embedded: Mapping[str, object]
 ) -> tuple[list[StoredClip], set[str]]:
     """The clips, and the keys of those that were taught from a search."""
-    taught = {state: taught_clips(state) for state in states}
+    taught = {state: taught_clips(state) for state in last_edited_first(states)}
     found = (
         _without_mixed_noise(
             training_clips(state, n_archived=MAX_UNCHECKED_CLIPS) + taught[state], state
         )
-        for state in states
+        for state in taught
     )
-    clips = {each.key: each for some in found for each in some}.values()
+    clips = _without_copies(each for some in found for each in some)
     checked = (each for each in clips if each.verdict or each.name)
     reasons = Counter(None if each.key in embedded else _why_missing(each) for each in checked)
     if reasons and all(reasons):
@@ -82,6 +103,16 @@ def _usable_clips(
             log.warning("%d checked clip(s) are left out. %s.", n, reason)
     usable = [each for each in clips if each.path or each.key in embedded]
     return usable, {each.key for some in taught.values() for each in some}
+
+
+def _without_copies(clips: Iterable[StoredClip]) -> list[StoredClip]:
+    """Of a clip that several state folders have, the first that is checked and has its audio."""
+    copies: dict[str, list[StoredClip]] = defaultdict(list)
+    for clip in clips:
+        copies[clip.key].append(clip)
+    return [
+        max(same, key=lambda each: (each.is_checked, bool(each.path))) for same in copies.values()
+    ]
 
 
 def _without_mixed_noise(clips: Sequence[StoredClip], state: Path) -> list[StoredClip]:
