@@ -447,3 +447,79 @@ def test_a_state_folder_gives_its_files_and_its_reviews(teacher, days, tmp_path)
     assert [each.absent for each in clips if each.is_checked] == [{"low"}]
     assert len({each.group[:10] for each in clips}) == 4
     assert {each.label for each in classes} == set(PITCHES_HZ)
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_copy_of_the_audio_counts_once_and_keeps_its_labels(days, tmp_path, is_dated):
+    cards, copy = tmp_path / "cards", tmp_path / "copy"
+    cards.mkdir()
+    copy.mkdir()
+    for number, path in enumerate(sorted(days.iterdir())):
+        own = shutil.copy(path, cards / (path.name if is_dated else f"{number:02}.wav"))
+        if number % 2:
+            shutil.copy(own, copy)
+        else:
+            soundfile.write(copy / f"{own.stem}.flac", *soundfile.read(own, dtype="int16"))
+    (copy / "labels.csv").write_text(f"file,labels\n{min(copy.iterdir()).name},frog\n")
+    clips = gathered(cards, copy)
+    assert seconds_of(clips) == 12 * 8
+    assert [each.clip.labels for each in clips if each.is_checked] == [("frog",)]
+
+
+def test_files_that_only_begin_alike_or_differ_in_date_are_no_copies(tmp_path):
+    samples = np.random.default_rng(0).normal(0, 0.1, 4 * 8000)
+    for name in ("dated/20270501_010000", "dated/20270502_010000", "undated/a", "undated/b"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        samples[9000] = name.endswith("b") / 2
+        soundfile.write(tmp_path / f"{name}.wav", samples, 8000)
+    assert [seconds_of(gathered(tmp_path / each)) for each in ("dated", "undated")] == [8, 8]
+
+
+def test_a_label_has_one_spelling_in_all_inputs(tmp_path):
+    tables = []
+    for seed, label in enumerate(["tree frog", "Tree Frog", "Tree Frog"]):
+        write_sound(tmp_path / f"{seed}.wav", [STRANGER_HZ], duration_s=10, seed=seed)
+        tables.append(raven_table(tmp_path / f"{seed}.selections.txt", (1, 2, label)))
+    clips, classes = gather(tables, hours=1, rng=np.random.default_rng(0))
+    assert [each.clip.labels for each in clips] == [("Tree Frog",), ()] * 3
+    assert [each.absent for each in clips] == [set(), {"Tree Frog"}] * 3
+    assert {event.label for each in clips for event in each.clip.events} == {"Tree Frog"}
+    assert [each.label for each in classes] == ["Tree Frog"]
+
+
+def test_a_text_grid_is_an_input(tmp_path, caplog):
+    write_sound(tmp_path / "dawn.wav", [STRANGER_HZ], duration_s=4)
+    header = 'File type = "ooTextFile"\nObject class = "TextGrid"\n0 4 <exists> 1\n'
+    (tmp_path / "dawn.TextGrid").write_text(header + '"IntervalTier" "calls" 0 4 1\n1 2 "frog"\n')
+    assert [each.clip.labels for each in gathered(tmp_path, tmp_path / "dawn.TextGrid")] == [
+        ("frog",)
+    ]
+    assert not caplog.text
+
+
+def test_a_table_may_name_its_column_and_its_audio_folder(teacher, days, tmp_path, caplog):
+    rows = ["file,Bird,notes"]
+    for number in range(3):
+        write_sound(tmp_path / f"cards/{number}.wav", [STRANGER_HZ], seed=number)
+        rows.append(f"{number}.wav,frog,")
+    (table := tmp_path / "far/away/sheet.csv").parent.mkdir(parents=True)
+    table.write_text("\n".join(rows))
+    output, options = tmp_path / "own.harken", ("--label-column", "Bird", "--audio", tmp_path)
+    assert train(teacher, output, table, *options[2:]) == 1 and "--label-column" in caplog.text
+    assert train(teacher, output, days, table, *options, n_windows=60, n_steps=12) == 0
+    assert "frog" in {each.label for each in harken.load_model(output).species.classes}
+
+
+def test_the_report_tells_a_call_that_was_not_learnt_from_its_song(teacher, days, tmp_path, capsys):
+    model, labels = harken.load_model(teacher), {"low": "Sylatr_song", "middle": "Sylatr_call"}
+    classes = tuple(
+        msgspec.structs.replace(each, label=labels[each.label], common_name="Blackcap")
+        if each.label in labels
+        else each
+        for each in model.species.classes
+    )
+    species = msgspec.structs.replace(model.species, classes=classes)
+    save_model(msgspec.structs.replace(model, species=species), named := tmp_path / "named.harken")
+    options, quick = ("--species", "Blackcap"), {"n_windows": 60, "n_steps": 12}
+    assert train(named, tmp_path / "own.harken", days, *options, **quick) == 0
+    assert "heard too seldom to learn: Blackcap (call)\n" in capsys.readouterr().out

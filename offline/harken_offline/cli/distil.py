@@ -31,7 +31,7 @@ def check_teacher_options(args: argparse.Namespace) -> None:
         raise HarkenError("--species, --latitude and --longitude go with --teacher")
     if any(has_place) and not all(has_place):
         raise HarkenError("give both --latitude and --longitude")
-    taken = ("classes", "time_expansion")
+    taken = ("classes", "audio", "label_column", "time_expansion")
     refused = [name for name in ("base", "join", "keep_base", *LABEL_OPTIONS) if name not in taken]
     if args.teacher and (given := first_given(args, refused)):
         raise HarkenError(f"{given} does not go with --teacher")
@@ -53,6 +53,7 @@ def distil(args: argparse.Namespace) -> int:
     from harken_offline.licences import inherited_licence
     from harken_offline.recipes import load_settings
     from harken_offline.recipes.distillation.recipe import Distillation
+    from harken_offline.recipes.distillation.sources import InputOptions
 
     teacher, species = load_model(args.teacher), read_species(args.species or ())
     if teacher.species is None:
@@ -72,7 +73,7 @@ def distil(args: argparse.Namespace) -> int:
         species=species,
         place=None if args.latitude is None else (args.latitude, args.longitude),
         class_names=read_classes(args.classes) if args.classes else (),
-        time_expansion=args.time_expansion,
+        options=InputOptions(args.time_expansion, args.label_column, args.audio),
     )
     origin = TeacherId(name=teacher.name, fingerprint=fingerprint(teacher))
     model = Model(
@@ -89,12 +90,14 @@ def distil(args: argparse.Namespace) -> int:
 
 
 def _report(student: "Student", model: "Model", args: argparse.Namespace) -> None:
+    from harken_offline.recipes.distillation.agreement import class_title
+
     assert model.teacher
     print(f"Agreement with {model.teacher.name} on held-out {student.held_out_unit}, in windows.")
     print("These are model-labelled: they show how well the teacher is copied, not who is right.")
     print(student.agreement.table())
     if student.unheard:
-        names = ", ".join(each.common_name or each.label for each in student.unheard)
+        names = ", ".join(map(class_title, student.unheard))
         print(f"heard too seldom to learn: {names}")
     print(
         f"wrote {args.output}: {len(student.part.classes)} classes, "

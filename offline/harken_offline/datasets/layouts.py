@@ -33,10 +33,10 @@ _ANNOTATION_SUFFIXES = (".txt", ".csv", ".tsv", ".textgrid")
 
 
 def has_label_table(path: Path) -> bool:
-    """Whether this is a table, or a folder that holds one under a usual name."""
+    """Whether this is a file of labels, or a folder that holds a table under a usual name."""
     if path.is_dir():
         return bool(_label_tables(path))
-    return path.suffix.lower() in (".csv", ".tsv", ".txt")
+    return path.suffix.lower() in _ANNOTATION_SUFFIXES
 
 
 def label_files(folder: Path) -> list[Path]:

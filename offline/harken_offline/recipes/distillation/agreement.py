@@ -36,6 +36,11 @@ def student_thresholds(
     )
 
 
+def class_title(named: SoundClass) -> str:
+    """It tells a species' song from its call."""
+    return LabelNames(named.label, None, named.common_name).title
+
+
 @dataclass(frozen=True)
 class Agreement:
     """A value for each class. Detections are windows, as the teacher and people labelled them."""
@@ -78,7 +83,7 @@ class Agreement:
         return ~is_poor & (self.n_trained > 0)
 
     def table(self) -> str:
-        names = [LabelNames(each.label, None, each.common_name).title for each in self.classes]
+        names = list(map(class_title, self.classes))
         width = max(map(len, [*names, "class"]))
         lines = [f"{'class':<{width}}  trained on  held out  average precision"]
         for at in np.argsort(-self.n_trained - self.n_held_out, kind="stable"):

@@ -33,7 +33,12 @@ from harken_offline.recipes.distillation.choice import (
 )
 from harken_offline.recipes.distillation.examples import TeacherBatches
 from harken_offline.recipes.distillation.scoring import ScoredAudio, WindowScorer
-from harken_offline.recipes.distillation.sources import PIECE_S, gather
+from harken_offline.recipes.distillation.sources import (
+    DEFAULT_OPTIONS,
+    PIECE_S,
+    InputOptions,
+    gather,
+)
 from harken_offline.recipes.distillation.workspace import Workspace
 from harken_offline.recipes.field.front_end import (
     choose_front_end,
@@ -80,7 +85,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
         species: Sequence[str] = (),
         place: tuple[float, float] | None = None,
         class_names: Sequence[SoundClass] = (),
-        time_expansion: int | None = None,
+        options: InputOptions = DEFAULT_OPTIONS,
     ) -> Student:
         """Learn from audio, labelled audio and state folders, keeping steps in `folder`.
 
@@ -88,7 +93,8 @@ class Distillation(Settings, frozen=True, kw_only=True):
         """
         assert model.species
         rng = np.random.default_rng(self.seed)
-        clips, named = gather(paths, hours=self.hours, rng=rng, time_expansion=time_expansion)
+        known = {each.label for each in model.species.classes}
+        clips, named = gather(paths, hours=self.hours, rng=rng, options=options, known_labels=known)
         named = with_names(named, class_names)
         candidates = Candidates.of(model.species, clips, named, species=species, place=place)
         settings = _front_end(model, [each.clip for each in clips])
@@ -96,7 +102,7 @@ class Distillation(Settings, frozen=True, kw_only=True):
         teacher = WindowScorer(
             model.species, rate_hz=max(model.species.needs.rate_hz, settings.rate_hz)
         )
-        choices = (named, species, place, time_expansion, settings, start and fingerprint(start))
+        choices = (named, species, place, options, settings, start and fingerprint(start))
         workspace = Workspace(folder)
         try:
             with workspace.claimed(self._job(model, paths, clips, choices)):
