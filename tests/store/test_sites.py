@@ -8,6 +8,7 @@ import struct
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harken import HarkenError
@@ -17,6 +18,7 @@ from harken.state_folder import DATABASE_NAME
 from harken.store.database import reading
 from harken.store.site_table import read_site_table
 from harken.store.sites import Site, read_sites
+from harken.survey.overview import site_overviews
 from tests.store.rigs import analyse, assert_totals_match_rows, events, heard_s, write_song
 from tests.support import run_harken
 
@@ -171,6 +173,15 @@ def test_a_stray_copy_on_another_card_changes_nothing(chorus, tmp_path, owner):
     table.write_text(table.read_text().replace("Pond", "Mere"))
     analyse(cards, state=state, threshold=0.002, sites=table)
     assert hours_by_site(state) == [("Mere", 5)]
+
+
+def test_dead_recorders_on_one_schedule_are_each_reported(tmp_path):
+    for site in "ab":
+        write_song(tmp_path / "cards" / site / DAWN, np.zeros(200_000))
+    for _ in range(2):
+        assert not analyse(tmp_path / "cards", state=tmp_path / "state", timezone="UTC")
+        with reading(tmp_path / "state") as database:
+            assert [each.listening.n_dead_files for each in site_overviews(database)] == [1, 1]
 
 
 def test_a_file_that_is_moved_to_another_card_takes_its_site(chorus, tmp_path):

@@ -358,13 +358,15 @@ class Ledger:
             if self._state and stored and not match:
                 self._format_1 = self._format_1 or Format1Files(stored, self._state)
                 match = match_format_1(stored, self._format_1, audio, stamp)
+        if match is None or match.n_filled == 0:
+            site = self._sites.of_new_file(audio, name=site).name
+            # Dead recorders on one schedule write the same silence, and each must be reported.
+            match = match if match and match.known.recording.site == site else None
         if match is None:
             known = KnownRecording(
                 id=None,
                 key=next(self._keys),
-                recording=replace(
-                    audio.recording(source), site=self._sites.of_new_file(audio, name=site).name
-                ),
+                recording=replace(audio.recording(source), site=site or ""),
                 clock=clock,
                 head=head,
                 n_filled=None,
