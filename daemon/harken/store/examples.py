@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -96,21 +96,6 @@ def answered_spans(database: Connection, sounds: ClipFinder) -> list[StoredClip]
 def answered_recording(clip_key: str) -> str | None:
     """The key of the recording that an answer's clip lies in. None for any other clip."""
     return match[1] if (match := _ANSWER_KEY.fullmatch(clip_key)) else None
-
-
-def recording_keys(database: Connection) -> dict[int, str]:
-    """By id. Unlike its id, a recording's key also tells it from those of other stores."""
-    return dict(database.execute("SELECT id, key FROM recordings").fetchall())
-
-
-def last_edited_first(states: Iterable[Path]) -> list[Path]:
-    """The order in which answers stand, where a state folder and its backup differ."""
-
-    def last_edit_time(state: Path) -> float:
-        with reading(state) as database:
-            return database.execute("SELECT max(time) FROM edits").fetchone()[0] or 0.0
-
-    return sorted(states, key=last_edit_time, reverse=True)
 
 
 def _clip(row: Row, sounds: ClipFinder) -> StoredClip:

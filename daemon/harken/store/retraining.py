@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from sqlite3 import Connection
 
 from harken.store.clusters import accepted_units
 from harken.store.database import reading
@@ -32,3 +33,18 @@ def last_model_names(state: Path) -> list[str]:
             GROUP BY site)"""
     with reading(state) as database:
         return [name for (name,) in database.execute(query)]
+
+
+def recording_keys(database: Connection) -> dict[int, str]:
+    """By id. Unlike its id, a recording's key also tells it from those of other stores."""
+    return dict(database.execute("SELECT id, key FROM recordings").fetchall())
+
+
+def last_edited_first(states: Iterable[Path]) -> list[Path]:
+    """The order in which answers stand, where a state folder and its backup differ."""
+
+    def last_edit_time(state: Path) -> float:
+        with reading(state) as database:
+            return database.execute("SELECT max(time) FROM edits").fetchone()[0] or 0.0
+
+    return sorted(states, key=last_edit_time, reverse=True)

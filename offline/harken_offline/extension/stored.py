@@ -16,13 +16,9 @@ from harken.species.stage import AnySpecies, Scored
 from harken.store.annotations import reviewed_spans
 from harken.store.database import reading
 from harken.store.embeddings import MAX_UNCHECKED_CLIPS, EmbeddedClip, read_embeddings, sample_of
-from harken.store.examples import (
-    answered_recording,
-    last_edited_first,
-    recording_keys,
-    taught_clips,
-)
+from harken.store.examples import answered_recording, taught_clips
 from harken.store.labels import LabelNames, NameMatcher
+from harken.store.retraining import last_edited_first, recording_keys
 from harken.store.sounds import OUT_OF_REACH, ClipFinder, StoredClip, training_clips
 from harken_offline.datasets import Clip, Event
 from harken_offline.datasets.records import ClipKey

@@ -19,8 +19,8 @@ from harken.species import SoundClass
 from harken.state_folder import is_state_folder
 from harken.store.annotations import reviewed_spans
 from harken.store.database import reading
-from harken.store.examples import last_edited_first, recording_keys
 from harken.store.labels import Labels
+from harken.store.retraining import last_edited_first, recording_keys
 from harken.store.sounds import ClipFinder, StoredClip
 from harken_offline.datasets import Clip, load_dataset
 from harken_offline.datasets.layouts import has_label_table, label_files
