@@ -16,6 +16,7 @@ from harken.pipeline.clusterer import Clusterer
 from harken.pipeline.selection import DEFAULT_TOP, Selection
 
 _FLOAT32 = np.dtype(np.float32)
+_NO_SAMPLES = np.empty(0, np.float32)
 MAX_BATCH_S = 600
 
 
@@ -94,8 +95,11 @@ class Pipeline:
         self.warning = self._analyser.warning
         self._numbering = Numbering()
         self._finished = False
+        self._channels = channels
+        self._sample_shapes = [(), (1,)] if channels == 1 else [(channels,)]
         # Blocks too short to bring a result wait here, which spares them a trip through each stage.
-        self._held: list[Floats] = []
+        # They are copied, since the caller may reuse them, and bytes are the quickest copy.
+        self._held: list[bytes] = []
         self._n_missing = batch_s * rate_hz
 
     def push(self, block: ArrayLike) -> list[Sound]:
@@ -105,16 +109,15 @@ class Pipeline:
         """
         if self._finished:
             raise HarkenError("this pipeline has finished; make a new one for the next recording")
-        samples, channels = np.asarray(block), self._analyser.recording.channels
-        if samples.ndim == 1:
-            samples = samples[:, None]
-        if samples.ndim != 2 or samples.shape[1] != channels:
-            raise AudioError(f"expected shape (samples, {channels}), got {np.shape(block)}")
+        samples = np.asarray(block)
+        if not samples.ndim or samples.shape[1:] not in self._sample_shapes:
+            raise AudioError(f"expected shape (samples, {self._channels}), got {samples.shape}")
         samples = float_samples(samples)
         self._n_missing -= len(samples)
-        is_due = self._n_missing < 1
-        self._held.append(samples if is_due else samples.copy())  # the caller may reuse it
-        return self._publishable(self._analyse_held()) if is_due else []
+        if self._n_missing >= 1:
+            self._held.append(samples.tobytes())
+            return []
+        return self._publishable(self._analyse_held(samples))
 
     def finish(self) -> list[Sound]:
         """End the recording: returns its last ranking and any open detection or unit."""
@@ -122,11 +125,12 @@ class Pipeline:
         self._finished = True
         return self._publishable(findings)
 
-    def _analyse_held(self) -> list[Finding]:
+    def _analyse_held(self, samples: Floats = _NO_SAMPLES) -> list[Finding]:
+        """The held samples, and then these."""
         analyser, held, self._held = self._analyser, self._held, []
-        if not held:
-            return []
-        findings = analyser.push(np.concatenate(held) if len(held) > 1 else held[0])
+        if held:
+            samples = np.frombuffer(b"".join([*held, samples.tobytes()]), np.float32)
+        findings = analyser.push(samples.reshape(-1, self._channels))
         missing_s = max(self._batch_s, analyser.seconds_to_next_hop())
         self._n_missing = missing_s * analyser.recording.rate_hz
         return findings
