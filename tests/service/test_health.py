@@ -98,6 +98,17 @@ def test_a_source_that_hangs_is_stalled_whatever_it_said_last(source, last_word)
     assert health.state()[0] == "stalled"
 
 
+def test_a_lesser_problem_of_a_watched_folder_hides_no_deafness(source):
+    feed, health, now = source
+    feed.report("waiting", "convert old.wac")
+    assert health.state() == ("waiting", "convert old.wac")
+    feed.note_file(1, "a.wav is silent")
+    state, problem = health.state()
+    assert state == "no_signal" and "a.wav is silent" in problem and "old.wac" in problem
+    now[0] += 2 * STALLED_AFTER_S
+    assert health.state()[0] == "stalled"
+
+
 def test_listen_fails_if_a_file_in_the_folder_cannot_be_read(clip, tmp_path):
     shutil.copy(clip, tmp_path)
     (tmp_path / "bats.wac").write_bytes(b"WAac")

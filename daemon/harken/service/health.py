@@ -44,7 +44,7 @@ class SourceHealth:
     def state(self) -> tuple[SourceState, str | None]:
         """The state and problem for a status. A problem found here is logged when it begins."""
         feed = self._feed
-        if feed.problem or feed.state not in ("starting", "listening", "waiting"):
+        if feed.state not in ("starting", "listening", "waiting"):
             return feed.state, feed.problem
         state, problem = self._by_evidence()
         if problem and state != self._logged:
@@ -53,7 +53,8 @@ class SourceHealth:
         elif self._logged and not problem and state != "starting":
             self._logged = None
             log.info("%s: the signal is back", feed.name)
-        return state, problem
+        # A watched folder's own problem, such as a file to convert, must not hide a dead recorder.
+        return state, "; ".join(filter(None, [problem, feed.problem])) or None
 
     def _by_evidence(self) -> tuple[SourceState, str | None]:
         feed, now = self._feed, time.monotonic()
