@@ -110,6 +110,35 @@ def test_a_schedule_by_the_sun():
     assert awake_hours(*dawn, place=(78.2, 15.6)) == list(range(24))  # the midnight sun
 
 
+EDINBURGH, TROMSO = (55.95, -3.19), (69.65, 18.96)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "day", "place", "hours"),
+    [
+        # In Edinburgh the sun is up from 08:42 to 15:39 UTC, and from 03:26 to 21:03 in June.
+        ("sunrise-1h", "07:00", "2027-06-21", EDINBURGH, [3, 4, 5, 6]),
+        ("sunrise-1h", "07:00", "2027-12-21", EDINBURGH, []),
+        ("sunrise", "05:30", "2027-06-21", EDINBURGH, [4, 5]),
+        ("sunrise", "05:30", "2027-12-21", EDINBURGH, []),
+        ("sunset+1h", "22:00", "2027-06-21", EDINBURGH, []),
+        ("18:00", "sunset+1h", "2027-12-21", EDINBURGH, []),
+        ("sunset+4h", "sunrise-3h", "2027-06-21", EDINBURGH, []),
+        ("sunrise", "02:00", "2027-12-21", EDINBURGH, [0, 1, *range(9, 24)]),
+        ("23:00", "sunrise", "2027-06-21", EDINBURGH, [0, 1, 2, 3, 23]),
+        ("06:00", "06:00", "2027-06-21", EDINBURGH, range(24)),
+        ("00:00", "24:00", "2027-06-21", EDINBURGH, range(24)),
+        # A day of three hours, so each night's period runs into the next.
+        ("sunset-2h", "sunrise+2h", "2027-11-20", TROMSO, range(24)),
+        ("sunrise-1h", "24:00", "2027-03-20", TROMSO, range(4, 24)),
+    ],
+)
+def test_a_period_keeps_its_meaning_when_the_seasons_move_its_start_past_its_end(
+    start, end, day, place, hours
+):
+    assert awake_hours(start, end, day, place=place, timezone=UTC) == list(hours)
+
+
 @pytest.mark.parametrize(
     ("start", "complaint"), [("dawnish", "not like"), ("sunset", "latitude"), ("4:30", "timezone")]
 )

@@ -9,6 +9,7 @@ from harken.errors import HarkenError
 
 _CLOCK = re.compile(r"([01]?\d|2[0-4])[:.]([0-5]\d)(?::00)?")
 _SUN = re.compile(r"(sunrise|sunset)(?:([+-])(?=\d)(?:(\d{1,2})h)?(?:(\d{1,3})m(?:in)?)?)?")
+_DAY = timedelta(days=1)
 
 
 class _Moment:
@@ -30,6 +31,10 @@ class _Moment:
         else:
             raise HarkenError(f"the schedule's {text!r} is not like 04:30, sunrise or sunset-1h30m")
 
+    @property
+    def follows_sun(self) -> bool:
+        return bool(self._sun_event)
+
     def on(self, day: date) -> datetime | None:
         """None on a polar day or night, when the sun does not cross the horizon."""
         if not (self._sun_event and self._place):
@@ -46,8 +51,30 @@ class _Moment:
             return None
 
 
+class _Period:
+    """Whether it ends on the day of its start or on the next is settled once for the whole year.
+
+    Otherwise `sunrise` to `07:00` would last for nearly 24 hours whenever the sun rises later.
+    """
+
+    def __init__(self, start: _Moment, end: _Moment) -> None:
+        self._start, self._end, self._days_to_end = start, end, 0
+        today = datetime.now(UTC).date()
+        spans = (self.on(today + timedelta(weeks=week)) for week in range(53))
+        lengths = sorted(span[1] - span[0] for span in spans if span) or [_DAY]
+        # Between the sun and the clock, a period may be meant for one season: its longest quarter.
+        share = 0.75 if start.follows_sun != end.follows_sun else 0.5
+        length = lengths[int(share * len(lengths))]
+        self._days_to_end = (_DAY - length) // _DAY  # makes it more than nothing, and at most a day
+
+    def on(self, day: date) -> tuple[datetime, datetime] | None:
+        """None if its sunrise or sunset does not occur."""
+        start, end = self._start.on(day), self._end.on(day + self._days_to_end * _DAY)
+        return (start, end) if start and end else None
+
+
 class Schedule:
-    """Daily periods, each from a start to the next end. With none, sources are always on."""
+    """Daily periods. With none, sources are always on."""
 
     def __init__(
         self,
@@ -57,7 +84,8 @@ class Schedule:
         place: tuple[float, float] | None,
     ) -> None:
         self._periods = [
-            [_Moment(text, timezone=timezone, place=place) for text in period] for period in periods
+            _Period(*(_Moment(text, timezone=timezone, place=place) for text in period))
+            for period in periods
         ]
         self._checked: tuple[datetime, bool] | None = None
 
@@ -72,12 +100,5 @@ class Schedule:
     def is_awake_at(self, moment: datetime) -> bool:
         """A period whose sunrise or sunset does not occur, as near the poles, counts as on."""
         days = [moment.date() + timedelta(days=offset) for offset in range(-2, 2)]
-        for start, end in self._periods:
-            starts, ends = ([each.on(day) for day in days] for each in (start, end))
-            last_start, last_end = (
-                max((each for each in times if each and each <= moment), default=None)
-                for times in (starts, ends)
-            )
-            if last_start is None or last_end is None or last_start >= last_end:
-                return True
-        return False
+        spans = (period.on(day) for period in self._periods for day in days)
+        return any(span is None or span[0] <= moment < span[1] for span in spans)
