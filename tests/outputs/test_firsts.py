@@ -1,7 +1,7 @@
 """A site's first detection of a species: as it is published, and as the dashboard lists it."""
 
 from contextlib import closing, contextmanager
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -17,6 +17,7 @@ from harken.store.entries import Analysis, AnalysisSettings, Batch, Published, R
 from harken.store.sites import Site
 from harken.store.sounds import ClipFinder
 from harken.web.firsts import FirstsFilter, firsts_page
+from tests.outputs.stores import writing
 from tests.store.rigs import answer, events
 from tests.support import wait_until
 
@@ -161,6 +162,19 @@ def test_answers_and_thresholds_change_what_is_news(tmp_path):
         ("ever", "Parmaj_song", "05-01 05:04"),
         ("ever", "Parmaj_song", "05-01 05:01"),  # the model's label, shown with its answer
     ]
+
+
+def test_the_last_day_with_listening_is_that_of_the_site_that_listened(tmp_path):
+    evening = datetime(2027, 5, 1, 20, tzinfo=UTC)  # in Sydney it is the next morning
+    with writing(tmp_path, evening - timedelta(30), source="Sydney") as scribe:
+        scribe.store.add(Batch([Site("Sydney", timezone="Australia/Sydney")]))
+        scribe.listen(0, 60)
+        scribe.begin(evening)
+        scribe.listen(0, 60)
+        scribe.detect(10)
+    with reading(tmp_path) as database:
+        page = firsts_page(database, FirstsFilter(), ClipFinder(database, tmp_path))
+    assert (page["day"], page["n_of_day"]) == (evening.date(), 1)
 
 
 TIMES = [

@@ -201,6 +201,10 @@ def test_firsts_are_on_the_opening_page(page, dashboard):
     rows = page.locator(".firsts li")
     expect(rows).to_contain_text(["Blackbird (song) ★ First ever", "Great Tit (song) ★ First ever"])
     expect(rows.last).to_contain_text("1 May 2027, 04:00:10 UTC · meadow, channel 1")
+    blackbird = dashboard.get("firsts")["of_day"][0]["event"]
+    dashboard.post("verdict", event=blackbird, verdict="relabelled", label="Tractor")
+    page.reload()
+    expect(page.locator(".headline")).to_contain_text("first ever at meadow: Tractor")
 
 
 def test_a_box_searches_audio_that_was_kept_and_explains_the_rest(page, announcer, dashboard):

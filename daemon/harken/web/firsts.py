@@ -38,9 +38,12 @@ def firsts_page(database: Database, wanted: FirstsFilter, sounds: ClipFinder) ->
     known, usual_zone = read_sites(database), time_zone(wanted.zone)
     sites = [each for each in tallied_sites(database) if wanted.source in (ALL_SITES, each)]
     zones = {site: known[site].known_zone or usual_zone for site in sites}
-    day = wanted.day
-    if not day and (listened := filled_span(database, "effort", wanted.source)):
-        day = max(datetime.fromtimestamp(listened[1], zone).date() for zone in zones.values())
+    last_days = (
+        datetime.fromtimestamp(listened[1], zones[site]).date()
+        for site in sites
+        if (listened := filled_span(database, "effort", site))
+    )
+    day = wanted.day or max(last_days, default=None)
     of_day: list[FirstHeard] = []
     earlier: list[FirstHeard] = []
     if day:

@@ -26,7 +26,7 @@ export function firstsPanel({ choices, remember, refresh, station }) {
     [card.hidden, headline.hidden] = [!page.day && !page.problem, !rare.length];
     const named = Map.groupBy(rare.slice(0, NAMED_IN_HEADLINE), ({ first, site }) => `first ${first === "ever" ? "ever" : "of the year"} at ${site}`);
     fill(headline, h("strong", `New ${when}, `),
-      [...named].map(([kind, rows]) => `${kind}: ${rows.map((each) => each.title).join(", ")}`).join("; "),
+      [...named].map(([kind, rows]) => `${kind}: ${rows.map((each) => each.new_title ?? each.title).join(", ")}`).join("; "),
       rare.length > NAMED_IN_HEADLINE ? " and more. " : ". ",
       h("button.link", { "data-key": "to firsts", onclick: () => card.scrollIntoView() }, "Listen"));
     if (!page.day) return fill(card, h("h2", "Firsts"), h("p.problem", page.problem));
