@@ -1,6 +1,7 @@
 """Send detections, named sounds, levels and health to an MQTT broker; see docs/integrations.md."""
 
 import os
+import queue
 import socket
 import threading
 import time
@@ -26,6 +27,44 @@ _STATUS_EVERY_S = 30.0
 _SAME_SOUND_EVERY_S = 10.0
 
 
+def _make_client(config: MqttConfig) -> Client:
+    """It connects once its loop is started."""
+    client = Client(CallbackAPIVersion.VERSION2, f"harken-{os.urandom(6).hex()}")
+    client.reconnect_delay_set(1, 15)
+    client.username_pw_set(config.username, config.password)
+    uses_tls = config.tls or config.ca_file
+    try:
+        config.host.encode("idna")  # an invalid name would end paho's thread
+        if uses_tls:
+            client.tls_set(str(config.ca_file) if config.ca_file else None)
+    except (OSError, UnicodeError) as error:
+        raise HarkenError(f"mqtt: {config.ca_file or config.host}: {error}") from error
+    client.connect_async(config.host, config.port or (8883 if uses_tls else 1883), _KEEP_ALIVE_S)
+    return client
+
+
+def _refusal_of(reason: ReasonCode) -> str | None:
+    return f"the broker refuses: {reason}" if reason.is_failure else None
+
+
+def _silence_of(client: Client) -> str:
+    return f"no answer from {client.host}:{client.port}"
+
+
+def broker_problem(config: MqttConfig) -> str | None:
+    """Sign in and out again, and say why that failed. Nothing is published."""
+    client = _make_client(config)
+    answers: queue.SimpleQueue[ReasonCode] = queue.SimpleQueue()
+    client.on_connect = lambda _, __, ___, reason, ____: answers.put(reason)
+    client.loop_start()
+    try:
+        return _refusal_of(answers.get(timeout=_ANSWER_TIMEOUT_S))
+    except queue.Empty:
+        return _silence_of(client)
+    finally:
+        client.disconnect()
+
+
 class Mqtt(Output):
     """paho's thread does all the waiting. Events are held, up to a limit, until the broker acks."""
 
@@ -46,21 +85,11 @@ class Mqtt(Output):
         self._last_sounds: dict[tuple[str, str], float] = {}
         self._disconnected = threading.Event()
 
-        client = self._client = Client(CallbackAPIVersion.VERSION2, f"harken-{os.urandom(6).hex()}")
+        client = self._client = _make_client(config)
         client.on_connect, client.on_message = self._on_connect, self._on_message
         client.on_publish = lambda *_: self._count(-1)
         client.on_disconnect = lambda *_: self._disconnected.set()
         client.will_set(self._topics.availability, "offline", qos=1, retain=True)
-        client.reconnect_delay_set(1, 15)
-        client.username_pw_set(config.username, config.password)
-        try:
-            config.host.encode("idna")  # an invalid name would end paho's thread
-            if config.tls or config.ca_file:
-                client.tls_set(str(config.ca_file) if config.ca_file else None)
-        except (OSError, UnicodeError) as error:
-            raise HarkenError(f"mqtt: {config.ca_file or config.host}: {error}") from error
-        self._port = config.port or (8883 if config.tls or config.ca_file else 1883)
-        client.connect_async(config.host, self._port, _KEEP_ALIVE_S)
         client.loop_start()
 
     def send(self, message: Message) -> None:
@@ -109,8 +138,7 @@ class Mqtt(Output):
     def _send_status(self, status: Status) -> None:
         now, connected = time.monotonic(), self._client.is_connected()
         if (self._n_waiting or not connected) and now - self._last_answer > _ANSWER_TIMEOUT_S:
-            silence = f"no answer from {self._config.host}:{self._port}"
-            return self._report(self._refusal or silence)
+            return self._report(self._refusal or _silence_of(self._client))
         self._report(None)
         health = (status.state, [(each.state, each.problem) for each in status.sources])
         if connected and (health != self._health or now >= self._next_status):
@@ -123,7 +151,7 @@ class Mqtt(Output):
         return None
 
     def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
-        self._refusal = f"the broker refuses: {reason}" if reason.is_failure else None
+        self._refusal = _refusal_of(reason)
         if not self._refusal:
             self._last_answer = time.monotonic()
             if self._discovery:

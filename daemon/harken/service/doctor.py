@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -17,19 +17,20 @@ from msgspec.structs import replace
 
 from harken.access import AccessControl
 from harken.audio.signal_meter import NO_SIGNAL_AFTER_S
-from harken.config import Config, NotifyConfig, SourceConfig
+from harken.config import Config, MqttConfig, NotifyConfig, SourceConfig
 from harken.errors import HarkenError
-from harken.messages import SourceStatus, Status
+from harken.messages import SourceStatus, Status, companion_endpoint
 from harken.model.file import load_model
 from harken.model.station import retrained_paths
 from harken.outputs.publisher import Publisher
 from harken.service.daemon import Daemon
-from harken.service.sources import make_schedule, named_sources
+from harken.service.sources import make_schedule, named_sources, with_site_table
 from harken.state_folder import RETRAINED_FOLDER
 from harken.store import database as db
 from harken.store.lock import lock_state
 from harken.store.query import Query
 from harken.store.results import Results
+from harken.store.site_table import read_site_table
 from harken.subscriber import subscribe
 
 _ENOUGH_AUDIO_S = NO_SIGNAL_AFTER_S + 1
@@ -58,13 +59,14 @@ def examine(config: Config) -> Iterator[CheckResult]:
     advice = "" if plausible else "; set the clock, and fit a clock battery"
     yield CheckResult("clock", plausible, f"{now:%Y-%m-%d %H:%M} UTC{advice}")
     if config.schedule:
-        awake = any(
-            make_schedule(config, each).is_awake() for each in named_sources(config).values()
-        )
+        sources = named_sources(with_site_table(config, read_site_table(config.sites)))
+        awake = any(make_schedule(config, each).is_awake() for each in sources.values())
         yield CheckResult(
             "schedule", True, "listening hours" if awake else "outside listening hours"
         )
     yield _check_endpoint(config)
+    if config.mqtt:
+        yield _check_mqtt(config.mqtt)
     if config.notify:
         yield _check_notify(config.notify, has_state=bool(config.state))
     usable_state = None
@@ -80,13 +82,26 @@ def examine(config: Config) -> Iterator[CheckResult]:
 
 def _check_endpoint(config: Config) -> CheckResult:
     try:
-        with closing(
-            AccessControl(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
-        ) as access:
-            Publisher(access, config.bind).close(0)
+        with ExitStack() as cleanup:
+            access = AccessControl(keys=config.keys, allow_unencrypted=config.allow_unencrypted)
+            cleanup.callback(access.close)
+            cleanup.callback((publisher := Publisher(access, config.bind)).close, 0)
+            if config.state:
+                history = companion_endpoint(publisher.endpoint, "history", config.history_port)
+                Publisher(access, history).close(0)
     except HarkenError as error:
         return CheckResult("endpoint", False, str(error))
     return CheckResult("endpoint", True, config.bind + (" with keys" if config.keys else ""))
+
+
+def _check_mqtt(config: MqttConfig) -> CheckResult:
+    from harken.outputs.mqtt import broker_problem
+
+    try:
+        problem = broker_problem(config)
+    except HarkenError as error:
+        problem = str(error).removeprefix("mqtt: ")
+    return CheckResult("mqtt", not problem, problem or f"signed in to {config.host}")
 
 
 def _check_notify(config: NotifyConfig, *, has_state: bool) -> CheckResult:
@@ -140,7 +155,8 @@ def _trial(config: Config, scratch: Path) -> Iterator[CheckResult]:
             keys=None,
             schedule=(),
             mqtt=None,
-            notify=None,
+            # With no address nothing is sent, but the chosen species must still be known.
+            notify=config.notify and replace(config.notify, addresses=()),
         )
         try:
             status, n_results = _listen_briefly(trial)
