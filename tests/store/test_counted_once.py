@@ -165,14 +165,16 @@ def test_files_that_take_each_others_names_move_together(
     for hour in hours:
         os.utime(write_song(named(hour), chorus, hour, length_s=2), (hour, hour))
     analyse(tmp_path / "card", state=state, timezone="UTC", threshold=0.001)
-    before = {(each.seq, each.time.hour + shift_h) for each in events(state)}
-    for hour in hours[::-shift_h]:
-        named(hour).rename(named(hour + shift_h))
-    files = sorted((tmp_path / "card").iterdir())
-    for paths in [[each] for each in files] if one_by_one else [files]:
-        analyse(*paths, state=state, timezone="UTC", threshold=0.001)
-    assert {(each.seq, each.time.hour) for each in events(state)} == before
-    assert heard_s(state) == 6
+    for step_h in (shift_h, -shift_h):  # and back again
+        expected = {(each.seq, each.time.hour + step_h) for each in events(state)}
+        for hour in hours[::-step_h]:
+            named(hour).rename(named(hour + step_h))
+        hours = [hour + step_h for hour in hours]
+        files = list(map(named, hours))
+        for paths in [[each] for each in files] if one_by_one else [files]:
+            analyse(*paths, state=state, timezone="UTC", threshold=0.001)
+        assert {(each.seq, each.time.hour) for each in events(state)} == expected
+        assert heard_s(state) == 6
 
 
 def test_a_corrected_date_brings_the_species_of_its_week(tmp_path, state, chorus, birdnet):

@@ -190,10 +190,38 @@ def test_a_file_that_is_moved_to_another_card_takes_its_site(chorus, tmp_path):
     (cards / "b").mkdir()
     table.write_text("folder,timezone\na,UTC+1\nb,UTC+2\n")
     analyse(cards, state=state, threshold=0.001, sites=table)
-    song.rename(cards / "b" / DAWN)
-    for _ in range(2):
+    for site, hour in [("b", 4), ("b", 4), ("a", 5), ("a", 5)]:
+        song = song.rename(cards / site / DAWN)
         analyse(cards, state=state, threshold=0.001)
-        assert hours_by_site(state) == [("b", 4)]
+        assert hours_by_site(state) == [(site, hour)]
+
+
+@pytest.mark.parametrize("is_unplugged", [False, True])
+def test_a_stray_copy_that_is_deleted_leaves_no_trace(chorus, tmp_path, is_unplugged):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
+    song = write_song(cards / "z" / DAWN, chorus, length_s=2)
+    analyse(cards, state=state, threshold=0.001)
+    (cards / "m").mkdir()
+    stray = Path(shutil.copy2(song, cards / "m"))
+    drive = song.parent.rename(tmp_path / "away") if is_unplugged else song.parent
+    analyse(cards, state=state, threshold=0.002)
+    drive.rename(song.parent)
+    stray.unlink()
+    table.write_text("folder,site,timezone\nz,Pond,UTC+1\nm,Moor,UTC+2\n")
+    analyse(cards, state=state, threshold=0.002, sites=table)
+    assert hours_by_site(state) == [("Pond", 5)]
+    assert {each.file for each in events(state)} == {str(song)}
+
+
+def test_files_that_are_split_off_a_card_do_not_name_their_new_folder(chorus, tmp_path):
+    cards, state = tmp_path / "cards", tmp_path / "state"
+    songs = [write_song(cards / f"pond/2027050{n}_060000.wav", chorus, n, 1) for n in (1, 2, 3)]
+    analyse(cards, state=state)
+    write_song(cards / "moor/20270601_060000.wav", chorus, length_s=1)
+    for song in songs[1:]:
+        song.rename(cards / "moor" / song.name)
+    analyse(cards, state=state)
+    assert list(sites(state)) == ["moor", "pond"]
 
 
 @pytest.mark.parametrize(
@@ -227,6 +255,8 @@ def test_a_renamed_card_stays_one_site(chorus, tmp_path, has_table):
     card = write_song(tmp_path / "nroth" / DAWN, chorus, length_s=2).parent
     table.write_text("folder,timezone\nnroth,UTC\n")
     analyse(card, state=state, timezone="UTC", sites=table if has_table else None)
+    (card / DAWN).rename(card / "20270501_070000.wav")
+    analyse(card, state=state)
     card = card.rename(tmp_path / "north")
     write_song(card / "20270601_060000.wav", chorus, first_s=2, length_s=2)
     analyse(card, state=state)

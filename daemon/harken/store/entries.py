@@ -124,6 +124,13 @@ class FileSeen(NamedTuple):
     n_filled: int | None
 
 
+class FileGone(NamedTuple):
+    """A row of `files` whose file has been moved or renamed. If it comes back, that is a move."""
+
+    key: str
+    file_id: int
+
+
 class Recognised(NamedTuple):
     """What is now known of a stored recording, whose file, site or time has changed."""
 
@@ -162,7 +169,7 @@ class CarriedOver(NamedTuple):
 
 _OfRecordings = Begun | Published | Outdated | Finished | FileSeen | Recognised | CountedAgain
 _OfSites = Site | SiteRow | PositionWithdrawn | FolderlessRows | SiteFolder | SiteSpeech
-Entry = _OfRecordings | _OfSites | WeekChanged | LevelMeasured | Calibrated | CarriedOver
+Entry = _OfRecordings | _OfSites | FileGone | WeekChanged | LevelMeasured | Calibrated | CarriedOver
 
 
 @dataclass

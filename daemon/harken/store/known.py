@@ -18,7 +18,8 @@ from harken.store.events import utc_time
 _COLUMNS = """recordings.id, key, source, file, rate_hz, channels, start_time, time_source,
     clock_time, head, recordings.n_filled, sites.name AS site"""
 _SITES = "JOIN sites ON sites.id = site"
-_SELECT_FILES = f"""SELECT {_COLUMNS}, path, bytes, modified_ns, files.n_filled AS file_filled
+_SELECT_FILES = f"""SELECT {_COLUMNS}, path, bytes, modified_ns, files.n_filled AS file_filled,
+    files.id AS file_id
     FROM files JOIN recordings ON recordings.id = recording {_SITES}"""
 # Of a row of `settings`: a range model chose the species by each recording's own date.
 DEPENDS_ON_WEEK = """expected IS NOT NULL AND NOT instr(options, '"week":')"""
@@ -48,6 +49,7 @@ class KnownFile(NamedTuple):
     path: Path
     stamp: tuple[int, int]  # size and time of last change
     n_filled: int | None
+    id: int
 
     def is_at(self, path: Path) -> bool:
         """Whether a file with its size and time of last change lies there."""
@@ -58,6 +60,10 @@ class KnownFile(NamedTuple):
 
     def is_there(self) -> bool:
         return self.is_at(self.path)
+
+    def is_gone(self) -> bool:
+        """If its folder is missing too, it may only be on a drive that is unplugged."""
+        return not self.is_there() and os.path.isdir(self.path.parent)  # noqa: PTH112 (never raises)
 
 
 class KnownAnalysis(NamedTuple):
@@ -196,4 +202,6 @@ def _recording(row: Row) -> KnownRecording:
 
 def _file(row: Row) -> KnownFile:
     stamp = (row["bytes"], row["modified_ns"])
-    return KnownFile(_recording(row), Path(os.fsdecode(row["path"])), stamp, row["file_filled"])
+    return KnownFile(
+        _recording(row), Path(os.fsdecode(row["path"])), stamp, row["file_filled"], row["file_id"]
+    )

@@ -23,7 +23,6 @@ from harken.audio.start_time import StartTime
 from harken.config import Config
 from harken.errors import AudioError
 from harken.messages import new_run
-from harken.paths import absolute_folder
 from harken.pipeline.selection import Place
 from harken.store.claims import Claim, PendingClaims
 from harken.store.database import Database, open_for_reading
@@ -32,6 +31,7 @@ from harken.store.entries import (
     Calibrated,
     CountedAgain,
     Entry,
+    FileGone,
     FileSeen,
     Recognised,
     WeekChanged,
@@ -48,7 +48,13 @@ from harken.store.matching import (
     read_probe,
     renamed_cards,
 )
-from harken.store.placing import has_changed_week, listed_site, moved_by_table, update_site_and_time
+from harken.store.placing import (
+    follow_move,
+    has_changed_week,
+    listed_site,
+    moved_by_table,
+    update_site_and_time,
+)
 from harken.store.site_finder import SiteFinder
 from harken.store.site_table import SiteTable, read_site_table
 from harken.store.sites import (
@@ -232,19 +238,30 @@ class Ledger:
             if self._time_expansion:
                 with AudioFile(path, time_expansion=self._time_expansion) as audio:
                     _check_speed(audio, match.known)
-            has_changed = self._place(match.known, path)
+            gone = self._follow_move(match, path, is_new_path=False)
+            has_changed = self._place(match.known, path) or bool(gone)
         else:
             with AudioFile(path, time_expansion=self._time_expansion) as audio:
                 probe = read_probe(path, stamp[0]) if stored else b""
                 match = self._identify(audio, source, site, stamp, probe, file, watched)
                 _check_speed(audio, match.known)
                 match = match._replace(n_samples=audio.n_samples)
+                gone = self._follow_move(match, path, is_new_path=True)
                 self._place(match.known, path, clock=audio.start_time)
                 if match.known.key in self._claims:
                     self._claims.index(match.known)
             has_changed = match.known.id is not None
         seen = FileSeen(match.known.key, os.fsencode(full_path), *stamp, probe, match.n_filled)
-        return match, seen, _changes(match.known, can_reanalyse=True) if has_changed else []
+        changes = _changes(match.known, can_reanalyse=True) if has_changed else []
+        return match, seen, [*gone, *changes]
+
+    def _follow_move(self, match: FileMatch, path: Path, *, is_new_path: bool) -> list[FileGone]:
+        known, stored = match.known, self._stored()
+        if not (stored and known.id) or known.key in self._claims or match.extent == "shorter":
+            return []
+        if not is_new_path and known.recording.file == path_text(path):
+            return []
+        return follow_move(known, path, stored.files_of(known), is_new_path=is_new_path)
 
     def _place(self, known: KnownRecording, path: Path, *, clock: StartTime | None = None) -> bool:
         """Set the site and time of the recording at `path`. True if either changes."""
@@ -309,8 +326,8 @@ class Ledger:
             seen = seen._replace(probe=seen.probe or read_probe(path, seen.n_bytes))
             with AudioFile(path, rate_hz=known.recording.rate_hz) as audio:
                 own, n_samples = audio.recording(known.recording.source), audio.n_samples
-            is_stray = self._sites.listed(absolute_folder(path)) not in (None, known.recording.site)
-            file = known.recording.file if is_stray else own.file
+            # A copy may lie on another site's card, so it does not take the first file's place.
+            file = own.file if match.extent == "longer" else known.recording.file
             known.recording = replace(
                 known.recording, file=file, rate_hz=own.rate_hz, channels=own.channels
             )
@@ -372,11 +389,7 @@ class Ledger:
                 n_filled=None,
             )
             return FileMatch(known, "same", None)
-        known = match.known
-        known.head = head
-        is_stored = stored and known.key not in self._claims and match.extent != "shorter"
-        if stored and is_stored and not any(map(KnownFile.is_there, stored.files_of(known))):
-            known.recording = replace(known.recording, file=path_text(path))  # it has moved
+        match.known.head = head
         return match
 
 

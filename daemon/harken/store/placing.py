@@ -9,9 +9,10 @@ from pathlib import Path
 
 from harken.audio.recording import path_text
 from harken.audio.start_time import StartTime
-from harken.paths import absolute_folder
+from harken.paths import absolute, absolute_folder
 from harken.species.range import week_of
-from harken.store.known import KnownRecording, KnownRecordings
+from harken.store.entries import FileGone
+from harken.store.known import KnownFile, KnownRecording, KnownRecordings
 from harken.store.site_finder import SiteFinder
 
 log = logging.getLogger(__name__)
@@ -51,11 +52,31 @@ def listed_site(
     file, found = known.recording.file or "", sites.listed(absolute_folder(path))
     if not sites.lists_folders or file == path_text(path):
         return found
-    # That name may be relative to a working folder which is no longer known.
-    ending = tuple(part for part in Path(file).parts if part != "..")
-    own = (each for each in others if Path(path_text(each)).parts[-len(ending) :] == ending)
+    own = (each for each in others if _is_named(each, file))
     names = list(filter(None, (sites.listed(absolute_folder(each)) for each in own)))
     return known.recording.site if known.recording.site in names else next(iter(names), found)
+
+
+def follow_move(
+    known: KnownRecording, path: Path, files: Sequence[KnownFile], *, is_new_path: bool
+) -> list[FileGone]:
+    """Let the results name `path`, if the file that they name has gone. `files` are all it has."""
+    full_path, name = absolute(path), known.recording.file or ""
+    others = [each for each in files if each.path != full_path]
+    if is_new_path:
+        has_moved = not any(map(KnownFile.is_there, files))
+    else:
+        others = [each for each in others if _is_named(each.path, name)]
+        has_moved = bool(others) and all(map(KnownFile.is_gone, others))
+    if has_moved:
+        known.recording = replace(known.recording, file=path_text(path))
+    return [FileGone(known.key, each.id) for each in others if each.is_gone()]
+
+
+def _is_named(path: Path, name: str) -> bool:
+    """A recording's `file` may be relative to a working folder which is no longer known."""
+    ending = tuple(part for part in Path(name).parts if part != "..")
+    return Path(path_text(path)).parts[-len(ending) :] == ending
 
 
 def has_changed_week(known: KnownRecording) -> bool:

@@ -23,6 +23,7 @@ from harken.store.entries import (
     CarriedOver,
     CountedAgain,
     Entry,
+    FileGone,
     FileSeen,
     Finished,
     LevelMeasured,
@@ -148,6 +149,9 @@ class _Transaction:
                 self._finish(entry)
             case FileSeen():
                 self._save_file(entry)
+            case FileGone(key, file_id):
+                query = "DELETE FROM files WHERE id = ? AND recording = ?"
+                self._execute(query, (file_id, self._recording_id(key)))
             case WeekChanged(key):
                 self._execute(
                     f"""UPDATE analyses SET finished = 0 WHERE recording = ?

@@ -109,8 +109,9 @@ class SiteFinder:
             if earlier and earlier.rpartition("/")[2] == source_name(card):
                 names[card] = earlier
         for card, name in renamed({e: new[e] for e in new.keys() - names.keys()}).items():
-            log.info("%s holds the files of the site %r, and keeps that name", card, name)
-            names[card] = name
+            if not self._has_folder(name):  # or else only some of its files have moved
+                log.info("%s holds the files of the site %r, and keeps that name", card, name)
+                names[card] = name
         taken = {*self._cards.values(), *self._listed_names, *names.values()}
         names |= distinct_names(new.keys() - names.keys(), taken=taken)
         self._cards |= names
@@ -167,6 +168,10 @@ class SiteFinder:
             if earlier.place and (row := self._table.row_of(name)) and not row.place:
                 self._stored[name] = replace(self._stored[name], latitude=None, longitude=None)
                 self.entries.append(PositionWithdrawn(name))
+
+    def _has_folder(self, name: str) -> bool:
+        folders = (*self._cards.items(), *self._listed.items())
+        return any(folder.is_dir() for folder, site in folders if site == name)
 
     def _use(self, site: Site) -> Site:
         if self._in_use.get(site.name) != site:
