@@ -109,6 +109,7 @@ def test_a_selection_reaches_an_end_file_that_has_no_row_of_its_own(tmp_path):
         (["1.5 6.5 a.wav 1.5 rain", "7 8 d.wav 1 owl"], "", {"b": 2, "c": 2, "d": 0.5}),
         # The times show that this sequence left out two files of the folder.
         (["1.5 2.5 a.wav 1.5 rain d.wav"], "\tEnd File", {"d": 0.5}),
+        (["1.5 3.9 a.wav 1.5 rain d.wav"], "\tEnd File", {"d": pytest.approx(1.9)}),
         (["1.5 2.5 a.wav 1.5 rain", "3 4 d.wav 1 owl"], "", {"d": 0.5}),
     ],
 )
@@ -124,6 +125,20 @@ def test_a_selection_labels_the_files_that_lie_wholly_inside_it(tmp_path, rows, 
         if event.label == "rain"
     }
     assert rain == {"a": (1.5, 2)} | {name: (0, end_s) for name, end_s in spans_s.items()}
+
+
+def test_a_sequence_is_in_the_order_of_its_numbers_and_passes_over_other_files(tmp_path):
+    for name, length_s in {"r9": 2, "r10": 2, "r11": 2, "r11_cut": 0.5, "r12": 2}.items():
+        noise = np.random.default_rng(0).normal(0, 0.1, round(8000 * length_s))
+        soundfile.write(tmp_path / f"{name}.wav", noise, 8000)
+    rows = ["1 5 r9.wav 1 rain r11.wav", "5.5 7 r11.wav 1.5 owl r12.wav"]
+    (table := tmp_path / "weather.txt").write_text(sequence(*rows, columns="\tEnd File"))
+    assert {path.stem: events for path, events in read_events(table).items()} == {
+        "r9": [Event(1, 2, "rain")],
+        "r10": [Event(0, 2, "rain")],
+        "r11": [Event(0, 1, "rain"), Event(1.5, 2, "owl")],
+        "r12": [Event(0, 1, "owl")],
+    }
 
 
 def test_audacity_bands_points_and_confidences(tmp_path):

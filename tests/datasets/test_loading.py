@@ -224,8 +224,9 @@ def table_with(folder, title, cells):
     ],
 )
 def test_ticks_and_counts_are_read_as_ones_and_zeros(tmp_path, cells):
-    dataset = load_dataset(table_with(tmp_path, "chip note", cells))
-    assert [clip.labels for clip in dataset.clips] == [("chip note",)] * 2 + [()] * 3 + [("owl",)]
+    for name in ("chip note", "Cetti's warbler"):
+        dataset = load_dataset(table_with(tmp_path, name, cells))
+        assert [clip.labels for clip in dataset.clips] == [(name,)] * 2 + [()] * 3 + [("owl",)]
 
 
 @pytest.mark.parametrize(
@@ -252,6 +253,11 @@ def test_a_column_that_could_be_read_in_two_ways_is_refused(tmp_path, cells, cau
         ("duration (s)", "1 1 1 1 1 1"),
         ("checked", "Y Y Y N N N"),
         ("wind", "0 0 0 0 1 2"),
+        ("wind_speed", "0 0 0 0 2 3"),
+        ("Rain (mm)", "0 0 0 0 0 2"),
+        ("kfold", "0 1 2 0 1 2"),
+        ("elevation", "0 120 5 40 0 5"),
+        ("clipped", "N N Y N N N"),
         ("Unnamed: 0", "0 1 2 3 4 5"),
         ("jahr", "2021 2021 NA NA NA NA"),
         ("stars", "1 2 3 1 ? 2"),
@@ -263,3 +269,14 @@ def test_a_column_that_could_be_read_in_two_ways_is_refused(tmp_path, cells, cau
 def test_columns_that_describe_the_files_are_no_classes(tmp_path, title, cells):
     dataset = load_dataset(table_with(tmp_path, title, cells))
     assert dataset.labels == ["owl"] and title in dataset.clips[0].columns
+
+
+@pytest.mark.parametrize("title", ["owl_day", "rain", "wind noise"])
+def test_plain_ticks_are_a_class_though_its_name_could_describe_a_file(tmp_path, title):
+    assert title in load_dataset(table_with(tmp_path, title, "1 0 0 0 0 0")).labels
+
+
+def test_a_row_whose_cells_could_name_columns_is_no_header(tmp_path):
+    write_files(tmp_path, "a.wav", duration_s=0.1)
+    (tmp_path / "labels.csv").write_text("file,labels,type,format\na.wav,owl,audio,wav\n")
+    assert load_dataset(tmp_path).labels == ["owl"]

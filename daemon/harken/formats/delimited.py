@@ -96,31 +96,46 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_ungrouped(cell)))
 
 
-def read_table(path: Path, *, known_by: Collection[str], max_bytes: int = MAX_TEXT_BYTES) -> Table:
+def read_table(
+    path: Path,
+    *,
+    known_by: Collection[str],
+    optional: Collection[str] = (),
+    max_bytes: int = MAX_TEXT_BYTES,
+) -> Table:
     """Read the table whose header has one of the columns `known_by`."""
-    table = find_table(path, read_text(path, max_bytes=max_bytes), known_by=known_by)
+    table = find_table(
+        path, read_text(path, max_bytes=max_bytes), known_by=known_by, optional=optional
+    )
     if table is None:
         raise HarkenError(f"{path}: found no header with a {next(iter(known_by))!r} column")
     return table
 
 
-def find_table(path: Path, text: str, *, known_by: Collection[str]) -> Table | None:
+def find_table(
+    path: Path, text: str, *, known_by: Collection[str], optional: Collection[str] = ()
+) -> Table | None:
     """Like `read_table`, but None when there is no such header.
 
-    The header is the row near the top that names the most such columns, and then the widest. That
-    also settles the separator and passes over titles.
+    Of the rows near the top that name such a column, the header is the one with the most `optional`
+    columns, and then the widest. That also settles the separator and passes over titles.
     """
-    keys = set(map(column_key, known_by))
+    keys, optional_keys = set(map(column_key, known_by)), set(map(column_key, optional))
+
+    def likeness(row: TableRow) -> tuple[int, int]:
+        n_optional = len(optional_keys.intersection(map(column_key, row.cells)))
+        return n_optional, sum(map(bool, row.cells))
+
     top = "\n".join(text.split("\n", MAX_ROWS_ABOVE_HEADER + 1)[: MAX_ROWS_ABOVE_HEADER + 1])
     candidates = [
-        ((len(named), sum(map(bool, row.cells))), separator, row)
+        (separator, row)
         for separator in SEPARATORS
         for row in split_rows(path, top, separator)
-        if (named := keys.intersection(map(column_key, row.cells)))
+        if keys.intersection(map(column_key, row.cells))
     ]
     if not candidates:
         return None
-    _, separator, header = max(candidates, key=lambda found: found[0])
+    separator, header = max(candidates, key=lambda found: likeness(found[1]))
     rows = data_rows(path, text, separator)
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     for row in body:

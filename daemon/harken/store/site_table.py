@@ -60,7 +60,11 @@ class SiteTable:
 def read_site_table(path: Path | None) -> SiteTable:
     if path is None:
         return SiteTable()
-    table = read_table(path, known_by=sum(_COLUMNS.values(), _COLUMNS["site"]))
+    table = read_table(
+        path,
+        known_by=_COLUMNS["site"] + _COLUMNS["folder"],
+        optional=_COLUMNS["latitude"] + _COLUMNS["longitude"] + _COLUMNS["timezone"],
+    )
     if not 0 < len(table.rows) <= MAX_SITES:
         raise HarkenError(f"{path}: a table of sites has 1 to {MAX_SITES:,} rows below its header")
     columns = {name: table.column(titles) for name, titles in _COLUMNS.items()}

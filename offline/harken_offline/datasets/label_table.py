@@ -19,14 +19,19 @@ _UNTICKED = re.compile(r"(0([.,]0+)?|f(alse)?|no?|absent|-)?", re.IGNORECASE)
 _COUNT = re.compile(r"([1-9]\d{0,8})([.,]0+)?")
 # Columns that describe a file rather than name a sound, whatever they hold.
 _NOT_A_CLASS = re.compile(
-    r"(.*_)?(fold|group|site|split|train|test|channel|count|year|month|day|hour|minute|"
-    r"(duration|length)(_m?s|_sec|_seconds|_min)?|recorder|observer|plot|visit|treatment|"
-    r"quality|rating|checked|verified|reviewed|validated|usable|comments?|remarks?)|notes?|card_.*"
+    r"(.*_)?(fold|group|site|split|train|test|channel|count)|card_.*|year|month|day|hour|minute|"
+    r"(duration|length)(_.*)?|recorder|observer|plot|visit|treatment|quality|rating|checked|"
+    r"verified|reviewed|validated|usable|comments?|remarks?|notes?"
 )
-# Columns that may name a sound when they are ticked, but whose numbers count no sound of theirs.
-_NOT_A_COUNT = re.compile(
-    r"(.*_)?(id|index|number|total|richness|score|confidence|level|wind|rain|cloud|temperature)"
-    r"|(n|num|number|total)_.*"
+_PLAIN_TICK = re.compile(r"(1|0)([.,]0+)?|true|false|yes|no|x|", re.IGNORECASE)
+# With one of these words or units in its name, only a column of plain ticks is a class.
+_DESCRIBING_NAME = re.compile(
+    r"(.*_)?(id|index|number|total|richness|abundance|individuals|score|confidence|kfold|folds|"
+    r"cv|batch|segment|offset|overlap|start|end|week|year|month|duration|station|transect|device|"
+    r"recorder|observer|plot|visit|channels|stereo|gain|snr|level|clipped|quality|rating|grade|"
+    r"checked|verified|reviewed|weather|wind|beaufort|rain|cloud|temp|temperature|humidity|"
+    r"habitat|elevation|altitude|depth|distance|sex|age)(_.*)?|"
+    r"(n|num|species|any)_[a-z]+|.*_(mm|cm|m|km|c|db|hz|khz|s|ms|sec|min)"
 )
 _MOST_SMALLEST_COUNT = 9  # a column whose numbers all lie above this holds years, heights or such
 
@@ -97,13 +102,16 @@ def _is_of_a_class(table: Table, column: int, name: str) -> bool:
         )
 
     cells = [row[column] for row in table.rows]
+    is_plain = all(map(_PLAIN_TICK.fullmatch, cells))
+    if not is_plain and _DESCRIBING_NAME.fullmatch(column_key(name)):
+        return False
     missing = list(filter(is_missing, cells))
     filled = [cell for cell in cells if not (_UNTICKED.fullmatch(cell) or is_missing(cell))]
     marks, others = list(filter(_is_mark, filled)), list(filterfalse(_is_mark, filled))
     counts = list(filterfalse(_TICKED.fullmatch, marks))
     if not marks:
         return not (others or missing)
-    if counts and not _may_be_counts(name, marks, n_rows=len(cells), n_filled=len(filled)):
+    if counts and not _may_be_counts(marks, n_rows=len(cells), n_filled=len(filled)):
         return False
     if others:
         # One word beside ticks may be a way to write 0. Many are notes, and decimals are measures.
@@ -121,13 +129,8 @@ def _is_mark(cell: str) -> bool:
     return bool(_TICKED.fullmatch(cell) or _COUNT.fullmatch(cell))
 
 
-def _may_be_counts(name: str, marks: list[str], *, n_rows: int, n_filled: int) -> bool:
+def _may_be_counts(marks: list[str], *, n_rows: int, n_filled: int) -> bool:
     """Counts of a sound are 0 in some files and small in some, and do not number the rows."""
     numbers = {int(count[1]) if (count := _COUNT.fullmatch(mark)) else 1 for mark in marks}
     is_row_number = len(numbers) == n_rows - 1  # pandas writes these, from 0
-    return (
-        n_filled < n_rows
-        and min(numbers) <= _MOST_SMALLEST_COUNT
-        and not is_row_number
-        and not _NOT_A_COUNT.fullmatch(column_key(name))
-    )
+    return n_filled < n_rows and min(numbers) <= _MOST_SMALLEST_COUNT and not is_row_number

@@ -4,11 +4,13 @@ Raven plays the files of a sequence as one sound. A selection's row names the fi
 begins, and gives its start both in that file and in the whole sequence.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from harken.errors import HarkenError
@@ -46,16 +48,18 @@ def divided_at_files(
             named += [(start_s - file_start_s, name) for start_s, name in starts[first:stop]]
         spanned = named[:1]
         for before, (start_s, name) in pairwise(named):
-            found = _following(before, name, locate)
-            is_filled = found and abs(found[-1][0] - start_s) <= ROUNDING_S
-            spanned += found if is_filled else [(start_s, name)]
+            ways = _ways_to(before, name, locate)
+            fitting = (way for way, _ in ways if abs(way[-1][0] - start_s) <= ROUNDING_S)
+            spanned += next(fitting, [(start_s, name)])
         # A table may give the one as a path and the other as a bare name.
         if PureWindowsPath(end_file).name not in ("", PureWindowsPath(named[-1][1]).name):
-            found = _following(named[-1], end_file, locate)
-            if found and found[-1][0] >= event.end_s - ROUNDING_S:
-                found = [(found[0][0], end_file)]  # the files between were not in the sequence
-            if found and event.start_s < found[0][0] < event.end_s - ROUNDING_S:
-                spanned += found
+            chosen: list[_FileStart] = []
+            for way, way_end_s in _ways_to(named[-1], end_file, locate):
+                if event.start_s < way[0][0] and way[-1][0] < event.end_s - ROUNDING_S:
+                    chosen = way
+                if event.end_s <= way_end_s + ROUNDING_S:
+                    break
+            spanned += chosen
         for (start_s, name), (end_s, _) in pairwise([*spanned, (event.end_s, "")]):
             yield (
                 name,
@@ -63,26 +67,32 @@ def divided_at_files(
             )
 
 
-def _following(first: _FileStart, last: str, locate: Locate | None) -> list[_FileStart]:
-    """The files after `first` in its folder, up to `last`, as if they were played in turn.
+def _ways_to(
+    first: _FileStart, last: str, locate: Locate | None
+) -> Iterator[tuple[list[_FileStart], float]]:
+    """The files that may follow `first` up to `last`, and the time at which they would end.
 
-    A file that lies wholly inside a selection is named nowhere in the table.
+    Either `last` comes next, or the files that lie between the two in their folder come first.
+    A table names no file that lies wholly inside a selection.
     """
     if locate is None:
-        return []
-    try:
+        return
+    with suppress(HarkenError):  # whoever goes on to read the file will report it
         first_path, last_path = locate(first[1]), locate(last)
-        beside = first_path.parent.iterdir() if first_path.parent == last_path.parent else ()
-        between = sorted(
-            path
-            for path in beside
-            if first_path.name < path.name < last_path.name and path.suffix == first_path.suffix
-        )
-        lengths_s = [probe(path).duration_s for path in (first_path, *between)]
-    except HarkenError:  # whoever goes on to read the file will report it
-        return []
-    starts_s = (first[0] + each for each in accumulate(lengths_s))
-    return list(zip(starts_s, [*map(str, between), last], strict=True))
+        next_s, last_length_s = first[0] + probe(first_path).duration_s, probe(last_path).duration_s
+        yield [(next_s, last)], next_s + last_length_s
+        if between := _files_between(first_path, last_path):
+            starts_s = list(accumulate((probe(e).duration_s for e in between), initial=next_s))
+            names = [*map(str, between), last]
+            yield list(zip(starts_s, names, strict=True)), starts_s[-1] + last_length_s
+
+
+def _files_between(first: Path, last: Path) -> list[Path]:
+    def order(path: Path) -> str:  # so that r9 comes before r10
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name)
+
+    beside = first.parent.glob(f"*{first.suffix}") if first.parent == last.parent else ()
+    return sorted((each for each in beside if order(first) < order(each) < order(last)), key=order)
 
 
 def _file_starts(selections: Sequence[Selection]) -> list[_FileStart]:
