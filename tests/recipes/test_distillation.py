@@ -6,6 +6,7 @@ import shutil
 from contextlib import closing
 from itertools import compress, pairwise
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.licences import inherited_licence
-from harken_offline.recipes.distillation import recipe
+from harken_offline.recipes.distillation import copies, recipe
 from harken_offline.recipes.distillation.agreement import student_thresholds
 from harken_offline.recipes.distillation.answers import Answer, distinct_checked
 from harken_offline.recipes.distillation.choice import Candidates, StudentTargets
@@ -473,6 +474,17 @@ def test_files_that_only_begin_alike_or_differ_in_date_are_no_copies(tmp_path):
         samples[9000] = name.endswith("b") / 2
         soundfile.write(tmp_path / f"{name}.wav", samples, 8000)
     assert [seconds_of(gathered(tmp_path / each)) for each in ("dated", "undated")] == [8, 8]
+
+
+def test_files_that_open_with_one_tone_are_not_all_decoded(tmp_path):
+    samples = np.random.default_rng(0).normal(0, 0.1, 4 * 8000)
+    for number in range(30):
+        samples[-1] = (1 + number) / 100
+        soundfile.write(tmp_path / f"take {number:02}.wav", samples, 8000)
+    shutil.copy(tmp_path / "take 29.wav", tmp_path / "take 30.wav")
+    with mock.patch.object(copies, "read_fingerprint", wraps=copies.read_fingerprint) as decode:
+        assert seconds_of(gathered(tmp_path)) == 30 * 4
+    assert decode.call_count < 10
 
 
 def test_a_label_has_one_spelling_in_all_inputs(tmp_path):
