@@ -1,5 +1,6 @@
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -233,3 +234,29 @@ def test_a_recorders_dc_offset_changes_no_hit(tmp_path, scale, example_s):
 
     assert hits(0)[:, 0] == pytest.approx([1, 4], abs=0.1)
     assert hits(0.3) == pytest.approx(hits(0), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["undated.wav", "20270501_050000.wav"])
+def test_a_copy_repeats_no_hit_and_takes_the_answers_to_its_original(tmp_path, name):
+    path = write_scene(tmp_path / "card" / name, [2.0, 5.0, 8.0], length_s=10)
+    shutil.copytree(path.parent, tmp_path / "backup")
+    box = {"start": 2, "end": 2 + SWEEP_S, "top": 3}
+    own, refused, other = harken.search(path, path.parent, **box)
+    assert starts_s(harken.search(path, tmp_path, **box)) == [2, 5, 8]
+    hits = harken.search(path, tmp_path, answers=[refused | {"answer": "no"}], **box)
+    assert (hits[0].start_s, hits[0].score, hits[1].start_s) == (own.start_s, 1, other.start_s)
+    assert refused.start_s not in [each.start_s for each in hits]
+
+
+def test_answers_follow_a_card_that_moved_and_go_to_no_other_site(example, tmp_path):
+    for seed, site in enumerate(["north", "south"]):
+        write_scene(tmp_path / "cards" / site / "a.wav", [2.0], length_s=4, seed=seed)
+    hits = harken.search(example, tmp_path / "cards", top=2)
+    answers = [each | {"answer": "no"} for each in hits if each.site == "north"]
+
+    def sites_with_the_sound(folder):
+        hits = harken.search(example, folder, answers=answers)
+        return [each.site for each in hits if abs(each.start_s - 2) < 0.1]
+
+    archive = (tmp_path / "cards").rename(tmp_path / "archive")
+    assert sites_with_the_sound(archive) == sites_with_the_sound(archive / "south") == ["south"]

@@ -165,3 +165,12 @@ def test_the_example_is_known_in_a_store_from_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(path.parent)
     with stored_search(path, tmp_path / "state") as search:
         assert search.answer([search.ranker.query.examples[0].as_answer()]) == 0
+
+
+def test_a_store_s_hits_lead_to_their_files_from_any_folder(example, tmp_path, monkeypatch):
+    path = write_scene(tmp_path / "marsh/a.wav", [3.0], length_s=6)
+    monkeypatch.chdir(tmp_path)
+    harken.analyze("marsh", state="state")
+    assert harken.search(example, state="state")[0].file == "marsh/a.wav"
+    monkeypatch.chdir(path.parent)
+    assert path.samefile(harken.search(example, state="../state")[0].file)

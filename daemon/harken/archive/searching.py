@@ -6,13 +6,14 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from harken.archive.job import progress_bar
-from harken.archive.plan import Plan, plan_files
+from harken.archive.plan import Plan, PlannedFile, plan_files
 from harken.archive.workers import available_cores
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.model.file import Model
 from harken.pipeline.selection import Selection
 from harken.result_files import Coverage
+from harken.retrieval.copies import first_copies
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
 from harken.retrieval.pool import Pool
@@ -45,7 +46,7 @@ def search_files(
     coverage: Coverage | None = None,
 ) -> Search:
     """`coverage`, from `coverage_of`, is told of any file that cannot be read to its end."""
-    pool, files = Pool(query, pool_size(top)), plan.files
+    pool, files = Pool(query, pool_size(top)), _without_undated_copies(plan.files)
     numbered = [
         SearchedFile(n, f.path, f.recording.channels, f.recording.rate_hz)
         for n, f in enumerate(files)
@@ -64,9 +65,17 @@ def search_files(
         coverage.damaged |= {str(files[source].path) for source in problems}
     return Search(
         Ranker(query, pool.kept()),
-        lambda source, _: Searched(files[source].recording, files[source].duration_s),
+        lambda n, _: Searched(files[n].recording, files[n].duration_s, files[n].path),
         plan.problems + list(problems.values()),
     )
+
+
+def _without_undated_copies(files: list[PlannedFile]) -> list[PlannedFile]:
+    """Without a store, a plan knows a copy only by its start time."""
+    if all(each.clock_time for each in files):
+        return files
+    first_of = first_copies(each.path for each in files)
+    return [each for each in files if each.clock_time or first_of[each.path] == each.path]
 
 
 def coverage_of(plan: Plan) -> Coverage:

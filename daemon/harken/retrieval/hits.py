@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +15,7 @@ import numpy as np
 from harken.audio.recording import Recording, path_text
 from harken.errors import HarkenError
 from harken.retrieval.answers import HitAnswer
+from harken.retrieval.copies import first_copies
 from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 
 DEFAULT_TOP, MAX_TOP = 50, 20_000
@@ -85,11 +87,14 @@ class Search:
         return self.hit_at(*place, (centre_s - half_s, centre_s + half_s), score)
 
     def hit_at(self, source: int, channel: int, span_s: tuple[float, float], score: float) -> Hit:
-        recording, duration_s, _ = self.describe(source, span_s[0])
-        self.durations_s[recording.file] = duration_s
+        recording, duration_s, path = self.describe(source, span_s[0])
+        file = recording.file
+        if path and _real_path(file) != _real_path(path_text(path)):
+            file = path_text(path)  # the store's name for it holds only in another folder
+        self.durations_s[file] = duration_s
         start_s, (low_hz, high_hz) = round(max(0, span_s[0]), 4), self.ranker.query.band_hz
         return Hit(
-            file=recording.file,
+            file=file,
             channel=channel,
             start_s=start_s,
             end_s=round(min(span_s[1], duration_s) if duration_s > start_s else span_s[1], 4),
@@ -108,17 +113,26 @@ class Search:
         """
         candidates, n_unplaced = self.ranker.candidates, 0
         sources: dict[str | None, list[int]] = {}
+        paths: dict[int, Path] = {}
         for source in np.unique(candidates.source).tolist():
             recording, _, path = self.describe(source, 0)
+            if path:
+                paths[source] = path
             for name in {_name(recording), _real_path(path_text(path) if path else None)} - {None}:
                 sources.setdefault(name, []).append(source)
             if not recording.file:  # for an answer that does not name its live source
                 sources.setdefault(None, []).append(source)
+        namesakes_of = cache(lambda file: _namesakes(file, paths))
         for answer in answers:
+            own, reach_s = sources.get(_name(answer), []), (answer.end_s - answer.start_s) / 2
+            if answer.file and not own:
+                own, is_certain = namesakes_of(answer.file)
+                # Another site's path may end alike, but seldom has a hit at the very same time.
+                reach_s = reach_s if is_certain else min(reach_s, _ROUNDING_S / 2)
             # Hits without audio come first, since a reused card gives their names to other files.
             if (index := self._unheard_index(answer)) is not None:
                 self.unheard_answers[index] = answer.is_match
-            elif (row := self._nearest_row(answer, sources.get(_name(answer), []))) is not None:
+            elif (row := self._nearest_row(answer, own, reach_s)) is not None:
                 self.answers[row] = answer.is_match
             else:
                 n_unplaced += 1
@@ -126,12 +140,11 @@ class Search:
                 raise HarkenError(f"a search takes at most {MAX_ANSWERS} answers")
         return n_unplaced
 
-    def _nearest_row(self, answer: HitAnswer, sources: list[int]) -> int | None:
+    def _nearest_row(self, answer: HitAnswer, sources: list[int], reach_s: float) -> int | None:
         """The candidate nearest the middle of the answer's span, on its channel if one is there."""
         candidates = self.ranker.candidates
         gaps_s = np.abs(candidates.centre_s - (answer.start_s + answer.end_s) / 2)
-        is_inside = gaps_s <= (answer.end_s - answer.start_s) / 2
-        rows = np.flatnonzero(is_inside & np.isin(candidates.source, sources)).tolist()
+        rows = np.flatnonzero((gaps_s <= reach_s) & np.isin(candidates.source, sources)).tolist()
         return min(
             rows,
             key=lambda row: (candidates.channel[row] != answer.channel, gaps_s[row]),
@@ -144,6 +157,27 @@ class Search:
             if gap_s < _ROUNDING_S and _name(answer) in (_name(hit), hit.file):
                 return index
         return None
+
+
+def _namesakes(file: str, paths: dict[int, Path]) -> tuple[list[int], bool]:
+    """The sources that may hold the audio of a file that was not searched, and whether they do.
+
+    A file that is still there is compared with those of its name. One that has moved is taken for
+    the one whose path ends most like its own, if their folders have the same name too.
+    """
+    given = Path(file.removeprefix("'"))
+    written = PureWindowsPath(given)  # a table from Windows has the other slash
+    alike = {source: path for source, path in paths.items() if path.stem == written.stem}
+    if alike and os.path.isfile(given):  # noqa: PTH113 (Path.is_file can raise)
+        first_of = first_copies([given, *alike.values()])
+        return [source for source, path in alike.items() if first_of[path] == given], True
+    depths = {
+        source: len(os.path.commonprefix([path.parts[::-1], written.parts[::-1]]))  # noqa: RUF071
+        for source, path in alike.items()
+    }
+    needed = max([min(2, len(written.parts)), *depths.values()])
+    deepest = [source for source, depth in depths.items() if depth == needed]
+    return (deepest if len(deepest) == 1 else []), False
 
 
 def _name(place: HitAnswer | Hit | Recording) -> str | None:
