@@ -140,3 +140,15 @@ def test_which_recordings_count(two_sites):
     halves = ["a" if clip.start_s < 10 or "south" in clip.name else "b" for clip in dataset.clips]
     whole = whole_recordings(dataset, halves)
     assert ([each.path.stem for each in whole["a"]], whole["b"]) == (["south"], [])
+
+
+def test_events_on_either_side_of_equal_stereo_are_found_once(clip, tmp_path, capsys):
+    samples, rate_hz = soundfile.read(clip)
+    soundfile.write(tmp_path / "a.wav", np.column_stack([samples, samples]), rate_hz)
+    for channels in ("2", "12"):
+        rows = "".join(f"a.wav,0,4,Sylmel_song,{channel}\n" for channel in channels)
+        (tmp_path / "events.csv").write_text(f"file,start_s,end_s,label,channel\n{rows}")
+        harken("evaluate", tmp_path, "--model", "birds", "--json")
+        summary = json.loads(capsys.readouterr().out)
+        assert summary["n_clips"] == 1
+        assert [summary["events"][name] for name in ("n_events", "n_found")] == [1, 1]

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,14 +47,17 @@ class EventCounts:
         job = Job(Model(name="evaluated", species=part), Selection(top=0))
         for recording in progress(recordings, "listening", unit="file"):
             try:
-                result = _analyse(job, recording)
+                result, n_channels = _analyse(job, recording)
             except AudioError as error:
                 self.problems.append(f"{error}; it does not count as listening")
                 continue
             self.n_recordings += 1
             self.listened_s += sum(end_s - start_s for start_s, end_s in result.heard_s)
             detections = [each for each in result.findings if isinstance(each, Detection)]
-            self.add(recording.events, detections, model_labels_of)
+            events = recording.events
+            if n_channels == 1:  # as it is for a stereo file whose sides are equal
+                events = list(dict.fromkeys(replace(event, channel=None) for event in events))
+            self.add(events, detections, model_labels_of)
 
     def add(
         self,
@@ -88,13 +91,14 @@ class EventCounts:
             self.false_alarms.update(dict.fromkeys(labels, n_false))
 
 
-def _analyse(job: Job, recording: LabelledFile) -> SectionResult:
+def _analyse(job: Job, recording: LabelledFile) -> tuple[SectionResult, int]:
+    """The result, and the number of channels that were analysed."""
     with AudioFile(recording.path, time_expansion=recording.time_expansion) as audio:
         file = PlannedFile(recording.path, audio.recording(recording.name), n_sections=1)
     result = decode_result(job.run([Section(file, 0)])[0])
     if result.problem:
         raise AudioError(result.problem)
-    return result
+    return result, file.recording.channels
 
 
 def _overlaps(events: Sequence[Event], detections: Sequence[Detection]) -> Booleans:

@@ -1,6 +1,6 @@
 """Scoring clips with the stages that the daemon runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +22,8 @@ class Evaluation:
     part: AnySpecies  # the model scored, or that of the last fold
     folds: Sequence[str] = field(default_factory=tuple)  # each clip's, if cross-validated
     events: EventCounts = field(default_factory=EventCounts)  # in the uncut, timed recordings
+    # For a class that joins several of the data's labels, those labels.
+    joined_labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def score_clips(part: AnySpecies, clips: Sequence[Clip]) -> tuple[Doubles, Booleans]:

@@ -203,8 +203,14 @@ def write_scores(evaluation: Evaluation, path: Path) -> None:
     """`file`, then a column for each label. A class that a fold never saw scores 0."""
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(["file", *map(text_cell, evaluation.dataset.labels)])
-    for clip, scores in zip(evaluation.dataset.clips, evaluation.scores, strict=True):
+    columns = {
+        label: column
+        for column, own in enumerate(evaluation.dataset.labels)
+        for label in evaluation.joined_labels.get(own, [own])
+    }
+    table.writerow(["file", *map(text_cell, columns)])
+    rows = evaluation.scores[:, list(columns.values())]
+    for clip, scores in zip(evaluation.dataset.clips, rows, strict=True):
         table.writerow([text_cell(clip.name), *(f"{score:.9g}" for score in np.nan_to_num(scores))])
     with writing(path) as file:
         file.write(text.getvalue().encode(errors="surrogateescape"))

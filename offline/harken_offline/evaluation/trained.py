@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from harken.errors import HarkenError
@@ -43,13 +44,33 @@ def evaluate_model(part: AnySpecies, dataset: Dataset) -> Evaluation:
     events = EventCounts()
     events.score(part, dataset.timed, model_labels_of)
     problems += events.problems
+    # Labels that the model cannot tell apart would each count as a mistake for the other.
+    alike = defaultdict(list)
+    for name, group in columns.items():
+        alike[tuple(group)].append(name)
+    joined = {_joined(names): [name.label for name in names] for names in alike.values()}
     return Evaluation(
-        replace(dataset.restricted_to(columns), problems=(*dataset.problems, *problems)),
-        np.column_stack([scores[:, group].max(axis=1) for group in columns.values()]),
-        np.column_stack([detected[:, group].any(axis=1) for group in columns.values()]),
+        replace(_relabelled(dataset, joined), problems=(*dataset.problems, *problems)),
+        np.column_stack([scores[:, group].max(axis=1) for group in alike]),
+        np.column_stack([detected[:, group].any(axis=1) for group in alike]),
         part,
         events=events,
+        joined_labels={name.label: labels for name, labels in joined.items()},
     )
+
+
+def _joined(names: list[SoundClass]) -> SoundClass:
+    return msgspec.structs.replace(names[0], label=" or ".join(name.label for name in names))
+
+
+def _relabelled(dataset: Dataset, labels_of: dict[SoundClass, list[str]]) -> Dataset:
+    """With only these classes, each of which takes the clips of the labels that it stands for."""
+    new = {label: name.label for name, labels in labels_of.items() for label in labels}
+    clips = tuple(
+        replace(clip, labels=tuple(dict.fromkeys(new.get(each, each) for each in clip.labels)))
+        for clip in dataset.clips
+    )
+    return replace(dataset, clips=clips).restricted_to(labels_of)
 
 
 def _match(part: AnySpecies, dataset: Dataset, field: str) -> dict[SoundClass, list[int]]:

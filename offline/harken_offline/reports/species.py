@@ -76,7 +76,9 @@ def _titles(evaluation: Evaluation) -> dict[str, str]:
     titles: dict[str, str] = {}
     for each in (*evaluation.part.classes, *evaluation.dataset.classes):
         if (name := each.common_name or each.scientific_name) or each.label not in titles:
-            titles[each.label] = LabelNames(each.label, None, name).title
+            title = LabelNames(each.label, None, name).title
+            is_joined = len(evaluation.joined_labels.get(each.label, ())) > 1
+            titles[each.label] = name if is_joined and name else title  # neither call nor song
     return titles
 
 

@@ -1,0 +1,79 @@
+"""Make one recording of the files that hold the same audio, before anything is scored.
+
+Otherwise a copy in another fold teaches the answers, and a copy without labels is all false alarms.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from harken.audio.files import AudioFile
+from harken.retrieval.copies import first_copies
+from harken_offline.datasets import Clip, Dataset
+from harken_offline.datasets.records import LabelledFile
+
+
+def without_copies(dataset: Dataset) -> Dataset:
+    """The first copy stands for them all, with its own columns and the labels of every copy."""
+    paths = [clip.path for clip in dataset.clips] + [each.path for each in dataset.timed]
+    first_of = first_copies(paths)
+    timed: dict[Path, LabelledFile] = {}
+    for each in dataset.timed:
+        path = first_of[each.path]
+        kept = timed.get(path, each)
+        timed[path] = replace(kept, path=path, events=[*dict.fromkeys(kept.events + each.events)])
+
+    columns = {clip.path: clip.columns for clip in dataset.clips}
+    # Copies may be labelled on different channels, so each channel has its own first copy.
+    owners: dict[tuple[Path, int], tuple[Path, int]] = {}
+    is_mono = cache(_is_mono)
+    kept_clips, repeats = [], defaultdict(list)
+    for clip in dataset.clips:
+        path, own = first_of[clip.path], (clip.path, clip.channel)
+        channel = 0 if clip.channel and is_mono(path) else clip.channel
+        if owners.setdefault((path, channel), own) == own:
+            kept_clips.append(replace(clip, path=path, channel=channel, columns=columns[path]))
+        else:
+            repeats[path, channel].append(clip)
+    clips = tuple(_with_labels_of(clip, repeats[clip.path, clip.channel]) for clip in kept_clips)
+    problems = dataset.problems
+    if n_copies := len(first_of) - len(set(first_of.values())):
+        problems += (f"{n_copies} files are copies of others, and count with them",)
+    return replace(dataset, clips=clips, timed=tuple(timed.values()), problems=problems)
+
+
+def _is_mono(path: Path) -> bool:
+    """The sides of a stereo file can be copies too."""
+    with AudioFile(path) as audio:
+        return audio.recording(path.name).channels == 1
+
+
+def _with_labels_of(clip: Clip, others: Sequence[Clip]) -> Clip:
+    """Copies whose events differ were cut in different places, so clips are matched by time."""
+    if not others:
+        return clip
+    labels, events, has_other_sounds = set(clip.labels), list(clip.events), clip.has_other_sounds
+    for other in others:
+        if other.end_s <= clip.start_s or clip.end_s <= other.start_s:
+            continue
+        shift_s = other.start_s - clip.start_s
+        inside = [
+            replace(event, start_s=max(0, start_s), end_s=min(end_s, clip.duration_s))
+            for event in other.events
+            for start_s, end_s in [(event.start_s + shift_s, event.end_s + shift_s)]
+            if start_s < clip.duration_s and (start_s >= 0 or end_s > 0)
+        ]
+        heard = {event.label for event in inside}
+        elsewhere = {event.label for event in other.events} - heard
+        labels |= set(other.labels) - elsewhere
+        has_other_sounds |= other.has_other_sounds and "" not in elsewhere
+        events += inside
+    distinct = dict.fromkeys(replace(event, channel=None) for event in events)
+    return replace(
+        clip,
+        labels=tuple(sorted(labels)),
+        events=tuple(sorted(distinct, key=lambda event: event.start_s)),
+        has_other_sounds=has_other_sounds,
+    )
