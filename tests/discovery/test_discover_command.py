@@ -2,6 +2,7 @@ import base64
 import csv
 import io
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -185,3 +186,40 @@ def test_the_output_keeps_its_species_part_and_must_be_a_model(songs, tmp_path):
     (tmp_path / "labels.csv").write_text("file,labels")
     assert discover(songs, "-o", tmp_path / "labels.csv") == 1
     assert (tmp_path / "labels.csv").read_text() == "file,labels"
+
+
+def test_a_copy_of_a_recording_adds_no_units(songs, report, tmp_path):
+    shutil.copytree(songs, tmp_path / "songs")
+    samples, rate_hz = soundfile.read(songs / "day 2/song.flac", dtype="int16")
+    soundfile.write(tmp_path / "songs/spare.wav", samples, rate_hz)
+    assert discover(tmp_path / "songs", "-o", tmp_path / "m.harken", "--report", tmp_path) == 0
+    assert rows(tmp_path / "units.csv") == rows(report / "units.csv")
+
+
+def test_a_span_given_twice_or_for_two_copies_is_one_unit(tmp_path):
+    samples, spans = sing("ab" * 6)
+    lines = ["file,start_s,end_s"]
+    for name, marked in [("a.wav", 2 * spans[:8]), ("b.wav", spans[4:])]:
+        soundfile.write(tmp_path / name, samples, RATE_HZ)
+        lines += [f"{name},{span[0]},{span[1]}" for span in marked]
+    (tmp_path / "events.csv").write_text("\n".join(lines))
+    options = ["--events", tmp_path / "events.csv", "--report", tmp_path / "report"]
+    assert discover(tmp_path, "-o", tmp_path / "m.harken", *options) == 0
+    found = [(row["file"], float(row["start_s"])) for row in rows(tmp_path / "report/units.csv")]
+    assert found == [("a.wav", span[0]) for span in spans]
+
+
+def test_a_second_run_leaves_only_the_earlier_labels_that_were_edited(songs, tmp_path):
+    output, labels = (
+        ["-o", tmp_path / "m.harken", "--report", tmp_path],
+        tmp_path / "cluster-labels",
+    )
+    assert discover(songs / "day 2", *output) == 0
+    assert (labels / "song.selections.txt").exists()
+    (labels / "song.audacity.txt").write_text("1\t2\tmine\n")
+    assert discover(songs, *output) == 0
+    assert {path.relative_to(labels).as_posix() for path in labels.rglob("song.*.txt")} == {
+        "song.audacity.txt",
+        "day 2/song.audacity.txt",
+        "day 2/song.selections.txt",
+    }

@@ -58,14 +58,15 @@ def run(args: argparse.Namespace) -> int:
     from msgspec.structs import replace
 
     from harken.model.file import Model, load_model, model_at, model_name, save_model
-    from harken_offline.discovery.tracks import open_tracks
+    from harken_offline.discovery.tracks import distinct_tracks, open_tracks
 
     donor = load_model(args.model) if args.model else model_at(args.output)
     species = donor.species if donor else None
     if args.model and not species:
         raise HarkenError(f"{args.model}: has no species part to keep; leave out --model")
-    tracks = open_tracks(args.paths, events=args.events, time_expansion=args.time_expansion)
-    report_guard = _check_report(args, tracks) if args.report else nullcontext()
+    given = open_tracks(args.paths, events=args.events, time_expansion=args.time_expansion)
+    tracks = distinct_tracks(given)
+    report_guard = _check_report(args, given, tracks) if args.report else nullcontext()
 
     from harken_offline.discovery.discover import discover_frames, discover_units
     from harken_offline.discovery.fitting import FitSettings
@@ -90,9 +91,11 @@ def run(args: argparse.Namespace) -> int:
     save_model(model, args.output)
     log.info("wrote %s with %d clusters", args.output, len(discovery.part.mixture.clusters.count))
     if args.report:
+        from harken_offline.reports.cluster_tables import remove_other_labels
         from harken_offline.reports.clusters import write_cluster_report
 
         with report_guard:
+            remove_other_labels(args.report, [each.name for each in tracks], inputs=[args.events])
             page = write_cluster_report(
                 args.report, discovery, name=name, keep_speech=args.keep_speech
             )
@@ -101,14 +104,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_report(
-    args: argparse.Namespace, tracks: "Sequence[Track]"
+    args: argparse.Namespace, given: "Sequence[Track]", tracks: "Sequence[Track]"
 ) -> AbstractContextManager[None]:
     """Refuse a report that may not replace what is there. Write it within the returned context."""
     from harken.result_files import Coverage, check_replaceable, covering
     from harken_offline.reports import cluster_tables as tables
     from harken_offline.reports.page import PAGE_NAME
 
-    coverage = Coverage({short_path(each.path) for each in tracks})
+    coverage = Coverage({short_path(each.path) for each in given})
     whole = [args.report / name for name in (PAGE_NAME, tables.UNITS_NAME, tables.TRANSITIONS_NAME)]
     labels = tables.label_files(args.report, [each.name for each in tracks])
     for path in itertools.chain(whole, *labels.values()):

@@ -19,6 +19,7 @@ from harken.clusters.segmenter import Span
 from harken.errors import AudioError, HarkenError
 from harken.features import Frames, FrontEnd, FrontEndSettings
 from harken.paths import distinguishing_paths
+from harken.retrieval.copies import first_copies
 from harken_offline.datasets.audio import probe
 from harken_offline.datasets.events import read_annotations
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError, locate_in_any
@@ -89,6 +90,19 @@ def open_tracks(
         log.warning("skipped %s", skipped)
     root = absolute[0].parents[min(names[0].count("/"), len(absolute[0].parents) - 1)]
     return tracks if events is None else _with_events(tracks, events, root)
+
+
+def distinct_tracks(tracks: Sequence[Track]) -> list[Track]:
+    """Each sound once: the first of a file's copies, with the boundaries that any of them has."""
+    first_of = first_copies(track.path for track in tracks)
+    if n_copies := len(first_of) - len(set(first_of.values())):
+        log.warning("%d files are copies of others, and count with them", n_copies)
+    kept: dict[tuple[Path, int], Track] = {}
+    for track in tracks:
+        first = kept.get(key := (first_of[track.path], track.channel), track)
+        spans_s = sorted({*(first.spans_s or ()), *(track.spans_s or ())})
+        kept[key] = replace(first, spans_s=spans_s or None)
+    return list(kept.values())
 
 
 def tracks_rate_hz(tracks: Sequence[Track]) -> int:

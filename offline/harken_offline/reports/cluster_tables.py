@@ -6,12 +6,15 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from harken.arrays import Integers
+from harken.errors import HarkenError
 from harken.formats import annotations
 from harken.formats.spreadsheet import text_cell
-from harken.result_files import writing
+from harken.receipts import valid_receipt
+from harken.result_files import check_unprotected, writing
 from harken_offline.discovery.discover import Labelled
 
 UNITS_NAME = "units.csv"
@@ -57,6 +60,18 @@ def write_labels(folder: Path, labelled: Sequence[Labelled]) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             with writing(path) as file:
                 file.write("".join(lines).encode())
+
+
+def remove_other_labels(
+    folder: Path, recordings: Iterable[str], *, inputs: Sequence[Path | None]
+) -> None:
+    """An earlier run's numbers mean other clusters. What may not be replaced is not removed."""
+    current = itertools.chain.from_iterable(label_files(folder, recordings).values())
+    for path in set((folder / LABELS_FOLDER).rglob("*.txt")).difference(current):
+        if valid_receipt(path):
+            with suppress(HarkenError):
+                check_unprotected(path, inputs=inputs)
+                path.unlink()
 
 
 def label_files(folder: Path, recordings: Iterable[str]) -> dict[str, list[Path]]:
