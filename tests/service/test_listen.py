@@ -136,6 +136,19 @@ def test_reload_swaps_the_model_and_loses_no_audio(start_daemon, birds, tmp_path
     assert first_new["start_s"] == pytest.approx(last_old["end_s"], abs=0.03)
 
 
+def test_a_reload_leaves_a_new_position_for_the_restart(start_daemon, birdnet, tmp_path):
+    config = tmp_path / "harken.toml"
+    text = '[[sources]]\ninput = "demo:"\nlatitude = {}\nlongitude = {}'
+    config.write_text(text.format(43, 5))
+    daemon = start_daemon("--config", config, "--model", birdnet, "--top", 10_000)
+    in_france = {each["label"] for each in daemon.wait_for("ranking")["species"]}
+    config.write_text(text.format(-33, 151))
+    daemon.process.send_signal(signal.SIGHUP)
+    reloaded = daemon.wait_for("status", lambda each: "reloaded" in str(each["notices"]))
+    later = daemon.wait_for("ranking", after=reloaded["seq"])
+    assert {each["label"] for each in later["species"]} == in_france
+
+
 def test_a_reload_does_not_queue_behind_sources_that_are_always_due(chorus, tmp_path):
     for source in range(6):
         (tmp_path / str(source)).mkdir()

@@ -32,7 +32,12 @@ from harken.service.clusters import Clusterers
 from harken.service.files import FilePlayer
 from harken.service.listener import Listener
 from harken.service.models import LoadedModel, load_models
-from harken.service.sources import make_source, named_sources, with_site_table
+from harken.service.sources import (
+    make_source,
+    named_sources,
+    with_reloaded_settings,
+    with_site_table,
+)
 from harken.service.spectrograms import Spectrograms
 from harken.store.entries import Batch, SiteSpeech
 from harken.store.ledger import Ledger
@@ -84,6 +89,7 @@ class Daemon:
         self._notifications: Notifications | None = None
         self._history: str | None = None
         self._spectrograms: Spectrograms
+        self._config: Config
         self._selection: Selection
         self._site_table: SiteTable
         self._models: list[StationModel] = []
@@ -101,7 +107,7 @@ class Daemon:
         """Run until told to stop or until every source has ended. False if anything was lost."""
         config = self._read_config()
         self._site_table = read_site_table(config.sites)
-        config = with_site_table(config, self._site_table)
+        config = self._config = with_site_table(config, self._site_table)
         with ExitStack() as cleanup:
             publisher = self._open_outputs(config, cleanup)
             bound = time.monotonic()
@@ -316,12 +322,10 @@ class Daemon:
         self._notifier.reloading()
         refusal = None
         try:
-            config = with_site_table(self._read_config(), self._site_table)
+            config = with_reloaded_settings(self._config, self._read_config())
             models, found = load_models(config, self._selection, self._models)
             if problem := next((each.problem for each in found if each.problem), None):
                 raise HarkenError(problem)
-            if models.keys() != self._listeners.keys():
-                raise HarkenError("changing the sources takes a restart")
             for name, loaded in models.items():
                 self._listeners[name].check_model(loaded)
             self._choose_notified_species(models)

@@ -49,6 +49,18 @@ def with_site_table(config: Config, table: SiteTable) -> Config:
     return replace(config, sources=tuple(sources))
 
 
+def with_reloaded_settings(running: Config, edited: Config) -> Config:
+    """Take the models and the choices about speech. Anything else could only half take effect."""
+    old, new = named_sources(running), named_sources(edited)
+    if old.keys() != new.keys():
+        raise HarkenError("changing the sources takes a restart")
+    sources = tuple(
+        replace(source, model=new[name].model, keep_speech=new[name].keep_speech)
+        for name, source in old.items()
+    )
+    return replace(running, model=edited.model, keep_speech=edited.keep_speech, sources=sources)
+
+
 def _default_name(source: SourceConfig) -> str:
     match source.kind:
         case "stream":  # never the user, password or query, since messages travel
