@@ -118,3 +118,12 @@ def test_a_bad_file_whose_name_is_not_utf8_is_reported_like_any_other(watch, tmp
     problems = [status["sources"][0].get("problem") or "" for status in daemon.messages("status")]
     assert any("m\ufffdsange.wav" in problem for problem in problems)
     assert daemon.stop() == 0
+
+
+def test_a_problem_of_the_folder_is_logged_once_while_files_come(watch, chorus, tmp_path):
+    (tmp_path / "in/old.wac").write_bytes(b"WAac")
+    daemon = watch()
+    daemon.wait_for_source("waiting")
+    soundfile.write(tmp_path / "in/a.wav", chorus[:220_500], 44_100)
+    finish(daemon, tmp_path / "state")
+    assert daemon.log().count("old.wac") == 1 and "arriving again" not in daemon.log()

@@ -98,6 +98,7 @@ class Feed:
         self.wanted_s = 0.0  # set by the pipeline: less audio than this brings no result
         self.constant_s = 0.0  # set by the pipeline: how long the samples have not changed
         self.next_report_due = time.monotonic()  # when the source should report or deliver again
+        self.folder_problem: str | None = None  # it lasts while the folder's other files are read
         self.newest_file_problem: str | None = None
         self._newest_file_ns = 0
         self._noticed_once: set[str] = set()
@@ -116,9 +117,10 @@ class Feed:
         Only changes are logged, so retries cannot flood the log.
         """
         self.next_report_due = time.monotonic() + for_s
+        problem = problem or self.folder_problem
         if problem and problem != self.problem:
             log.warning("%s: %s", self.name, problem)
-        elif state == "listening" and self.problem:
+        elif state == "listening" and self.problem and not problem:
             log.info("%s: audio is arriving again", self.name)
         self.state, self.problem = state, problem
 

@@ -39,9 +39,10 @@ class WatchSource:
             problems: list[str] = []
             ready = self._ready_files(scan_folder(self._folder, problems.append))
             pause_s = max(_SCAN_EVERY_S, (time.thread_time() - started) / _MAX_SCAN_SHARE)
+            feed.folder_problem = min(problems, default=None)
             self._player.play(self._closed_files(ready, feed), feed)
             state: SourceState = "waiting" if os.access(self._folder, os.R_OK) else "absent"
-            feed.report(state, min(problems, default=None), for_s=pause_s)
+            feed.report(state, for_s=pause_s)
             feed.stop.wait(pause_s)
 
     def _ready_files(self, files: list[Path]) -> list[Path]:
