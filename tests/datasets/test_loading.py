@@ -53,7 +53,7 @@ def test_problems_are_listed_and_the_rest_is_kept(tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(["file,labels", *rows]))
     dataset = load_dataset(tmp_path)
     assert dataset.labels == ["Tawney owl", "Tawny owl", "X", "x"]
-    assert dataset.targets().sum(axis=0).tolist() == [1, 5, 1, 1]
+    assert dataset.targets().sum(axis=0).tolist() == [1, 4, 1, 1]
     for problem in (
         "gone.wav: no such audio file",
         "broken.wav: not audio",
@@ -103,7 +103,7 @@ def test_clips_tile_a_recording_and_keep_every_label(spans):
         if not 0 < length < 1e-3
     ]
     recording = LabelledFile(Path("a.wav"), "a.wav", events=events, is_timed=True)
-    clips = list(cut_recording(recording, Probe(8000, 100, 1, 0, False, b""), clip_s=5))
+    clips = list(cut_recording(recording, Probe(8000, 100, 1, 0, False), clip_s=5))
     assert (clips[0].start_s, clips[-1].end_s) == (0, 100)
     assert all(first.end_s == second.start_s for first, second in pairwise(clips))
     assert all(2.49 < clip.duration_s < 7.51 for clip in clips)

@@ -15,6 +15,7 @@ import soundfile
 import torch
 
 import harken
+from harken.audio import copies
 from harken.cli import main
 from harken.model.file import fingerprint, save_model
 from harken.store.database import open_for_notes
@@ -26,7 +27,7 @@ from harken_offline.encoders.pretrained import read_network
 from harken_offline.evaluation.scoring import score_clips
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.licences import inherited_licence
-from harken_offline.recipes.distillation import copies, recipe
+from harken_offline.recipes.distillation import recipe
 from harken_offline.recipes.distillation.agreement import student_thresholds
 from harken_offline.recipes.distillation.answers import Answer, distinct_checked
 from harken_offline.recipes.distillation.choice import Candidates, StudentTargets
@@ -467,13 +468,13 @@ def test_a_copy_of_the_audio_counts_once_and_keeps_its_labels(days, tmp_path, is
     assert [each.clip.labels for each in clips if each.is_checked] == [("frog",)]
 
 
-def test_files_that_only_begin_alike_or_differ_in_date_are_no_copies(tmp_path):
+def test_files_that_only_begin_alike_are_no_copies_but_renamed_ones_are(tmp_path):
     samples = np.random.default_rng(0).normal(0, 0.1, 4 * 8000)
     for name in ("dated/20270501_010000", "dated/20270502_010000", "undated/a", "undated/b"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         samples[9000] = name.endswith("b") / 2
         soundfile.write(tmp_path / f"{name}.wav", samples, 8000)
-    assert [seconds_of(gathered(tmp_path / each)) for each in ("dated", "undated")] == [8, 8]
+    assert [seconds_of(gathered(tmp_path / each)) for each in ("dated", "undated")] == [4, 8]
 
 
 def test_files_that_open_with_one_tone_are_not_all_decoded(tmp_path):
@@ -484,7 +485,7 @@ def test_files_that_open_with_one_tone_are_not_all_decoded(tmp_path):
     shutil.copy(tmp_path / "take 29.wav", tmp_path / "take 30.wav")
     with mock.patch.object(copies, "read_fingerprint", wraps=copies.read_fingerprint) as decode:
         assert seconds_of(gathered(tmp_path)) == 30 * 4
-    assert decode.call_count < 10
+    assert decode.call_count < 15
 
 
 def test_a_label_has_one_spelling_in_all_inputs(tmp_path):

@@ -8,12 +8,12 @@ from pathlib import Path
 from harken.archive.job import progress_bar
 from harken.archive.plan import Plan, PlannedFile, plan_files
 from harken.archive.workers import available_cores
+from harken.audio.copies import first_copies
 from harken.config import Config
 from harken.errors import HarkenError
 from harken.model.file import Model
 from harken.pipeline.selection import Selection
 from harken.result_files import Coverage
-from harken.retrieval.copies import first_copies
 from harken.retrieval.files import SearchedFile, scan_files
 from harken.retrieval.hits import Search, Searched, pool_size
 from harken.retrieval.pool import Pool

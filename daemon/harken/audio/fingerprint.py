@@ -15,6 +15,7 @@ from harken.audio.files import AudioFile, has_equal_sides
 from harken.errors import AudioError
 
 _HEAD_SAMPLES = 2048  # from the first sample that is not zero
+_PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
 _CHECKSUM_BYTES = 4
 _SILENT_SECOND = bytes(_CHECKSUM_BYTES)
 _DAMAGED_SECOND = b"\xff" * _CHECKSUM_BYTES
@@ -139,7 +140,26 @@ def read_head(path: Path) -> bytes:
             if sum(map(len, pieces)) >= _HEAD_SAMPLES:
                 break
     sound = _digest(np.concatenate(pieces)[:_HEAD_SAMPLES]) if pieces else b""
-    return xxhash.xxh3_64_digest(b"%d %d %b" % (audio.header_rate_hz, start, sound))
+    return _head(audio.header_rate_hz, start, sound)
+
+
+def silent_head(rate_hz: int) -> bytes:
+    """The head of any file of zeros."""
+    return _head(rate_hz, 0, b"")
+
+
+def read_probe(path: Path, size: int) -> bytes:
+    """A digest of a file's size and of a few pieces, from its first bytes to its last."""
+    digest, last = xxhash.xxh3_64(b"%d" % size), max(0, size - _PROBE_PIECE_BYTES)
+    with path.open("rb", buffering=0) as file:
+        for piece in range(_PROBE_PIECES):
+            file.seek(last * piece // (_PROBE_PIECES - 1))
+            digest.update(file.read(_PROBE_PIECE_BYTES))
+    return digest.digest()
+
+
+def _head(rate_hz: int, first_sample: int, sound: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(b"%d %d %b" % (rate_hz, first_sample, sound))
 
 
 def _digest(samples: Floats) -> bytes:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from harken.audio.copies import first_copies
 from harken.audio.recording import Recording, path_text
 from harken.errors import HarkenError
 from harken.retrieval.answers import HitAnswer
-from harken.retrieval.copies import first_copies
 from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 
 DEFAULT_TOP, MAX_TOP = 50, 20_000

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harken.audio.files import AudioFile
-from harken.audio.fingerprint import read_head
+from harken.audio.fingerprint import read_head, read_probe
 from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
 from harken.audio.start_time import StartTime
@@ -45,7 +45,6 @@ from harken.store.matching import (
     match_moved,
     match_of,
     match_samples,
-    read_probe,
     renamed_cards,
 )
 from harken.store.placing import (

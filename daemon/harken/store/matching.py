@@ -13,17 +13,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import xxhash
-
 from harken.audio.files import AudioFile
-from harken.audio.fingerprint import Extent, Fingerprint, read_fingerprint
+from harken.audio.fingerprint import Extent, Fingerprint, read_fingerprint, read_probe
 from harken.audio.start_time import StartTime, may_be_same_time
 from harken.store.claims import PendingClaims
 from harken.store.format_1_files import Format1Files
 from harken.store.known import KnownFile, KnownRecording, KnownRecordings
 
 FILES_TRIED_FOR_SITE = 20  # of a card, to learn whether it is a known one that has moved
-_PROBE_PIECES, _PROBE_PIECE_BYTES = 8, 2048
 
 
 class FileMatch(NamedTuple):
@@ -39,16 +36,6 @@ class FileMatch(NamedTuple):
 def match_of(file: KnownFile) -> FileMatch:
     is_short = (file.n_filled or 0) < (file.known.n_filled or 0)
     return FileMatch(file.known, "shorter" if is_short else "same", file.n_filled)
-
-
-def read_probe(path: Path, size: int) -> bytes:
-    """A digest of a file's size and of a few pieces, from its first bytes to its last."""
-    digest, last = xxhash.xxh3_64(b"%d" % size), max(0, size - _PROBE_PIECE_BYTES)
-    with path.open("rb", buffering=0) as file:
-        for piece in range(_PROBE_PIECES):
-            file.seek(last * piece // (_PROBE_PIECES - 1))
-            digest.update(file.read(_PROBE_PIECE_BYTES))
-    return digest.digest()
 
 
 def match_moved(

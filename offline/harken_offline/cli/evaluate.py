@@ -85,15 +85,6 @@ def _check_outputs(args: argparse.Namespace) -> list[Path]:
     return outputs
 
 
-def _read_each_recording_once(args: argparse.Namespace) -> tuple["Dataset", Coverage]:
-    from harken_offline.evaluation.copies import without_copies
-
-    given = read_data(args, for_training=not args.model)
-    dataset = without_copies(given)
-    print_problems(dataset.problems[len(given.problems) :])
-    return dataset, coverage_of(given)
-
-
 def _score_model(args: argparse.Namespace, outputs: list[Path]) -> None:
     from harken.model.file import load_model
     from harken_offline.evaluation.trained import evaluate_model
@@ -103,8 +94,8 @@ def _score_model(args: argparse.Namespace, outputs: list[Path]) -> None:
     species = load_model(args.model).species
     if species is None:
         raise HarkenError(f"{args.model}: has no species part")
-    dataset, coverage = _read_each_recording_once(args)
-    with covering(outputs, coverage):
+    dataset = read_data(args, for_training=False)
+    with covering(outputs, coverage_of(dataset)):
         _write_results(args, dataset, evaluate_model(species, dataset))
 
 
@@ -115,11 +106,12 @@ def _cross_validate(args: argparse.Namespace, outputs: list[Path]) -> None:
     if args.keep_base:
         raise HarkenError("only the data's own classes can be scored, so leave out --keep-base")
     recipe = chosen_recipe(args)
-    dataset, coverage = _read_each_recording_once(args)
+    dataset = read_data(args)
     if args.folds:
         folds = column_folds(dataset, args.folds)
     else:
         folds = automatic_folds(dataset, args.n_folds or 5)
+    coverage = coverage_of(dataset)
     if only := set(map(fold_name, args.only)):
         rows = [row for row, fold in enumerate(folds) if fold in only]
         coverage = Coverage(coverage_of(dataset.subset(rows)).recordings)

@@ -1,6 +1,5 @@
 """Checking a recording, and getting a clip's samples and frames."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,17 +19,14 @@ class Probe:
     n_channels: int
     loudest_channel: int
     is_silent: bool
-    digest: bytes
 
 
 def probe(path: Path, *, time_expansion: int | None = None) -> Probe:
     """Decode the whole file, so that damage shows before training. Raises `AudioError`."""
-    digest = hashlib.sha256()
     n_samples = 0
     with AudioFile(path, time_expansion=time_expansion) as audio:
         power = np.zeros(audio.channels)
         for block in audio.blocks():
-            digest.update(block.data)
             n_samples += len(block)
             power += _finite(block).var(axis=0, dtype=np.float64) * len(block)
         audio.log_flaws()
@@ -40,7 +36,6 @@ def probe(path: Path, *, time_expansion: int | None = None) -> Probe:
         n_channels=audio.channels,
         loudest_channel=int(power.argmax()),
         is_silent=not power.any(),
-        digest=digest.digest(),
     )
 
 

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from harken.audio.recording import path_text
 from harken.audio.scanning import find_audio
 from harken.errors import AudioError, HarkenError
 from harken.species import SoundClass
 from harken_offline.datasets.audio import Probe, probe
+from harken_offline.datasets.copies import without_copies
 from harken_offline.datasets.cutting import cut_recording
 from harken_offline.datasets.label_table import read_classes
 from harken_offline.datasets.layouts import Layout
@@ -56,13 +58,6 @@ def load_dataset(
         cause = f" ({problems[0]})" if problems else ""
         raise HarkenError(f"{data}: found no usable labelled audio{cause}")
 
-    chosen = _choose_classes(clips, listed, layout.names, min_examples, problems)
-    if needs_labels and not chosen:
-        cause = " that is in --classes" if listed else ""
-        cause += f" with {min_examples} examples" if min_examples > 1 else ""
-        raise HarkenError(f"{data}: found no label{cause}; see --label-column")
-    if len(chosen) > MAX_CLASSES:
-        raise HarkenError(f"{data}: has over {MAX_CLASSES} labels; see --label-column")
     extra = [] if unlabelled is None else find_audio([unlabelled])
     others = [
         LabelledFile(path.resolve(), str(path), time_expansion=time_expansion) for path in extra
@@ -72,7 +67,18 @@ def load_dataset(
     timed = _wholly_timed(recordings, clips)
     timed += [each for each in layout.unlisted if each.path not in extra_paths]
     dataset = Dataset(tuple(clips), (), tuple(extra_clips), tuple(problems), tuple(timed))
-    return dataset.restricted_to(chosen)
+    names = {each.path: path_text(each.name) for each in (*recordings, *layout.unlisted)}
+    dataset = without_copies(dataset, names)
+
+    problems = list(dataset.problems)
+    chosen = _choose_classes(dataset.clips, listed, layout.names, min_examples, problems)
+    if needs_labels and not chosen:
+        cause = " that is in --classes" if listed else ""
+        cause += f" with {min_examples} examples" if min_examples > 1 else ""
+        raise HarkenError(f"{data}: found no label{cause}; see --label-column")
+    if len(chosen) > MAX_CLASSES:
+        raise HarkenError(f"{data}: has over {MAX_CLASSES} labels; see --label-column")
+    return replace(dataset, problems=tuple(problems)).restricted_to(chosen)
 
 
 def _wholly_timed(recordings: list[LabelledFile], clips: list[Clip]) -> list[LabelledFile]:
@@ -128,7 +134,6 @@ def _clip_length_s(recordings: list[LabelledFile]) -> float:
 
 def _clips(recordings: Iterable[LabelledFile], clip_s: float, problems: list[str]) -> list[Clip]:
     clips: list[Clip] = []
-    first_with_digest: dict[bytes, str] = {}
     for recording in progress(list(recordings), "checking audio", unit="file"):
         try:
             audio = probe(recording.path, time_expansion=recording.time_expansion)
@@ -138,9 +143,6 @@ def _clips(recordings: Iterable[LabelledFile], clip_s: float, problems: list[str
         if audio.is_silent and (recording.labels or recording.events):
             problems.append(f"{recording.name}: is labelled but silent; left out")
             continue
-        twin = first_with_digest.setdefault(audio.digest, recording.name)
-        if twin != recording.name and not audio.is_silent:
-            problems.append(f"{recording.name}: is the same audio as {twin}")
         _fit_events(recording, audio, problems)
         clips += cut_recording(recording, audio, clip_s=clip_s)
     return clips
@@ -163,7 +165,7 @@ def _fit_events(recording: LabelledFile, audio: Probe, problems: list[str]) -> N
 
 
 def _choose_classes(
-    clips: list[Clip],
+    clips: Iterable[Clip],
     listed: list[SoundClass],
     names: dict[str, SoundClass],
     min_examples: int,

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from harken.arrays import Floats
+from harken.audio.copies import first_copies
 from harken.audio.files import AudioFile, read_span
 from harken.audio.recording import path_text
 from harken.audio.resample import finite_samples
@@ -19,7 +20,6 @@ from harken.clusters.segmenter import Span
 from harken.errors import AudioError, HarkenError
 from harken.features import Frames, FrontEnd, FrontEndSettings
 from harken.paths import distinguishing_paths
-from harken.retrieval.copies import first_copies
 from harken_offline.datasets.audio import probe
 from harken_offline.datasets.events import read_annotations
 from harken_offline.datasets.locate import AudioLocator, AudioNotFoundError, locate_in_any

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from harken.audio.copies import Copies
 from harken.audio.files import AudioFile
 from harken.audio.scanning import find_audio, scan_folder
 from harken.audio.signal_meter import Span
@@ -29,7 +30,6 @@ from harken_offline.discovery.tracks import Track, open_tracks
 from harken_offline.extension.examples import LabelledClip
 from harken_offline.extension.stored import checked_clips
 from harken_offline.recipes.distillation.answers import Answer, distinct_checked
-from harken_offline.recipes.distillation.copies import Copies
 from harken_offline.recipes.distillation.stretches import Stretch, remainders
 
 PIECE_S = 30.0

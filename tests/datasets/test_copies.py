@@ -1,4 +1,4 @@
-"""`evaluate` counts a recording once, however many files hold it."""
+"""Labelled data counts a recording once, however many files hold it."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ import soundfile
 
 from harken.cli import main
 from harken_offline.datasets import load_dataset
-from harken_offline.evaluation.copies import without_copies
 from harken_offline.recipes.paper import PaperTrainer
 from tests.labelled_audio import PITCHES_HZ, QUICK_RECIPE, write_sound
 
@@ -51,16 +50,20 @@ def test_a_backup_beside_the_labelled_audio_changes_no_figure(tmp_path, birds, c
 def test_a_file_in_two_class_folders_has_both_labels(tmp_path):
     for label in ("owl", "wren"):
         write_sound(tmp_path / label / "a.wav")
-    assert [clip.labels for clip in without_copies(load_dataset(tmp_path)).clips] == [
-        ("owl", "wren")
-    ]
+    assert [clip.labels for clip in load_dataset(tmp_path).clips] == [("owl", "wren")]
+
+
+def test_copies_do_not_make_up_the_least_number_of_examples(tmp_path):
+    for seed, name in [(0, "owl/a"), (0, "owl/b"), (1, "wren/a"), (2, "wren/b")]:
+        write_sound(tmp_path / f"{name}.wav", seed=seed)
+    assert load_dataset(tmp_path, min_examples=2).labels == ["wren"]
 
 
 def test_copies_that_are_marked_differently_join_their_events(tmp_path):
     for name, marks in [("a", "1\t2\towl"), ("b", "1\t2\towl\n4.5\t6\twren\n12\t13\twren")]:
         write_sound(tmp_path / f"{name}.wav", duration_s=15)
         (tmp_path / f"{name}.txt").write_text(marks)
-    dataset = without_copies(load_dataset(tmp_path))
+    dataset = load_dataset(tmp_path)
     assert [(clip.start_s, clip.labels) for clip in dataset.clips] == [
         (0, ("owl", "wren")),
         (5, ("wren",)),
@@ -75,5 +78,5 @@ def test_a_stereo_copy_s_second_side_is_the_mono_file_s_only_one(tmp_path):
     soundfile.write(tmp_path / "b.wav", samples[:, None].repeat(2, axis=1), rate_hz)
     rows = "file,start_s,end_s,label,channel\na.wav,0,1,owl,1\nb.wav,1,2,wren,2"
     (tmp_path / "events.csv").write_text(rows)
-    (clip,) = without_copies(load_dataset(tmp_path)).clips
+    (clip,) = load_dataset(tmp_path).clips
     assert (clip.channel, clip.labels) == (0, ("owl", "wren"))

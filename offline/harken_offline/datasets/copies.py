@@ -1,21 +1,20 @@
-"""Make one recording of the files that hold the same audio, before anything is scored.
+"""Make one recording of the files that hold the same audio, with the labels of them all.
 
-Otherwise a copy in another fold teaches the answers, and a copy without labels is all false alarms.
+Otherwise a copy in another fold teaches the answers, and a copy without a label contradicts it.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from harken.audio.copies import first_copies
 from harken.audio.files import AudioFile
-from harken.retrieval.copies import first_copies
-from harken_offline.datasets import Clip, Dataset
-from harken_offline.datasets.records import LabelledFile
+from harken_offline.datasets.records import Clip, Dataset, LabelledFile
 
 
-def without_copies(dataset: Dataset) -> Dataset:
+def without_copies(dataset: Dataset, names: Mapping[Path, str]) -> Dataset:
     """The first copy stands for them all, with its own columns and the labels of every copy."""
     paths = [clip.path for clip in dataset.clips] + [each.path for each in dataset.timed]
     first_of = first_copies(paths)
@@ -38,9 +37,11 @@ def without_copies(dataset: Dataset) -> Dataset:
         else:
             repeats[path, channel].append(clip)
     clips = tuple(_with_labels_of(clip, repeats[clip.path, clip.channel]) for clip in kept_clips)
-    problems = dataset.problems
-    if n_copies := len(first_of) - len(set(first_of.values())):
-        problems += (f"{n_copies} files are copies of others, and count with them",)
+    problems = dataset.problems + tuple(
+        f"{names[path]}: is the same audio as {names[first]}, and counts with it"
+        for path, first in first_of.items()
+        if path != first
+    )
     return replace(dataset, clips=clips, timed=tuple(timed.values()), problems=problems)
 
 
