@@ -216,6 +216,7 @@ def table_with(folder, title, cells):
         "1 2 0 0 0 0",
         "3.0 12.0    ",
         "2 1 NA NA NA NA",
+        "1.0e+00 1.0e+00 0.0e+00 0.0e+00 0.0e+00 0.0e+00",
         "Y y N N n N",
         "T T F F F F",
         "1 1 NA NA NA NA",

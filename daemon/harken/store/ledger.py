@@ -9,7 +9,6 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -39,19 +38,17 @@ from harken.store.entries import (
 from harken.store.format_1_files import Format1Files
 from harken.store.known import EarlierEvent, KnownFile, KnownRecording, KnownRecordings
 from harken.store.matching import (
-    FILES_TRIED_FOR_SITE,
     FileMatch,
     match_format_1,
     match_moved,
     match_of,
     match_samples,
-    renamed_cards,
 )
 from harken.store.placing import (
+    corrected_recordings,
     follow_move,
     has_changed_week,
     listed_site,
-    moved_by_table,
     update_site_and_time,
 )
 from harken.store.site_finder import SiteFinder
@@ -114,7 +111,7 @@ class Ledger:
     def name_sites(self, inputs: Mapping[Path, list[Path]]) -> None:
         """Take the files of each input, before any is examined without a `site`."""
         with self._mutex:
-            self._sites.name_cards(inputs, self._earlier_site, self._renamed_cards)
+            self._sites.name_cards(inputs, self._stored())
 
     def examine(
         self,
@@ -156,25 +153,11 @@ class Ledger:
                 self._sites.named(name)
             changes: list[Entry] = []
             if self._sites.entries and (stored := self._stored()):
-                for known in self._corrected(stored):
+                for known in corrected_recordings(stored, self._sites, self._dated_sites):
                     is_there = any(map(KnownFile.is_there, stored.files_of(known)))
                     changes += _changes(known, can_reanalyse=is_there)
             entries, self._sites.entries = self._sites.entries, []
             return [*entries, *changes]
-
-    def _corrected(self, stored: KnownRecordings) -> list[KnownRecording]:
-        sites = self._sites
-        folders, sites.newly_listed = sites.newly_listed, []
-        corrected = {each.key: each for each in moved_by_table(stored, sites, folders)}
-        for site in sites.in_use():
-            if site.timezone and site.name not in self._dated_sites:
-                # An option may give each visit its own offset, but a table speaks for them all.
-                only_undated = not sites.has_new_zone_in_table(site.name)
-                for known in stored.with_clock(site.name, only_undated=only_undated):
-                    if known.key not in corrected and update_site_and_time(known, sites):
-                        corrected[known.key] = known
-                self._dated_sites.add(site.name)
-        return list(corrected.values())
 
     def earlier_events(self, claim: Claim) -> list[EarlierEvent]:
         """What the same model has found in this recording before."""
@@ -208,19 +191,6 @@ class Ledger:
         return SiteFinder(
             sites, rows, folderless, folders, self._site_table, self._defaults, self._places
         )
-
-    def _earlier_site(self, files: list[Path]) -> str | None:
-        """The site under which one of these files has been stored before, if any has."""
-        if not (stored := self._stored()):
-            return None
-        for path in files[:FILES_TRIED_FOR_SITE]:
-            with suppress(AudioError), AudioFile(path) as audio:
-                for known in stored.with_head(read_head(path), audio.start_time):
-                    return known.recording.site
-        return None
-
-    def _renamed_cards(self, cards: Mapping[Path, list[Path]]) -> dict[Path, str]:
-        return renamed_cards(stored, cards) if cards and (stored := self._stored()) else {}
 
     def _recognise(
         self, path: Path, source: str, site: str | None, watched: bool

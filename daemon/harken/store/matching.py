@@ -5,8 +5,7 @@ last change and the probe of a known file. Any other is read whole, but only if 
 of its first sound) is that of a known recording.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -19,8 +18,6 @@ from harken.audio.start_time import StartTime, may_be_same_time
 from harken.store.claims import PendingClaims
 from harken.store.format_1_files import Format1Files
 from harken.store.known import KnownFile, KnownRecording, KnownRecordings
-
-FILES_TRIED_FOR_SITE = 20  # of a card, to learn whether it is a known one that has moved
 
 
 class FileMatch(NamedTuple):
@@ -58,27 +55,6 @@ def _has_probe(path: Path, probe: bytes) -> bool:
     with suppress(OSError):
         return read_probe(path, path.stat().st_size) == probe
     return False
-
-
-def renamed_cards(stored: KnownRecordings, cards: Mapping[Path, list[Path]]) -> dict[Path, str]:
-    """The new cards to which most of one site's latest files have moved, each with that site."""
-    by_name = defaultdict(list)
-    for card, paths in cards.items():
-        for path in paths:
-            by_name[path.name].append((card, path))
-    latest = stored.latest_files(FILES_TRIED_FOR_SITE)
-    n_tried = Counter(each.known.recording.site for each in latest)
-    n_moved: dict[Path, Counter[str]] = defaultdict(Counter)
-    for file in latest:
-        if not any(map(KnownFile.is_there, stored.files_of(file.known))):
-            for card in {card for card, path in by_name[file.path.name] if file.is_at(path)}:
-                n_moved[card][file.known.recording.site] += 1
-    return {
-        card: site
-        for card, counts in n_moved.items()
-        for site, count in counts.items()
-        if len(counts) == 1 and 2 * count > n_tried[site]
-    }
 
 
 def match_samples(

@@ -92,7 +92,27 @@ def has_changed_week(known: KnownRecording) -> bool:
     return len(weeks(old) | weeks(new)) > 1
 
 
-def moved_by_table(
+def corrected_recordings(
+    stored: KnownRecordings, sites: SiteFinder, dated_sites: set[str]
+) -> list[KnownRecording]:
+    """Those whose site or time is changed by what this run has learnt of the sites.
+
+    It adds to `dated_sites`, so that each site's recordings are read only once.
+    """
+    folders, sites.newly_listed = sites.newly_listed, []
+    corrected = {each.key: each for each in _moved_by_table(stored, sites, folders)}
+    for site in sites.in_use():
+        if site.timezone and site.name not in dated_sites:
+            # An option may give each visit its own offset, but a table speaks for them all.
+            only_undated = not sites.has_new_zone_in_table(site.name)
+            for known in stored.with_clock(site.name, only_undated=only_undated):
+                if known.key not in corrected and update_site_and_time(known, sites):
+                    corrected[known.key] = known
+            dated_sites.add(site.name)
+    return list(corrected.values())
+
+
+def _moved_by_table(
     stored: KnownRecordings, sites: SiteFinder, folders: Sequence[Path]
 ) -> Iterator[KnownRecording]:
     """The recordings that these newly listed folders give another site, even if they are gone."""

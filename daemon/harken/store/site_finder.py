@@ -6,7 +6,7 @@ folder describes the site of its name, however that was found.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from harken.audio.recording import source_name
 from harken.audio.sites import card_folder, distinct_names
 from harken.paths import absolute, absolute_folder
 from harken.store.entries import Entry
+from harken.store.known import KnownRecordings
+from harken.store.moved_cards import earlier_site, renamed_cards
 from harken.store.site_table import SiteTable
 from harken.store.sites import FolderlessRows, PositionWithdrawn, Site, SiteFolder, SiteRow
 
@@ -83,17 +85,8 @@ class SiteFinder:
         place = self._before[old].place
         return old in self._listed_before and not (place and place == self.named(new).place)
 
-    def name_cards(
-        self,
-        inputs: Mapping[Path, list[Path]],
-        earlier_site: Callable[[list[Path]], str | None],
-        renamed: Callable[[Mapping[Path, list[Path]]], dict[Path, str]],
-    ) -> None:
-        """Name the cards of all inputs together, so that equal names can be told apart.
-
-        `earlier_site` gives the stored site of some files, which shows a card that has been moved.
-        `renamed` gives the sites of the new cards that are known ones under another name.
-        """
+    def name_cards(self, inputs: Mapping[Path, list[Path]], stored: KnownRecordings | None) -> None:
+        """Name the cards of all inputs together, so that equal names can be told apart."""
         new: dict[Path, list[Path]] = {}
         for given, files in inputs.items():
             card_of: dict[str, Path | None] = {}
@@ -102,16 +95,7 @@ class SiteFinder:
                     card_of[parent] = self._find_card(absolute(file), absolute(given))
                 if (card := card_of[parent]) and card not in self._cards:
                     new.setdefault(card, []).append(file)
-        endings = {name.rpartition("/")[2] for name in self._stored}
-        names = {}
-        for card, files in new.items():
-            earlier = source_name(card) in endings and earlier_site(files)
-            if earlier and earlier.rpartition("/")[2] == source_name(card):
-                names[card] = earlier
-        for card, name in renamed({e: new[e] for e in new.keys() - names.keys()}).items():
-            if not self._has_folder(name):  # or else only some of its files have moved
-                log.info("%s holds the files of the site %r, and keeps that name", card, name)
-                names[card] = name
+        names = self._known_cards(new, stored) if new and stored else {}
         taken = {*self._cards.values(), *self._listed_names, *names.values()}
         names |= distinct_names(new.keys() - names.keys(), taken=taken)
         self._cards |= names
@@ -168,6 +152,23 @@ class SiteFinder:
             if earlier.place and (row := self._table.row_of(name)) and not row.place:
                 self._stored[name] = replace(self._stored[name], latitude=None, longitude=None)
                 self.entries.append(PositionWithdrawn(name))
+
+    def _known_cards(
+        self, cards: Mapping[Path, list[Path]], stored: KnownRecordings
+    ) -> dict[Path, str]:
+        """The sites of those that were met before at another path."""
+        endings = {name.rpartition("/")[2] for name in self._stored}
+        names = {}
+        for card, files in cards.items():
+            earlier = source_name(card) in endings and earlier_site(stored, files)
+            if earlier and earlier.rpartition("/")[2] == source_name(card):
+                names[card] = earlier
+        others = {card: files for card, files in cards.items() if card not in names}
+        for card, name in renamed_cards(stored, others).items():
+            if not self._has_folder(name):  # or else only some of its files have moved
+                log.info("%s holds the files of the site %r, and keeps that name", card, name)
+                names[card] = name
+        return names
 
     def _has_folder(self, name: str) -> bool:
         folders = (*self._cards.items(), *self._listed.items())

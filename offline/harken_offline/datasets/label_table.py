@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
 
@@ -14,16 +15,16 @@ from harken_offline.datasets.spelling import is_missing
 _CLASS_COLUMNS = ("label", "class name", "class", "labels", "code", "Species Code")
 _COMMON_COLUMNS = ("common_name", "English name", "common")
 _SCIENTIFIC_COLUMNS = ("scientific_name", "Latin name", "scientific")
-_TICKED = re.compile(r"1([.,]0+)?|t(rue)?|y(es)?|present|[x+\u2713\u2714]", re.IGNORECASE)
-_UNTICKED = re.compile(r"(0([.,]0+)?|f(alse)?|no?|absent|-)?", re.IGNORECASE)
-_COUNT = re.compile(r"([1-9]\d{0,8})([.,]0+)?")
+_TICKED = re.compile(r"1|t(rue)?|y(es)?|present|[x+\u2713\u2714]", re.IGNORECASE)
+_UNTICKED = re.compile(r"(0|f(alse)?|no?|absent|-)?", re.IGNORECASE)
+_COUNT = re.compile(r"[1-9]\d{0,8}")
 # Columns that describe a file rather than name a sound, whatever they hold.
 _NOT_A_CLASS = re.compile(
     r"(.*_)?(fold|group|site|split|train|test|channel|count)|card_.*|year|month|day|hour|minute|"
     r"(duration|length)(_.*)?|recorder|observer|plot|visit|treatment|quality|rating|checked|"
     r"verified|reviewed|validated|usable|comments?|remarks?|notes?"
 )
-_PLAIN_TICK = re.compile(r"(1|0)([.,]0+)?|true|false|yes|no|x|", re.IGNORECASE)
+_PLAIN_TICK = re.compile(r"1|0|true|false|yes|no|x|", re.IGNORECASE)
 # With one of these words or units in its name, only a column of plain ticks is a class.
 _DESCRIBING_NAME = re.compile(
     r"(.*_)?(id|index|number|total|richness|abundance|individuals|score|confidence|kfold|folds|"
@@ -50,7 +51,7 @@ def table_labels(
     if label is None and not ticked and rows:
         raise HarkenError(f"{table.path}: found no 'labels' column; name it with --label-column")
     for row in rows:
-        labels = [name for column, name in ticked.items() if _is_mark(row[column])]
+        labels = [name for column, name in ticked.items() if _is_mark(_plain(row[column]))]
         labels += [name.strip() for name in re.split(r"[;,|\n]", row[label]) if name.strip()]
         cells = {title: row[at] for at, title in enumerate(table.header) if at not in ticked}
         yield row[file], labels, cells
@@ -95,13 +96,13 @@ def _is_of_a_class(table: Table, column: int, name: str) -> bool:
     """Whether the column holds ticks or counts. Raises `HarkenError` if that is in doubt."""
 
     def doubt(cell: str, cause: str) -> HarkenError:
-        line = next(row.line for row in table.rows if row[column] == cell)
+        line = next(row.line for row in table.rows if _plain(row[column]) == cell)
         return HarkenError(
             f"{table.path}, line {line}: {cell!r} under {name!r} {cause}; write 1 or 0 in that "
             f"column, or name it '{name} group' if it is no class"
         )
 
-    cells = [row[column] for row in table.rows]
+    cells = [_plain(row[column]) for row in table.rows]
     is_plain = all(map(_PLAIN_TICK.fullmatch, cells))
     if not is_plain and _DESCRIBING_NAME.fullmatch(column_key(name)):
         return False
@@ -125,12 +126,20 @@ def _is_of_a_class(table: Table, column: int, name: str) -> bool:
     return True
 
 
+def _plain(cell: str) -> str:
+    """A whole number in its digits, however it is written: NumPy saves 1 as 1.000e+00."""
+    with suppress(ValueError):
+        if (number := float(cell.replace(",", "."))).is_integer():
+            return str(int(number))
+    return cell
+
+
 def _is_mark(cell: str) -> bool:
     return bool(_TICKED.fullmatch(cell) or _COUNT.fullmatch(cell))
 
 
 def _may_be_counts(marks: list[str], *, n_rows: int, n_filled: int) -> bool:
     """Counts of a sound are 0 in some files and small in some, and do not number the rows."""
-    numbers = {int(count[1]) if (count := _COUNT.fullmatch(mark)) else 1 for mark in marks}
+    numbers = {int(mark) if _COUNT.fullmatch(mark) else 1 for mark in marks}
     is_row_number = len(numbers) == n_rows - 1  # pandas writes these, from 0
     return n_filled < n_rows and min(numbers) <= _MOST_SMALLEST_COUNT and not is_row_number
