@@ -121,6 +121,7 @@ EDINBURGH, TROMSO = (55.95, -3.19), (69.65, 18.96)
         ("sunrise-1h", "07:00", "2027-12-21", EDINBURGH, []),
         ("sunrise", "05:30", "2027-06-21", EDINBURGH, [4, 5]),
         ("sunrise", "05:30", "2027-12-21", EDINBURGH, []),
+        ("sunrise", "03:45", "2027-12-21", EDINBURGH, []),  # it is in order for a few weeks only
         ("sunset+1h", "22:00", "2027-06-21", EDINBURGH, []),
         ("18:00", "sunset+1h", "2027-12-21", EDINBURGH, []),
         ("sunset+4h", "sunrise-3h", "2027-06-21", EDINBURGH, []),

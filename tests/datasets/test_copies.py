@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import soundfile
 
 from harken.cli import main
@@ -80,3 +81,20 @@ def test_a_stereo_copy_s_second_side_is_the_mono_file_s_only_one(tmp_path):
     (tmp_path / "events.csv").write_text(rows)
     (clip,) = load_dataset(tmp_path).clips
     assert (clip.channel, clip.labels) == (0, ("owl", "wren"))
+
+
+def test_gated_recorders_on_one_schedule_are_no_copies(tmp_path):
+    for seed, label in enumerate(["owl", "wren"]):
+        samples = np.zeros(480_000)
+        samples[10_000:14_000] = np.random.default_rng(seed).normal(0, 0.1, 4000)
+        (tmp_path / label).mkdir()
+        soundfile.write(tmp_path / label / "20270501_060000.wav", samples, 16_000)
+    assert {clip.labels for clip in load_dataset(tmp_path).clips} == {("owl",), ("wren",)}
+
+
+def test_an_empty_copy_does_not_make_an_untimed_label_a_false_alarm(tmp_path):
+    for name, seed in [("a", 0), ("copy", 0), ("b", 1)]:
+        write_sound(tmp_path / f"{name}.wav", seed=seed)
+    (labels := tmp_path / "labels.csv").write_text("file,labels\na.wav,owl\ncopy.wav,\nb.wav,owl")
+    (events := tmp_path / "times.csv").write_text("file,start_s,end_s,label\nb.wav,0,1,owl")
+    assert [each.path.name for each in load_dataset(labels, events=events).timed] == ["b.wav"]

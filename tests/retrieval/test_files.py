@@ -239,7 +239,7 @@ def test_a_recorders_dc_offset_changes_no_hit(tmp_path, scale, example_s):
 @pytest.mark.parametrize("name", ["undated.wav", "20270501_050000.wav"])
 def test_a_copy_repeats_no_hit_and_takes_the_answers_to_its_original(tmp_path, name):
     path = write_scene(tmp_path / "card" / name, [2.0, 5.0, 8.0], length_s=10)
-    shutil.copytree(path.parent, tmp_path / "backup")
+    shutil.copy(path, tmp_path / f"a copy of {name}")
     box = {"start": 2, "end": 2 + SWEEP_S, "top": 3}
     own, refused, other = harken.search(path, path.parent, **box)
     assert starts_s(harken.search(path, tmp_path, **box)) == [2, 5, 8]

@@ -174,3 +174,10 @@ def test_a_store_s_hits_lead_to_their_files_from_any_folder(example, tmp_path, m
     assert harken.search(example, state="state")[0].file == "marsh/a.wav"
     monkeypatch.chdir(path.parent)
     assert path.samefile(harken.search(example, state="../state")[0].file)
+
+
+def test_a_store_s_hits_name_the_original_and_not_a_later_copy(example, tmp_path):
+    path = write_scene(tmp_path / "marsh/a.wav", [3.0], length_s=6)
+    for folder in (path.parent, shutil.copytree(path.parent, tmp_path / "backup")):
+        harken.analyze(folder, state=tmp_path / "state")
+    assert harken.search(example, state=tmp_path / "state")[0].file == str(path)

@@ -17,7 +17,7 @@ from harken.audio.sndfile import SndfileDecoder
 from harken.model.file import save_model
 from harken.store.database import reading
 from harken.store.intake import Intake
-from harken.store.sounds import training_clips
+from harken.store.sounds import ClipFinder, training_clips
 from harken.store.tallies import tallied_sites
 from tests.store.rigs import (
     RATE_HZ,
@@ -175,6 +175,28 @@ def test_files_that_take_each_others_names_move_together(
             analyse(*paths, state=state, timezone="UTC", threshold=0.001)
         assert {(each.seq, each.time.hour) for each in events(state)} == expected
         assert heard_s(state) == 6
+
+
+@pytest.mark.parametrize("runs", ["backup,card", "backup card", "card backup"])
+def test_a_backup_with_the_old_names_does_not_undo_a_corrected_clock(card, state, tmp_path, runs):
+    analyse(card, state=state, timezone="UTC", **LOW)
+    analyse(shutil.copytree(card, tmp_path / "backup"), state=state, timezone="UTC", **LOW)
+    renamed = (card / DAWN).rename(card / "20270501_070000.wav")
+    for run in 2 * runs.split(","):
+        analyse(*(tmp_path / each for each in run.split()), state=state, timezone="UTC", **LOW)
+    assert {(each.time.hour, each.file) for each in events(state)} == {(7, str(renamed))}
+    assert heard_s(state) == 20
+
+
+def test_an_original_that_was_away_while_its_backup_was_read_is_found_again(card, state, tmp_path):
+    analyse(card, state=state)
+    backup = shutil.copytree(card, tmp_path / "backup")
+    away = (card / DAWN).rename(tmp_path / DAWN)
+    analyse(backup, state=state)
+    shutil.rmtree(backup)
+    away.rename(card / DAWN)
+    with reading(state) as database:
+        assert ClipFinder(database, state).original(1) == card / DAWN
 
 
 def test_a_corrected_date_brings_the_species_of_its_week(tmp_path, state, chorus, birdnet):

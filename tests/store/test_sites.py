@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import shutil
 import sqlite3
 import struct
@@ -178,18 +179,24 @@ def test_a_stray_copy_on_another_card_changes_nothing(chorus, tmp_path, owner):
 def test_dead_recorders_on_one_schedule_are_each_reported(tmp_path):
     for site in "ab":
         write_song(tmp_path / "cards" / site / DAWN, np.zeros(200_000))
-    for _ in range(2):
-        assert not analyse(tmp_path / "cards", state=tmp_path / "state", timezone="UTC")
+    (table := tmp_path / "cards/sites.csv").write_text("folder,timezone\na,UTC\nb,UTC\n")
+    for run in range(3):
+        os.utime(tmp_path / "cards/b" / DAWN, (run, run))
+        assert not analyse(tmp_path / "cards", state=tmp_path / "state", sites=table)
         with reading(tmp_path / "state") as database:
             assert [each.listening.n_dead_files for each in site_overviews(database)] == [1, 1]
 
 
-def test_a_file_that_is_moved_to_another_card_takes_its_site(chorus, tmp_path):
+@pytest.mark.parametrize("backup", [None, "0 backup", "z backup"])
+def test_a_file_that_is_moved_to_another_card_takes_its_site(chorus, tmp_path, backup):
     cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
     song = write_song(cards / "a" / DAWN, chorus, length_s=2)
     (cards / "b").mkdir()
     table.write_text("folder,timezone\na,UTC+1\nb,UTC+2\n")
     analyse(cards, state=state, threshold=0.001, sites=table)
+    if backup:
+        shutil.copytree(cards / "a", cards / backup)
+        analyse(cards, state=state, threshold=0.001)
     for site, hour in [("b", 4), ("b", 4), ("a", 5), ("a", 5)]:
         song = song.rename(cards / site / DAWN)
         analyse(cards, state=state, threshold=0.001)

@@ -20,7 +20,7 @@ class Copies:
     """Only files that begin alike are read whole. A silent or unreadable file is no copy."""
 
     def __init__(self) -> None:
-        self._by_probe: dict[tuple[bytes, StartTime | None], Path] = {}
+        self._by_probe: dict[tuple[bytes, bytes, StartTime | None], Path] = {}
         self._by_head: dict[tuple[bytes, int], list[Path]] = defaultdict(list)
         self._fingerprint = cache(read_fingerprint)
         self.first_copy = cache(self._find_first_copy)
@@ -32,7 +32,8 @@ class Copies:
                 rate_hz, n_samples, clock = audio.header_rate_hz, audio.n_samples, audio.start_time
             if (head := read_head(path)) == silent_head(rate_hz):
                 return path
-            twin = self._by_probe.setdefault((read_probe(path, path.stat().st_size), clock), path)
+            probe = read_probe(path, path.stat().st_size)
+            twin = self._by_probe.setdefault((head, probe, clock), path)
             if twin != path and clock:  # a whole archive may have been copied
                 return self.first_copy(twin)
             alike = self._by_head[head, n_samples]

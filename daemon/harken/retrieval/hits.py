@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from harken.audio.copies import first_copies
+from harken.audio.copies import Copies
 from harken.audio.recording import Recording, path_text
 from harken.errors import HarkenError
 from harken.retrieval.answers import HitAnswer
@@ -71,6 +71,7 @@ class Search:
     answers: dict[int, bool] = field(default_factory=dict)  # by candidate
     unheard_answers: dict[int, bool] = field(default_factory=dict)  # by place in `unheard`
     durations_s: dict[str | None, float] = field(default_factory=dict)  # of the hits' files
+    _copies: Copies = field(default_factory=Copies)
 
     def hits(self, top: int) -> list[Hit]:
         best = itertools.islice(self.ranker.best(self.answers), top)
@@ -89,7 +90,11 @@ class Search:
     def hit_at(self, source: int, channel: int, span_s: tuple[float, float], score: float) -> Hit:
         recording, duration_s, path = self.describe(source, span_s[0])
         file = recording.file
-        if path and _real_path(file) != _real_path(path_text(path)):
+        if (
+            path
+            and _real_path(file) != _real_path(path_text(path))
+            and not self._is_copy(file, path)
+        ):
             file = path_text(path)  # the store's name for it holds only in another folder
         self.durations_s[file] = duration_s
         start_s, (low_hz, high_hz) = round(max(0, span_s[0]), 4), self.ranker.query.band_hz
@@ -122,7 +127,7 @@ class Search:
                 sources.setdefault(name, []).append(source)
             if not recording.file:  # for an answer that does not name its live source
                 sources.setdefault(None, []).append(source)
-        namesakes_of = cache(lambda file: _namesakes(file, paths))
+        namesakes_of = cache(lambda file: _namesakes(file, paths, self._is_copy))
         for answer in answers:
             own, reach_s = sources.get(_name(answer), []), (answer.end_s - answer.start_s) / 2
             if answer.file and not own:
@@ -139,6 +144,12 @@ class Search:
             if len(self.answers) > MAX_ANSWERS:
                 raise HarkenError(f"a search takes at most {MAX_ANSWERS} answers")
         return n_unplaced
+
+    def _is_copy(self, file: str | None, path: Path) -> bool:
+        """Whether a file of this name is there, with the samples of `path`."""
+        if not (file and os.path.isfile(file)):  # noqa: PTH113 (Path.is_file can raise)
+            return False
+        return self._copies.first_copy(Path(file)) == self._copies.first_copy(path)
 
     def _nearest_row(self, answer: HitAnswer, sources: list[int], reach_s: float) -> int | None:
         """The candidate nearest the middle of the answer's span, on its channel if one is there."""
@@ -159,18 +170,18 @@ class Search:
         return None
 
 
-def _namesakes(file: str, paths: dict[int, Path]) -> tuple[list[int], bool]:
+def _namesakes(
+    file: str, paths: dict[int, Path], is_copy: Callable[[str, Path], bool]
+) -> tuple[list[int], bool]:
     """The sources that may hold the audio of a file that was not searched, and whether they do.
 
-    A file that is still there is compared with those of its name. One that has moved is taken for
-    the one whose path ends most like its own, if their folders have the same name too.
+    A file that is still there is compared with them. One that has moved is taken for the one whose
+    path ends most like its own, if their folders have the same name too.
     """
-    given = Path(file.removeprefix("'"))
-    written = PureWindowsPath(given)  # a table from Windows has the other slash
+    if os.path.isfile(file := file.removeprefix("'")):  # noqa: PTH113 (Path.is_file can raise)
+        return [source for source, path in paths.items() if is_copy(file, path)], True
+    written = PureWindowsPath(file)  # a table from Windows has the other slash
     alike = {source: path for source, path in paths.items() if path.stem == written.stem}
-    if alike and os.path.isfile(given):  # noqa: PTH113 (Path.is_file can raise)
-        first_of = first_copies([given, *alike.values()])
-        return [source for source, path in alike.items() if first_of[path] == given], True
     depths = {
         source: len(os.path.commonprefix([path.parts[::-1], written.parts[::-1]]))  # noqa: RUF071
         for source, path in alike.items()

@@ -125,7 +125,7 @@ class FileSeen(NamedTuple):
 
 
 class FileGone(NamedTuple):
-    """A row of `files` whose file has been moved or renamed. If it comes back, that is a move."""
+    """A row of `files` whose file was renamed to another time, which its old name would undo."""
 
     key: str
     file_id: int

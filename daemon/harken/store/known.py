@@ -63,7 +63,7 @@ class KnownFile(NamedTuple):
 
     def is_gone(self) -> bool:
         """If its folder is missing too, it may only be on a drive that is unplugged."""
-        return not self.is_there() and os.path.isdir(self.path.parent)  # noqa: PTH112 (never raises)
+        return not os.path.lexists(self.path) and os.access(self.path.parent, os.R_OK)
 
 
 class KnownAnalysis(NamedTuple):

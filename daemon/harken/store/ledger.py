@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harken.audio.files import AudioFile
-from harken.audio.fingerprint import read_head, read_probe
+from harken.audio.fingerprint import read_head, read_probe, silent_head
 from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
 from harken.audio.start_time import StartTime
 from harken.config import Config
 from harken.errors import AudioError
 from harken.messages import new_run
+from harken.paths import absolute, absolute_folder
 from harken.pipeline.selection import Place
 from harken.store.claims import Claim, PendingClaims
 from harken.store.database import Database, open_for_reading
@@ -46,8 +47,8 @@ from harken.store.matching import (
 )
 from harken.store.placing import (
     corrected_recordings,
-    follow_move,
     has_changed_week,
+    has_moved,
     listed_site,
     update_site_and_time,
 )
@@ -60,6 +61,8 @@ from harken.store.sites import (
     read_site_rows,
     read_sites,
 )
+
+_CORRECTED_FIELDS = ("file", "site", "start_time", "time_source", "zone")
 
 SettingsAt = Callable[[Place | None], AnalysisSettings]
 
@@ -102,6 +105,7 @@ class Ledger:
         self._measures_levels = config.levels
         self._sensitivity_db = config.sensitivity
         self._dated_sites: set[str] = set()
+        self._corrected: dict[str, KnownRecording] = {}  # in this run, by key
         self._keys = (f"{run}-f{n}" for run in [new_run()] for n in itertools.count(1))
         self._database: Database | None = None
         self._format_1: Format1Files | None = None
@@ -203,45 +207,68 @@ class Ledger:
         if file and (file.stamp != stamp or file.n_filled is None):
             file = None
         if file and file.known.head:
-            match, probe = match_of(file), None
+            match, probe, clock = match_of(file), None, None
             if self._time_expansion:
                 with AudioFile(path, time_expansion=self._time_expansion) as audio:
                     _check_speed(audio, match.known)
-            gone = self._follow_move(match, path, is_new_path=False)
-            has_changed = self._place(match.known, path) or bool(gone)
         else:
             with AudioFile(path, time_expansion=self._time_expansion) as audio:
-                probe = read_probe(path, stamp[0]) if stored else b""
+                probe, clock = read_probe(path, stamp[0]) if stored else b"", audio.start_time
                 match = self._identify(audio, source, site, stamp, probe, file, watched)
                 _check_speed(audio, match.known)
                 match = match._replace(n_samples=audio.n_samples)
-                gone = self._follow_move(match, path, is_new_path=True)
-                self._place(match.known, path, clock=audio.start_time)
-                if match.known.key in self._claims:
-                    self._claims.index(match.known)
-            has_changed = match.known.id is not None
-        seen = FileSeen(match.known.key, os.fsencode(full_path), *stamp, probe, match.n_filled)
-        changes = _changes(match.known, can_reanalyse=True) if has_changed else []
-        return match, seen, [*gone, *changes]
+        known, was_opened, entries = match.known, probe is not None, []
+        has_changed = self._place(match, path, clock, is_new_path=was_opened)
+        if was_opened and known.key in self._claims:
+            self._claims.index(known)
+        if known.id and (has_changed or was_opened):
+            entries = _changes(known, can_reanalyse=True)
+        if match.renamed:
+            entries.append(FileGone(known.key, match.renamed.id))
+        return (
+            match,
+            FileSeen(known.key, os.fsencode(full_path), *stamp, probe, match.n_filled),
+            entries,
+        )
 
-    def _follow_move(self, match: FileMatch, path: Path, *, is_new_path: bool) -> list[FileGone]:
-        known, stored = match.known, self._stored()
-        if not (stored and known.id) or known.key in self._claims or match.extent == "shorter":
-            return []
-        if not is_new_path and known.recording.file == path_text(path):
-            return []
-        return follow_move(known, path, stored.files_of(known), is_new_path=is_new_path)
-
-    def _place(self, known: KnownRecording, path: Path, *, clock: StartTime | None = None) -> bool:
-        """Set the site and time of the recording at `path`. True if either changes."""
+    def _place(
+        self, match: FileMatch, path: Path, clock: StartTime | None, *, is_new_path: bool
+    ) -> bool:
+        """Set the file, site and time of the recording at `path`. True if any of them changes."""
+        known, stored, name = match.known, self._stored(), path_text(path)
+        if (earlier := self._corrected.get(known.key)) and not match.renamed:
+            # The store does not have that correction yet, and a backup must not undo it.
+            facts = {each: getattr(earlier.recording, each) for each in _CORRECTED_FIELDS}
+            known.recording, known.clock = replace(known.recording, **facts), earlier.clock
+        is_stored = known.id and known.key not in self._claims and match.extent != "shorter"
+        takes_name = False
+        if stored and is_stored and known.recording.file != name:
+            files, is_first_new = stored.files_of(known), is_new_path and not earlier
+            takes_name = bool(match.renamed) or has_moved(known, files, is_new_path=is_first_new)
+        if takes_name:
+            known.recording = replace(known.recording, file=name)
         site = listed_site(known, self._sites, path, self._paths_of(known))
-        return update_site_and_time(known, self._sites, clock=clock, site=site)
+        has_changed = update_site_and_time(known, self._sites, clock=clock, site=site) or takes_name
+        if known.id and has_changed:
+            self._corrected[known.key] = known
+        return has_changed
 
     def _paths_of(self, known: KnownRecording) -> Iterator[Path]:
         if pending := self._claims.of_recording(known.key):
             yield pending.path.absolute()
         if known.id and (stored := self._stored()):
             yield from (each.path for each in stored.files_of(known))
+        if known.key in self._corrected and known.recording.file:
+            yield Path(known.recording.file).absolute()
+
+    def _is_dead_twin(self, audio: AudioFile, known: KnownRecording) -> bool:
+        """Dead recorders on one schedule write the same silence, and each site must be reported."""
+        if known.head != silent_head(audio.header_rate_hz):
+            return False
+        if self._sites.listed(absolute_folder(audio.path)) in (None, known.recording.site):
+            return False
+        others = set(self._paths_of(known)) - {absolute(audio.path)}
+        return any(map(os.path.exists, others))
 
     def _calibrate(self, known: KnownRecording, of_source: float | None) -> list[Entry]:
         """The table of sites comes first, then the source's sensitivity, and then the run's."""
@@ -331,28 +358,30 @@ class Ledger:
     ) -> FileMatch:
         """The recording that an open file holds, which is a new one if nothing matches."""
         path, clock, stored = audio.path, audio.start_time, self._stored()
+
+        def accepts(known: KnownRecording) -> bool:
+            return not self._is_dead_twin(audio, known)
+
         match = match_of(file_of_format_1) if file_of_format_1 else None
         if match and audio.n_samples >= UNKNOWN_LENGTH:
             match = match._replace(extent="longer")  # that release read only part of such an MP3
         if stored and not match:
-            match = match_moved(stored, probe, stamp[1], clock)
+            match = match_moved(stored, probe, stamp[1], clock, accepts)
         head = match and match.known.head
         # Without a store, two undated files with the same samples count as two recordings.
         if not head and (self._state or watched or clock):
             head = read_head(path)
-            match = match or match_samples(stored, self._claims, audio, head)
+            match = match or match_samples(stored, self._claims, audio, head, accepts)
             if self._state and stored and not match:
                 self._format_1 = self._format_1 or Format1Files(stored, self._state)
                 match = match_format_1(stored, self._format_1, audio, stamp)
-        if match is None or match.n_filled == 0:
-            site = self._sites.of_new_file(audio, name=site).name
-            # Dead recorders on one schedule write the same silence, and each must be reported.
-            match = match if match and match.known.recording.site == site else None
         if match is None:
             known = KnownRecording(
                 id=None,
                 key=next(self._keys),
-                recording=replace(audio.recording(source), site=site or ""),
+                recording=replace(
+                    audio.recording(source), site=self._sites.of_new_file(audio, name=site).name
+                ),
                 clock=clock,
                 head=head,
                 n_filled=None,

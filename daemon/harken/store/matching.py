@@ -5,7 +5,7 @@ last change and the probe of a known file. Any other is read whole, but only if 
 of its first sound) is that of a known recording.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -28,6 +28,10 @@ class FileMatch(NamedTuple):
     n_filled: int | None  # of the file
     fingerprint: Fingerprint | None = None
     n_samples: int = 0  # by its header, if it has been opened
+    renamed: KnownFile | None = None  # as it was before a rename that corrected its clock
+
+
+Accepts = Callable[[KnownRecording], bool]  # whether the file may be of that recording
 
 
 def match_of(file: KnownFile) -> FileMatch:
@@ -36,17 +40,23 @@ def match_of(file: KnownFile) -> FileMatch:
 
 
 def match_moved(
-    stored: KnownRecordings, probe: bytes, modified_ns: int, clock: StartTime | None
+    stored: KnownRecordings,
+    probe: bytes,
+    modified_ns: int,
+    clock: StartTime | None,
+    accepts: Accepts,
 ) -> FileMatch | None:
     """For a file that has been moved, renamed or linked. Its audio is not read."""
     for each in stored.files_like(probe, modified_ns, clock):
+        if not accepts(each.known):
+            continue
         if may_be_same_time(clock, each.known.clock):
             return match_of(each)
         if each.path.parent.is_dir() and not _has_probe(each.path, probe):
             # It was renamed in its folder to correct the recorder's clock, so the old time goes.
             each.known.clock = None
             each.known.recording = replace(each.known.recording, start_time=None)
-            return match_of(each)
+            return match_of(each)._replace(renamed=each)
     return None
 
 
@@ -58,11 +68,17 @@ def _has_probe(path: Path, probe: bytes) -> bool:
 
 
 def match_samples(
-    stored: KnownRecordings | None, claims: PendingClaims, audio: AudioFile, head: bytes
+    stored: KnownRecordings | None,
+    claims: PendingClaims,
+    audio: AudioFile,
+    head: bytes,
+    accepts: Accepts,
 ) -> FileMatch | None:
     """Compare a file's fingerprint with that of each recording which begins as it does."""
     fingerprint_at, unsure = cache(partial(read_fingerprint, audio.path)), None
     for known, theirs in _candidates(stored, claims, head, audio.start_time):
+        if not accepts(known):
+            continue
         fingerprint = fingerprint_at(rate_hz=known.recording.rate_hz)
         if theirs is None:  # its analysis was interrupted, or it comes from format 1
             extent = _extent(audio.n_samples, known.n_filled)

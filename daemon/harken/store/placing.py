@@ -9,9 +9,8 @@ from pathlib import Path
 
 from harken.audio.recording import path_text
 from harken.audio.start_time import StartTime
-from harken.paths import absolute, absolute_folder
+from harken.paths import absolute_folder
 from harken.species.range import week_of
-from harken.store.entries import FileGone
 from harken.store.known import KnownFile, KnownRecording, KnownRecordings
 from harken.store.site_finder import SiteFinder
 
@@ -57,20 +56,12 @@ def listed_site(
     return known.recording.site if known.recording.site in names else next(iter(names), found)
 
 
-def follow_move(
-    known: KnownRecording, path: Path, files: Sequence[KnownFile], *, is_new_path: bool
-) -> list[FileGone]:
-    """Let the results name `path`, if the file that they name has gone. `files` are all it has."""
-    full_path, name = absolute(path), known.recording.file or ""
-    others = [each for each in files if each.path != full_path]
-    if is_new_path:
-        has_moved = not any(map(KnownFile.is_there, files))
-    else:
-        others = [each for each in others if _is_named(each.path, name)]
-        has_moved = bool(others) and all(map(KnownFile.is_gone, others))
-    if has_moved:
-        known.recording = replace(known.recording, file=path_text(path))
-    return [FileGone(known.key, each.id) for each in others if each.is_gone()]
+def has_moved(known: KnownRecording, files: Sequence[KnownFile], *, is_new_path: bool) -> bool:
+    """Whether the path at which a recording has been met should replace the one in its results."""
+    if is_new_path and not any(map(KnownFile.is_there, files)):
+        return True
+    named = [each for each in files if _is_named(each.path, known.recording.file or "")]
+    return bool(named) and all(map(KnownFile.is_gone, named))
 
 
 def _is_named(path: Path, name: str) -> bool:

@@ -24,6 +24,10 @@ def without_copies(dataset: Dataset, names: Mapping[Path, str]) -> Dataset:
         kept = timed.get(path, each)
         timed[path] = replace(kept, path=path, events=[*dict.fromkeys(kept.events + each.events)])
 
+    # A label without times in any copy would make its right detections count as false alarms.
+    for path in {clip.path for clip in dataset.clips} - {each.path for each in dataset.timed}:
+        timed.pop(first_of[path], None)
+
     columns = {clip.path: clip.columns for clip in dataset.clips}
     # Copies may be labelled on different channels, so each channel has its own first copy.
     owners: dict[tuple[Path, int], tuple[Path, int]] = {}

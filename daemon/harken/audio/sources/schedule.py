@@ -10,6 +10,7 @@ from harken.errors import HarkenError
 _CLOCK = re.compile(r"([01]?\d|2[0-4])[:.]([0-5]\d)(?::00)?")
 _SUN = re.compile(r"(sunrise|sunset)(?:([+-])(?=\d)(?:(\d{1,2})h)?(?:(\d{1,3})m(?:in)?)?)?")
 _DAY = timedelta(days=1)
+_MOST_SEASONAL_SHIFT = timedelta(hours=6)  # of sunrise or sunset, at the polar circles
 
 
 class _Moment:
@@ -62,9 +63,10 @@ class _Period:
         today = datetime.now(UTC).date()
         spans = (self.on(today + timedelta(weeks=week)) for week in range(53))
         lengths = sorted(span[1] - span[0] for span in spans if span) or [_DAY]
-        # Between the sun and the clock, a period may be meant for one season: its longest quarter.
-        share = 0.75 if start.follows_sun != end.follows_sun else 0.5
-        length = lengths[int(share * len(lengths))]
+        length = lengths[len(lengths) // 2]
+        # Between the sun and the clock, a short period may be meant for one season alone.
+        if start.follows_sun != end.follows_sun and -_MOST_SEASONAL_SHIFT < length <= timedelta(0):
+            length = lengths[-1]
         self._days_to_end = (_DAY - length) // _DAY  # makes it more than nothing, and at most a day
 
     def on(self, day: date) -> tuple[datetime, datetime] | None:
