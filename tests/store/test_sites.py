@@ -220,6 +220,17 @@ def test_a_stray_copy_that_is_deleted_leaves_no_trace(chorus, tmp_path, is_unplu
     assert {each.file for each in events(state)} == {str(song)}
 
 
+def test_a_copy_that_has_more_of_a_recording_takes_its_place_at_once(chorus, tmp_path):
+    cards, state, table = tmp_path / "cards", tmp_path / "state", tmp_path / "cards/sites.csv"
+    write_song(cards / "a" / DAWN, chorus, length_s=2)
+    table.write_text("folder,timezone\na,UTC+1\nb,UTC+2\n")
+    analyse(cards, state=state, threshold=0.001, sites=table)
+    write_song(cards / "b" / DAWN, chorus, length_s=3)
+    for _ in range(2):
+        analyse(cards, state=state, threshold=0.001)
+        assert hours_by_site(state) == [("b", 4)] and heard_s(state) == 3
+
+
 def test_files_that_are_split_off_a_card_do_not_name_their_new_folder(chorus, tmp_path):
     cards, state = tmp_path / "cards", tmp_path / "state"
     songs = [write_song(cards / f"pond/2027050{n}_060000.wav", chorus, n, 1) for n in (1, 2, 3)]

@@ -244,7 +244,8 @@ class Ledger:
         takes_name = False
         if stored and is_stored and known.recording.file != name:
             files, is_first_new = stored.files_of(known), is_new_path and not earlier
-            takes_name = bool(match.renamed) or has_moved(known, files, is_new_path=is_first_new)
+            takes_name = bool(match.renamed) or match.extent == "longer"
+            takes_name = takes_name or has_moved(known, files, is_new_path=is_first_new)
         if takes_name:
             known.recording = replace(known.recording, file=name)
         site = listed_site(known, self._sites, path, self._paths_of(known))
