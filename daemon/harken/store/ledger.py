@@ -8,21 +8,19 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from harken.audio.files import AudioFile
-from harken.audio.fingerprint import read_head, read_probe, silent_head
+from harken.audio.fingerprint import read_head, read_probe
 from harken.audio.flaws import UNKNOWN_LENGTH
 from harken.audio.recording import path_text
-from harken.audio.start_time import StartTime
 from harken.config import Config
 from harken.errors import AudioError
 from harken.messages import new_run
-from harken.paths import absolute, absolute_folder
 from harken.pipeline.selection import Place
 from harken.store.claims import Claim, PendingClaims
 from harken.store.database import Database, open_for_reading
@@ -45,13 +43,7 @@ from harken.store.matching import (
     match_of,
     match_samples,
 )
-from harken.store.placing import (
-    corrected_recordings,
-    has_changed_week,
-    has_moved,
-    listed_site,
-    update_site_and_time,
-)
+from harken.store.placing import Placer, has_changed_week
 from harken.store.site_finder import SiteFinder
 from harken.store.site_table import SiteTable, read_site_table
 from harken.store.sites import (
@@ -61,8 +53,6 @@ from harken.store.sites import (
     read_site_rows,
     read_sites,
 )
-
-_CORRECTED_FIELDS = ("file", "site", "start_time", "time_source", "zone")
 
 SettingsAt = Callable[[Place | None], AnalysisSettings]
 
@@ -104,8 +94,6 @@ class Ledger:
         self._time_expansion = config.time_expansion
         self._measures_levels = config.levels
         self._sensitivity_db = config.sensitivity
-        self._dated_sites: set[str] = set()
-        self._corrected: dict[str, KnownRecording] = {}  # in this run, by key
         self._keys = (f"{run}-f{n}" for run in [new_run()] for n in itertools.count(1))
         self._database: Database | None = None
         self._format_1: Format1Files | None = None
@@ -157,7 +145,7 @@ class Ledger:
                 self._sites.named(name)
             changes: list[Entry] = []
             if self._sites.entries and (stored := self._stored()):
-                for known in corrected_recordings(stored, self._sites, self._dated_sites):
+                for known in self._placer.corrected_by_sites(stored):
                     is_there = any(map(KnownFile.is_there, stored.files_of(known)))
                     changes += _changes(known, can_reanalyse=is_there)
             entries, self._sites.entries = self._sites.entries, []
@@ -196,6 +184,10 @@ class Ledger:
             sites, rows, folderless, folders, self._site_table, self._defaults, self._places
         )
 
+    @cached_property
+    def _placer(self) -> Placer:
+        return Placer(self._sites, self._claims, self._stored)
+
     def _recognise(
         self, path: Path, source: str, site: str | None, watched: bool
     ) -> tuple[FileMatch, FileSeen, list[Entry]]:
@@ -218,7 +210,7 @@ class Ledger:
                 _check_speed(audio, match.known)
                 match = match._replace(n_samples=audio.n_samples)
         known, was_opened, entries = match.known, probe is not None, []
-        has_changed = self._place(match, path, clock, is_new_path=was_opened)
+        has_changed = self._placer.place(match, path, clock, is_new_path=was_opened)
         if was_opened and known.key in self._claims:
             self._claims.index(known)
         if known.id and (has_changed or was_opened):
@@ -230,46 +222,6 @@ class Ledger:
             FileSeen(known.key, os.fsencode(full_path), *stamp, probe, match.n_filled),
             entries,
         )
-
-    def _place(
-        self, match: FileMatch, path: Path, clock: StartTime | None, *, is_new_path: bool
-    ) -> bool:
-        """Set the file, site and time of the recording at `path`. True if any of them changes."""
-        known, stored, name = match.known, self._stored(), path_text(path)
-        if (earlier := self._corrected.get(known.key)) and not match.renamed:
-            # The store does not have that correction yet, and a backup must not undo it.
-            facts = {each: getattr(earlier.recording, each) for each in _CORRECTED_FIELDS}
-            known.recording, known.clock = replace(known.recording, **facts), earlier.clock
-        is_stored = known.id and known.key not in self._claims and match.extent != "shorter"
-        takes_name = False
-        if stored and is_stored and known.recording.file != name:
-            files, is_first_new = stored.files_of(known), is_new_path and not earlier
-            takes_name = bool(match.renamed) or match.extent == "longer"
-            takes_name = takes_name or has_moved(known, files, is_new_path=is_first_new)
-        if takes_name:
-            known.recording = replace(known.recording, file=name)
-        site = listed_site(known, self._sites, path, self._paths_of(known))
-        has_changed = update_site_and_time(known, self._sites, clock=clock, site=site) or takes_name
-        if known.id and has_changed:
-            self._corrected[known.key] = known
-        return has_changed
-
-    def _paths_of(self, known: KnownRecording) -> Iterator[Path]:
-        if pending := self._claims.of_recording(known.key):
-            yield pending.path.absolute()
-        if known.id and (stored := self._stored()):
-            yield from (each.path for each in stored.files_of(known))
-        if known.key in self._corrected and known.recording.file:
-            yield Path(known.recording.file).absolute()
-
-    def _is_dead_twin(self, audio: AudioFile, known: KnownRecording) -> bool:
-        """Dead recorders on one schedule write the same silence, and each site must be reported."""
-        if known.head != silent_head(audio.header_rate_hz):
-            return False
-        if self._sites.listed(absolute_folder(audio.path)) in (None, known.recording.site):
-            return False
-        others = set(self._paths_of(known)) - {absolute(audio.path)}
-        return any(map(os.path.exists, others))
 
     def _calibrate(self, known: KnownRecording, of_source: float | None) -> list[Entry]:
         """The table of sites comes first, then the source's sensitivity, and then the run's."""
@@ -361,7 +313,7 @@ class Ledger:
         path, clock, stored = audio.path, audio.start_time, self._stored()
 
         def accepts(known: KnownRecording) -> bool:
-            return not self._is_dead_twin(audio, known)
+            return not self._placer.is_dead_twin(audio, known)
 
         match = match_of(file_of_format_1) if file_of_format_1 else None
         if match and audio.n_samples >= UNKNOWN_LENGTH:
