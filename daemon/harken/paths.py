@@ -18,6 +18,12 @@ def absolute_folder(file: Path | str) -> str:
     return os.path.dirname(os.path.abspath(file))  # noqa: PTH100, PTH120
 
 
+def shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many of their last parts two paths have in common."""
+    pairs = list(zip(reversed(first), reversed(second), strict=False))
+    return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
 def file_name(text: str) -> str:
     """`text` without the characters that Windows and memory cards refuse in a name."""
     return _RESERVED.sub("_", text)

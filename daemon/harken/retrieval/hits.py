@@ -15,6 +15,7 @@ import numpy as np
 from harken.audio.copies import Copies
 from harken.audio.recording import Recording, path_text
 from harken.errors import HarkenError
+from harken.paths import shared_ending
 from harken.retrieval.answers import HitAnswer
 from harken.retrieval.ranking import MAX_ANSWERS, Ranker
 
@@ -182,10 +183,7 @@ def _namesakes(
         return [source for source, path in paths.items() if is_copy(file, path)], True
     written = PureWindowsPath(file)  # a table from Windows has the other slash
     alike = {source: path for source, path in paths.items() if path.stem == written.stem}
-    depths = {
-        source: len(os.path.commonprefix([path.parts[::-1], written.parts[::-1]]))  # noqa: RUF071
-        for source, path in alike.items()
-    }
+    depths = {source: shared_ending(path.parts, written.parts) for source, path in alike.items()}
     needed = max([min(2, len(written.parts)), *depths.values()])
     deepest = [source for source, depth in depths.items() if depth == needed]
     return (deepest if len(deepest) == 1 else []), False

@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from harken.audio.scanning import is_audio_name, scan_folder
 from harken.errors import HarkenError
+from harken.paths import shared_ending
 
 Locate = Callable[[str], Path]  # raises `AudioNotFoundError`
 
@@ -44,7 +45,7 @@ class AudioLocator:
         written = PureWindowsPath(name)
         wanted = _parts(written)
         candidates = self._by_stem.get(wanted[-1], []) if wanted else []
-        depths = {path: _shared_ending(_parts(path.absolute()), wanted) for path in candidates}
+        depths = {path: shared_ending(_parts(path.absolute()), wanted) for path in candidates}
         needed = max(depths.values(), default=0) if written.root else len(wanted)
         matches = [path for path, depth in depths.items() if depth >= needed]
         same_suffix = [path for path in matches if path.suffix.lower() == written.suffix.lower()]
@@ -76,8 +77,3 @@ def locate_in_any(locators: Sequence[AudioLocator], name: str) -> Path:
 def _parts(path: PurePath) -> list[str]:
     parts = (path.with_suffix("") if is_audio_name(path.name) else path).parts
     return [normalize("NFC", part).casefold() for part in parts]
-
-
-def _shared_ending(first: list[str], second: list[str]) -> int:
-    pairs = list(zip(reversed(first), reversed(second), strict=False))
-    return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(pairs))
