@@ -37,7 +37,10 @@ class Copies:
             if twin != path and clock:  # a whole archive may have been copied
                 return self.first_copy(twin)
             alike = self._by_head[head, n_samples]
-            for other in [twin] * (twin != path) + alike * (len(alike) < _MOST_COMPARED):
+            compared = [] if twin == path else [twin]
+            if len(alike) < _MOST_COMPARED:
+                compared += alike
+            for other in compared:
                 own, theirs = (self._fingerprint(each, rate_hz=rate_hz) for each in (path, other))
                 if own == theirs:
                     return self.first_copy(other)

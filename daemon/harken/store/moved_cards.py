@@ -24,6 +24,8 @@ def earlier_site(stored: KnownRecordings, files: list[Path]) -> str | None:
 
 def renamed_cards(stored: KnownRecordings, cards: Mapping[Path, list[Path]]) -> dict[Path, str]:
     """The new cards to which most of one site's latest files have moved, each with that site."""
+    if not cards:
+        return {}
     by_name = defaultdict(list)
     for card, paths in cards.items():
         for path in paths:

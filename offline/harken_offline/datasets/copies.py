@@ -3,15 +3,19 @@
 Otherwise a copy in another fold teaches the answers, and a copy without a label contradicts it.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 
 from harken.audio.copies import first_copies
 from harken.audio.files import AudioFile
 from harken_offline.datasets.records import Clip, Dataset, LabelledFile
+
+_Channel = tuple[Path, int]
 
 
 def without_copies(dataset: Dataset, names: Mapping[Path, str]) -> Dataset:
@@ -30,17 +34,20 @@ def without_copies(dataset: Dataset, names: Mapping[Path, str]) -> Dataset:
 
     columns = {clip.path: clip.columns for clip in dataset.clips}
     # Copies may be labelled on different channels, so each channel has its own first copy.
-    owners: dict[tuple[Path, int], tuple[Path, int]] = {}
+    owners: dict[_Channel, _Channel] = {}
     is_mono = cache(_is_mono)
-    kept_clips, repeats = [], defaultdict(list)
+    kept_clips = []
+    repeats: dict[_Channel, dict[_Channel, list[Clip]]] = defaultdict(dict)  # by first copy
     for clip in dataset.clips:
         path, own = first_of[clip.path], (clip.path, clip.channel)
         channel = 0 if clip.channel and is_mono(path) else clip.channel
         if owners.setdefault((path, channel), own) == own:
             kept_clips.append(replace(clip, path=path, channel=channel, columns=columns[path]))
         else:
-            repeats[path, channel].append(clip)
-    clips = tuple(_with_labels_of(clip, repeats[clip.path, clip.channel]) for clip in kept_clips)
+            repeats[path, channel].setdefault(own, []).append(clip)
+    clips = tuple(
+        _with_labels_of(clip, repeats[clip.path, clip.channel].values()) for clip in kept_clips
+    )
     problems = dataset.problems + tuple(
         f"{names[path]}: is the same audio as {names[first]}, and counts with it"
         for path, first in first_of.items()
@@ -55,14 +62,12 @@ def _is_mono(path: Path) -> bool:
         return audio.recording(path.name).channels == 1
 
 
-def _with_labels_of(clip: Clip, others: Sequence[Clip]) -> Clip:
+def _with_labels_of(clip: Clip, copies: Collection[Sequence[Clip]]) -> Clip:
     """Copies whose events differ were cut in different places, so clips are matched by time."""
-    if not others:
+    if not copies:
         return clip
     labels, events, has_other_sounds = set(clip.labels), list(clip.events), clip.has_other_sounds
-    for other in others:
-        if other.end_s <= clip.start_s or clip.end_s <= other.start_s:
-            continue
+    for other in (each for clips in copies for each in _overlapping(clips, clip)):
         shift_s = other.start_s - clip.start_s
         inside = [
             replace(event, start_s=max(0, start_s), end_s=min(end_s, clip.duration_s))
@@ -82,3 +87,9 @@ def _with_labels_of(clip: Clip, others: Sequence[Clip]) -> Clip:
         events=tuple(sorted(distinct, key=lambda event: event.start_s)),
         has_other_sounds=has_other_sounds,
     )
+
+
+def _overlapping(clips: Sequence[Clip], clip: Clip) -> Sequence[Clip]:
+    """`clips` are those of one channel, which follow each other."""
+    first = bisect_right(clips, clip.start_s, key=attrgetter("end_s"))
+    return clips[first : bisect_left(clips, clip.end_s, key=attrgetter("start_s"))]

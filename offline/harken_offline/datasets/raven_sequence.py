@@ -6,9 +6,10 @@ begins, and gives its start both in that file and in the whole sequence.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -37,6 +38,7 @@ def divided_at_files(
     """Each selection's part in each file. Without `locate`, only the table says where files end."""
     starts = _file_starts(selections)
     starts_s = [start_s for start_s, _ in starts]
+    length_s = cache(lambda path: probe(path).duration_s)  # which decodes the whole file
     for file, event, file_start_s, end_file in selections:
         if file_start_s is None and not end_file:
             yield file, event
@@ -48,13 +50,13 @@ def divided_at_files(
             named += [(start_s - file_start_s, name) for start_s, name in starts[first:stop]]
         spanned = named[:1]
         for before, (start_s, name) in pairwise(named):
-            ways = _ways_to(before, name, locate)
+            ways = _ways_to(before, name, locate, length_s)
             fitting = (way for way, _ in ways if abs(way[-1][0] - start_s) <= ROUNDING_S)
             spanned += next(fitting, [(start_s, name)])
         # A table may give the one as a path and the other as a bare name.
         if PureWindowsPath(end_file).name not in ("", PureWindowsPath(named[-1][1]).name):
             chosen: list[_FileStart] = []
-            for way, way_end_s in _ways_to(named[-1], end_file, locate):
+            for way, way_end_s in _ways_to(named[-1], end_file, locate, length_s):
                 if event.start_s < way[0][0] and way[-1][0] < event.end_s - ROUNDING_S:
                     chosen = way
                 if event.end_s <= way_end_s + ROUNDING_S:
@@ -68,7 +70,7 @@ def divided_at_files(
 
 
 def _ways_to(
-    first: _FileStart, last: str, locate: Locate | None
+    first: _FileStart, last: str, locate: Locate | None, length_s: Callable[[Path], float]
 ) -> Iterator[tuple[list[_FileStart], float]]:
     """The files that may follow `first` up to `last`, and the time at which they would end.
 
@@ -79,10 +81,10 @@ def _ways_to(
         return
     with suppress(HarkenError):  # whoever goes on to read the file will report it
         first_path, last_path = locate(first[1]), locate(last)
-        next_s, last_length_s = first[0] + probe(first_path).duration_s, probe(last_path).duration_s
+        next_s, last_length_s = first[0] + length_s(first_path), length_s(last_path)
         yield [(next_s, last)], next_s + last_length_s
         if between := _files_between(first_path, last_path):
-            starts_s = list(accumulate((probe(e).duration_s for e in between), initial=next_s))
+            starts_s = list(accumulate(map(length_s, between), initial=next_s))
             names = [*map(str, between), last]
             yield list(zip(starts_s, names, strict=True)), starts_s[-1] + last_length_s
 
